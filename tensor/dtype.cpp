@@ -1,0 +1,51 @@
+#include "tensor/dtype.h"
+
+#include <array>
+
+namespace kvant::core {
+namespace {
+
+struct DTypeFacts {
+  std::string_view name;
+  int bits;
+  std::int64_t lowest;
+  std::int64_t highest;
+};
+
+constexpr std::array<DTypeFacts, 11> dtype_facts = {{
+    {"float32", 32, 0, 0},
+    {"float16", 16, 0, 0},
+    {"int8", 8, INT8_MIN, INT8_MAX},
+    {"uint8", 8, 0, UINT8_MAX},
+    {"int16", 16, INT16_MIN, INT16_MAX},
+    {"uint16", 16, 0, UINT16_MAX},
+    {"int32", 32, INT32_MIN, INT32_MAX},
+    {"int64", 64, INT64_MIN, INT64_MAX},
+    {"int4", 4, -8, 7},
+    {"uint4", 4, 0, 15},
+    {"bool", 8, 0, 1},
+}};
+
+const DTypeFacts& facts_of(DType dtype) { return dtype_facts[static_cast<std::size_t>(dtype)]; }
+
+}  // namespace
+
+std::string to_text(DType dtype) { return std::string(facts_of(dtype).name); }
+
+std::optional<DType> dtype_named(std::string_view name) {
+  for (std::size_t i = 0; i < dtype_facts.size(); ++i) {
+    if (dtype_facts[i].name == name) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+int bits_of(DType dtype) { return facts_of(dtype).bits; }
+
+std::size_t bytes_of(DType dtype, std::int64_t count) {
+  return static_cast<std::size_t>((count * bits_of(dtype) + 7) / 8);
+}
+
+std::int64_t lowest_code(DType dtype) { return facts_of(dtype).lowest; }
+std::int64_t highest_code(DType dtype) { return facts_of(dtype).highest; }
+
+}  // namespace kvant::core

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kvant::core {
+
+// 4-bit values are packed over the whole tensor, low nibble first. A boolean is one byte, 0 or 1.
+enum class DType : std::uint8_t {
+  float32,
+  float16,
+  int8,
+  uint8,
+  int16,
+  uint16,
+  int32,
+  int64,
+  int4,
+  uint4,
+  boolean,
+};
+
+std::string to_text(DType dtype);
+std::optional<DType> dtype_named(std::string_view name);
+
+int bits_of(DType dtype);
+std::size_t bytes_of(DType dtype, std::int64_t count = 1);
+
+// The range of an integer or boolean type.
+std::int64_t lowest_code(DType dtype);
+std::int64_t highest_code(DType dtype);
+
+constexpr bool is_float(DType dtype) { return dtype == DType::float32 || dtype == DType::float16; }
+constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
+constexpr bool is_8_bit(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
+constexpr bool is_16_bit(DType dtype) { return dtype == DType::int16 || dtype == DType::uint16; }
+constexpr bool is_4_bit(DType dtype) { return dtype == DType::int4 || dtype == DType::uint4; }
+
+}  // namespace kvant::core

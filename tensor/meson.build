@@ -1,0 +1,15 @@
+setup_sources += files(
+  'error.cpp',
+  'quant_params.cpp',
+  'quantized_tensor.cpp',
+)
+
+compute_sources += files(
+  'bytes.cpp',
+  'dtype.cpp',
+  'float_mode.cpp',
+  'shape.cpp',
+  'strided_copy.cpp',
+  'tensor.cpp',
+  'tensor_type.cpp',
+)

@@ -1,0 +1,111 @@
+#pragma once
+
+#include "tensor/scalar.h"
+
+// The arithmetic of codes, written once for every backend.
+namespace kvant::core {
+
+// Turns a value that is counted in steps of the scale into a code: rounds half to even, adds the
+// zero point and clamps. NaN gives the zero point, clamped.
+struct Rounding {
+  std::int32_t zero_point = 0;
+  std::int64_t lowest = 0;
+  std::int64_t highest = 0;
+
+  KVANT_FUNCTOR std::int64_t operator()(float steps) const {
+    const float whole = is_nan(steps) ? 0.0F : round_half_even(steps);
+    if (magnitude(whole) >= 0x1p63F) return whole < 0 ? lowest : highest;
+    return clamped(static_cast<std::int64_t>(whole) + zero_point, lowest, highest);
+  }
+};
+
+// `Rounding` for codes of up to 16 bits, in a form that vectorizes.
+struct NarrowRounding {
+  float fewest_steps = 0;
+  float most_steps = 0;
+  std::int32_t zero_point = 0;
+
+  KVANT_FUNCTOR static NarrowRounding of(const Rounding& rounding) {
+    return {static_cast<float>(rounding.lowest - rounding.zero_point),
+            static_cast<float>(rounding.highest - rounding.zero_point), rounding.zero_point};
+  }
+
+  KVANT_FUNCTOR std::int32_t operator()(float steps) const {
+    const float inside = clamped(is_nan(steps) ? 0.0F : steps, fewest_steps, most_steps);
+    return same_bits<std::int32_t>(inside + 0x1.8p23F) + (zero_point - 0x4b400000);
+  }
+};
+
+struct Quantize {
+  float scale = 1;
+  Rounding rounding;
+
+  KVANT_FUNCTOR std::int64_t operator()(float real) const { return rounding(real / scale); }
+};
+
+struct Dequantize {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+
+  KVANT_FUNCTOR float operator()(std::int32_t narrow_code) const {
+    return static_cast<float>(narrow_code - zero_point) * scale;
+  }
+  KVANT_FUNCTOR float operator()(std::int64_t code) const {
+    // Within 2^31 of int64's ends the zero point is far below float32's precision.
+    const bool extreme = code > INT64_MAX / 2 || code < INT64_MIN / 2;
+    return static_cast<float>(extreme ? code : code - zero_point) * scale;
+  }
+};
+
+struct Requantize {
+  Dequantize from;
+  Quantize to;
+
+  KVANT_FUNCTOR std::int64_t operator()(std::int64_t code) const { return to(from(code)); }
+};
+
+// How an exact sum of products becomes steps of the output's scale, or a float output.
+KVANT_FUNCTOR float scale_sum(float sum, float multiplier, float bias) {
+  return sum * multiplier + bias;
+}
+
+// Steps of the output for a sum of two codes, each already less its zero point.
+KVANT_FUNCTOR float add_steps(float a, float a_multiplier, float b, float b_multiplier) {
+  return a * a_multiplier + b * b_multiplier;
+}
+
+// The same for their product.
+KVANT_FUNCTOR float multiply_steps(float a, float b, float multiplier) {
+  return a * b * multiplier;
+}
+
+KVANT_FUNCTOR float interpolate(float a, float b, float share_of_b) {
+  return a + (b - a) * share_of_b;
+}
+
+// The uint8 parameters that ONNX's DynamicQuantizeLinear picks for a range, which must include 0.
+KVANT_FUNCTOR Quantize dynamic_quantizer(float lowest, float highest) {
+  const float scale = highest == lowest ? 1.0F : (highest - lowest) / 255.0F;
+  const auto zero_point = static_cast<std::int32_t>(Rounding{0, 0, 255}(-lowest / scale));
+  return {scale, {zero_point, 0, 255}};
+}
+
+// Float sums over a row have one order everywhere: element i is added to lane i % 16, and the
+// lanes are then folded by halves.
+inline constexpr int sum_lanes = 16;
+
+KVANT_FUNCTOR float fold_lanes(float* lanes) {
+  for (int half = sum_lanes / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
+  }
+  return lanes[0];
+}
+
+template <class Term>
+KVANT_FUNCTOR float ordered_sum(std::int64_t count, const Term& term) {
+  float lanes[sum_lanes] = {};
+  for (std::int64_t i = 0; i < count; ++i) lanes[i % sum_lanes] += term(i);
+  return fold_lanes(lanes);
+}
+
+}  // namespace kvant::core

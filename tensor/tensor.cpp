@@ -1,0 +1,100 @@
+#include "tensor/tensor.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "tensor/elements.h"
+#include "tensor/error.h"
+#include "tensor/strided_copy.h"
+
+namespace kvant::core {
+namespace {
+
+std::int64_t storage_size(DType dtype, const Shape& shape) {
+  return divide_up(shape.count() * bits_of(dtype), 8);
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, Shape shape)
+    : dtype_(dtype),
+      shape_(std::move(shape)),
+      bytes_(Bytes::allocate(storage_size(dtype, shape_))) {}
+
+Tensor::Tensor(DType dtype, Shape shape, const Bytes& bytes)
+    : dtype_(dtype), shape_(std::move(shape)), bytes_(bytes) {
+  require(storage_size(dtype, shape_) == static_cast<std::int64_t>(bytes.size()), dtype, shape_,
+          " takes ", storage_size(dtype, shape_), " bytes, not ", bytes.size());
+  if (bytes.data() == nullptr ||
+      reinterpret_cast<std::uintptr_t>(bytes.data()) % bytes_of(dtype) != 0) {
+    bytes_ = Bytes::copy_of(bytes.data(), bytes.size());
+  }
+}
+
+Tensor Tensor::of_floats(Shape shape, const std::vector<float>& values) {
+  return {DType::float32, std::move(shape),
+          Bytes::copy_of(values.data(), values.size() * sizeof(float))};
+}
+
+Tensor Tensor::of_ints(DType dtype, Shape shape, const Ints& values) {
+  require(!is_float(dtype), "expected an integer type, not ", dtype);
+  require(shape.count() == std::ssize(values), "the shape ", shape, " does not hold ",
+          values.size(), " values");
+  Tensor tensor(dtype, std::move(shape));
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    require(values[i] >= lowest_code(dtype) && values[i] <= highest_code(dtype), values[i],
+            " is outside ", dtype);
+    store_integer(dtype, tensor.data(), i, values[i]);
+  }
+  return tensor;
+}
+
+Tensor Tensor::transposed(const Ints& order) const {
+  check_permutation(order, shape_.rank());
+  Tensor result(dtype_, permuted(shape_.dims(), order));
+  const StridedCopy copy{.sizes = result.shape().dims(),
+                         .from_strides = permuted(shape_.strides(), order),
+                         .to_strides = result.shape().strides()};
+  copy.simplified().run(dtype_, data(), result.data());
+  return result;
+}
+
+std::vector<float> Tensor::to_floats() const {
+  std::vector<float> values(count());
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_float(dtype_, data(), i);
+  return values;
+}
+
+Ints Tensor::to_ints() const {
+  require(!is_float(dtype_), "expected integers, not ", dtype_);
+  Ints values(count());
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_integer(dtype_, data(), i);
+  return values;
+}
+
+bool Tensor::operator==(const Tensor& other) const {
+  return dtype_ == other.dtype_ && shape_ == other.shape_ &&
+         std::memcmp(data(), other.data(), bytes_.size()) == 0;
+}
+
+void check_permutation(const Ints& order, int rank) {
+  bool whole = std::ssize(order) == rank;
+  for (int axis = 0; whole && axis < rank; ++axis) {
+    whole = std::find(order.begin(), order.end(), axis) != order.end();
+  }
+  require(whole, to_text(order), " is not an order of ", rank, " axes");
+}
+
+Ints permuted(const Ints& values, const Ints& order) {
+  Ints result(order.size());
+  for (std::size_t i = 0; i < order.size(); ++i) result[i] = values[order[i]];
+  return result;
+}
+
+Ints inverse_permutation(const Ints& order) {
+  Ints inverse(order.size());
+  for (std::int64_t i = 0; i < std::ssize(order); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
+}  // namespace kvant::core
