@@ -1,0 +1,32 @@
+#include "layers/merge.h"
+
+namespace kvant::core {
+
+void Merge::infer(Signature& signature) {
+  signature.expect(1, 3);
+  const Operand& condition = signature.input(0);
+  require(condition.dtype == DType::boolean && condition.count() == 1, "its condition is ",
+          condition, "; expected one bool");
+  signature.outputs[0].shape = signature.input(signature.has_input(1) ? 1 : 2).shape;
+  for (std::size_t branch = 1; branch <= 2; ++branch) {
+    if (signature.has_input(branch) &&
+        TensorType(signature.input(branch)) != TensorType(signature.output())) {
+      fail(Fault::unsupported, "its branches give ", signature.output(), " and ",
+           signature.input(branch), "; they must agree unless shapes decide the condition");
+    }
+  }
+}
+
+Kernel Merge::reference(const Signature& signature) const {
+  return {.run = [*this, size = signature.output().bytes(), has_true = signature.has_input(1),
+                  has_false = signature.has_input(2)](const Buffers& buffers) {
+    const bool condition = *buffers.input<std::uint8_t>(0) != 0;
+    if (!(condition ? has_true : has_false)) {
+      fail(Fault::invalid_argument,
+           "the input takes a branch that cannot run: ", printable(failure));
+    }
+    std::memcpy(buffers.output(), buffers.input(condition ? 1 : 2), size);
+  }};
+}
+
+}  // namespace kvant::core

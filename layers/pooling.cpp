@@ -1,0 +1,128 @@
+#include "layers/pooling.h"
+
+#include "tensor/elements.h"
+
+namespace kvant::core {
+namespace {
+
+// The taps of one window along one axis that lie in [lowest, end).
+struct TapRange {
+  std::int64_t first;
+  std::int64_t end;
+
+  TapRange(const WindowAxis& axis, std::int64_t place, std::int64_t lowest, std::int64_t limit) {
+    const auto taps_below = [&](std::int64_t bound) {
+      const std::int64_t room = at_least<std::int64_t>(bound - axis.source(place, 0), 0);
+      return at_most(divide_up(room, axis.dilation), axis.size);
+    };
+    first = taps_below(lowest);
+    end = taps_below(limit);
+  }
+  TapRange(const WindowAxis& axis, std::int64_t place) : TapRange(axis, place, 0, axis.input) {}
+};
+
+// Calls `visit(input pixel)` for the taps of a window that lie inside the input.
+template <class Visit>
+void for_each_tap(const WindowGeometry& geometry, std::int64_t output_pixel, const Visit& visit) {
+  const auto& [depth, height, width] = geometry.axes;
+  const auto place = geometry.place_of(output_pixel);
+  const TapRange zs(depth, place[0]);
+  const TapRange ys(height, place[1]);
+  const TapRange xs(width, place[2]);
+  for (std::int64_t z = zs.first; z < zs.end; ++z) {
+    for (std::int64_t y = ys.first; y < ys.end; ++y) {
+      const std::int64_t row =
+          depth.source(place[0], z) * height.input + height.source(place[1], y);
+      for (std::int64_t x = xs.first; x < xs.end; ++x)
+        visit(row * width.input + width.source(place[2], x));
+    }
+  }
+}
+
+// Folds each window with `add(total, input element)` and hands it to
+// `finish(output element, total, divisor)`.
+template <class Total, class Add, class Finish>
+void pool(const Pooling& layer, const WindowGeometry& geometry, const Shape& output, Total start,
+          const Add& add, const Finish& finish) {
+  const std::int64_t channels = output[-1];
+  const std::int64_t pixels = geometry.output_pixels();
+  for (std::int64_t row = 0; row < output[0] * pixels; ++row) {
+    const std::int64_t divisor = layer.divisor(geometry, row % pixels);
+    for (std::int64_t c = 0; c < channels; ++c) {
+      Total total = start;
+      for_each_tap(geometry, row % pixels, [&](std::int64_t pixel) {
+        total = add(total, (row / pixels * geometry.input_pixels() + pixel) * channels + c);
+      });
+      finish(row * channels + c, total, divisor);
+    }
+  }
+}
+
+}  // namespace
+
+void Pooling::fields(Fields& fields) {
+  fields.choice("kind", kind, {"max", "average"});
+  window.fields(fields);
+  fields("round_up", round_up);
+  fields("count_padding", count_padding);
+  clamp.fields(fields);
+}
+
+void Pooling::infer(Signature& signature) {
+  signature.expect(1, 1);
+  clamp.check();
+  const Operand& input = signature.input(0);
+  const bool plain_maximum =
+      kind == Kind::max && bits_of(input.dtype) <= 16 && input.same_encoding(signature.output());
+  if (!plain_maximum) signature.expect_reals();
+  signature.outputs[0].shape = window.settle(input.shape, round_up);
+}
+
+std::int64_t Pooling::divisor(const WindowGeometry& geometry, std::int64_t output_pixel) const {
+  const auto place = geometry.place_of(output_pixel);
+  std::int64_t count = 1;
+  for (std::size_t i = 0; i < place.size(); ++i) {
+    const WindowAxis& axis = geometry.axes[i];
+    const TapRange taps =
+        count_padding ? TapRange(axis, place[i], -axis.pad_before, axis.input + axis.pad_after)
+                      : TapRange(axis, place[i]);
+    count *= taps.end - taps.first;
+  }
+  return at_least<std::int64_t>(count, 1);
+}
+
+Kernel Pooling::reference(const Signature& signature) const {
+  const TensorType input = signature.input(0);
+  const TensorType output = signature.output();
+  const WindowGeometry geometry = window.geometry(input.shape, output.shape);
+  if (kind == Kind::average && input.is_narrow_codes() && output.is_narrow_codes()) {
+    return {.run = [=, *this](const Buffers& buffers) {
+      const Rounding rounding = clamp.rounding(output);
+      const std::int32_t zero_point = input.quant.zero_point();
+      pool(
+          *this, geometry, output.shape, std::int64_t{0},
+          [&](std::int64_t sum, std::int64_t i) {
+            return sum + load_integer(input.dtype, buffers.input(0), i) - zero_point;
+          },
+          [&](std::int64_t i, std::int64_t sum, std::int64_t count) {
+            const float steps = static_cast<float>(sum) * average_multiplier(input, output, count);
+            store_integer(output.dtype, buffers.output(), i, rounding(steps));
+          });
+    }};
+  }
+  return real_kernel(signature, {.run = [=, *this](const Buffers& buffers) {
+                       const auto* x = buffers.input<float>(0);
+                       const bool is_max = kind == Kind::max;
+                       pool(
+                           *this, geometry, output.shape, is_max ? -infinity : 0.0F,
+                           [&](float total, std::int64_t i) {
+                             return is_max ? at_least(total, x[i]) : total + x[i];
+                           },
+                           [&](std::int64_t i, float total, std::int64_t count) {
+                             buffers.output<float>()[i] =
+                                 clamp(is_max ? total : total / static_cast<float>(count));
+                           });
+                     }});
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "layers/layer.h"
+#include "layers/real_kernel.h"
+#include "layers/window.h"
+
+namespace kvant::core {
+
+// Input: [batch, spatial..., channels]. Floats are summed in the window's order and divided by the
+// count. Between narrow codes the sum is exact, and is scaled by `average_multiplier`.
+struct Pooling {
+  static constexpr std::string_view name = "pooling";
+  static constexpr Role role = Role::computes;
+  enum class Kind : std::uint8_t { max, average };
+
+  Kind kind = Kind::max;
+  Window window;
+  bool round_up = false;
+  bool count_padding = false;
+  Clamp clamp;
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+
+  // What an average over this output pixel's window is divided by.
+  std::int64_t divisor(const WindowGeometry& geometry, std::int64_t output_pixel) const;
+};
+
+// Takes an exact sum of `count` centred codes to their mean, in steps of the output.
+inline float average_multiplier(const TensorType& input, const TensorType& output,
+                                std::int64_t count) {
+  return scale_ratio(input.quant.scale(), static_cast<double>(count) * output.quant.scale());
+}
+
+}  // namespace kvant::core

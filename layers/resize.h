@@ -1,0 +1,54 @@
+#pragma once
+
+#include "layers/layer.h"
+#include "layers/real_kernel.h"
+
+namespace kvant::core {
+
+// What one output place reads along one axis: `interpolate(x[low], x[high], share)`.
+struct ResizeSample {
+  std::int32_t low = 0;
+  std::int32_t high = 0;
+  float share = 0;
+};
+
+// Resizes `axes` (by default all) to `sizes` (or optional input 1), or by `scales` (or optional
+// input 2). Linear resizing interpolates one axis at a time, the last first. Between narrow codes
+// it interpolates the centred codes, and scales the result by `code_multiplier`.
+struct Resize {
+  static constexpr std::string_view name = "resize";
+  static constexpr Role role = Role::computes;
+  enum class Mode : std::uint8_t { nearest, linear };
+  // ONNX's coordinate transformations.
+  enum class Grid : std::uint8_t {
+    asymmetric,
+    align_corners,
+    half_pixel,
+    pytorch_half_pixel,
+    half_pixel_symmetric,
+    half_pixel_for_nearest,
+  };
+  enum class Nearest : std::uint8_t { floor, ceil, round_half_down, round_half_up };
+
+  Mode mode = Mode::nearest;
+  Grid grid = Grid::asymmetric;
+  Nearest nearest = Nearest::floor;
+  Ints axes;                  // once settled: empty
+  Ints sizes;                 // once settled: the output's shape
+  std::vector<float> scales;  // once settled: one for each axis, or none if the sizes decide
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+  bool permute(const Ints& order);
+
+  // One for each output place along `axis`. Nearest samples have `low == high`.
+  std::vector<ResizeSample> samples(const Shape& input, int axis) const;
+  // Whether anything changes along `axis`.
+  bool touches(const Shape& input, int axis) const;
+  static float code_multiplier(const TensorType& input, const TensorType& output) {
+    return scale_ratio(input.quant.scale(), output.quant.scale());
+  }
+};
+
+}  // namespace kvant::core
