@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "tensor/tensor.h"
+
+namespace kvant::core {
+
+// What backends make from a model's weights, shared by its runners and kept across resizes.
+class WeightCache {
+ public:
+  // `layout` must name all, beside the weights' bytes, that `make()` depends on, its type included.
+  template <class Make>
+  auto get(const Tensor& weights, const std::string& layout, const Make& make) {
+    using Packed = const decltype(make());
+    const std::lock_guard lock(mutex_);
+    Entry& entry = entries_[{weights.data(), layout}];
+    if (entry.source.expired()) entry = {weights.bytes().watch(), std::make_shared<Packed>(make())};
+    return std::static_pointer_cast<Packed>(entry.packed);
+  }
+
+  // Forgets what was made from constants that no longer exist, such as those of an earlier shape.
+  void prune() {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(entries_, [](const auto& item) { return item.second.source.expired(); });
+  }
+
+  std::size_t size() const {
+    const std::lock_guard lock(mutex_);
+    return entries_.size();
+  }
+
+ private:
+  struct Entry {
+    std::weak_ptr<const std::byte> source;
+    std::shared_ptr<const void> packed;
+  };
+
+  mutable std::mutex mutex_;
+  std::map<std::pair<const void*, std::string>, Entry> entries_;
+};
+
+}  // namespace kvant::core

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+
+#include "layers/layer.h"
+#include "tensor/quantized_tensor.h"
+
+namespace kvant::core {
+
+using ValueId = std::int32_t;
+using ValueIds = std::vector<ValueId>;
+inline constexpr ValueId no_value = -1;
+inline constexpr std::int64_t dynamic_size = -1;
+
+// Its type and quantization are declared when it is made; its shape is found by `settle`.
+struct Value : Operand {
+  std::string name;
+  bool has_shape = false;
+};
+
+struct Node {
+  Layer layer;
+  ValueIds inputs;  // `no_value` for one that is left out
+  ValueIds outputs;
+  std::string name;
+  // One-element booleans. The node belongs to a branch, and runs only if all of them are true.
+  ValueIds guards;
+  // Who runs it; empty until the graph is partitioned.
+  std::string_view backend;
+};
+
+// An input or output of the model.
+struct Port {
+  std::string name;
+  ValueId value = no_value;
+  // As the file declares it, with `dynamic_size` where an input decides.
+  Ints dims;
+  // Sizes to use for dynamic dimensions until the caller gives some; empty means ones.
+  Ints usual_dims;
+  std::vector<std::string> aliases;
+  // For an output whose size depends on the data: a one-element integer that says how much of the
+  // first axis is filled.
+  ValueId filled_rows = no_value;
+
+  bool is_dynamic() const;
+};
+
+// A value that is carried from one run to the next.
+struct State {
+  ValueId current = no_value;  // has no producer, like an input
+  ValueId next = no_value;
+  Tensor initial;
+};
+
+// Deques, so that a pass may add values and nodes while it holds references to others.
+struct Graph {
+  std::deque<Value> values;
+  std::deque<Node> nodes;  // after `tidy`, in an order in which they can run
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<State> states;
+  std::map<std::string, std::string> metadata;
+
+  Value& operator[](ValueId id) { return values[id]; }
+  const Value& operator[](ValueId id) const { return values[id]; }
+
+  ValueId add_value(DType dtype, QuantParams quant = {}, std::string name = {});
+  // A value with the encoding and name of `other`, and no shape yet.
+  ValueId add_value_like(ValueId other);
+  ValueId add_constant(const QuantizedTensor& tensor, std::string name = {});
+  ValueId add_input(std::string name, DType dtype, Ints dims, QuantParams quant = {});
+  void add_output(std::string name, ValueId value);
+  // Returns the state's `current` value; the caller sets `next`, which starts as the same.
+  ValueId add_state(const QuantizedTensor& initial, std::string name = {});
+  Node& add_node(Layer layer, ValueIds inputs, ValueIds outputs, std::string name = {});
+  // Adds a node with one new output, and returns that.
+  ValueId add_layer(Layer layer, ValueIds inputs, DType dtype, QuantParams quant = {});
+  // The same, in the branch of `near` and under its name.
+  ValueId add_layer_near(const Node& near, Layer layer, ValueIds inputs, DType dtype,
+                         QuantParams quant = {});
+
+  void set_shape(ValueId id, Shape shape);
+  QuantizedTensor constant(ValueId id) const;
+  bool has_shapes(const Node& node) const;  // of all its operands
+  Signature signature(const Node& node) const;
+
+  // Calls `visit(ValueId&)` for each value that must exist after a run: outputs and next states.
+  template <class Self, class Visit>
+  static void for_each_result(Self& graph, const Visit& visit) {
+    for (auto& port : graph.outputs) {
+      visit(port.value);
+      if (port.filled_rows != no_value) visit(port.filled_rows);
+    }
+    for (auto& state : graph.states) visit(state.next);
+  }
+};
+
+// "layer 'name' (kind)", for messages.
+std::string to_text(const Node& node);
+
+}  // namespace kvant::core

@@ -1,0 +1,7 @@
+setup_sources += files(
+  'graph.cpp',
+  'memory_plan.cpp',
+  'settle.cpp',
+  'topology.cpp',
+  'lowering/lower.cpp',
+)

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace kvant::core {
+
+enum class Folding : std::uint8_t {
+  // Leaves the dequantizing of constants in place, so that a later pass can still find the codes.
+  keep_codes,
+  all,
+};
+
+// Tidies the graph and, wherever the inputs' shapes are known, settles each layer, computes
+// constants and shape arithmetic, and drops branches that cannot be taken. Errors name the node.
+void settle(Graph& graph, Folding folding = Folding::all);
+
+// Settles one node whose inputs have shapes, and gives its outputs theirs. Returns its signature.
+Signature settle(Graph& graph, Node& node);
+
+}  // namespace kvant::core

@@ -1,0 +1,63 @@
+project(
+  'kvant',
+  'cpp', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2'],
+)
+
+cpp = meson.get_compiler('cpp')
+
+# The same bits everywhere: no fused or reordered float operations but those that we write. The last
+# two flags change no result; they let loops with selects and square roots vectorize.
+add_project_arguments(
+  '-ffp-contract=off',
+  '-fno-fast-math',
+  '-fno-math-errno',
+  '-fno-trapping-math',
+  '-D_FILE_OFFSET_BITS=64',
+  '-Wno-missing-field-initializers',
+  '-ffunction-sections',
+  '-fdata-sections',
+  language: 'cpp',
+)
+
+root_include = include_directories('.')
+
+# Each folder adds to these. Code that runs once per load is built for size.
+setup_sources = []
+compute_sources = []
+core_parts = []
+core_dependencies = [dependency('threads'), cpp.find_library('dl', required: false)]
+
+subdir('tensor')
+subdir('layers')
+subdir('graph')
+subdir('backends')
+subdir('serialization')
+subdir('runtime')
+
+optimized = get_option('optimization') in ['2', '3']
+foreach name, part : {'setup': [setup_sources, 's'], 'compute': [compute_sources, '3']}
+  core_parts += static_library(
+    'kvant-' + name,
+    part[0],
+    include_directories: root_include,
+    dependencies: core_dependencies,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: optimized ? ['optimization=' + part[1]] : [],
+  )
+endforeach
+
+core_library = static_library('kvant-core', link_whole: core_parts)
+core = declare_dependency(
+  link_with: core_library,
+  include_directories: root_include,
+  dependencies: core_dependencies,
+)
+
+gtest = dependency('gtest_main', required: get_option('tests'))
+if gtest.found()
+  subdir('test')
+endif

@@ -1,0 +1,65 @@
+#include "runtime/backend_list.h"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/reference/reference_backend.h"
+
+namespace kvant::core {
+namespace {
+
+struct BackendMaker {
+  std::string_view name;
+  std::unique_ptr<Backend> (*make)(const BackendOptions&);
+};
+
+// Each falls back on those after it.
+constexpr std::array backend_makers = {
+    BackendMaker{"reference",
+                 [](const BackendOptions&) -> std::unique_ptr<Backend> {
+                   return std::make_unique<ReferenceBackend>();
+                 }},
+};
+
+bool has_quantized_values(const Graph& graph) {
+  return std::any_of(graph.values.begin(), graph.values.end(), [](const Value& value) {
+    return value.quant || (value.constant && is_8_bit(value.dtype));
+  });
+}
+
+}  // namespace
+
+std::vector<BackendStatus> list_backends(const Settings& settings) {
+  std::vector<BackendStatus> statuses;
+  for (const BackendMaker& maker : backend_makers) {
+    BackendStatus& status = statuses.emplace_back(BackendStatus{std::string(maker.name)});
+    try {
+      status.detail = maker.make({settings.isa, settings.threads})->description();
+      status.available = true;
+    } catch (const Error& error) {
+      if (error.fault() != Fault::unavailable) throw;
+      status.detail = error.what();
+    }
+  }
+  return statuses;
+}
+
+Backends choose_backends(const Settings& settings, const Graph& graph,
+                         std::shared_ptr<WeightCache> weights) {
+  const BackendOptions options{settings.isa, settings.threads,
+                               settings.use_blas.value_or(true) && !has_quantized_values(graph),
+                               std::move(weights)};
+  const bool automatic = settings.backend.empty() || settings.backend == "auto";
+  Backends backends;
+  std::string names = "auto";
+  for (const BackendMaker& maker : backend_makers) {
+    if (automatic || !backends.empty() || maker.name == settings.backend)
+      backends.push_back(maker.make(options));
+    names += text(", ", maker.name);
+  }
+  require(!backends.empty(), "unknown backend ", quote(settings.backend), "; expected one of ",
+          names);
+  return backends;
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,9 @@
+setup_sources += files(
+  'backend_list.cpp',
+  'model.cpp',
+)
+
+compute_sources += files(
+  'program.cpp',
+  'runner.cpp',
+)

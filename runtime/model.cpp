@@ -1,0 +1,31 @@
+#include "runtime/model.h"
+
+#include <algorithm>
+
+#include "graph/lowering/lower.h"
+#include "tensor/float_mode.h"
+
+namespace kvant::core {
+
+Model::Model(Graph graph, std::string origin)
+    : graph_(std::move(graph)), origin_(std::move(origin)) {
+  const StandardFloatMode float_mode;
+  within(
+      [&] {
+        require(!graph_.outputs.empty(), "it has no outputs");
+        lower(graph_);
+      },
+      origin_.empty() ? "the model" : printable(origin_));
+  for (Port& port : graph_.outputs) {
+    if (!graph_[port.value].has_shape) continue;
+    port.dims = graph_[port.value].shape.dims();
+    if (port.filled_rows != no_value && !port.dims.empty()) port.dims[0] = dynamic_size;
+  }
+}
+
+bool Model::has_dynamic_inputs() const {
+  return std::any_of(graph_.inputs.begin(), graph_.inputs.end(),
+                     [](const Port& port) { return port.is_dynamic(); });
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,103 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/topology.h"
+
+namespace kvant::core {
+namespace {
+
+void partition(Graph& graph, const Backends& backends) {
+  for (Node& node : graph.nodes) {
+    if (!node.backend.empty()) continue;
+    const Signature signature = graph.signature(node);
+    for (const auto& backend : backends) {
+      if (!backend->claims(node.layer, signature)) continue;
+      node.backend = backend->name();
+      break;
+    }
+  }
+}
+
+Backend& backend_of(const Node& node, const Backends& backends) {
+  for (const auto& backend : backends) {
+    if (backend->name() == node.backend) return *backend;
+  }
+  fail(Fault::unsupported, "no backend runs it");
+}
+
+}  // namespace
+
+Program::Program(Graph graph, const Backends& backends) : graph_(std::move(graph)) {
+  for (const auto& backend : backends) {
+    partition(graph_, backends);
+    backend->optimize(graph_);
+  }
+  separate_results(graph_);
+  partition(graph_, backends);
+  prepare_kernels(backends);
+
+  Ints scratch_bytes;
+  for (const Step& step : steps_) scratch_bytes.push_back(step.kernel.scratch_bytes);
+  plan_ = plan_memory(graph_, scratch_bytes);
+  arena_ = backends.front()->allocate(plan_.bytes);
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+    const auto& constant = graph_[id].constant;
+    places_.push_back(constant ? constant->data<std::byte>()
+                               : arena_.data() + at_least<std::int64_t>(plan_.offset[id], 0));
+  }
+  point_steps_at_places();
+}
+
+void Program::prepare_kernels(const Backends& backends) {
+  const ValueIds owner = find_owners(graph_);
+  steps_.reserve(graph_.nodes.size());
+  for (const Node& node : graph_.nodes) {
+    Step& step = steps_.emplace_back();
+    step.inputs.resize(node.inputs.size());
+    step.outputs.resize(node.outputs.size());
+    const auto is_written = [&](ValueId id) { return owner[id] == id && graph_[id].count() > 0; };
+    if (std::none_of(node.outputs.begin(), node.outputs.end(), is_written)) continue;
+    within(
+        [&] {
+          step.kernel = backend_of(node, backends).prepare(node.layer, graph_.signature(node));
+        },
+        node);
+  }
+}
+
+void Program::point_steps_at_places() {
+  for (std::size_t index = 0; index < steps_.size(); ++index) {
+    const Node& node = graph_.nodes[index];
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      steps_[index].inputs[i] = node.inputs[i] == no_value ? nullptr : data(node.inputs[i]);
+    }
+    for (std::size_t i = 0; i < node.outputs.size(); ++i)
+      steps_[index].outputs[i] = data(node.outputs[i]);
+  }
+}
+
+void Program::relocate(ValueId id, void* memory) {
+  const ValueId owner = plan_.owner[id];
+  std::byte* place =
+      memory != nullptr ? static_cast<std::byte*>(memory) : arena_.data() + plan_.offset[owner];
+  if (std::exchange(places_[owner], place) != place) point_steps_at_places();
+}
+
+void Program::run_node(std::size_t node) const {
+  const Step& step = steps_[node];
+  if (!step.kernel.run) return;
+  const Node& source = graph_.nodes[node];
+  for (const ValueId guard : source.guards) {
+    if (*data(guard) == std::byte{0}) return;
+  }
+  within(
+      [&] {
+        step.kernel.run(
+            {step.inputs.data(), step.outputs.data(), arena_.data() + plan_.scratch_offset[node]});
+      },
+      source);
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,237 @@
+#include "runtime/runner.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "graph/lowering/lower.h"
+#include "runtime/backend_list.h"
+#include "tensor/elements.h"
+#include "tensor/float_mode.h"
+
+namespace kvant::core {
+namespace {
+
+std::string declared_dims(const Port& port) {
+  std::string shown;
+  for (const std::int64_t size : port.dims) {
+    shown += text(shown.empty() ? "" : ", ", size == dynamic_size ? "any" : text(size));
+  }
+  return "[" + shown + "]";
+}
+
+Shape usual_shape(const Port& port) {
+  Ints dims = port.dims;
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] == dynamic_size)
+      dims[axis] = axis < port.usual_dims.size() ? port.usual_dims[axis] : 1;
+  }
+  return dims;
+}
+
+Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
+  Graph graph = model.graph();
+  graph.metadata.clear();
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const Port& port = graph.inputs[i];
+    const Ints& dims = shapes[i].dims();
+    if (!std::equal(dims.begin(), dims.end(), port.dims.begin(), port.dims.end(),
+                    [](std::int64_t size, std::int64_t wanted) {
+                      return wanted == dynamic_size || size == wanted;
+                    })) {
+      fail(Fault::invalid_argument, "input ", quote(port.name), " has the shape ", shapes[i],
+           "; expected ", declared_dims(port));
+    }
+    graph.set_shape(port.value, shapes[i]);
+  }
+  if (model.has_dynamic_inputs()) lower(graph);
+  for (const State& state : graph.states) {
+    const Value& current = graph[state.current];
+    require(TensorType(current) == TensorType(graph[state.next]) &&
+                current.bytes() == state.initial.bytes().size(),
+            "the state ", quote(current.name), " is ", current, " but is assigned ",
+            graph[state.next]);
+  }
+  for (const Port& port : graph.outputs) {
+    if (port.filled_rows == no_value) continue;
+    const Value& rows = graph[port.filled_rows];
+    require(is_integer(rows.dtype) && rows.count() == 1 && graph[port.value].shape.rank() > 0,
+            "the row count of output ", quote(port.name), " is ", rows, "; expected one integer");
+  }
+  return graph;
+}
+
+// Processors give NaNs different signs and payloads.
+void make_nans_canonical(float* values, std::int64_t count) {
+  int found = 0;
+  for (std::int64_t i = 0; i < count; ++i) found |= is_nan(values[i]) ? -1 : 0;
+  if (found != 0) std::replace_if(values, values + count, is_nan, not_a_number());
+}
+
+class RunScope {
+ public:
+  explicit RunScope(const Backends& backends) : backends_(backends) {
+    for (const auto& backend : backends_) backend->begin_run();
+  }
+  ~RunScope() {
+    for (const auto& backend : backends_) backend->end_run();
+  }
+  RunScope(const RunScope&) = delete;
+  RunScope& operator=(const RunScope&) = delete;
+
+ private:
+  const Backends& backends_;
+};
+
+}  // namespace
+
+Runner::Runner(std::shared_ptr<const Model> model, const Settings& settings)
+    : Runner(model, choose_backends(settings, model->graph(), model->packed_weights())) {}
+
+Runner::Runner(std::shared_ptr<const Model> model, Backends backends)
+    : model_(std::move(model)), backends_(std::move(backends)) {
+  if (!model_->has_dynamic_inputs()) program();
+}
+
+const Program& Runner::program() {
+  if (!program_) {
+    std::vector<Shape> shapes;
+    for (const Port& port : model_->graph().inputs) shapes.push_back(usual_shape(port));
+    resize(shapes);
+  }
+  return *program_;
+}
+
+void Runner::resize(const std::vector<Shape>& shapes) {
+  require(shapes.size() == model_->graph().inputs.size(), "the model takes ",
+          model_->graph().inputs.size(), " input(s), not ", shapes.size());
+  if (program_ &&
+      std::equal(shapes.begin(), shapes.end(), inputs_.begin(),
+                 [](const Shape& shape, const Endpoint& end) { return shape == end.type.shape; })) {
+    return;
+  }
+  const StandardFloatMode float_mode;
+  auto program =
+      within([&] { return std::make_unique<Program>(specialized(*model_, shapes), backends_); },
+             model_->origin().empty() ? "the model" : printable(model_->origin()));
+  const auto endpoints = [&](const std::vector<Port>& ports) {
+    std::vector<Endpoint> list;
+    list.reserve(ports.size());
+    for (const Port& port : ports) list.push_back({port.value, program->graph()[port.value]});
+    return list;
+  };
+  auto inputs = endpoints(program->graph().inputs);
+  outputs_ = endpoints(program->graph().outputs);
+  inputs_ = std::move(inputs);
+  program_ = std::move(program);
+  model_->packed_weights()->prune();
+  reset();
+}
+
+Runner::Endpoint& Runner::endpoint(std::vector<Endpoint>& list, std::size_t index) {
+  program();
+  const char* kind = &list == &inputs_ ? "input" : "output";
+  require(index < list.size(), "there is no ", kind, " ", index, "; the model has ", list.size());
+  return list[index];
+}
+
+void* Runner::data_of(const Endpoint& end) const {
+  return end.copied_memory != nullptr ? end.copied_memory : program_->data(end.value);
+}
+
+const TensorType& Runner::input_type(std::size_t index) { return endpoint(inputs_, index).type; }
+const TensorType& Runner::output_type(std::size_t index) { return endpoint(outputs_, index).type; }
+void* Runner::input_data(std::size_t index) { return data_of(endpoint(inputs_, index)); }
+void* Runner::output_data(std::size_t index) { return data_of(endpoint(outputs_, index)); }
+
+void Runner::bind_input(std::size_t index, void* memory, std::size_t bytes) {
+  bind(endpoint(inputs_, index), memory, bytes);
+}
+
+void Runner::bind_output(std::size_t index, void* memory, std::size_t bytes) {
+  bind(endpoint(outputs_, index), memory, bytes);
+}
+
+void Runner::bind(Endpoint& end, void* memory, std::size_t bytes) {
+  const Value& value = program_->graph()[end.value];
+  if (memory != nullptr) {
+    require(bytes >= value.bytes(), "the buffer has ", bytes, " bytes; ", value, " needs ",
+            value.bytes());
+    require(reinterpret_cast<std::uintptr_t>(memory) % bytes_of(value.dtype) == 0,
+            "the buffer is not aligned to ", bytes_of(value.dtype), " bytes, as ", value.dtype,
+            " needs");
+  }
+  const bool in_place = bytes >= value.bytes() + read_slack;
+  program_->relocate(end.value, in_place ? memory : nullptr);
+  end.copied_memory = in_place ? nullptr : memory;
+}
+
+void Runner::run(std::span<double> seconds_by_node) {
+  const Graph& graph = program().graph();
+  const StandardFloatMode float_mode;
+  const RunScope scope(backends_);
+  for (const Endpoint& end : inputs_) {
+    if (end.copied_memory != nullptr)
+      std::memcpy(program_->data(end.value), end.copied_memory, end.type.bytes());
+  }
+  for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
+    if (node >= seconds_by_node.size()) {
+      program_->run_node(node);
+      continue;
+    }
+    const auto start = std::chrono::steady_clock::now();
+    program_->run_node(node);
+    seconds_by_node[node] +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+  for (const State& state : graph.states) {
+    std::memcpy(program_->data(state.current), program_->data(state.next),
+                state.initial.bytes().size());
+  }
+  for (std::size_t index = 0; index < outputs_.size(); ++index) finish_output(index);
+}
+
+void Runner::finish_output(std::size_t index) {
+  const Graph& graph = program_->graph();
+  Endpoint& end = outputs_[index];
+  std::byte* data = program_->data(end.value);
+  if (const ValueId rows = graph.outputs[index].filled_rows; rows != no_value) {
+    end.type.shape = graph[end.value].shape;
+    end.type.shape.shorten(load_integer(graph[rows].dtype, program_->data(rows), 0));
+  }
+  if (end.type.dtype == DType::float32)
+    make_nans_canonical(reinterpret_cast<float*>(data), end.type.count());
+  if (is_4_bit(end.type.dtype) && end.type.count() % 2 != 0)
+    store_integer(end.type.dtype, data, end.type.count(), 0);
+  if (end.copied_memory != nullptr) std::memcpy(end.copied_memory, data, end.type.bytes());
+}
+
+void Runner::reset() {
+  if (!program_) return;
+  for (const State& state : program_->graph().states) {
+    std::memcpy(program_->data(state.current), state.initial.data(), state.initial.bytes().size());
+  }
+}
+
+std::vector<QuantizedTensor> Runner::run_on(const std::vector<Tensor>& inputs) {
+  std::vector<Shape> shapes;
+  shapes.reserve(inputs.size());
+  for (const Tensor& input : inputs) shapes.push_back(input.shape());
+  resize(shapes);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].dtype() != input_type(i).dtype) {
+      fail(Fault::invalid_argument, "input ", quote(model_->graph().inputs[i].name), " is ",
+           inputs[i].dtype(), "; expected ", input_type(i).dtype);
+    }
+    std::memcpy(input_data(i), inputs[i].data(), input_type(i).bytes());
+  }
+  run();
+  std::vector<QuantizedTensor> results;
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const TensorType& type = output_type(i);
+    results.emplace_back(
+        Tensor(type.dtype, type.shape, Bytes::copy_of(output_data(i), type.bytes())), type.quant);
+  }
+  return results;
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+
+#include "runtime/model.h"
+#include "runtime/program.h"
+#include "runtime/settings.h"
+
+namespace kvant::core {
+
+// Runs one model, for one thread at a time. It holds the arena and any recurrent state.
+class Runner {
+ public:
+  // Prepares at once if no input is dynamic. Otherwise that waits for `resize`, or for the first
+  // use, which takes each input's usual sizes.
+  Runner(std::shared_ptr<const Model> model, const Settings& settings = {});
+  // With these backends instead of those that settings would choose.
+  Runner(std::shared_ptr<const Model> model, Backends backends);
+
+  const Model& model() const { return *model_; }
+  const Backends& backends() const { return backends_; }
+  const Program& program();
+
+  // One shape for each input. Unless they are the present ones, this moves all inputs and outputs,
+  // drops bindings and resets the state. If it fails, the runner stays as it was.
+  void resize(const std::vector<Shape>& shapes);
+
+  const TensorType& input_type(std::size_t index);
+  void* input_data(std::size_t index);
+  // An output whose size depends on the data has its capacity here until a run has given its size.
+  const TensorType& output_type(std::size_t index);
+  void* output_data(std::size_t index);
+
+  // Uses the caller's memory, aligned for its elements, until it is bound again (null unbinds). It
+  // is used in place if it has `read_slack` spare bytes, and otherwise copied at each run.
+  void bind_input(std::size_t index, void* memory, std::size_t bytes);
+  void bind_output(std::size_t index, void* memory, std::size_t bytes);
+
+  void run() { run({}); }
+  // Also adds each node's time to its entry, if there are entries.
+  void run(std::span<double> seconds_by_node);
+  // Gives recurrent state its first values again.
+  void reset();
+
+  // Resizes for these inputs, copies them in, runs, and returns copies of the outputs.
+  std::vector<QuantizedTensor> run_on(const std::vector<Tensor>& inputs);
+
+ private:
+  struct Endpoint {
+    ValueId value = no_value;
+    TensorType type;
+    void* copied_memory = nullptr;  // bound, but too short to be used in place
+  };
+
+  Endpoint& endpoint(std::vector<Endpoint>& list, std::size_t index);
+  void* data_of(const Endpoint& end) const;
+  void bind(Endpoint& end, void* memory, std::size_t bytes);
+  void finish_output(std::size_t index);
+
+  std::shared_ptr<const Model> model_;
+  Backends backends_;
+  std::unique_ptr<Program> program_;
+  std::vector<Endpoint> inputs_;
+  std::vector<Endpoint> outputs_;
+};
+
+}  // namespace kvant::core

@@ -1,0 +1,3 @@
+suites += {'layers': files(
+  'unary_test.cpp',
+)}

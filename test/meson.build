@@ -1,0 +1,29 @@
+test_support_sources = files(
+  'support/random.cpp',
+  'support/running.cpp',
+)
+
+# Each folder adds its suite: a name and its sources.
+suites = {}
+subdir('layers')
+
+# Test code is not timed, and unoptimized it builds in half the time.
+test_options = ['optimization=0']
+test_support = declare_dependency(
+  link_with: static_library(
+    'kvant-test-support',
+    test_support_sources,
+    dependencies: [core, gtest],
+    override_options: ['optimization=1'],
+  ),
+  dependencies: [core, gtest],
+)
+
+foreach name, sources : suites
+  test(
+    name,
+    executable(name + '_test', sources, dependencies: test_support, override_options: test_options),
+    protocol: 'gtest',
+    timeout: 900,
+  )
+endforeach

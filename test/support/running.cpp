@@ -1,0 +1,60 @@
+#include "test/support/running.h"
+
+#include "tensor/elements.h"
+
+namespace kvant::core::testing {
+
+std::vector<QuantizedTensor> compute_all(const Layer& layer,
+                                         const std::vector<QuantizedTensor>& inputs,
+                                         const std::vector<Encoding>& outputs) {
+  Signature signature;
+  for (const QuantizedTensor& input : inputs)
+    signature.inputs.emplace_back(Operand{input.type(), input.codes()});
+  for (const Encoding& output : outputs)
+    signature.outputs.push_back({{output.dtype, {}, output.quant}});
+  const Layer settled = layer.settle(signature);
+  std::vector<QuantizedTensor> results;
+  for (const Tensor& codes : evaluate(settled, signature))
+    results.emplace_back(codes, outputs[results.size()].quant);
+  return results;
+}
+
+QuantizedTensor compute(const Layer& layer, const std::vector<QuantizedTensor>& inputs,
+                        const Encoding& output) {
+  return compute_all(layer, inputs, {output})[0];
+}
+
+std::vector<QuantizedTensor> run_graph(const Graph& graph, const std::vector<Tensor>& inputs,
+                                       const Settings& settings) {
+  return Runner(std::make_shared<const Model>(graph), settings).run_on(inputs);
+}
+
+::testing::AssertionResult identical(const QuantizedTensor& actual,
+                                     const QuantizedTensor& expected) {
+  if (actual == expected) return ::testing::AssertionSuccess();
+  if (actual.type() != expected.type()) {
+    return ::testing::AssertionFailure() << text(actual.type(), ", expected ", expected.type());
+  }
+  const std::vector<float> ours = actual.codes().to_floats();
+  const std::vector<float> theirs = expected.codes().to_floats();
+  for (std::size_t i = 0; i < ours.size(); ++i) {
+    if (same_bits<std::uint32_t>(ours[i]) != same_bits<std::uint32_t>(theirs[i])) {
+      return ::testing::AssertionFailure() << text("element ", i, " of ", actual.type(), " is ",
+                                                   ours[i], ", expected ", theirs[i]);
+    }
+  }
+  return ::testing::AssertionFailure() << text("the low bits of ", actual.type(), " differ");
+}
+
+::testing::AssertionResult fails_with(const std::function<void()>& action, std::string_view words) {
+  try {
+    action();
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find(words) != std::string_view::npos)
+      return ::testing::AssertionSuccess();
+    return ::testing::AssertionFailure() << "the message was: " << error.what();
+  }
+  return ::testing::AssertionFailure() << "nothing was thrown";
+}
+
+}  // namespace kvant::core::testing
