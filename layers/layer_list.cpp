@@ -3,6 +3,7 @@
 #include "layers/binary.h"
 #include "layers/convert.h"
 #include "layers/convolution.h"
+#include "layers/fake_quantize.h"
 #include "layers/matmul.h"
 #include "layers/merge.h"
 #include "layers/normalization.h"
@@ -22,6 +23,8 @@ const std::vector<Layer>& layer_list() {
       Cast{},
       Convert{},
       Convolution{},
+      FakeQuantize{},
+      FakeQuantizeGradients{},
       Lookup{},
       MatMul{},
       Merge{},

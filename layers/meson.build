@@ -2,6 +2,7 @@ setup_sources += files(
   'binary.cpp',
   'convert.cpp',
   'convolution.cpp',
+  'fake_quantize.cpp',
   'layer.cpp',
   'layer_list.cpp',
   'matmul.cpp',

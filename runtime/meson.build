@@ -1,6 +1,7 @@
 setup_sources += files(
   'backend_list.cpp',
   'model.cpp',
+  'tensor_functions.cpp',
 )
 
 compute_sources += files(

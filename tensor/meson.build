@@ -2,6 +2,7 @@ setup_sources += files(
   'error.cpp',
   'quant_params.cpp',
   'quantized_tensor.cpp',
+  'real_range.cpp',
 )
 
 compute_sources += files(

@@ -1,0 +1,4 @@
+suites += {'functions': files(
+  'fake_quantize_suite.cpp',
+  'tensor_functions_test.cpp',
+)}
