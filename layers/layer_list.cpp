@@ -1,16 +1,26 @@
 #include "layers/layer_list.h"
 
 #include "layers/binary.h"
+#include "layers/block_shuffle.h"
+#include "layers/compare.h"
+#include "layers/concat.h"
 #include "layers/convert.h"
 #include "layers/convolution.h"
 #include "layers/fake_quantize.h"
+#include "layers/gather.h"
 #include "layers/matmul.h"
 #include "layers/merge.h"
 #include "layers/normalization.h"
+#include "layers/pad.h"
 #include "layers/pooling.h"
 #include "layers/reduce.h"
+#include "layers/reshape.h"
 #include "layers/resize.h"
+#include "layers/shape_of.h"
+#include "layers/slice.h"
 #include "layers/softmax.h"
+#include "layers/tile.h"
+#include "layers/transpose.h"
 #include "layers/unary.h"
 
 namespace kvant::core {
@@ -19,22 +29,39 @@ const std::vector<Layer>& layer_list() {
   // clang-format off
   static const std::vector<Layer> list = {
       ArgExtreme{},
+      BatchShuffle{},
       Binary{},
       Cast{},
+      Compare{},
+      Concat{},
       Convert{},
       Convolution{},
-      FakeQuantize{},
+      DepthShuffle{},
+      Expand{},
       FakeQuantizeGradients{},
+      FakeQuantize{},
+      GatherElements{},
+      GatherNd{},
+      Gather{},
       Lookup{},
       MatMul{},
       Merge{},
       Normalization{},
+      Pad{},
       Pooling{},
+      Range{},
       Reduce{},
       Reinterpret{},
+      Reshape{},
       Resize{},
+      Select{},
+      ShapeOf{},
+      Slice{},
       Softmax{},
+      Split{},
+      Tile{},
       TransposedConvolution{},
+      Transpose{},
       Unary{},
   };
   // clang-format on

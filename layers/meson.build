@@ -1,5 +1,7 @@
 setup_sources += files(
   'binary.cpp',
+  'block_shuffle.cpp',
+  'concat.cpp',
   'convert.cpp',
   'convolution.cpp',
   'fake_quantize.cpp',
@@ -8,17 +10,25 @@ setup_sources += files(
   'matmul.cpp',
   'merge.cpp',
   'normalization.cpp',
+  'pad.cpp',
   'pooling.cpp',
   'product.cpp',
   'real_kernel.cpp',
   'reduce.cpp',
+  'reshape.cpp',
   'resize.cpp',
+  'shape_of.cpp',
   'signature.cpp',
+  'slice.cpp',
   'softmax.cpp',
+  'tile.cpp',
+  'transpose.cpp',
   'unary.cpp',
   'window.cpp',
 )
 
 compute_sources += files(
+  'compare.cpp',
+  'gather.cpp',
   'product_reference.cpp',
 )

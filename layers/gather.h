@@ -1,0 +1,47 @@
+#pragma once
+
+#include "layers/layer.h"
+
+// Inputs: a table, and plain integer indexes. A negative index counts from the end; one outside its
+// axis fails the run. The table and the output may differ in encoding: only the elements that are
+// picked are converted, so an embedding table can stay quantized in any scheme.
+namespace kvant::core {
+
+// Replaces `axis` of the table by the indexes' axes. The first `batch_dims` axes are shared.
+struct Gather {
+  static constexpr std::string_view name = "gather";
+  static constexpr Role role = Role::computes;
+
+  std::int64_t axis = 0;
+  std::int64_t batch_dims = 0;
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+};
+
+// Each row of the indexes is a place along the table's first axes after `batch_dims`.
+struct GatherNd {
+  static constexpr std::string_view name = "gather_nd";
+  static constexpr Role role = Role::computes;
+
+  std::int64_t batch_dims = 0;
+
+  void fields(Fields& fields) { fields("batch_dims", batch_dims); }
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+};
+
+// The output has the indexes' shape; each index replaces its own place along `axis`.
+struct GatherElements {
+  static constexpr std::string_view name = "gather_elements";
+  static constexpr Role role = Role::computes;
+
+  std::int64_t axis = 0;
+
+  void fields(Fields& fields) { fields("axis", axis); }
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+};
+
+}  // namespace kvant::core
