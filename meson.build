@@ -57,6 +57,11 @@ core = declare_dependency(
   dependencies: core_dependencies,
 )
 
+cli11 = dependency('CLI11', required: get_option('command'))
+if cli11.found()
+  subdir('Applications')
+endif
+
 gtest = dependency('gtest_main', required: get_option('tests'))
 if gtest.found()
   subdir('test')

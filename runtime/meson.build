@@ -1,5 +1,6 @@
 setup_sources += files(
   'backend_list.cpp',
+  'load.cpp',
   'model.cpp',
   'tensor_functions.cpp',
 )

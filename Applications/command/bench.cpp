@@ -1,0 +1,128 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "Applications/command/command_list.h"
+#include "Applications/command/common_options.h"
+#include "Applications/command/inputs.h"
+#include "Applications/command/report.h"
+#include "Applications/command/stopwatch.h"
+
+namespace kvant::core::command {
+namespace {
+
+double time_one_run(Runner& runner) {
+  const Stopwatch watch;
+  runner.run();
+  return watch.milliseconds();
+}
+
+// Sorted. With `runs` at 0, it goes on for about a second.
+std::vector<double> time_runs(Runner& runner, int runs) {
+  constexpr std::size_t fewest = 5;
+  constexpr std::size_t most = 100'000;
+  std::vector<double> times;
+  const Stopwatch total;
+  const auto enough = [&] {
+    if (runs > 0) return std::ssize(times) >= runs;
+    return times.size() >= most || (times.size() >= fewest && total.milliseconds() > 1000);
+  };
+  while (!enough()) times.push_back(time_one_run(runner));
+  std::sort(times.begin(), times.end());
+  return times;
+}
+
+std::int64_t peak_resident_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return std::int64_t{usage.ru_maxrss} * 1024;
+}
+
+class BenchCommand final : public Command {
+ public:
+  Usage usage() override {
+    return {"bench",
+            "Time a model",
+            "kvant bench model.tflite --threads 2 --runs 200",
+            {model_.options(),
+             {{"INPUT", &paths_, "One .npy file or picture for each input; by default, noise"},
+              {"--runs", &runs_, "How many runs to time; by default, a second's worth", "N"}},
+             reader_.options(),
+             settings_.options(),
+             json_option(json_)}};
+  }
+
+  void run() override {
+    const Stopwatch loading;
+    Runner runner(model_.load(), settings_.settings());
+    const double load_ms = loading.milliseconds() + prepare_and_feed(runner);
+    const double first_ms = time_one_run(runner);
+    report(runner, load_ms, first_ms, time_runs(runner, runs_));
+  }
+
+ private:
+  // Returns the time that a model with dynamic inputs takes to prepare for them.
+  double prepare_and_feed(Runner& runner) const {
+    const Graph& graph = runner.model().graph();
+    std::optional<InputFrames> frames;
+    if (!paths_.empty()) frames.emplace(reader_.read_all(paths_, graph), graph);
+    const Stopwatch preparing;
+    if (frames) runner.resize(frames->shapes());
+    runner.program();
+    const double milliseconds = preparing.milliseconds();
+    frames ? frames->feed(runner, 0) : feed_noise(runner);
+    return milliseconds;
+  }
+
+  void report(Runner& runner, double load_ms, double first_ms,
+              const std::vector<double>& times) const {
+    const std::size_t count = times.size();
+    const double median = (times[(count - 1) / 2] + times[count / 2]) / 2;
+    const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(count);
+    const double p90 = times[count * 9 / 10];
+    const Backend& backend = *runner.backends().front();
+    const std::int64_t arena = runner.program().arena_bytes();
+    if (json_) {
+      Json::object({{"model", model_.path},
+                    {"backend", backend.name()},
+                    {"device", backend.description()},
+                    {"runs", count},
+                    {"load_ms", load_ms},
+                    {"first_run_ms", first_ms},
+                    {"median_ms", median},
+                    {"mean_ms", mean},
+                    {"min_ms", times.front()},
+                    {"p90_ms", p90},
+                    {"max_ms", times.back()},
+                    {"arena_bytes", arena},
+                    {"peak_resident_bytes", peak_resident_bytes()}})
+          .print();
+      return;
+    }
+    const auto ms = [](double time) { return with_decimals(time, 3) + " ms"; };
+    say(printable(model_.path), " on ", backend.name(), " (", backend.description(), ")");
+    print_table({{"median", ms(median), text(count, " runs")},
+                 {"fastest", ms(times.front())},
+                 {"90% within", ms(p90)},
+                 {"slowest", ms(times.back())},
+                 {"load", ms(load_ms), "from opening the file to ready"},
+                 {"first run", ms(first_ms)},
+                 {"arena", with_prefix(static_cast<double>(arena), "B")},
+                 {"peak memory", with_prefix(static_cast<double>(peak_resident_bytes()), "B")}},
+                "lrl");
+  }
+
+  ModelArgument model_;
+  SettingsArguments settings_;
+  InputReader reader_;
+  std::vector<std::string> paths_;
+  int runs_ = 0;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench_command() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace kvant::core::command

@@ -1,0 +1,32 @@
+#include "Applications/command/common_options.h"
+
+namespace kvant::core::command {
+
+Options ModelArgument::options() {
+  return {
+      {"MODEL", &path, "A .tflite, .onnx, .kvant or INI model", "", true},
+      {"--weights", &load_options.weights, "The weights of an INI model", "FILE"},
+  };
+}
+
+Options SettingsArguments::options() {
+  return {
+      {"--backend", &settings_.backend, "auto, cpu, cuda or reference", "NAME"},
+      {"--threads", &settings_.threads, "How many threads the CPU backend uses", "N"},
+      {"--isa", &settings_.isa,
+       "The most that the CPU backend may use: portable, avx2, avxvnni, avx512vnni, neon, dotprod "
+       "or i8mm",
+       "NAME"},
+      {"--no-blas", &no_blas_, "Keep float models off OpenBLAS, for the same bits everywhere"},
+  };
+}
+
+Settings SettingsArguments::settings() const {
+  Settings settings = settings_;
+  if (no_blas_) settings.use_blas = false;
+  return settings;
+}
+
+Options json_option(bool& json) { return {{"--json", &json, "Print one JSON object"}}; }
+
+}  // namespace kvant::core::command

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "Applications/command/command.h"
+#include "runtime/load.h"
+#include "runtime/settings.h"
+
+namespace kvant::core::command {
+
+// The MODEL argument, and how to load it.
+struct ModelArgument {
+  std::string path;
+  LoadOptions load_options;
+
+  Options options();
+  std::shared_ptr<const Model> load() const { return load_model(path, load_options); }
+};
+
+// --backend, --threads, --isa and --no-blas.
+class SettingsArguments {
+ public:
+  Options options();
+  Settings settings() const;
+
+ private:
+  Settings settings_;
+  bool no_blas_ = false;
+};
+
+Options json_option(bool& json);
+
+}  // namespace kvant::core::command

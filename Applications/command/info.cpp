@@ -1,0 +1,251 @@
+#include <algorithm>
+
+#include "Applications/command/command_list.h"
+#include "Applications/command/common_options.h"
+#include "Applications/command/inputs.h"
+#include "Applications/command/report.h"
+#include "layers/convolution.h"
+#include "layers/matmul.h"
+
+namespace kvant::core::command {
+namespace {
+
+struct LayerFacts {
+  std::string name;
+  std::string kind;
+  TensorType output;
+  std::int64_t multiply_accumulates = 0;
+  std::string sums;  // of a convolution or matmul: "integer" or "float"
+  std::string backend;
+  std::string kernel;
+};
+
+template <class T>
+void note_sums(const Layer& layer, const Signature& signature, std::string& sums) {
+  if (const T* known = layer.as<T>()) {
+    sums = known->product(signature).is_exact() ? "integer" : "float";
+  }
+}
+
+std::string arithmetic_of(const Layer& layer, const Signature& signature) {
+  std::string sums;
+  note_sums<Convolution>(layer, signature, sums);
+  note_sums<TransposedConvolution>(layer, signature, sums);
+  note_sums<MatMul>(layer, signature, sums);
+  if (sums.empty() && layer.multiply_accumulates(signature) > 0) {
+    // A backend's own fusion of such layers, or a recurrent one.
+    sums = is_float(signature.input(0).dtype) ? "float" : "integer";
+  }
+  return sums;
+}
+
+std::vector<LayerFacts> layers_of(const Program& program) {
+  const Graph& graph = program.graph();
+  std::vector<LayerFacts> layers;
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    const Node& node = graph.nodes[index];
+    const Signature signature = graph.signature(node);
+    layers.push_back({node.name.empty() ? graph[node.outputs[0]].name : node.name,
+                      std::string(node.layer.name()), signature.output(),
+                      node.layer.multiply_accumulates(signature),
+                      arithmetic_of(node.layer, signature), std::string(node.backend),
+                      program.kernel_name(index)});
+  }
+  return layers;
+}
+
+struct ModelTotals {
+  std::int64_t weights = 0;
+  std::int64_t weight_bytes = 0;
+  std::int64_t multiply_accumulates = 0;
+  std::int64_t arena_bytes = 0;
+};
+
+ModelTotals totals_of(Runner& runner, const std::vector<LayerFacts>& layers) {
+  ModelTotals totals{.arena_bytes = runner.program().arena_bytes()};
+  for (const Value& value : runner.model().graph().values) {
+    if (!value.constant) continue;
+    totals.weights += value.count();
+    totals.weight_bytes += static_cast<std::int64_t>(value.bytes());
+  }
+  for (const LayerFacts& layer : layers) totals.multiply_accumulates += layer.multiply_accumulates;
+  return totals;
+}
+
+// Exporters join a whole path of scopes into a name; its end says the most.
+std::string end_of_name(const std::string& name) {
+  constexpr std::size_t longest = 48;
+  return name.size() <= longest ? printable(name)
+                                : "..." + printable(name.substr(name.size() - longest + 3));
+}
+
+void print_ports(std::string_view title, const Graph& graph, const std::vector<Port>& ports) {
+  Table rows;
+  for (const Port& port : ports) {
+    const QuantParams& quant = graph[port.value].quant;
+    rows.push_back({printable(port.name), declared_type(graph, port), quant ? text(quant) : ""});
+  }
+  say(title);
+  print_table(rows, "lll");
+}
+
+void print_layers(const std::vector<LayerFacts>& layers) {
+  Table rows = {{"#", "layer", "output", "MACs", "sums", "backend", "kernel", "name"}};
+  for (const LayerFacts& layer : layers) {
+    const auto work = static_cast<double>(layer.multiply_accumulates);
+    rows.push_back({text(rows.size() - 1), layer.kind, text(layer.output.dtype, layer.output.shape),
+                    work > 0 ? with_prefix(work) : "", layer.sums, layer.backend, layer.kernel,
+                    end_of_name(layer.name)});
+  }
+  say("Layers");
+  print_table(rows, "rllrllll");
+}
+
+void print_metadata(const Graph& graph) {
+  Table rows;
+  for (const auto& [key, content] : graph.metadata) {
+    const bool is_short_text = content.size() <= 60 && printable(content) == content;
+    rows.push_back(
+        {printable(key), is_short_text ? content : text("(", content.size(), " bytes)")});
+  }
+  if (!rows.empty()) say("Metadata");
+  print_table(rows, "ll");
+}
+
+Json ports_as_json(const Graph& graph, const std::vector<Port>& ports) {
+  Json::List list;
+  for (const Port& port : ports) {
+    const Value& value = graph[port.value];
+    Json::Members members = {{"name", port.name},
+                             {"aliases", Json::list(port.aliases)},
+                             {"type", to_text(value.dtype)},
+                             {"shape", Json::list(port.dims)}};
+    if (value.quant) {
+      members.emplace_back("scales", Json::list(value.quant.scales()));
+      members.emplace_back("zero_points", Json::list(value.quant.zero_points()));
+      if (!value.quant.is_per_tensor()) members.emplace_back("axis", value.quant.axis());
+    }
+    list.push_back(Json::object(members));
+  }
+  return Json::list(list);
+}
+
+Json layers_as_json(const std::vector<LayerFacts>& layers) {
+  Json::List list;
+  for (const LayerFacts& layer : layers) {
+    list.push_back(Json::object({{"name", layer.name},
+                                 {"layer", layer.kind},
+                                 {"type", to_text(layer.output.dtype)},
+                                 {"shape", Json::list(layer.output.shape.dims())},
+                                 {"multiply_accumulates", layer.multiply_accumulates},
+                                 {"sums", layer.sums.empty() ? Json() : Json(layer.sums)},
+                                 {"backend", layer.backend},
+                                 {"kernel", layer.kernel}}));
+  }
+  return Json::list(list);
+}
+
+// The model's outputs, with the shapes that the runner's present inputs give them if the file
+// declares none.
+std::vector<Port> shaped_outputs(Runner& runner) {
+  std::vector<Port> ports = runner.model().graph().outputs;
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const Shape& shape = runner.output_type(i).shape;
+    if (std::ssize(ports[i].dims) != shape.rank()) ports[i].dims.assign(shape.rank(), dynamic_size);
+  }
+  return ports;
+}
+
+class InfoCommand final : public Command {
+ public:
+  Usage usage() override {
+    return {"info",
+            "Show a model's inputs, outputs, layers and sizes, and who runs each layer",
+            "kvant info model.onnx --backend cpu",
+            {model_.options(),
+             {{"INPUT", &paths_, "Files that give dynamic dimensions their sizes"}},
+             settings_.options(),
+             json_option(json_)}};
+  }
+
+  void run() override {
+    Runner runner(model_.load(), settings_.settings());
+    const Graph& graph = runner.model().graph();
+    if (!paths_.empty()) {
+      runner.resize(InputFrames(InputReader().read_all(paths_, graph), graph).shapes());
+    }
+    if (!json_) print_ports("Inputs", graph, graph.inputs);
+    const std::vector<LayerFacts> layers = layers_of(prepared(runner));
+    json_ ? print_json(runner, layers) : print_text(runner, layers);
+  }
+
+ private:
+  static const Program& prepared(Runner& runner) {
+    try {
+      return runner.program();
+    } catch (const Error& error) {
+      fail(error.fault(), error.what(),
+           "\nThe model has dynamic dimensions: give their sizes with 'kvant info MODEL INPUT...'");
+    }
+  }
+
+  static void print_text(Runner& runner, const std::vector<LayerFacts>& layers) {
+    const Graph& graph = runner.model().graph();
+    print_ports("Outputs", graph, shaped_outputs(runner));
+    print_metadata(graph);
+    print_layers(layers);
+    const ModelTotals totals = totals_of(runner, layers);
+    const auto sums_in = [&](std::string_view kind) {
+      return std::count_if(layers.begin(), layers.end(),
+                           [&](const LayerFacts& layer) { return layer.sums == kind; });
+    };
+    const auto amount = [](std::int64_t number, std::string_view unit = "") {
+      return with_prefix(static_cast<double>(number), unit);
+    };
+    const Backend& backend = *runner.backends().front();
+    Table rows = {
+        {"layers", text(layers.size())},
+        {"convolutions and matmuls",
+         text(sums_in("integer"), " in integers, ", sums_in("float"), " in floats")},
+        {"multiply-accumulates", amount(totals.multiply_accumulates)},
+        {"weights", text(amount(totals.weights), " in ", amount(totals.weight_bytes, "B"))},
+        {"arena", amount(totals.arena_bytes, "B")},
+        {"backend", text(backend.name(), " (", backend.description(), ")")}};
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      if (!graph.inputs[i].is_dynamic()) continue;
+      rows.push_back(
+          {"with input", text(quote(graph.inputs[i].name), " at ", runner.input_type(i).shape)});
+    }
+    say("Totals");
+    print_table(rows, "ll");
+  }
+
+  static void print_json(Runner& runner, const std::vector<LayerFacts>& layers) {
+    const Graph& graph = runner.model().graph();
+    const ModelTotals totals = totals_of(runner, layers);
+    Json::List metadata;
+    for (const auto& [key, content] : graph.metadata) {
+      metadata.push_back(Json::object({{"key", key}, {"bytes", content.size()}}));
+    }
+    Json::object({{"inputs", ports_as_json(graph, graph.inputs)},
+                  {"outputs", ports_as_json(graph, shaped_outputs(runner))},
+                  {"metadata", Json::list(metadata)},
+                  {"layers", layers_as_json(layers)},
+                  {"multiply_accumulates", totals.multiply_accumulates},
+                  {"weights", totals.weights},
+                  {"weight_bytes", totals.weight_bytes},
+                  {"arena_bytes", totals.arena_bytes}})
+        .print();
+  }
+
+  ModelArgument model_;
+  SettingsArguments settings_;
+  std::vector<std::string> paths_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_info_command() { return std::make_unique<InfoCommand>(); }
+
+}  // namespace kvant::core::command

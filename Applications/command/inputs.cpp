@@ -1,0 +1,144 @@
+#include "Applications/command/inputs.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "serialization/files.h"
+#include "serialization/npy/npy.h"
+#include "tensor/elements.h"
+
+namespace kvant::core::command {
+namespace {
+
+// 0 if the shape does not fit the port.
+std::int64_t frames_in(const Shape& shape, const Port& port) {
+  if (shape.dims().size() != port.dims.size()) return 0;
+  std::int64_t frames = 1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    const std::int64_t wanted = port.dims[axis];
+    if (wanted == dynamic_size || wanted == shape[axis]) continue;
+    if (axis > 0 || wanted == 0 || shape[0] % wanted != 0) return 0;
+    frames = shape[0] / wanted;
+  }
+  return frames;
+}
+
+// NumPy holds 4-bit codes in bytes.
+Tensor narrowed_to_4_bits(const Tensor& tensor, DType dtype) {
+  const Ints codes = tensor.to_ints();
+  for (const std::int64_t code : codes) {
+    require(code >= lowest_code(dtype) && code <= highest_code(dtype), "it holds ", code,
+            ", which is outside ", dtype);
+  }
+  return Tensor::of_ints(dtype, tensor.shape(), codes);
+}
+
+Tensor array_for(const Bytes& bytes, const Graph& graph, const Port& port) {
+  Tensor tensor = parse_npy(bytes);
+  const DType dtype = graph[port.value].dtype;
+  if (is_4_bit(dtype) && is_8_bit(tensor.dtype())) tensor = narrowed_to_4_bits(tensor, dtype);
+  if (tensor.dtype() != dtype || frames_in(tensor.shape(), port) == 0) {
+    const QuantParams& quant = graph[port.value].quant;
+    fail(Fault::invalid_argument, "it holds ", tensor.dtype(), tensor.shape(), "; input ",
+         quote(port.name), " expects ", declared_type(graph, port),
+         quant && tensor.dtype() != dtype ? text(" (", quant, ")") : "");
+  }
+  return tensor;
+}
+
+Tensor part_of(const Tensor& whole, const Shape& shape, std::int64_t index) {
+  if (is_4_bit(whole.dtype())) {
+    Tensor part(whole.dtype(), shape);
+    for (std::int64_t i = 0; i < shape.count(); ++i) {
+      store_integer(whole.dtype(), part.data(), i,
+                    load_integer(whole.dtype(), whole.data(), index * shape.count() + i));
+    }
+    return part;
+  }
+  const std::uint64_t size = bytes_of(whole.dtype(), shape.count());
+  return {whole.dtype(), shape, whole.bytes().slice(index * size, size)};
+}
+
+}  // namespace
+
+Options InputReader::options() { return {}; }
+
+Tensor InputReader::read(const std::string& path, const Graph& graph, std::size_t index) const {
+  const Bytes bytes = read_file(path);
+  return within([&] { return array_for(bytes, graph, graph.inputs.at(index)); }, printable(path));
+}
+
+std::vector<Tensor> InputReader::read_all(const std::vector<std::string>& paths,
+                                          const Graph& graph) const {
+  if (paths.size() != graph.inputs.size()) {
+    std::string wanted;
+    for (const Port& port : graph.inputs) {
+      wanted += text("\n  ", quote(port.name), " ", declared_type(graph, port));
+    }
+    fail(Fault::invalid_argument, paths.size(), " input file(s) given; the model takes ",
+         graph.inputs.size(), wanted.empty() ? "" : ":", wanted);
+  }
+  std::vector<Tensor> tensors;
+  tensors.reserve(paths.size());
+  for (std::size_t i = 0; i < paths.size(); ++i) tensors.push_back(read(paths[i], graph, i));
+  return tensors;
+}
+
+InputFrames::InputFrames(std::vector<Tensor> inputs, const Graph& graph)
+    : inputs_(std::move(inputs)) {
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const Port& port = graph.inputs.at(i);
+    const Shape& shape = inputs_[i].shape();
+    const std::int64_t frames = frames_in(shape, port);
+    require(frames == 1 || count_ == 1 || frames == count_, "input ", quote(port.name), " holds ",
+            frames, " frames, but an earlier input holds ", count_);
+    count_ = std::max(count_, frames);
+    shapes_.push_back(frames > 1 ? shape.with(0, port.dims[0]) : shape);
+  }
+}
+
+std::vector<Tensor> InputFrames::frame(std::int64_t index) const {
+  std::vector<Tensor> parts;
+  parts.reserve(inputs_.size());
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const bool whole = inputs_[i].shape() == shapes_[i];
+    parts.push_back(whole ? inputs_[i] : part_of(inputs_[i], shapes_[i], index));
+  }
+  return parts;
+}
+
+void InputFrames::feed(Runner& runner, std::int64_t index) const {
+  runner.resize(shapes_);
+  const std::vector<Tensor> parts = frame(index);
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    std::memcpy(runner.input_data(i), parts[i].data(), parts[i].bytes().size());
+  }
+}
+
+void feed_noise(Runner& runner) {
+  std::uint64_t state = 1;
+  for (std::size_t index = 0; index < runner.model().graph().inputs.size(); ++index) {
+    const TensorType& type = runner.input_type(index);
+    void* data = runner.input_data(index);
+    const bool may_be_index = !type.quant && !is_8_bit(type.dtype);
+    for (std::int64_t i = 0, count = type.count(); i < count; ++i) {
+      state = state * 6364136223846793005U + 1442695040888963407U;
+      const auto bits = static_cast<std::int64_t>(state >> 40);
+      if (is_float(type.dtype)) {
+        store_float(type.dtype, data, i, static_cast<float>(bits) * 0x1p-23F - 1);
+      } else {
+        store_integer(type.dtype, data, i, may_be_index ? bits & 1 : bits);
+      }
+    }
+  }
+}
+
+std::string declared_type(const Graph& graph, const Port& port) {
+  std::string sizes;
+  for (const std::int64_t size : port.dims) {
+    sizes += text(sizes.empty() ? "" : ", ", size == dynamic_size ? "any" : text(size));
+  }
+  return text(graph[port.value].dtype, "[", sizes, "]");
+}
+
+}  // namespace kvant::core::command

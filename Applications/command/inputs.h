@@ -1,0 +1,45 @@
+#pragma once
+
+#include "Applications/command/command.h"
+#include "runtime/runner.h"
+
+namespace kvant::core::command {
+
+// Reads files for a model's inputs.
+class InputReader {
+ public:
+  Options options();
+
+  // The file as input `index` of `graph`, in that input's type. Its first dimension may be a
+  // multiple of the model's; any other misfit is an error that names the file.
+  Tensor read(const std::string& path, const Graph& graph, std::size_t index) const;
+  // One file for each input.
+  std::vector<Tensor> read_all(const std::vector<std::string>& paths, const Graph& graph) const;
+};
+
+// Inputs whose first dimension is N times the model's fixed one, as N frames. An input that holds
+// one frame is used for all of them.
+class InputFrames {
+ public:
+  // `inputs` come from an `InputReader`.
+  InputFrames(std::vector<Tensor> inputs, const Graph& graph);
+
+  std::int64_t count() const { return count_; }
+  const std::vector<Shape>& shapes() const { return shapes_; }  // of one frame
+  std::vector<Tensor> frame(std::int64_t index) const;
+  // Resizes `runner` and fills its inputs.
+  void feed(Runner& runner, std::int64_t index) const;
+
+ private:
+  std::vector<Tensor> inputs_;
+  std::vector<Shape> shapes_;
+  std::int64_t count_ = 1;
+};
+
+// Fills the inputs with seeded noise. Plain wide integers, which may be indexes, get 0 or 1.
+void feed_noise(Runner& runner);
+
+// Such as "int8[1, any, 80]".
+std::string declared_type(const Graph& graph, const Port& port);
+
+}  // namespace kvant::core::command

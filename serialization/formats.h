@@ -1,0 +1,18 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace kvant::core {
+
+struct LoadOptions {
+  // Where the files that a model refers to lie. Empty for a model in memory, which may refer to
+  // none.
+  std::string folder;
+  // For an INI model: its weights file, in place of the one that it names.
+  std::string weights;
+};
+
+// Reads a model of any format, which its content decides. The graph may share `bytes`.
+Graph import_model(const Bytes& bytes, const LoadOptions& options = {});
+
+}  // namespace kvant::core
