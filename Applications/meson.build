@@ -3,6 +3,7 @@ command_sources = files(
   'command/bench.cpp',
   'command/command_list.cpp',
   'command/common_options.cpp',
+  'command/convert.cpp',
   'command/info.cpp',
   'command/inputs.cpp',
   'command/report.cpp',

@@ -2,6 +2,8 @@
 
 #include "serialization/enabled_formats.h"
 #include "serialization/files.h"
+#include "serialization/kvant/kvant_file.h"
+#include "serialization/kvant/model_file.h"
 
 #ifdef KVANT_WITH_TFLITE
 #include "serialization/tflite/tflite_importer.h"
@@ -23,6 +25,8 @@ struct ModelFormat {
 
 // Formats with a firm mark come before those that are recognised by their looks.
 constexpr ModelFormat model_formats[] = {
+    {"Kvant", looks_like_tensor_file,
+     [](const Bytes& bytes, const LoadOptions&) { return import_kvant(bytes); }},
 #ifdef KVANT_WITH_TFLITE
     {"TFLite", looks_like_tflite,
      [](const Bytes& bytes, const LoadOptions&) { return import_tflite(bytes); }},

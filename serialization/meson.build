@@ -1,8 +1,17 @@
 setup_sources += files(
   'files.cpp',
   'formats.cpp',
+  'json.cpp',
+  'kvant/checksum.cpp',
+  'kvant/graph_reader.cpp',
+  'kvant/graph_writer.cpp',
+  'kvant/json_tree.cpp',
+  'kvant/kvant_file.cpp',
+  'kvant/safetensors.cpp',
+  'kvant/stored_text.cpp',
   'npy/npy.cpp',
 )
+core_dependencies += [dependency('nlohmann_json'), dependency('libxxhash')]
 
 # An importer's folder that is built sets KVANT_WITH_<FORMAT> here, for formats.cpp.
 enabled_formats = configuration_data()

@@ -26,7 +26,7 @@ class BackendsCommand final : public Command {
       entries.push_back(Json::object(
           {{"name", status.name}, {"available", status.available}, {"detail", status.detail}}));
     }
-    json_ ? Json::object({{"backends", Json::list(entries)}}).print()
+    json_ ? print_json(Json::object({{"backends", Json::list(entries)}}))
           : print_table(rows, "lll", "");
   }
 

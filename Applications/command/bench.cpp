@@ -84,20 +84,19 @@ class BenchCommand final : public Command {
     const Backend& backend = *runner.backends().front();
     const std::int64_t arena = runner.program().arena_bytes();
     if (json_) {
-      Json::object({{"model", model_.path},
-                    {"backend", backend.name()},
-                    {"device", backend.description()},
-                    {"runs", count},
-                    {"load_ms", load_ms},
-                    {"first_run_ms", first_ms},
-                    {"median_ms", median},
-                    {"mean_ms", mean},
-                    {"min_ms", times.front()},
-                    {"p90_ms", p90},
-                    {"max_ms", times.back()},
-                    {"arena_bytes", arena},
-                    {"peak_resident_bytes", peak_resident_bytes()}})
-          .print();
+      print_json(Json::object({{"model", model_.path},
+                               {"backend", backend.name()},
+                               {"device", backend.description()},
+                               {"runs", count},
+                               {"load_ms", load_ms},
+                               {"first_run_ms", first_ms},
+                               {"median_ms", median},
+                               {"mean_ms", mean},
+                               {"min_ms", times.front()},
+                               {"p90_ms", p90},
+                               {"max_ms", times.back()},
+                               {"arena_bytes", arena},
+                               {"peak_resident_bytes", peak_resident_bytes()}}));
       return;
     }
     const auto ms = [](double time) { return with_decimals(time, 3) + " ms"; };

@@ -6,6 +6,7 @@ std::vector<std::unique_ptr<Command>> command_list() {
   std::vector<std::unique_ptr<Command>> list;
   list.push_back(make_run_command());
   list.push_back(make_bench_command());
+  list.push_back(make_convert_command());
   list.push_back(make_info_command());
   list.push_back(make_backends_command());
   return list;

@@ -7,6 +7,7 @@ namespace kvant::core::command {
 
 std::unique_ptr<Command> make_backends_command();
 std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_convert_command();
 std::unique_ptr<Command> make_info_command();
 std::unique_ptr<Command> make_run_command();
 

@@ -176,7 +176,7 @@ class InfoCommand final : public Command {
     }
     if (!json_) print_ports("Inputs", graph, graph.inputs);
     const std::vector<LayerFacts> layers = layers_of(prepared(runner));
-    json_ ? print_json(runner, layers) : print_text(runner, layers);
+    json_ ? print_as_json(runner, layers) : print_text(runner, layers);
   }
 
  private:
@@ -220,22 +220,21 @@ class InfoCommand final : public Command {
     print_table(rows, "ll");
   }
 
-  static void print_json(Runner& runner, const std::vector<LayerFacts>& layers) {
+  static void print_as_json(Runner& runner, const std::vector<LayerFacts>& layers) {
     const Graph& graph = runner.model().graph();
     const ModelTotals totals = totals_of(runner, layers);
     Json::List metadata;
     for (const auto& [key, content] : graph.metadata) {
       metadata.push_back(Json::object({{"key", key}, {"bytes", content.size()}}));
     }
-    Json::object({{"inputs", ports_as_json(graph, graph.inputs)},
-                  {"outputs", ports_as_json(graph, shaped_outputs(runner))},
-                  {"metadata", Json::list(metadata)},
-                  {"layers", layers_as_json(layers)},
-                  {"multiply_accumulates", totals.multiply_accumulates},
-                  {"weights", totals.weights},
-                  {"weight_bytes", totals.weight_bytes},
-                  {"arena_bytes", totals.arena_bytes}})
-        .print();
+    print_json(Json::object({{"inputs", ports_as_json(graph, graph.inputs)},
+                             {"outputs", ports_as_json(graph, shaped_outputs(runner))},
+                             {"metadata", Json::list(metadata)},
+                             {"layers", layers_as_json(layers)},
+                             {"multiply_accumulates", totals.multiply_accumulates},
+                             {"weights", totals.weights},
+                             {"weight_bytes", totals.weight_bytes},
+                             {"arena_bytes", totals.arena_bytes}}));
   }
 
   ModelArgument model_;

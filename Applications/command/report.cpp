@@ -3,17 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cmath>
 #include <cstdio>
 
 namespace kvant::core::command {
 namespace {
-
-template <class... Arguments>
-std::string digits_of(Arguments... number_and_format) {
-  std::array<char, 400> digits{};
-  return {digits.begin(), std::to_chars(digits.begin(), digits.end(), number_and_format...).ptr};
-}
 
 std::size_t shown_width(const std::string& cell) {
   return std::count_if(cell.begin(), cell.end(), [](char byte) { return (byte & 0xc0) != 0x80; });
@@ -24,7 +17,10 @@ std::size_t shown_width(const std::string& cell) {
 void print_line(const std::string& line) { std::puts(line.c_str()); }
 
 std::string with_decimals(double number, int decimals) {
-  return digits_of(number, std::chars_format::fixed, decimals);
+  std::array<char, 400> digits{};
+  return {
+      digits.begin(),
+      std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed, decimals).ptr};
 }
 
 std::string with_prefix(double number, std::string_view unit) {
@@ -54,30 +50,6 @@ void print_table(const Table& rows, std::string_view alignment, std::string_view
     }
     print_line(line.erase(line.find_last_not_of(' ') + 1));
   }
-}
-
-Json::Json(float number) {
-  if (std::isfinite(number)) text_ = digits_of(number);
-}
-
-Json::Json(double number) {
-  if (std::isfinite(number)) text_ = digits_of(number, std::chars_format::general, 9);
-}
-
-Json::Json(std::string_view string) : text_("\"") {
-  for (const char character : printable(string)) {
-    if (character == '"' || character == '\\') text_ += '\\';
-    text_ += character;
-  }
-  text_ += '"';
-}
-
-Json Json::object(const Members& members) {
-  Json json;
-  json.text_ = "{";
-  for (const auto& [key, value] : members) json.append(Json(key).text_ + ": " + value.text_);
-  json.text_ += '}';
-  return json;
 }
 
 }  // namespace kvant::core::command

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <concepts>
 #include <string>
 #include <vector>
 
+#include "serialization/json.h"
 #include "tensor/error.h"
 
 // What the subcommands print: lines, tables and JSON.
@@ -23,38 +23,6 @@ std::string with_prefix(double number, std::string_view unit = "");
 using Table = std::vector<std::vector<std::string>>;
 void print_table(const Table& rows, std::string_view alignment, std::string_view indent = "  ");
 
-// A JSON value, kept as its text. Strings go through `printable`; NaN and infinities become null.
-class Json {
- public:
-  using List = std::vector<Json>;
-  using Members = std::vector<std::pair<std::string_view, Json>>;
-
-  Json() = default;  // null
-  Json(bool truth) : text_(truth ? "true" : "false") {}
-  template <std::integral T>
-  Json(T number) : text_(std::to_string(number)) {}
-  Json(float number);
-  Json(double number);
-  Json(std::string_view string);
-  Json(const std::string& string) : Json(std::string_view(string)) {}
-  Json(const char* string) : Json(std::string_view(string)) {}
-
-  static Json object(const Members& members);
-  template <class Items>
-  static Json list(const Items& items) {
-    Json json;
-    json.text_ = "[";
-    for (const auto& item : items) json.append(Json(item).text_);
-    json.text_ += ']';
-    return json;
-  }
-
-  void print() const { print_line(text_); }
-
- private:
-  void append(const std::string& item) { (text_ += text_.size() > 1 ? ", " : "") += item; }
-
-  std::string text_ = "null";
-};
+inline void print_json(const Json& json) { print_line(json.text()); }
 
 }  // namespace kvant::core::command

@@ -1,0 +1,63 @@
+#include "serialization/json.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+#include "tensor/error.h"
+
+namespace kvant::core {
+namespace {
+
+template <class... Arguments>
+std::string json_digits(Arguments... number_and_format) {
+  std::array<char, 32> digits{};
+  return {digits.begin(), std::to_chars(digits.begin(), digits.end(), number_and_format...).ptr};
+}
+
+bool is_ascii_control(unsigned char byte) { return byte < 0x20 || byte == 0x7f; }
+
+}  // namespace
+
+Json::Json(float number) {
+  if (std::isfinite(number)) text_ = json_digits(number);
+}
+
+Json::Json(double number) {
+  if (std::isfinite(number)) text_ = json_digits(number, std::chars_format::general, 9);
+}
+
+Json::Json(std::string_view string) : text_("\"") {
+  constexpr std::string_view hex = "0123456789abcdef";
+  while (!string.empty()) {
+    const std::size_t plain =
+        std::find_if(string.begin(), string.end(), is_ascii_control) - string.begin();
+    for (const char character : printable(string.substr(0, plain))) {
+      if (character == '"' || character == '\\') text_ += '\\';
+      text_ += character;
+    }
+    if (plain == string.size()) break;
+    const auto control = static_cast<unsigned char>(string[plain]);
+    text_ += control == '\n'
+                 ? "\\n"
+                 : std::string{'\\', 'u', '0', '0', hex[control >> 4], hex[control & 15]};
+    string.remove_prefix(plain + 1);
+  }
+  text_ += '"';
+}
+
+Json Json::object(const Members& members) {
+  Json json;
+  json.text_ = "{";
+  for (const auto& [key, value] : members) json.append(Json(key).text_ + ":" + value.text_);
+  json.text_ += '}';
+  return json;
+}
+
+void Json::append(const std::string& item) {
+  if (text_.size() > 1) text_ += ',';
+  text_ += item;
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,214 @@
+#include <algorithm>
+#include <set>
+
+#include "graph/topology.h"
+#include "layers/layer_list.h"
+#include "serialization/kvant/kvant_file.h"
+#include "serialization/kvant/model_file.h"
+#include "serialization/kvant/stored_text.h"
+#include "tensor/limits.h"
+
+namespace kvant::core {
+namespace {
+
+std::vector<float> floats_in_json(const JsonTree& list) {
+  std::vector<float> values;
+  values.reserve(list.list().size());
+  for (const JsonTree& item : list.list()) values.push_back(restored_float(item.string()));
+  return values;
+}
+
+std::string stored_name_of(const JsonTree& object) {
+  const JsonTree* name = object.find("name");
+  return name != nullptr ? restored_bytes(name->string()) : std::string();
+}
+
+class FieldReader final : public Fields {
+ public:
+  static Layer fill(const Layer& plain, const JsonTree& attributes) {
+    FieldReader reader(attributes);
+    Layer layer = plain.visit(reader);
+    for (const JsonTree::Member& member : attributes.members()) {
+      if (reader.used_.contains(&member.value)) continue;
+      fail(Fault::unsupported, "the attribute ", quote(member.key),
+           " is unknown; a newer Kvant may have written it");
+    }
+    return layer;
+  }
+
+  void operator()(std::string_view name, bool& value) override {
+    read(name, [&](const JsonTree& json) { value = json.truth(); });
+  }
+  void operator()(std::string_view name, std::int64_t& value) override {
+    read(name, [&](const JsonTree& json) { value = json.integer(); });
+  }
+  void operator()(std::string_view name, float& value) override {
+    read(name, [&](const JsonTree& json) { value = restored_float(json.string()); });
+  }
+  void operator()(std::string_view name, Ints& values) override {
+    read(name, [&](const JsonTree& json) { values = json.integers(); });
+  }
+  void operator()(std::string_view name, std::vector<float>& values) override {
+    read(name, [&](const JsonTree& json) { values = floats_in_json(json); });
+  }
+  void operator()(std::string_view name, std::string& value) override {
+    read(name, [&](const JsonTree& json) { value = restored_bytes(json.string()); });
+  }
+  void word(std::string_view name, int& index, Words words) override {
+    read(name, [&](const JsonTree& json) {
+      const auto* found = std::find(words.begin(), words.end(), json.string());
+      if (found == words.end()) {
+        fail(Fault::unsupported, quote(json.string()),
+             " is unknown; a newer Kvant may have written it");
+      }
+      index = static_cast<int>(found - words.begin());
+    });
+  }
+
+ private:
+  explicit FieldReader(const JsonTree& attributes) : attributes_(attributes) {}
+
+  void read(std::string_view name, const std::function<void(const JsonTree&)>& assign) {
+    const JsonTree* json = attributes_.find(name);
+    if (json == nullptr) return;
+    used_.insert(json);
+    within([&] { assign(*json); }, "attribute ", name);
+  }
+
+  const JsonTree& attributes_;
+  std::set<const JsonTree*> used_;
+};
+
+class StoredGraphReader {
+ public:
+  explicit StoredGraphReader(const NamedTensors& tensors) : tensors_(tensors) {}
+
+  Graph read(const JsonTree& json) {
+    json.allow_only({"inputs", "outputs", "states", "values", "nodes"});
+    each(json, "values", &StoredGraphReader::add_value);
+    each(json, "inputs", &StoredGraphReader::add_input);
+    each(json, "outputs", &StoredGraphReader::add_output);
+    each(json, "states", &StoredGraphReader::add_state);
+    each(json, "nodes", &StoredGraphReader::add_node);
+    tidy(graph_);
+    return std::move(graph_);
+  }
+
+ private:
+  void each(const JsonTree& json, std::string_view key,
+            void (StoredGraphReader::*add)(const JsonTree&)) {
+    const JsonTree::List& items = json.list_at(key);
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      within([&] { (this->*add)(items[i]); }, key, "[", i, "]");
+    }
+  }
+
+  const QuantizedTensor& tensor(const JsonTree& name) const {
+    const auto found = tensors_.find(restored_bytes(name.string()));
+    if (found == tensors_.end()) {
+      fail(Fault::bad_file, "the file has no tensor ", quote(name.string()));
+    }
+    return found->second;
+  }
+
+  ValueId id(const JsonTree& json, ValueId lowest = 0) const {
+    return static_cast<ValueId>(json.integer(lowest, std::ssize(graph_.values) - 1));
+  }
+
+  ValueIds ids(const JsonTree& object, std::string_view key, ValueId lowest = 0) const {
+    ValueIds list;
+    for (const JsonTree& item : object.list_at(key)) list.push_back(id(item, lowest));
+    return list;
+  }
+
+  void add_value(const JsonTree& json) {
+    if (const JsonTree* constant = json.find("constant")) {
+      json.allow_only({"name", "constant"});
+      graph_.add_constant(tensor(*constant), stored_name_of(json));
+      return;
+    }
+    json.allow_only({"name", "dtype", "scheme", "axis", "block_size", "scales", "zero_points"});
+    QuantParams quant;
+    if (json.find("scheme") != nullptr) {
+      quant = restored_params(json, floats_in_json(json.at("scales")),
+                              json.at("zero_points").integers());
+    }
+    const DType dtype = restored_dtype(json.at("dtype").string());
+    // Layers read these before the value has a shape to check them against.
+    QuantParams::per_axis(0, quant.scales(), quant.zero_points())
+        .check(quant ? dtype : DType::int8, {std::ssize(quant.scales())});
+    graph_.add_value(dtype, quant, stored_name_of(json));
+  }
+
+  Port port(const JsonTree& json) const {
+    json.allow_only({"name", "value", "dims", "usual_dims", "aliases", "filled_rows"});
+    Port port{stored_name_of(json), id(json.at("value"))};
+    for (const JsonTree& size : json.at("dims").list()) {
+      port.dims.push_back(size.integer(dynamic_size, max_elements));
+    }
+    require(port.dims.size() <= max_rank, "its rank is ", port.dims.size(), "; the limit is ",
+            max_rank);
+    if (const JsonTree* usual = json.find("usual_dims")) port.usual_dims = usual->integers();
+    for (const JsonTree& alias : json.list_at("aliases")) {
+      port.aliases.push_back(restored_bytes(alias.string()));
+    }
+    if (const JsonTree* rows = json.find("filled_rows")) port.filled_rows = id(*rows);
+    return port;
+  }
+
+  void add_input(const JsonTree& json) {
+    const Port& input = graph_.inputs.emplace_back(port(json));
+    require(input.filled_rows == no_value, "only an output has filled_rows");
+    if (!input.is_dynamic()) graph_.set_shape(input.value, input.dims);
+  }
+
+  void add_output(const JsonTree& json) { graph_.outputs.push_back(port(json)); }
+
+  void add_state(const JsonTree& json) {
+    json.allow_only({"current", "next", "initial"});
+    const State& state = graph_.states.emplace_back(
+        State{id(json.at("current")), id(json.at("next")), tensor(json.at("initial")).codes()});
+    require(graph_[state.current].dtype == state.initial.dtype(), "it is ",
+            graph_[state.current].dtype, " but starts as ", state.initial.dtype());
+    graph_.set_shape(state.current, state.initial.shape());
+  }
+
+  void add_node(const JsonTree& json) {
+    json.allow_only({"layer", "name", "inputs", "outputs", "guards", "attributes"});
+    std::optional<Layer> layer = layer_named(json.at("layer").string());
+    if (!layer) {
+      fail(Fault::unsupported, "the layer ", quote(json.at("layer").string()),
+           " is unknown; a newer Kvant may have written it");
+    }
+    if (const JsonTree* attributes = json.find("attributes")) {
+      layer = FieldReader::fill(*layer, *attributes);
+    }
+    graph_
+        .add_node(*layer, ids(json, "inputs", no_value), ids(json, "outputs"), stored_name_of(json))
+        .guards = ids(json, "guards");
+  }
+
+  const NamedTensors& tensors_;
+  Graph graph_;
+};
+
+}  // namespace
+
+Graph import_kvant(const Bytes& bytes) {
+  TensorFile file = parse_tensor_file(bytes);
+  if (file.graphs.empty()) {
+    fail(Fault::bad_file,
+         "it holds tensors but no model; describe the network in an INI file, and name this file "
+         "as its weights");
+  }
+  Graph graph = within(
+      [&] {
+        return StoredGraphReader(file.tensors)
+            .read(JsonTree::parse(file.graphs).at(main_graph_name));
+      },
+      "its graph");
+  graph.metadata = std::move(file.metadata);
+  return graph;
+}
+
+}  // namespace kvant::core

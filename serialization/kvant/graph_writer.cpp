@@ -1,0 +1,171 @@
+#include <algorithm>
+#include <set>
+
+#include "layers/layer_list.h"
+#include "serialization/kvant/checksum.h"
+#include "serialization/kvant/kvant_file.h"
+#include "serialization/kvant/model_file.h"
+#include "serialization/kvant/safetensors.h"
+#include "serialization/kvant/stored_text.h"
+
+namespace kvant::core {
+namespace {
+
+Json floats_as_json(const std::vector<float>& values) {
+  std::vector<std::string> stored(values.size());
+  std::transform(values.begin(), values.end(), stored.begin(), stored_float);
+  return Json::list(stored);
+}
+
+class FieldWriter final : public Fields {
+ public:
+  static Json::Members members_of(const Layer& layer) {
+    FieldWriter writer;
+    layer.visit(writer);
+    return std::move(writer.members_);
+  }
+
+  void operator()(std::string_view name, bool& value) override { add(name, value); }
+  void operator()(std::string_view name, std::int64_t& value) override { add(name, value); }
+  void operator()(std::string_view name, float& value) override { add(name, stored_float(value)); }
+  void operator()(std::string_view name, Ints& values) override { add(name, Json::list(values)); }
+  void operator()(std::string_view name, std::vector<float>& values) override {
+    add(name, floats_as_json(values));
+  }
+  void operator()(std::string_view name, std::string& value) override {
+    add(name, stored_bytes(value));
+  }
+  void word(std::string_view name, int& index, Words words) override {
+    require(index >= 0 && index < std::ssize(words), "its ", name, " has no name in files");
+    add(name, words.begin()[index]);
+  }
+
+ private:
+  void add(std::string_view name, const Json& value) { members_.emplace_back(name, value); }
+
+  Json::Members members_;
+};
+
+// Leaves out defaults, so that a file needs a newer reader only if it uses a newer attribute.
+Json::Members changed_attributes(const Layer& layer) {
+  const std::optional<Layer> plain = layer_named(layer.name());
+  if (!plain) fail(Fault::unsupported, "files cannot hold it");
+  const Json::Members defaults = FieldWriter::members_of(*plain);
+  Json::Members members = FieldWriter::members_of(layer);
+  std::erase_if(members, [&](const auto& member) {
+    return std::any_of(defaults.begin(), defaults.end(), [&](const auto& other) {
+      return other.first == member.first && other.second.text() == member.second.text();
+    });
+  });
+  return members;
+}
+
+// Gives each distinct constant a name that collides with no other entry.
+class ConstantStore {
+ public:
+  std::string add(const QuantizedTensor& tensor, const std::string& wanted) {
+    const std::string key = content_key(tensor);
+    if (const auto twin = names_by_content_.find(key);
+        twin != names_by_content_.end() && tensors_.at(twin->second) == tensor) {
+      return twin->second;
+    }
+    const std::string stem = wanted.empty() ? "constant" : wanted;
+    std::string name = stem;
+    while (!reserve(entry_names(name, tensor))) name = text(stem, "#", ++renamed_);
+    tensors_.emplace(name, tensor);
+    return names_by_content_[key] = name;
+  }
+
+  const NamedTensors& tensors() const { return tensors_; }
+
+ private:
+  static std::string content_key(const QuantizedTensor& tensor) {
+    return text(tensor.type(), checksum({tensor.codes().bytes().span(),
+                                         std::as_bytes(std::span(tensor.params().scales()))}));
+  }
+
+  bool reserve(const std::vector<std::string>& names) {
+    if (std::any_of(names.begin(), names.end(),
+                    [&](const std::string& name) { return taken_.contains(name); })) {
+      return false;
+    }
+    taken_.insert(names.begin(), names.end());
+    return true;
+  }
+
+  NamedTensors tensors_;
+  std::map<std::string, std::string> names_by_content_;
+  std::set<std::string> taken_ = {std::string(safetensors_metadata_key)};
+  std::int64_t renamed_ = 0;
+};
+
+Json value_as_json(const Value& value, ConstantStore& constants) {
+  Json::Members members;
+  if (!value.name.empty()) members.emplace_back("name", stored_bytes(value.name));
+  if (value.constant) {
+    members.emplace_back("constant",
+                         stored_bytes(constants.add({*value.constant, value.quant}, value.name)));
+    return Json::object(members);
+  }
+  members.emplace_back("dtype", to_text(value.dtype));
+  describe_scheme(value.quant, members);
+  if (value.quant) {
+    members.emplace_back("scales", floats_as_json(value.quant.scales()));
+    members.emplace_back("zero_points", Json::list(value.quant.zero_points()));
+  }
+  return Json::object(members);
+}
+
+Json node_as_json(const Node& node) {
+  Json::Members members = {{"layer", node.layer.name()},
+                           {"inputs", Json::list(node.inputs)},
+                           {"outputs", Json::list(node.outputs)}};
+  if (!node.name.empty()) members.emplace_back("name", stored_bytes(node.name));
+  if (!node.guards.empty()) members.emplace_back("guards", Json::list(node.guards));
+  const Json::Members attributes = within([&] { return changed_attributes(node.layer); }, node);
+  if (!attributes.empty()) members.emplace_back("attributes", Json::object(attributes));
+  return Json::object(members);
+}
+
+Json ports_as_stored(const std::vector<Port>& ports) {
+  Json::List list;
+  for (const Port& port : ports) {
+    Json::Members members = {
+        {"name", stored_bytes(port.name)}, {"value", port.value}, {"dims", Json::list(port.dims)}};
+    if (!port.usual_dims.empty()) members.emplace_back("usual_dims", Json::list(port.usual_dims));
+    std::vector<std::string> aliases(port.aliases.size());
+    std::transform(port.aliases.begin(), port.aliases.end(), aliases.begin(), stored_bytes);
+    if (!aliases.empty()) members.emplace_back("aliases", Json::list(aliases));
+    if (port.filled_rows != no_value) members.emplace_back("filled_rows", port.filled_rows);
+    list.push_back(Json::object(members));
+  }
+  return Json::list(list);
+}
+
+Json graph_as_json(const Graph& graph, ConstantStore& constants) {
+  Json::List values;
+  for (const Value& value : graph.values) values.push_back(value_as_json(value, constants));
+  Json::List nodes;
+  for (const Node& node : graph.nodes) nodes.push_back(node_as_json(node));
+  Json::List states;
+  for (const State& state : graph.states) {
+    const std::string initial = constants.add(state.initial, graph[state.current].name);
+    states.push_back(Json::object(
+        {{"current", state.current}, {"next", state.next}, {"initial", stored_bytes(initial)}}));
+  }
+  return Json::object({{"inputs", ports_as_stored(graph.inputs)},
+                       {"outputs", ports_as_stored(graph.outputs)},
+                       {"states", Json::list(states)},
+                       {"values", Json::list(values)},
+                       {"nodes", Json::list(nodes)}});
+}
+
+}  // namespace
+
+std::int64_t save_model(const std::string& path, const Graph& graph) {
+  ConstantStore constants;
+  const Json graphs = Json::object({{main_graph_name, graph_as_json(graph, constants)}});
+  return save_tensor_file(path, {constants.tensors(), graph.metadata, graphs.text()});
+}
+
+}  // namespace kvant::core
