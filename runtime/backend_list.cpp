@@ -27,9 +27,7 @@ bool has_quantized_values(const Graph& graph) {
   });
 }
 
-}  // namespace
-
-std::vector<BackendStatus> list_backends(const Settings& settings) {
+std::vector<BackendStatus> probe_backends(const Settings& settings) {
   std::vector<BackendStatus> statuses;
   for (const BackendMaker& maker : backend_makers) {
     BackendStatus& status = statuses.emplace_back(BackendStatus{std::string(maker.name)});
@@ -44,8 +42,8 @@ std::vector<BackendStatus> list_backends(const Settings& settings) {
   return statuses;
 }
 
-Backends choose_backends(const Settings& settings, const Graph& graph,
-                         std::shared_ptr<WeightCache> weights) {
+Backends make_backends(const Settings& settings, const Graph& graph,
+                       std::shared_ptr<WeightCache> weights) {
   const BackendOptions options{settings.isa, settings.threads,
                                settings.use_blas.value_or(true) && !has_quantized_values(graph),
                                std::move(weights)};
@@ -59,6 +57,23 @@ Backends choose_backends(const Settings& settings, const Graph& graph,
   }
   require(!backends.empty(), "unknown backend ", quote(settings.backend), "; expected one of ",
           names);
+  return backends;
+}
+
+}  // namespace
+
+std::vector<BackendStatus> list_backends(const Settings& settings) {
+  std::vector<BackendStatus> statuses;
+  use_settings(settings, [&](const Settings& all) { statuses = probe_backends(all); });
+  return statuses;
+}
+
+Backends choose_backends(const Settings& settings, const Graph& graph,
+                         std::shared_ptr<WeightCache> weights) {
+  Backends backends;
+  use_settings(settings, [&](const Settings& all) {
+    backends = make_backends(all, graph, std::move(weights));
+  });
   return backends;
 }
 

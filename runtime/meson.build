@@ -2,6 +2,7 @@ setup_sources += files(
   'backend_list.cpp',
   'load.cpp',
   'model.cpp',
+  'settings.cpp',
   'tensor_functions.cpp',
 )
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -12,5 +13,9 @@ struct Settings {
   int threads = 0;
   std::optional<bool> use_blas;  // for models with no quantized weights
 };
+
+// Calls `use` with `given`, completed from the environment and then from kvant.ini. Errors, its
+// own too, say where such settings came from.
+void use_settings(const Settings& given, const std::function<void(const Settings&)>& use);
 
 }  // namespace kvant::core

@@ -15,5 +15,6 @@ core_dependencies += [dependency('nlohmann_json'), dependency('libxxhash')]
 
 # An importer's folder that is built sets KVANT_WITH_<FORMAT> here, for formats.cpp.
 enabled_formats = configuration_data()
+subdir('ini')
 
 configure_file(output: 'enabled_formats.h', configuration: enabled_formats)

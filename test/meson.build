@@ -6,6 +6,7 @@ test_support_sources = files(
 # Each folder adds its suite: a name and its sources.
 suites = {}
 subdir('functions')
+subdir('ini')
 subdir('layers')
 
 # Test code is not timed, and unoptimized it builds in half the time.

@@ -1,0 +1,104 @@
+#include "runtime/settings.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "serialization/files.h"
+#include "serialization/ini/ini_file.h"
+#include "serialization/ini/words.h"
+#include "tensor/error.h"
+
+namespace kvant::core {
+namespace {
+
+constexpr const char* system_settings_file = "/etc/kvant/kvant.ini";
+constexpr std::int64_t most_threads = 1024;
+
+struct SettingKind {
+  std::string_view key;
+  const char* variable;
+  bool (*is_set)(const Settings&);
+  void (*set)(Settings&, const std::string& word);  // in lower case
+};
+
+constexpr SettingKind setting_kinds[] = {
+    {"backend", "KVANT_BACKEND", [](const Settings& given) { return !given.backend.empty(); },
+     [](Settings& settings, const std::string& word) { settings.backend = word; }},
+    {"isa", "KVANT_ISA", [](const Settings& given) { return !given.isa.empty(); },
+     [](Settings& settings, const std::string& word) {
+       settings.isa = word == "auto" ? "" : word;
+     }},
+    {"threads", "KVANT_THREADS", [](const Settings& given) { return given.threads != 0; },
+     [](Settings& settings, const std::string& word) {
+       settings.threads =
+           word == "auto" ? 0 : static_cast<int>(ini::parse_integer(word, 0, most_threads));
+     }},
+    {"blas", "KVANT_BLAS", [](const Settings& given) { return given.use_blas.has_value(); },
+     [](Settings& settings, const std::string& word) {
+       settings.use_blas = ini::parse_truth(word);
+     }},
+};
+
+// Empty where it is unset, and in a program that runs with raised privileges.
+std::string_view environment_value(const char* variable) {
+  const char* value = secure_getenv(variable);
+  return value == nullptr ? "" : value;
+}
+
+// The keys of [kvant], and those before any section.
+ini::Section settings_section(const std::vector<ini::Section>& sections) {
+  ini::Words keys;
+  for (const SettingKind& kind : setting_kinds) keys.push_back(kind.key);
+  ini::Section all;
+  for (const ini::Section& section : sections) {
+    if (!section.name.empty()) {
+      within([&] { ini::choose("section", section.name, {"kvant"}); }, "line ", section.line);
+    }
+    for (const ini::Entry& entry : section.entries) {
+      within([&] { ini::choose("key", entry.key, keys); }, "line ", entry.line);
+      require(all.find(entry.key) == nullptr, "line ", entry.line, ": ", entry.key, " is repeated");
+      all.entries.push_back(entry);
+    }
+  }
+  return all;
+}
+
+ini::Section read_settings_file(const std::string& path, bool is_named) {
+  if (!is_named && access(path.c_str(), F_OK) != 0) return {};
+  const Bytes bytes =
+      is_named ? within([&] { return read_file(path); }, "KVANT_CONFIG") : read_file(path);
+  return within([&] { return settings_section(ini::parse(as_text(bytes.span()))); },
+                printable(path));
+}
+
+}  // namespace
+
+void use_settings(const Settings& given, const std::function<void(const Settings&)>& use) {
+  const std::string_view named = environment_value("KVANT_CONFIG");
+  const std::string path(named.empty() ? system_settings_file : named);
+  const ini::Section file = read_settings_file(path, !named.empty());
+
+  Settings settings = given;
+  std::string sources;
+  for (const SettingKind& kind : setting_kinds) {
+    if (kind.is_set(given)) continue;
+    std::string_view word = ini::trimmed(environment_value(kind.variable));
+    std::string source = kind.variable;
+    if (const ini::Entry* entry = file.find(kind.key); word.empty() && entry != nullptr) {
+      word = ini::trimmed(entry->value);
+      source = text(printable(path), ", line ", entry->line);
+    }
+    if (word.empty()) continue;
+    within([&] { kind.set(settings, ini::lowercase(word)); }, source);
+    sources += text(sources.empty() ? "" : "; ", kind.key, " is ", quote(word), " by ", source);
+  }
+  try {
+    use(settings);
+  } catch (const Error& error) {
+    if (sources.empty()) throw;
+    fail(error.fault(), error.what(), " (", sources, ")");
+  }
+}
+
+}  // namespace kvant::core
