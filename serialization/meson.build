@@ -17,4 +17,6 @@ core_dependencies += [dependency('nlohmann_json'), dependency('libxxhash')]
 enabled_formats = configuration_data()
 subdir('ini')
 
+subdir('tflite')
+
 configure_file(output: 'enabled_formats.h', configuration: enabled_formats)

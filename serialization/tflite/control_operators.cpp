@@ -1,0 +1,173 @@
+#include <utility>
+
+#include "layers/compare.h"
+#include "layers/merge.h"
+#include "serialization/tflite/operator_table.h"
+
+// Subgraphs, which are all laid out flat, and variables.
+namespace kvant::core::tflite {
+namespace {
+
+constexpr int max_loop_rounds = 20'000;
+
+// Sets a variable, and gives it its old value back however the scope ends.
+template <class T>
+class Setting {
+ public:
+  Setting(T& variable, T value)
+      : variable_(variable), old_(std::exchange(variable, std::move(value))) {}
+  ~Setting() { variable_ = std::move(old_); }
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+
+ private:
+  T& variable_;
+  T old_;
+};
+
+void finish_with_all(Operation& op, const ValueIds& results) {
+  require(results.size() == op.output_count(), "it has ", op.output_count(),
+          " outputs but its subgraph gives ", results.size());
+  for (std::size_t i = 0; i < results.size(); ++i) op.finish_with(i, results[i]);
+}
+
+struct Branch {
+  ValueIds results;
+  ValueIds states;  // the last value of each that existed when it ended
+};
+
+// Leaves the states as they were before the branch.
+Branch translate_branch(Operation& op, int subgraph, ValueId guard, const ValueIds& arguments) {
+  std::vector<State>& states = op.graph.states;
+  op.translation.file.spend(states.size());
+  ValueIds before;
+  for (const State& state : states) before.push_back(state.next);
+  ValueIds guards = op.translation.guards;
+  guards.push_back(guard);
+  const Setting inside(op.translation.guards, guards);
+  Branch branch{op.translation.call(subgraph, arguments)};
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    branch.states.push_back(
+        std::exchange(states[i].next, i < before.size() ? before[i] : states[i].current));
+  }
+  return branch;
+}
+
+void translate_if(Operation& op) {
+  const auto& options = op.options<IfOptions>();
+  const ValueId condition = op.input(0);
+  ValueIds arguments = op.inputs();
+  arguments.erase(arguments.begin());
+  const ValueId otherwise =
+      op.step(Compare{}, {condition, op.scalar(DType::boolean, 0)}, {DType::boolean});
+  const Branch yes = translate_branch(op, options.then_subgraph(), condition, arguments);
+  const Branch no = translate_branch(op, options.else_subgraph(), otherwise, arguments);
+  const auto merged = [&](ValueId a, ValueId b) {
+    if (a == b) return a;
+    return op.step(Merge{}, {condition, a, op.reinterpreted(b, op.graph[a])}, op.graph[a]);
+  };
+  for (std::size_t i = 0; i < no.states.size(); ++i) {
+    State& state = op.graph.states[i];
+    state.next = merged(i < yes.states.size() ? yes.states[i] : state.current, no.states[i]);
+  }
+  require(yes.results.size() == no.results.size(), "its branches give ", yes.results.size(),
+          " and ", no.results.size(), " outputs");
+  ValueIds results;
+  for (std::size_t i = 0; i < yes.results.size(); ++i) {
+    results.push_back(merged(yes.results[i], no.results[i]));
+  }
+  finish_with_all(op, results);
+}
+
+// This is how Keras exports a GRU, and an LSTM that it cannot fuse.
+void translate_while(Operation& op) {
+  const auto& options = op.options<WhileOptions>();
+  Translation& translation = op.translation;
+  ValueIds values = op.inputs();
+  for (int round = 0;; ++round) {
+    const ValueIds answer = translation.call(options.condition_subgraph(), values);
+    require(answer.size() == 1, "its condition gives ", answer.size(), " outputs; expected 1");
+    const std::optional<Tensor> goes_on = translation.constant_of(answer[0]);
+    if (!goes_on) {
+      fail(Fault::unsupported, "a number of rounds that the input's values or sizes decide");
+    }
+    require(goes_on->count() == 1, "its condition has the shape ", goes_on->shape());
+    if (goes_on->to_floats()[0] == 0) break;
+    if (round == max_loop_rounds) fail(Fault::limit, "it runs over ", max_loop_rounds, " rounds");
+    values = translation.call(options.body_subgraph(), values);
+  }
+  finish_with_all(op, values);
+}
+
+void translate_composite(Operation& op) {
+  const CompositeOptions* options = op.info.more_options_as_CompositeOptions();
+  require(options != nullptr, "it names no subgraph");
+  finish_with_all(op, op.translation.call(options->subgraph(), op.inputs()));
+}
+
+void translate_call_once(Operation& op) {
+  const Setting initializing(op.translation.initializing, true);
+  finish_with_all(op, op.translation.call(op.options<CallOnceOptions>().subgraph(), {}));
+}
+
+void translate_variable_handle(Operation& op) {
+  const auto& options = op.options<VarHandleOptions>();
+  ModelFile& file = op.translation.file;
+  const std::string container = file.string(options.container());
+  const ValueId handle = op.graph.add_value(DType::int32);
+  op.translation.handles[handle] =
+      text(container, container.empty() ? "" : "/", file.string(options.name()));
+  op.set_output(0, handle);
+}
+
+// The state that input 0 is a handle to. At its first use it takes the type of `like`.
+State& variable_of(Operation& op, const TensorInfo& like) {
+  Translation& translation = op.translation;
+  const auto handle = translation.handles.find(op.input(0));
+  if (handle == translation.handles.end()) {
+    fail(Fault::unsupported, "a variable that is chosen while running");
+  }
+  const std::string& name = handle->second;
+  if (!translation.variables.contains(name)) {
+    translation.variables.emplace(name, translation.add_zero_state(op.declared(like), name));
+  }
+  return op.graph.states[translation.variables[name]];
+}
+
+void translate_read_variable(Operation& op) {
+  const State& state = variable_of(op, op.output_info(0));
+  op.finish_with(0, op.translation.initializing
+                        ? op.graph.add_constant({state.initial, op.graph[state.current].quant})
+                        : state.next);
+}
+
+void translate_assign_variable(Operation& op) {
+  const ValueId value = op.input(1);
+  State& state = variable_of(op, op.input_info(1));
+  if (!op.translation.initializing) {
+    state.next = op.reinterpreted(value, op.graph[state.current]);
+    return;
+  }
+  if (!op.translation.guards.empty()) fail(Fault::unsupported, "a first value set in a branch");
+  const Tensor initial = op.constant_input(1, "a first value").codes();
+  const Value& current = op.graph[state.current];
+  require(initial.dtype() == current.dtype && initial.shape() == current.shape, "the variable is ",
+          current, " but starts as ", initial.dtype(), initial.shape());
+  state.initial = initial;
+}
+
+constexpr OperatorEntry control_entries[] = {
+    {Builtin::ASSIGN_VARIABLE, Takes::anything, translate_assign_variable},
+    {Builtin::CALL_ONCE, Takes::anything, translate_call_once},
+    {Builtin::IF, Takes::anything, translate_if},
+    {Builtin::READ_VARIABLE, Takes::anything, translate_read_variable},
+    {Builtin::STABLEHLO_COMPOSITE, Takes::anything, translate_composite},
+    {Builtin::VAR_HANDLE, Takes::anything, translate_variable_handle},
+    {Builtin::WHILE, Takes::anything, translate_while},
+};
+
+}  // namespace
+
+OperatorEntries control_operators() { return control_entries; }
+
+}  // namespace kvant::core::tflite

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "layers/real_kernel.h"
+#include "serialization/tflite/translation.h"
+
+namespace kvant::core::tflite {
+
+// One operator of the file, and the means to add its layers. A `Fault::unsupported` error from its
+// translation should read well after "NAME with".
+class Operation {
+ public:
+  Operation(Translation& owner, const Subgraph& subgraph, const OperatorInfo& operator_info,
+            ValueIds& values);
+
+  // As in LiteRT, options that are missing or of another kind read as their defaults.
+  template <class T>
+  const T& options() const {
+    alignas(4) static constexpr std::uint8_t empty_table[] = {4, 0, 4, 0, 4, 0, 0, 0};
+    const bool given = info.options_type() == OptionsTraits<T>::enum_value && info.options();
+    return *static_cast<const T*>(given ? info.options() : empty_table + 4);
+  }
+  Bytes custom_options() const;
+
+  std::size_t input_count() const { return inputs_.size(); }
+  std::size_t output_count() const { return outputs_.size(); }
+  bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index] >= 0; }
+  ValueId input(std::size_t index);
+  ValueId optional_input(std::size_t index) { return has_input(index) ? input(index) : no_value; }
+  ValueIds inputs();
+  // The elements of an input that must be known when the model is loaded.
+  QuantizedTensor constant_input(std::size_t index, std::string_view what);
+
+  // As the file declares them. Their shapes may be missing or stale, unlike their ranks.
+  const TensorInfo& input_info(std::size_t index) const;
+  const TensorInfo& output_info(std::size_t index) const;
+  TensorType input_type(std::size_t index) const { return declared(input_info(index)); }
+  TensorType output_type(std::size_t index = 0) const { return declared(output_info(index)); }
+  TensorType declared(const TensorInfo& tensor) const;
+  const TensorInfo& tensor(std::int64_t index) const;
+
+  // Add a layer on the way to the outputs, whose shape is not needed.
+  ValueId step(Layer layer, ValueIds inputs, const TensorType& encoding = {});
+  ValueIds steps(Layer layer, ValueIds inputs, const std::vector<TensorType>& encodings);
+  // The same, with the encoding of the first input.
+  ValueId move(Layer layer, ValueIds inputs);
+  ValueId scalar(DType dtype, float value);
+  // The same real values, or the same codes, in another encoding.
+  ValueId converted(ValueId id, const TensorType& encoding);
+  ValueId reinterpreted(ValueId id, const TensorType& encoding);
+
+  // Adds the layer that gives all outputs, in their declared encodings.
+  void finish(Layer layer, ValueIds inputs);
+  // The same for a layer that copies its first input's codes, whatever the outputs declare.
+  void finish_moving(Layer layer, ValueIds inputs);
+  // Makes a value an output, with the parameters that the output declares.
+  void finish_with(std::size_t index, ValueId id);
+  void set_output(std::size_t index, ValueId id);
+
+  Translation& translation;
+  Graph& graph;
+  const OperatorInfo& info;
+
+ private:
+  const Subgraph& subgraph_;
+  ValueIds& values_;  // by tensor
+  Ints inputs_;
+  Ints outputs_;
+  std::string name_;
+};
+
+// A fused activation.
+Clamp clamp_of(Activation activation);
+
+}  // namespace kvant::core::tflite

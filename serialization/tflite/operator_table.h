@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "serialization/tflite/operation.h"
+
+namespace kvant::core::tflite {
+
+// The types of data that an operator takes.
+enum class Takes : std::uint8_t { floats, reals, weighted, numbers, booleans, anything };
+
+struct OperatorEntry {
+  Builtin code;
+  Takes takes;
+  void (*translate)(Operation&);
+  const char* custom_name = nullptr;
+};
+using OperatorEntries = std::span<const OperatorEntry>;
+
+OperatorEntries arithmetic_operators();
+OperatorEntries control_operators();
+OperatorEntries moving_operators();
+OperatorEntries weighted_operators();
+
+// Null for an operator that we lack.
+const OperatorEntry* find_operator(const OperatorCode& code);
+std::string operator_name(const OperatorCode& code);
+
+}  // namespace kvant::core::tflite

@@ -1,0 +1,165 @@
+#include "serialization/tflite/translation.h"
+
+#include <algorithm>
+
+#include "graph/settle.h"
+#include "serialization/tflite/operator_table.h"
+#include "tensor/limits.h"
+
+namespace kvant::core::tflite {
+namespace {
+
+void fold_if_constant(Graph& graph, Node& node) {
+  const auto all_inputs = [&](auto test) {
+    return std::all_of(node.inputs.begin(), node.inputs.end(),
+                       [&](ValueId id) { return id == no_value || test(graph[id]); });
+  };
+  if (!all_inputs([](const Value& value) { return value.has_shape; })) return;
+  const Signature signature = settle(graph, node);
+  if (node.layer.role() != Role::measures &&
+      !all_inputs([](const Value& value) { return value.constant.has_value(); })) {
+    return;
+  }
+  const std::vector<Tensor> results = evaluate(node.layer, signature);
+  for (std::size_t i = 0; i < results.size(); ++i) graph[node.outputs[i]].constant = results[i];
+  node.outputs.clear();
+}
+
+}  // namespace
+
+ValueIds Translation::call(std::int64_t index, const ValueIds& inputs) {
+  if (depth_ > max_nesting) fail(Fault::limit, "subgraphs are nested over ", max_nesting, " deep");
+  const Subgraph& subgraph = file.subgraph(index);
+  file.spend(size_of(subgraph.tensors()) + 1);
+  ValueIds values(size_of(subgraph.tensors()), no_value);
+  const Ints parameters = file.ints(subgraph.inputs());
+  require(parameters.size() == inputs.size(), "subgraph ", index, " takes ", parameters.size(),
+          " inputs, not ", inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    entry(subgraph.tensors(), parameters[i], "tensor");
+    values[parameters[i]] = inputs[i];
+  }
+  ++depth_;
+  for (std::size_t i = 0; i < size_of(subgraph.operators()); ++i) {
+    within([&] { translate(subgraph, entry(subgraph.operators(), i, "operator"), values); },
+           "operator ", i);
+  }
+  --depth_;
+  ValueIds outputs;
+  for (const std::int64_t output : file.ints(subgraph.outputs())) {
+    const TensorInfo& tensor = entry(subgraph.tensors(), output, "tensor");
+    outputs.push_back(values[output] != no_value ? values[output] : read_stored(subgraph, tensor));
+  }
+  return outputs;
+}
+
+void Translation::translate(const Subgraph& subgraph, const OperatorInfo& info, ValueIds& values) {
+  file.spend(16);
+  const OperatorCode& code =
+      entry(file.root().operator_codes(), info.code_index(), "operator code");
+  const OperatorEntry* found = find_operator(code);
+  Operation operation(*this, subgraph, info, values);
+  const int depth = depth_;
+  try {
+    if (found == nullptr) {
+      ++refusals_[operator_name(code)];
+    } else {
+      found->translate(operation);
+      for (const std::int64_t output : file.ints(info.outputs())) {
+        require(values[output] != no_value, "it has too many outputs");
+      }
+      return;
+    }
+  } catch (const Error& error) {
+    depth_ = depth;
+    if (error.fault() == Fault::unsupported) {
+      ++refusals_[text(operator_name(code), " with ", error.what())];
+    } else if (refusals_.empty() || error.fault() == Fault::limit) {
+      // Any other error may only be the result of an earlier refusal.
+      fail(error.fault(), operator_name(code), ": ", error.what());
+    }
+  }
+  for (const std::int64_t output : file.ints(info.outputs())) {
+    values[output] = graph.add_value(DType::float32);
+  }
+}
+
+void Translation::fail_if_refused() const {
+  if (refusals_.empty()) return;
+  std::string list;
+  for (const auto& [what, count] : refusals_) {
+    list += text(list.empty() ? "" : ", ", what, " (", count, ")");
+  }
+  fail(Fault::unsupported, "it needs what Kvant does not support: ", list);
+}
+
+ValueId Translation::declare(const Subgraph& subgraph, const TensorInfo& tensor) {
+  const DType dtype = ModelFile::dtype(tensor);
+  const std::string name = file.string(tensor.name());
+  try {
+    const bool plain = bits_of(dtype) > 16;
+    return graph.add_value(dtype, plain ? QuantParams{} : file.quantization(subgraph, tensor),
+                           name);
+  } catch (const Error& error) {
+    if (error.fault() == Fault::unsupported) throw;
+    fail(error.fault(), "tensor ", quote(name), ": ", error.what());
+  }
+}
+
+ValueId Translation::declare_leniently(const Subgraph& subgraph, const TensorInfo& tensor) {
+  try {
+    return declare(subgraph, tensor);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::unsupported) throw;
+    ++refusals_[text("an input with ", error.what())];
+    return graph.add_value(DType::float32);
+  }
+}
+
+ValueId Translation::read_stored(const Subgraph& subgraph, const TensorInfo& tensor) {
+  if (const auto found = constants_.find(&tensor); found != constants_.end()) return found->second;
+  if (const auto found = variable_tensors_.find(&tensor); found != variable_tensors_.end()) {
+    return graph.states[found->second].next;
+  }
+  const ValueId id = declare(subgraph, tensor);
+  Value& value = graph[id];
+  graph.set_shape(id, file.shape(tensor));
+  if (tensor.is_variable()) {
+    const std::size_t state = variable_tensors_[&tensor] = add_zero_state(value, value.name);
+    return graph.states[state].next;
+  }
+  value.constant = within([&] { return file.contents(tensor); }, "tensor ", quote(value.name));
+  if (!value.constant) {
+    fail(Fault::bad_file, "tensor ", quote(value.name), " is read before anything writes it");
+  }
+  return constants_[&tensor] = id;
+}
+
+void Translation::write_stored(const TensorInfo& tensor, ValueId value) {
+  const auto found = variable_tensors_.find(&tensor);
+  if (found != variable_tensors_.end()) graph.states[found->second].next = value;
+}
+
+std::size_t Translation::add_zero_state(const TensorType& type, std::string name) {
+  file.spend(type.count() / 8);
+  const Tensor zeros(type.dtype, type.shape);
+  graph.add_state(
+      type.quant ? quantize(Tensor(DType::float32, type.shape), type.dtype, type.quant) : zeros,
+      std::move(name));
+  return graph.states.size() - 1;
+}
+
+std::optional<Tensor> Translation::constant_of(ValueId id) {
+  for (; !graph[id].constant && folded_nodes_ < graph.nodes.size(); ++folded_nodes_) {
+    Node& node = graph.nodes[folded_nodes_];
+    try {
+      within([&] { fold_if_constant(graph, node); }, node);
+    } catch (const Error& error) {
+      // What is wrong in a branch matters only if it is taken.
+      if (node.guards.empty()) throw;
+    }
+  }
+  return graph[id].constant;
+}
+
+}  // namespace kvant::core::tflite

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+
+#include "graph/graph.h"
+#include "serialization/tflite/model_file.h"
+
+namespace kvant::core::tflite {
+
+// Builds one graph from a file's subgraphs.
+class Translation {
+ public:
+  explicit Translation(ModelFile& model_file) : file(model_file) {}
+
+  // Adds a subgraph's operators, reading these values, and returns its outputs.
+  ValueIds call(std::int64_t subgraph, const ValueIds& inputs);
+  // Lists everything that was found to be unsupported.
+  void fail_if_refused() const;
+
+  // A new value with a tensor's name and encoding. 32-bit and 64-bit integers are left plain, as
+  // nearly all operators ignore their parameters.
+  ValueId declare(const Subgraph& subgraph, const TensorInfo& tensor);
+  // The same, but a type that we lack is noted, so that the search for other refusals can go on.
+  ValueId declare_leniently(const Subgraph& subgraph, const TensorInfo& tensor);
+  // The value of a constant, or the present one of a variable tensor.
+  ValueId read_stored(const Subgraph& subgraph, const TensorInfo& tensor);
+  void write_stored(const TensorInfo& tensor, ValueId value);
+  // Adds a state that starts at a real zero, and returns its index.
+  std::size_t add_zero_state(const TensorType& type, std::string name);
+
+  // The value's elements, if they follow from constants and fixed shapes.
+  std::optional<Tensor> constant_of(ValueId id);
+
+  ModelFile& file;
+  // While it is built, each state's `next` is the value that was last assigned to it.
+  Graph graph;
+  ValueIds guards;                               // of the branch that is being translated
+  std::map<std::string, std::size_t> variables;  // resource variables' states, by name
+  std::map<ValueId, std::string> handles;        // the names that resource tensors stand for
+  bool initializing = false;                     // inside CALL_ONCE
+
+ private:
+  void translate(const Subgraph& subgraph, const OperatorInfo& info, ValueIds& values);
+
+  std::map<const TensorInfo*, ValueId> constants_;
+  std::map<const TensorInfo*, std::size_t> variable_tensors_;
+  std::map<std::string, std::int64_t> refusals_;
+  std::size_t folded_nodes_ = 0;
+  int depth_ = 0;
+};
+
+}  // namespace kvant::core::tflite

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "layers/product.h"
+#include "serialization/tflite/operation.h"
+
+// TFLite's conventions for the operands of a sum of products.
+namespace kvant::core::tflite {
+
+// Input `index` as the weights that multiply `left`. Early dynamic-range models stored signed
+// weights as uint8.
+ValueId weights_for(Operation& op, std::size_t index, ValueId left);
+
+// Optional input `index` as the bias of such a product. An integer bias is added to the sum as it
+// is, so its scale is the sum's, whatever the file declares.
+ValueId bias_for(Operation& op, std::size_t index, ValueId left, ValueId weights);
+
+// A dynamic-range model quantizes the floats that meet its integer weights.
+ProductOptions::Dynamic dynamic_for(const TensorType& left, const TensorType& weights,
+                                    int output_axis);
+
+}  // namespace kvant::core::tflite
