@@ -4,4 +4,5 @@ setup_sources += files(
   'settle.cpp',
   'topology.cpp',
   'lowering/lower.cpp',
+  'lowering/unroll_recurrent.cpp',
 )

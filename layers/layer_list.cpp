@@ -6,6 +6,7 @@
 #include "layers/concat.h"
 #include "layers/convert.h"
 #include "layers/convolution.h"
+#include "layers/detection.h"
 #include "layers/fake_quantize.h"
 #include "layers/gather.h"
 #include "layers/matmul.h"
@@ -13,6 +14,7 @@
 #include "layers/normalization.h"
 #include "layers/pad.h"
 #include "layers/pooling.h"
+#include "layers/recurrent.h"
 #include "layers/reduce.h"
 #include "layers/reshape.h"
 #include "layers/resize.h"
@@ -20,6 +22,7 @@
 #include "layers/slice.h"
 #include "layers/softmax.h"
 #include "layers/tile.h"
+#include "layers/top_k.h"
 #include "layers/transpose.h"
 #include "layers/unary.h"
 
@@ -37,6 +40,7 @@ const std::vector<Layer>& layer_list() {
       Convert{},
       Convolution{},
       DepthShuffle{},
+      DetectionPostProcess{},
       Expand{},
       FakeQuantizeGradients{},
       FakeQuantize{},
@@ -46,10 +50,13 @@ const std::vector<Layer>& layer_list() {
       Lookup{},
       MatMul{},
       Merge{},
+      NonMaxSuppression{},
       Normalization{},
       Pad{},
       Pooling{},
       Range{},
+      RecurrentStep{},
+      Recurrent{},
       Reduce{},
       Reinterpret{},
       Reshape{},
@@ -60,6 +67,7 @@ const std::vector<Layer>& layer_list() {
       Softmax{},
       Split{},
       Tile{},
+      TopK{},
       TransposedConvolution{},
       Transpose{},
       Unary{},

@@ -6,6 +6,7 @@ setup_sources += files(
   'convolution.cpp',
   'fake_quantize.cpp',
   'layer.cpp',
+  'layer_builder.cpp',
   'layer_list.cpp',
   'matmul.cpp',
   'merge.cpp',
@@ -14,6 +15,7 @@ setup_sources += files(
   'pooling.cpp',
   'product.cpp',
   'real_kernel.cpp',
+  'recurrent.cpp',
   'reduce.cpp',
   'reshape.cpp',
   'resize.cpp',
@@ -29,6 +31,10 @@ setup_sources += files(
 
 compute_sources += files(
   'compare.cpp',
+  'detection_post_process.cpp',
   'gather.cpp',
+  'non_max_suppression.cpp',
   'product_reference.cpp',
+  'recurrent_step.cpp',
+  'top_k.cpp',
 )

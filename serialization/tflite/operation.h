@@ -24,6 +24,10 @@ class Operation {
   std::size_t input_count() const { return inputs_.size(); }
   std::size_t output_count() const { return outputs_.size(); }
   bool has_input(std::size_t index) const { return index < inputs_.size() && inputs_[index] >= 0; }
+  // Early files leave an input out by making it empty.
+  bool has_data(std::size_t index) const {
+    return has_input(index) && input_type(index).count() > 0;
+  }
   ValueId input(std::size_t index);
   ValueId optional_input(std::size_t index) { return has_input(index) ? input(index) : no_value; }
   ValueIds inputs();

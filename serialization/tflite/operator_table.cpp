@@ -9,10 +9,8 @@ namespace tflite {
 namespace {
 
 constexpr OperatorEntries (*operator_families[])() = {
-    weighted_operators,
-    arithmetic_operators,
-    moving_operators,
-    control_operators,
+    weighted_operators, arithmetic_operators, moving_operators,
+    control_operators,  recurrent_operators,  detection_operators,
 };
 
 // In the order of `Takes`.
@@ -20,6 +18,7 @@ constexpr std::string_view type_lists[] = {
     "float32",
     "float32, int8, uint8, int16",
     "float32, int8, uint8, int16; weights also int4, and dynamic range",
+    "float32, int8; dynamic range",
     "float32, int8, uint8, int16, int32, int64",
     "bool",
     "any",

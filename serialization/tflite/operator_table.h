@@ -7,7 +7,7 @@
 namespace kvant::core::tflite {
 
 // The types of data that an operator takes.
-enum class Takes : std::uint8_t { floats, reals, weighted, numbers, booleans, anything };
+enum class Takes : std::uint8_t { floats, reals, weighted, recurrent, numbers, booleans, anything };
 
 struct OperatorEntry {
   Builtin code;
@@ -19,7 +19,9 @@ using OperatorEntries = std::span<const OperatorEntry>;
 
 OperatorEntries arithmetic_operators();
 OperatorEntries control_operators();
+OperatorEntries detection_operators();
 OperatorEntries moving_operators();
+OperatorEntries recurrent_operators();
 OperatorEntries weighted_operators();
 
 // Null for an operator that we lack.
