@@ -24,6 +24,7 @@ add_project_arguments(
 )
 
 root_include = include_directories('.')
+version_define = '-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version())
 
 # Each folder adds to these. Code that runs once per load is built for size.
 setup_sources = []
@@ -39,6 +40,7 @@ subdir('serialization')
 subdir('runtime')
 
 optimized = get_option('optimization') in ['2', '3']
+size_options = optimized ? ['optimization=s'] : []
 foreach name, part : {'setup': [setup_sources, 's'], 'compute': [compute_sources, '3']}
   core_parts += static_library(
     'kvant-' + name,
@@ -57,10 +59,8 @@ core = declare_dependency(
   dependencies: core_dependencies,
 )
 
-cli11 = dependency('CLI11', required: get_option('command'))
-if cli11.found()
-  subdir('Applications')
-endif
+subdir('api')
+subdir('Applications')
 
 gtest = dependency('gtest_main', required: get_option('tests'))
 if gtest.found()

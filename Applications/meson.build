@@ -1,3 +1,14 @@
+stb = dependency('stb', required: get_option('command'))
+cli11 = dependency('CLI11', required: get_option('command'))
+if not (stb.found() and cli11.found())
+  subdir_done()
+endif
+
+picture = declare_dependency(
+  link_with: static_library('picture', 'picture/picture.c', dependencies: stb),
+  dependencies: stb,
+)
+
 command_sources = files(
   'command/backends.cpp',
   'command/bench.cpp',
@@ -6,6 +17,8 @@ command_sources = files(
   'command/convert.cpp',
   'command/info.cpp',
   'command/inputs.cpp',
+  'command/outputs.cpp',
+  'command/pictures.cpp',
   'command/report.cpp',
   'command/run.cpp',
 )
@@ -14,7 +27,7 @@ command_sources = files(
 command_parser = static_library(
   'kvant-command-parser',
   'command/main.cpp',
-  cpp_args: '-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version()),
+  cpp_args: version_define,
   include_directories: root_include,
   dependencies: cli11,
   override_options: optimized ? ['optimization=1'] : [],
@@ -24,8 +37,8 @@ kvant_command = executable(
   'kvant',
   command_sources,
   link_whole: command_parser,
-  dependencies: core,
+  dependencies: [core, picture],
   link_args: '-Wl,--gc-sections',
-  override_options: optimized ? ['optimization=s'] : [],
+  override_options: size_options,
   install: true,
 )

@@ -1,5 +1,7 @@
 setup_sources += files(
   'backend_list.cpp',
+  'frames/components.cpp',
+  'frames/frame.cpp',
   'load.cpp',
   'model.cpp',
   'settings.cpp',
@@ -7,6 +9,7 @@ setup_sources += files(
 )
 
 compute_sources += files(
+  'frames/resample.cpp',
   'program.cpp',
   'runner.cpp',
 )

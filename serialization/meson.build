@@ -9,6 +9,8 @@ setup_sources += files(
   'kvant/kvant_file.cpp',
   'kvant/safetensors.cpp',
   'kvant/stored_text.cpp',
+  'labels/label_entries.cpp',
+  'labels/labels.cpp',
   'npy/npy.cpp',
 )
 core_dependencies += [dependency('nlohmann_json'), dependency('libxxhash')]

@@ -1,6 +1,7 @@
 test_support_sources = files(
   'support/random.cpp',
   'support/running.cpp',
+  'support/scratch_folder.cpp',
 )
 
 # Each folder adds its suite: a name and its sources.

@@ -164,6 +164,7 @@ class InfoCommand final : public Command {
             "kvant info model.onnx --backend cpu",
             {model_.options(),
              {{"INPUT", &paths_, "Files that give dynamic dimensions their sizes"}},
+             reader_.options(),
              settings_.options(),
              json_option(json_)}};
   }
@@ -172,7 +173,7 @@ class InfoCommand final : public Command {
     Runner runner(model_.load(), settings_.settings());
     const Graph& graph = runner.model().graph();
     if (!paths_.empty()) {
-      runner.resize(InputFrames(InputReader().read_all(paths_, graph), graph).shapes());
+      runner.resize(InputFrames(reader_.read_all(paths_, graph), graph).shapes());
     }
     if (!json_) print_ports("Inputs", graph, graph.inputs);
     const std::vector<LayerFacts> layers = layers_of(prepared(runner));
@@ -239,6 +240,7 @@ class InfoCommand final : public Command {
 
   ModelArgument model_;
   SettingsArguments settings_;
+  InputReader reader_;
   std::vector<std::string> paths_;
   bool json_ = false;
 };

@@ -61,15 +61,35 @@ Tensor part_of(const Tensor& whole, const Shape& shape, std::int64_t index) {
 
 }  // namespace
 
-Options InputReader::options() { return {}; }
+Tensor InputReader::parse(const Bytes& file, const std::string& path, const Graph& graph,
+                          const Port& port) const {
+  return within(
+      [&] {
+        if (PictureArguments::recognises(file)) return pictures_.tensor_for(file, graph, port);
+        if (!looks_like_npy(file)) {
+          fail(Fault::bad_file, file.size() == 0 ? "it is empty" : "it has another format",
+               "; expected a NumPy .npy file, or a JPEG, PNG or BMP picture");
+        }
+        return array_for(file, graph, port);
+      },
+      printable(path));
+}
 
 Tensor InputReader::read(const std::string& path, const Graph& graph, std::size_t index) const {
-  const Bytes bytes = read_file(path);
-  return within([&] { return array_for(bytes, graph, graph.inputs.at(index)); }, printable(path));
+  return parse(read_file(path), path, graph, graph.inputs.at(index));
 }
 
 std::vector<Tensor> InputReader::read_all(const std::vector<std::string>& paths,
                                           const Graph& graph) const {
+  std::vector<Tensor> tensors;
+  if (graph.inputs.size() == 1 && paths.size() > 1) {
+    for (const std::string& path : paths) {
+      const Bytes file = read_file(path);
+      if (!PictureArguments::recognises(file)) break;
+      tensors.push_back(parse(file, path, graph, graph.inputs[0]));
+    }
+    if (tensors.size() == paths.size()) return {joined(tensors)};
+  }
   if (paths.size() != graph.inputs.size()) {
     std::string wanted;
     for (const Port& port : graph.inputs) {
@@ -78,10 +98,32 @@ std::vector<Tensor> InputReader::read_all(const std::vector<std::string>& paths,
     fail(Fault::invalid_argument, paths.size(), " input file(s) given; the model takes ",
          graph.inputs.size(), wanted.empty() ? "" : ":", wanted);
   }
-  std::vector<Tensor> tensors;
-  tensors.reserve(paths.size());
   for (std::size_t i = 0; i < paths.size(); ++i) tensors.push_back(read(paths[i], graph, i));
   return tensors;
+}
+
+Shape joined_shape(const std::vector<Tensor>& parts) {
+  const Shape& first = parts.at(0).shape();
+  if (parts.size() == 1) return first;
+  if (first.rank() == 0) return {std::ssize(parts)};
+  std::int64_t rows = 0;
+  for (const Tensor& part : parts) {
+    require(part.shape().with(0, 1) == first.with(0, 1), "the shapes ", first, " and ",
+            part.shape(), " cannot be joined into one batch");
+    rows += part.shape()[0];
+  }
+  return first.with(0, rows);
+}
+
+Tensor joined(const std::vector<Tensor>& parts) {
+  if (parts.size() == 1) return parts[0];
+  Tensor whole(parts.at(0).dtype(), joined_shape(parts));
+  std::int64_t filled = 0;
+  for (const Tensor& part : parts) {
+    StridedCopy{{part.count()}, {1}, {1}, 0, filled}.run(part.dtype(), part.data(), whole.data());
+    filled += part.count();
+  }
+  return whole;
 }
 
 InputFrames::InputFrames(std::vector<Tensor> inputs, const Graph& graph)
@@ -90,6 +132,8 @@ InputFrames::InputFrames(std::vector<Tensor> inputs, const Graph& graph)
     const Port& port = graph.inputs.at(i);
     const Shape& shape = inputs_[i].shape();
     const std::int64_t frames = frames_in(shape, port);
+    require(frames > 0, "input ", quote(port.name), " has the shape ", shape, "; expected ",
+            declared_type(graph, port));
     require(frames == 1 || count_ == 1 || frames == count_, "input ", quote(port.name), " holds ",
             frames, " frames, but an earlier input holds ", count_);
     count_ = std::max(count_, frames);

@@ -1,21 +1,31 @@
 #pragma once
 
-#include "Applications/command/command.h"
+#include "Applications/command/pictures.h"
 #include "runtime/runner.h"
 
 namespace kvant::core::command {
 
-// Reads files for a model's inputs.
+// Reads .npy files and pictures for a model's inputs.
 class InputReader {
  public:
-  Options options();
+  Options options() { return pictures_.options(); }
 
   // The file as input `index` of `graph`, in that input's type. Its first dimension may be a
   // multiple of the model's; any other misfit is an error that names the file.
   Tensor read(const std::string& path, const Graph& graph, std::size_t index) const;
-  // One file for each input.
+  // One file for each input; or, for a model with one input, several pictures, which are joined.
   std::vector<Tensor> read_all(const std::vector<std::string>& paths, const Graph& graph) const;
+
+ private:
+  Tensor parse(const Bytes& file, const std::string& path, const Graph& graph,
+               const Port& port) const;
+
+  PictureArguments pictures_;
 };
+
+// Joins tensors of one type along their first axis. Several scalars gain one.
+Tensor joined(const std::vector<Tensor>& parts);
+Shape joined_shape(const std::vector<Tensor>& parts);
 
 // Inputs whose first dimension is N times the model's fixed one, as N frames. An input that holds
 // one frame is used for all of them.

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <kvant/kvant.h>
+
+#include "runtime/settings.h"
+#include "tensor/error.h"
+#include "tensor/float_mode.h"
+#include "tensor/quant_params.h"
+
+// What every C entry point shares: catching exceptions, and checking what the caller passed.
+namespace kvant::core::api {
+
+// Call it inside a catch block. It keeps the message for `kvant_last_error`.
+kvant_status status_of_exception() noexcept;
+
+// The body of an entry point that can fail.
+template <class Action>
+kvant_status guarded(const Action& action) noexcept {
+  const StandardFloatMode float_mode;
+  try {
+    action();
+    return KVANT_OK;
+  } catch (...) {
+    return status_of_exception();
+  }
+}
+
+template <class T>
+T* not_null(T* pointer, const char* argument) {
+  if (pointer == nullptr) fail(Fault::invalid_argument, "the argument '", argument, "' is NULL");
+  return pointer;
+}
+
+// An enumeration whose numbers, from 0 to `last`, are those of the header.
+template <class Enum>
+Enum enumerator(std::int32_t number, Enum last, const char* what) {
+  require(number >= 0 && number <= static_cast<int>(last), "there is no ", what, " ", number,
+          "; expected 0 to ", static_cast<int>(last));
+  return static_cast<Enum>(number);
+}
+
+void copy_sized_struct(const void* given, void* known, std::size_t known_size,
+                       std::size_t first_size, const char* name);
+
+// Reads a struct that starts with `struct_size`, from an app built against any version of the
+// header; null gives zeros. When a struct grows, pass its first version's size as `first_size`.
+template <class Struct>
+Struct sized_struct(const Struct* given, const char* name,
+                    std::size_t first_size = sizeof(Struct)) {
+  Struct known{};
+  if (given != nullptr) copy_sized_struct(given, &known, sizeof known, first_size, name);
+  return known;
+}
+
+inline std::string text_or_empty(const char* characters) {
+  return characters != nullptr ? characters : "";
+}
+
+DType dtype_from(kvant_dtype dtype);
+Shape shape_from(kvant_shape shape);
+QuantParams params_from(const kvant_quantization* quantization);  // null: not quantized
+Settings settings_from(const kvant_settings* settings);
+
+}  // namespace kvant::core::api

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "api/entry.h"
+#include "runtime/model.h"
+
+// What lies behind the header's opaque pointers.
+
+struct kvant_tensor {
+  std::string name;
+  kvant::core::TensorType type;
+  // For a model's input or output, in place of the type's shape.
+  std::optional<kvant::core::Ints> declared_dims;
+  void* data = nullptr;
+  kvant::core::Bytes storage;  // empty if `data` is a runner's
+  bool is_lent = true;
+};
+
+struct kvant_tensor_list {
+  std::vector<kvant_tensor> tensors;
+};
+
+struct kvant_model {
+  explicit kvant_model(std::shared_ptr<const kvant::core::Model> loaded);
+
+  std::shared_ptr<const kvant::core::Model> model;
+  std::vector<kvant_tensor> inputs;
+  std::vector<kvant_tensor> outputs;
+  std::vector<const char*> metadata_keys;
+};
+
+namespace kvant::core::api {
+
+// A tensor for a list to lend. It shares `tensor`'s bytes, which the app may then write to.
+kvant_tensor lent_tensor(const QuantizedTensor& tensor, std::string name = {});
+// The same, for the app to free.
+kvant_tensor* new_tensor(const QuantizedTensor& tensor);
+
+// Fails for null, and for a description with no data.
+const kvant_tensor& tensor_with_data(const kvant_tensor* tensor, const char* argument);
+// Shares the tensor's bytes, unless they are a runner's.
+QuantizedTensor tensor_from(const kvant_tensor* tensor, const char* argument);
+
+}  // namespace kvant::core::api

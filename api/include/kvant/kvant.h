@@ -1,0 +1,334 @@
+/* Kvant runs quantized neural networks. This is its C interface; kvant.hpp wraps it for C++.
+ *
+ * Errors: a function that can fail returns a status, and on failure leaves its results unwritten.
+ * One that cannot fail returns 0 or NULL when it is given NULL or an index that does not exist.
+ *
+ * Threads: a model may be shared by any number of threads. Every other object belongs to one thread
+ * at a time.
+ *
+ * Structs that start with `struct_size` may grow. Zero one, set `struct_size` to its sizeof, and
+ * fill in what you need: zero always means the default. NULL in place of options means all
+ * defaults.
+ */
+#ifndef KVANT_KVANT_H
+#define KVANT_KVANT_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size) */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define KVANT_API __attribute__((visibility("default")))
+
+/* ---- Errors ---- */
+
+typedef int32_t kvant_status;
+enum {
+  KVANT_OK = 0,
+  KVANT_ERROR_INVALID_ARGUMENT = 1, /* the caller's values, or a layer's, do not add up */
+  KVANT_ERROR_BAD_FILE = 2,         /* damaged, cut or foreign content */
+  KVANT_ERROR_UNSUPPORTED = 3,      /* valid, but beyond this version */
+  KVANT_ERROR_IO = 4,
+  KVANT_ERROR_LIMIT = 5,       /* past a stated size limit */
+  KVANT_ERROR_UNAVAILABLE = 6, /* a backend or instruction set that this machine lacks */
+  KVANT_ERROR_DEVICE = 7,
+  KVANT_ERROR_OUT_OF_MEMORY = 8,
+  KVANT_ERROR_INTERNAL = 9
+};
+
+/* The message of this thread's last failure. The next failure replaces it. Never NULL. */
+KVANT_API const char* kvant_last_error(void);
+
+/* Such as "1.2.3". */
+KVANT_API const char* kvant_version(void);
+
+/* ---- Tensors ---- */
+
+/* 4-bit values are packed over the whole tensor, low nibble first. A bool is one byte, 0 or 1. */
+typedef int32_t kvant_dtype;
+enum {
+  KVANT_FLOAT32 = 0,
+  KVANT_FLOAT16 = 1,
+  KVANT_INT8 = 2,
+  KVANT_UINT8 = 3,
+  KVANT_INT16 = 4,
+  KVANT_UINT16 = 5,
+  KVANT_INT32 = 6,
+  KVANT_INT64 = 7,
+  KVANT_INT4 = 8,
+  KVANT_UINT4 = 9,
+  KVANT_BOOL = 10
+};
+
+/* Such as "int8"; NULL for a number that is no type. */
+KVANT_API const char* kvant_dtype_name(kvant_dtype dtype);
+
+/* A dimension that the runner's inputs decide. */
+#define KVANT_DYNAMIC (-1)
+
+typedef struct kvant_shape {
+  size_t rank; /* at most 8; 0 is a scalar */
+  const int64_t* dims;
+} kvant_shape;
+
+typedef int32_t kvant_scheme;
+enum { KVANT_NOT_QUANTIZED = 0, KVANT_PER_TENSOR = 1, KVANT_PER_AXIS = 2, KVANT_PER_BLOCK = 3 };
+
+/* real = scale * (code - zero_point) */
+typedef struct kvant_quantization {
+  kvant_scheme scheme;
+  int32_t axis; /* per axis and per block */
+  /* Per block. The parameters are laid out like the tensor, with `axis` divided by this, rounded
+   * up. */
+  int64_t block_size;
+  size_t count;
+  const float* scales;
+  const int32_t* zero_points; /* you may pass NULL for zeros */
+} kvant_quantization;
+
+/* Dense row-major elements, with their quantization if they are codes. You own a tensor that a
+ * function made for you. One that a model, runner or list lends lives as long as the lender. */
+typedef struct kvant_tensor kvant_tensor;
+
+/* Copies `data`, which must have exactly `bytes` for this type and shape; NULL gives zeros.
+ * `quantization` may be NULL. */
+KVANT_API kvant_status kvant_tensor_create(kvant_dtype dtype, kvant_shape shape, const void* data,
+                                           size_t bytes, const kvant_quantization* quantization,
+                                           kvant_tensor** tensor);
+/* Does nothing for NULL or a lent tensor. */
+KVANT_API void kvant_tensor_free(kvant_tensor* tensor);
+
+/* The pointers that these give belong to the tensor. */
+KVANT_API const char* kvant_tensor_name(const kvant_tensor* tensor); /* "" if it has none */
+KVANT_API kvant_dtype kvant_tensor_dtype(const kvant_tensor* tensor);
+KVANT_API kvant_shape kvant_tensor_shape(const kvant_tensor* tensor);
+KVANT_API kvant_quantization kvant_tensor_quantization(const kvant_tensor* tensor);
+/* Both are 0 while a dimension is dynamic. */
+KVANT_API size_t kvant_tensor_count(const kvant_tensor* tensor);
+KVANT_API size_t kvant_tensor_bytes(const kvant_tensor* tensor);
+/* Aligned for its elements. NULL for a model's inputs and outputs, which only describe. */
+KVANT_API void* kvant_tensor_data(const kvant_tensor* tensor);
+
+/* Read and write all `count` elements as real numbers, whatever the type. No allocation. */
+KVANT_API kvant_status kvant_tensor_read_floats(const kvant_tensor* tensor, float* values,
+                                                size_t count);
+KVANT_API kvant_status kvant_tensor_write_floats(kvant_tensor* tensor, const float* values,
+                                                 size_t count);
+
+/* ---- Files of tensors ---- */
+
+typedef struct kvant_tensor_list kvant_tensor_list;
+
+/* Writes a .kvant file. If it fails, an earlier file at `path` stays whole. */
+KVANT_API kvant_status kvant_tensors_save(const char* path, const char* const* names,
+                                          const kvant_tensor* const* tensors, size_t count);
+/* Reads a .kvant or safetensors file. The list is sorted by name. */
+KVANT_API kvant_status kvant_tensors_load(const char* path, kvant_tensor_list** list);
+KVANT_API void kvant_tensor_list_free(kvant_tensor_list* list);
+KVANT_API size_t kvant_tensor_list_count(const kvant_tensor_list* list);
+KVANT_API kvant_tensor* kvant_tensor_list_at(kvant_tensor_list* list, size_t index);
+
+/* ---- Models ---- */
+
+/* Immutable. It owns its bytes: the file or memory that it came from may change or go. */
+typedef struct kvant_model kvant_model;
+
+typedef struct kvant_load_options {
+  size_t struct_size;
+  /* Where the files that the model refers to lie. By default, beside the model's file; a model in
+   * memory may refer to none. */
+  const char* folder;
+  const char* weights; /* for an INI model: its weights file, in place of the one that it names */
+} kvant_load_options;
+
+/* .tflite, .onnx, .kvant or INI, whichever the content is. */
+KVANT_API kvant_status kvant_model_load(const char* path, const kvant_load_options* options,
+                                        kvant_model** model);
+KVANT_API kvant_status kvant_model_load_memory(const void* data, size_t bytes,
+                                               const kvant_load_options* options,
+                                               kvant_model** model);
+/* Writes a .kvant file. If it fails, an earlier file at `path` stays whole. */
+KVANT_API kvant_status kvant_model_save(const kvant_model* model, const char* path);
+/* Its runners stay usable. */
+KVANT_API void kvant_model_free(kvant_model* model);
+
+KVANT_API size_t kvant_model_input_count(const kvant_model* model);
+KVANT_API size_t kvant_model_output_count(const kvant_model* model);
+/* Lent descriptions with no data. Their shapes may hold KVANT_DYNAMIC. */
+KVANT_API const kvant_tensor* kvant_model_input(const kvant_model* model, size_t index);
+KVANT_API const kvant_tensor* kvant_model_output(const kvant_model* model, size_t index);
+/* By name or by alias: a TFLite signature's names, and its tensors' names. */
+KVANT_API kvant_status kvant_model_find_input(const kvant_model* model, const char* name,
+                                              size_t* index);
+KVANT_API kvant_status kvant_model_find_output(const kvant_model* model, const char* name,
+                                               size_t* index);
+
+/* Metadata is sorted by key. A value is any bytes, followed by a zero that `bytes` does not count;
+ * `bytes` may be NULL. An unknown key gives NULL. */
+KVANT_API size_t kvant_model_metadata_count(const kvant_model* model);
+KVANT_API const char* kvant_model_metadata_key(const kvant_model* model, size_t index);
+KVANT_API const char* kvant_model_metadata(const kvant_model* model, const char* key,
+                                           size_t* bytes);
+
+/* ---- Class names ---- */
+
+typedef struct kvant_labels kvant_labels;
+
+/* Names `class_count` classes from a label file or, if `path` is NULL, from the model's metadata.
+ * A file of another length is an error. Where a model has no names they are "class 0" and so on. */
+KVANT_API kvant_status kvant_labels_load(const kvant_model* model, const char* path,
+                                         size_t class_count, kvant_labels** labels);
+KVANT_API void kvant_labels_free(kvant_labels* labels);
+/* UTF-8 with no control characters. */
+KVANT_API const char* kvant_labels_name(const kvant_labels* labels, size_t index);
+
+/* ---- Runners ---- */
+
+/* Holds one model's working memory, threads and recurrent state. */
+typedef struct kvant_runner kvant_runner;
+
+typedef int32_t kvant_switch;
+enum { KVANT_DEFAULT = 0, KVANT_OFF = 1, KVANT_ON = 2 };
+
+/* What is left at zero comes from the environment, then kvant.ini, then the machine. */
+typedef struct kvant_settings {
+  size_t struct_size;
+  const char* backend; /* "auto", "cpu", "cuda" or "reference" */
+  const char* isa;     /* the most that the CPU backend may use, such as "avx2" or "neon" */
+  int32_t threads;
+  kvant_switch blas; /* whether a model with no quantized weights may use OpenBLAS */
+} kvant_settings;
+
+KVANT_API kvant_status kvant_runner_create(const kvant_model* model, const kvant_settings* settings,
+                                           kvant_runner** runner);
+KVANT_API void kvant_runner_free(kvant_runner* runner);
+/* What it runs on, such as "cpu (avx2, 4 threads)". */
+KVANT_API const char* kvant_runner_backend(const kvant_runner* runner);
+
+/* Lent tensors that follow the runner: their data moves at a resize or a bind, and an output whose
+ * size depends on the data has its shape after each run. Until the first resize, a dynamic
+ * dimension has the file's usual size, or 1. */
+KVANT_API kvant_status kvant_runner_input(kvant_runner* runner, size_t index, kvant_tensor** input);
+KVANT_API kvant_status kvant_runner_output(kvant_runner* runner, size_t index,
+                                           kvant_tensor** output);
+
+/* One shape for each input. Unless they are the present ones, this moves all inputs and outputs,
+ * drops bindings and resets the state. If it fails, the runner stays as it was. */
+KVANT_API kvant_status kvant_runner_resize(kvant_runner* runner, const kvant_shape* shapes,
+                                           size_t count);
+
+typedef int32_t kvant_memory_kind;
+enum { KVANT_HOST_MEMORY = 0 };
+
+/* A bound buffer with this many spare bytes is used in place; a shorter one is copied each run. */
+#define KVANT_BIND_SLACK 64
+
+/* Uses your memory for an input or output; NULL gives the runner's own back. It must be aligned for
+ * its elements, must not overlap a bound output, and must stay valid until it is unbound, a resize
+ * drops it, or the runner is freed. Spare bytes may be read, and are never written. */
+KVANT_API kvant_status kvant_runner_bind_input(kvant_runner* runner, size_t index,
+                                               kvant_memory_kind kind, void* memory, size_t bytes);
+KVANT_API kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t index,
+                                                kvant_memory_kind kind, void* memory, size_t bytes);
+
+/* Leaves the inputs unchanged, and allocates nothing. Outputs stay valid until the next run. */
+KVANT_API kvant_status kvant_runner_run(kvant_runner* runner);
+/* Gives recurrent state its first values again. */
+KVANT_API kvant_status kvant_runner_reset(kvant_runner* runner);
+
+/* ---- Camera frames ---- */
+
+/* Names give the order of bytes in memory. A fourth byte is not read. */
+typedef int32_t kvant_pixel_format;
+enum {
+  KVANT_RGB = 0,
+  KVANT_BGR = 1,
+  KVANT_RGBA = 2,
+  KVANT_BGRA = 3,
+  KVANT_GREY = 4,
+  KVANT_YUYV = 5,
+  KVANT_UYVY = 6,
+  KVANT_NV12 = 7, /* planes: Y, then U and V interleaved */
+  KVANT_I420 = 8  /* planes: Y, U, V */
+};
+
+/* For the YUV formats. Limited range is 16 to 235, as most cameras and video have; JPEG is full. */
+typedef int32_t kvant_color_space;
+enum {
+  KVANT_BT601_LIMITED = 0,
+  KVANT_BT601_FULL = 1,
+  KVANT_BT709_LIMITED = 2,
+  KVANT_BT709_FULL = 3
+};
+
+typedef struct kvant_plane {
+  const void* data;
+  size_t bytes;  /* how many may be read */
+  size_t stride; /* from one row to the next; 0 if rows are not padded */
+} kvant_plane;
+
+typedef struct kvant_frame {
+  size_t struct_size;
+  kvant_pixel_format format;
+  kvant_color_space color_space;
+  int32_t width;
+  int32_t height;
+  /* If only the first is given, the others follow it in the same buffer, as in V4L2. */
+  kvant_plane planes[3];
+} kvant_frame;
+
+typedef int32_t kvant_fit;
+enum {
+  KVANT_STRETCH = 0,  /* all of the frame on all of the input */
+  KVANT_CROP = 1,     /* keeps proportions, and cuts off two sides evenly */
+  KVANT_LETTERBOX = 2 /* keeps proportions, and pads two sides evenly */
+};
+
+typedef int32_t kvant_layout;
+enum { KVANT_LAYOUT_FROM_SHAPE = 0, KVANT_CHANNELS_LAST = 1, KVANT_CHANNELS_FIRST = 2 };
+
+typedef struct kvant_rect {
+  int32_t x;
+  int32_t y;
+  int32_t width;
+  int32_t height;
+} kvant_rect;
+
+typedef struct kvant_frame_options {
+  size_t struct_size;
+  kvant_fit fit;
+  kvant_layout layout;
+  kvant_rect region; /* the part of the frame to use; by default, all */
+  /* The model sees (pixel - mean) / deviation, for pixels from 0 to 255, by its own channels. With
+   * all six at zero, an 8-bit input gets the pixels as its codes (less 128 for int8), and any other
+   * gets pixel / 255. */
+  float mean[3];
+  float deviation[3];
+  float padding;       /* the pixel value of a letterbox's bars */
+  int32_t bgr;         /* not 0: the model's channels are blue, green, red */
+  int64_t batch_index; /* which item of a batch to fill */
+} kvant_frame_options;
+
+/* frame_x = model_x * scale_x + offset_x, in pixels from the top left corner; y likewise. */
+typedef struct kvant_frame_mapping {
+  float scale_x;
+  float scale_y;
+  float offset_x;
+  float offset_y;
+} kvant_frame_mapping;
+
+/* Converts, resizes (bilinear), normalizes and quantizes in one pass, with no allocation. The
+ * tensor has 1 or 3 channels, first or last. `mapping` may be NULL. */
+KVANT_API kvant_status kvant_tensor_write_frame(kvant_tensor* tensor, const kvant_frame* frame,
+                                                const kvant_frame_options* options,
+                                                kvant_frame_mapping* mapping);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, performance-enum-size) */
+
+#endif

@@ -1,0 +1,60 @@
+api_sources = files(
+  'entry.cpp',
+  'frame_api.cpp',
+  'model_api.cpp',
+  'runner_api.cpp',
+  'tensor_api.cpp',
+)
+api_include = include_directories('include')
+api_headers = files('include/kvant/kvant.h', 'include/kvant/kvant.hpp')
+
+api_part = static_library(
+  'kvant-api',
+  api_sources,
+  cpp_args: version_define,
+  include_directories: [api_include, root_include],
+  gnu_symbol_visibility: 'inlineshidden',
+  override_options: size_options,
+)
+
+exports = meson.current_source_dir() / 'exports.map'
+kvant_library = library(
+  'kvant',
+  link_whole: [api_part] + core_parts,
+  dependencies: core_dependencies,
+  link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' + exports],
+  link_depends: exports,
+  version: meson.project_version(),
+  soversion: 0,
+  install: true,
+)
+
+# All that an app sees, in this tree or with Kvant as its Meson subproject.
+kvant_dep = declare_dependency(link_with: kvant_library, include_directories: api_include)
+meson.override_dependency('kvant', kvant_dep)
+
+install_headers(api_headers, subdir: 'kvant')
+
+import('pkgconfig').generate(
+  name: 'kvant',
+  description: 'Runs quantized neural networks on embedded Linux',
+  libraries: ['-L${libdir}', '-lkvant'],
+  libraries_private: [core_dependencies, '-lstdc++', '-lm'],
+)
+
+cmake_values = {
+  'VERSION': meson.project_version(),
+  'POINTER_BYTES': cpp.sizeof('void*'),
+  'LIBRARY': get_option('default_library') == 'static' ? 'libkvant.a' : 'libkvant.so',
+  'LIBDIR': get_option('prefix') / get_option('libdir'),
+  'INCLUDEDIR': get_option('prefix') / get_option('includedir'),
+}
+foreach name : ['kvant-config.cmake', 'kvant-config-version.cmake']
+  configure_file(
+    input: name + '.in',
+    output: name,
+    format: 'cmake@',
+    configuration: cmake_values,
+    install_dir: get_option('libdir') / 'cmake' / 'kvant',
+  )
+endforeach

@@ -1,0 +1,150 @@
+#include <algorithm>
+
+#include "api/handles.h"
+#include "runtime/load.h"
+#include "serialization/kvant/model_file.h"
+#include "serialization/labels/labels.h"
+
+using namespace kvant::core;
+using namespace kvant::core::api;
+
+struct kvant_labels {
+  std::vector<std::string> names;
+};
+
+namespace {
+
+std::vector<kvant_tensor> descriptions_of(const Graph& graph, const std::vector<Port>& ports) {
+  std::vector<kvant_tensor> descriptions;
+  descriptions.reserve(ports.size());
+  for (const Port& port : ports) {
+    const Value& value = graph[port.value];
+    const Shape shape = value.has_shape && !port.is_dynamic() ? value.shape : Shape{0};
+    descriptions.push_back({port.name, {value.dtype, shape, value.quant}, port.dims});
+  }
+  return descriptions;
+}
+
+LoadOptions load_options_from(const kvant_load_options* options) {
+  const kvant_load_options given = sized_struct(options, "kvant_load_options");
+  return {.folder = text_or_empty(given.folder), .weights = text_or_empty(given.weights)};
+}
+
+// A port's own name wins over another's alias.
+std::size_t index_of_port(const std::vector<Port>& ports, std::string_view name,
+                          std::string_view kind) {
+  auto found =
+      std::find_if(ports.begin(), ports.end(), [&](const Port& port) { return port.name == name; });
+  if (found == ports.end()) {
+    found = std::find_if(ports.begin(), ports.end(), [&](const Port& port) {
+      return std::find(port.aliases.begin(), port.aliases.end(), name) != port.aliases.end();
+    });
+  }
+  if (found != ports.end()) return found - ports.begin();
+  std::string names;
+  for (const Port& port : ports) names += text(names.empty() ? "" : ", ", quote(port.name));
+  fail(Fault::invalid_argument, "the model has no ", kind, " ", quote(name), "; it has ",
+       names.empty() ? "none" : names);
+}
+
+const Graph& graph_of(const kvant_model* model) { return not_null(model, "model")->model->graph(); }
+
+}  // namespace
+
+kvant_model::kvant_model(std::shared_ptr<const Model> loaded)
+    : model(std::move(loaded)),
+      inputs(descriptions_of(model->graph(), model->graph().inputs)),
+      outputs(descriptions_of(model->graph(), model->graph().outputs)) {
+  for (const auto& entry : model->graph().metadata) metadata_keys.push_back(entry.first.c_str());
+}
+
+kvant_status kvant_model_load(const char* path, const kvant_load_options* options,
+                              kvant_model** model) {
+  return guarded([&] {
+    not_null(model, "model");
+    *model = new kvant_model(load_model(not_null(path, "path"), load_options_from(options)));
+  });
+}
+
+kvant_status kvant_model_load_memory(const void* data, size_t bytes,
+                                     const kvant_load_options* options, kvant_model** model) {
+  return guarded([&] {
+    not_null(model, "model");
+    if (bytes > 0) not_null(data, "data");
+    *model = new kvant_model(load_model(Bytes::copy_of(data, bytes), load_options_from(options)));
+  });
+}
+
+kvant_status kvant_model_save(const kvant_model* model, const char* path) {
+  return guarded([&] { save_model(not_null(path, "path"), graph_of(model)); });
+}
+
+void kvant_model_free(kvant_model* model) { delete model; }
+
+size_t kvant_model_input_count(const kvant_model* model) {
+  return model != nullptr ? model->inputs.size() : 0;
+}
+
+size_t kvant_model_output_count(const kvant_model* model) {
+  return model != nullptr ? model->outputs.size() : 0;
+}
+
+const kvant_tensor* kvant_model_input(const kvant_model* model, size_t index) {
+  return index < kvant_model_input_count(model) ? &model->inputs[index] : nullptr;
+}
+
+const kvant_tensor* kvant_model_output(const kvant_model* model, size_t index) {
+  return index < kvant_model_output_count(model) ? &model->outputs[index] : nullptr;
+}
+
+kvant_status kvant_model_find_input(const kvant_model* model, const char* name, size_t* index) {
+  return guarded([&] {
+    *not_null(index, "index") =
+        index_of_port(graph_of(model).inputs, not_null(name, "name"), "input");
+  });
+}
+
+kvant_status kvant_model_find_output(const kvant_model* model, const char* name, size_t* index) {
+  return guarded([&] {
+    *not_null(index, "index") =
+        index_of_port(graph_of(model).outputs, not_null(name, "name"), "output");
+  });
+}
+
+size_t kvant_model_metadata_count(const kvant_model* model) {
+  return model != nullptr ? model->metadata_keys.size() : 0;
+}
+
+const char* kvant_model_metadata_key(const kvant_model* model, size_t index) {
+  return index < kvant_model_metadata_count(model) ? model->metadata_keys[index] : nullptr;
+}
+
+const char* kvant_model_metadata(const kvant_model* model, const char* key, size_t* bytes) {
+  const std::string* value = nullptr;
+  guarded([&] {
+    const auto& metadata = graph_of(model).metadata;
+    const auto found = metadata.find(not_null(key, "key"));
+    if (found != metadata.end()) value = &found->second;
+  });
+  if (bytes != nullptr) *bytes = value != nullptr ? value->size() : 0;
+  return value != nullptr ? value->c_str() : nullptr;
+}
+
+kvant_status kvant_labels_load(const kvant_model* model, const char* path, size_t class_count,
+                               kvant_labels** labels) {
+  return guarded([&] {
+    not_null(labels, "labels");
+    if (path != nullptr) {
+      *labels = new kvant_labels{load_labels(path, class_count)};
+    } else {
+      const auto found = labels_in_metadata(graph_of(model).metadata, class_count);
+      *labels = new kvant_labels{found ? *found : numbered_labels(class_count)};
+    }
+  });
+}
+
+void kvant_labels_free(kvant_labels* labels) { delete labels; }
+
+const char* kvant_labels_name(const kvant_labels* labels, size_t index) {
+  return labels != nullptr && index < labels->names.size() ? labels->names[index].c_str() : nullptr;
+}

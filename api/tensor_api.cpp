@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <array>
+
+#include "api/handles.h"
+#include "serialization/kvant/kvant_file.h"
+
+namespace kvant::core::api {
+
+kvant_tensor lent_tensor(const QuantizedTensor& tensor, std::string name) {
+  return {.name = std::move(name),
+          .type = tensor.type(),
+          .data = tensor.codes().data(),
+          .storage = tensor.codes().bytes()};
+}
+
+kvant_tensor* new_tensor(const QuantizedTensor& tensor) {
+  auto* handle = new kvant_tensor(lent_tensor(tensor));
+  handle->is_lent = false;
+  return handle;
+}
+
+const kvant_tensor& tensor_with_data(const kvant_tensor* tensor, const char* argument) {
+  require(!not_null(tensor, argument)->declared_dims, "the argument '", argument,
+          "' only describes a model's input or output; take the tensor from a runner");
+  return *tensor;
+}
+
+QuantizedTensor tensor_from(const kvant_tensor* tensor, const char* argument) {
+  const TensorType& type = tensor_with_data(tensor, argument).type;
+  const bool owns_bytes = tensor->storage.data() != nullptr;
+  return {Tensor(type.dtype, type.shape,
+                 owns_bytes ? tensor->storage : Bytes::copy_of(tensor->data, type.bytes())),
+          type.quant};
+}
+
+namespace {
+
+void check_float_array(const TensorType& type, const float* values, std::size_t count) {
+  require(count == static_cast<std::size_t>(type.count()), "the array has ", count, " floats; ",
+          type.dtype, type.shape, " has ", type.count());
+  if (count > 0) not_null(values, "values");
+}
+
+}  // namespace
+}  // namespace kvant::core::api
+
+using namespace kvant::core;
+using namespace kvant::core::api;
+
+const char* kvant_dtype_name(kvant_dtype dtype) {
+  // The names are short enough to need no allocation.
+  static const auto names = [] {
+    std::array<std::string, KVANT_BOOL + 1> list;
+    for (std::size_t i = 0; i < list.size(); ++i) list[i] = to_text(static_cast<DType>(i));
+    return list;
+  }();
+  return dtype >= 0 && dtype < std::ssize(names) ? names[dtype].c_str() : nullptr;
+}
+
+kvant_status kvant_tensor_create(kvant_dtype dtype, kvant_shape shape, const void* data,
+                                 size_t bytes, const kvant_quantization* quantization,
+                                 kvant_tensor** tensor) {
+  return guarded([&] {
+    not_null(tensor, "tensor");
+    const Tensor codes(dtype_from(dtype), shape_from(shape));
+    if (data != nullptr) {
+      require(bytes == codes.bytes().size(), "the data has ", bytes, " bytes; ", codes.dtype(),
+              codes.shape(), " takes ", codes.bytes().size());
+      std::memcpy(codes.data(), data, bytes);
+    }
+    *tensor = new_tensor({codes, params_from(quantization)});
+  });
+}
+
+void kvant_tensor_free(kvant_tensor* tensor) {
+  if (tensor != nullptr && !tensor->is_lent) delete tensor;
+}
+
+const char* kvant_tensor_name(const kvant_tensor* tensor) {
+  return tensor != nullptr ? tensor->name.c_str() : nullptr;
+}
+
+kvant_dtype kvant_tensor_dtype(const kvant_tensor* tensor) {
+  return tensor != nullptr ? static_cast<kvant_dtype>(tensor->type.dtype) : 0;
+}
+
+kvant_shape kvant_tensor_shape(const kvant_tensor* tensor) {
+  if (tensor == nullptr) return {};
+  const Ints& dims = tensor->declared_dims ? *tensor->declared_dims : tensor->type.shape.dims();
+  return {dims.size(), dims.data()};
+}
+
+kvant_quantization kvant_tensor_quantization(const kvant_tensor* tensor) {
+  if (tensor == nullptr || !tensor->type.quant) return {};
+  const QuantParams& params = tensor->type.quant;
+  return {static_cast<kvant_scheme>(params.scheme()),
+          params.axis(),
+          params.block_size(),
+          params.scales().size(),
+          params.scales().data(),
+          params.zero_points().data()};
+}
+
+size_t kvant_tensor_count(const kvant_tensor* tensor) {
+  return tensor != nullptr ? static_cast<size_t>(tensor->type.count()) : 0;
+}
+
+size_t kvant_tensor_bytes(const kvant_tensor* tensor) {
+  return tensor != nullptr ? tensor->type.bytes() : 0;
+}
+
+void* kvant_tensor_data(const kvant_tensor* tensor) {
+  return tensor != nullptr ? tensor->data : nullptr;
+}
+
+kvant_status kvant_tensor_read_floats(const kvant_tensor* tensor, float* values, size_t count) {
+  return guarded([&] {
+    check_float_array(tensor_with_data(tensor, "tensor").type, values, count);
+    tensor->type.read_reals(tensor->data, values);
+  });
+}
+
+kvant_status kvant_tensor_write_floats(kvant_tensor* tensor, const float* values, size_t count) {
+  return guarded([&] {
+    check_float_array(tensor_with_data(tensor, "tensor").type, values, count);
+    tensor->type.write_reals(values, tensor->data);
+  });
+}
+
+kvant_status kvant_tensors_save(const char* path, const char* const* names,
+                                const kvant_tensor* const* tensors, size_t count) {
+  return guarded([&] {
+    NamedTensors named;
+    for (size_t i = 0; i < count; ++i) {
+      const char* name = not_null(not_null(names, "names")[i], "names[i]");
+      const QuantizedTensor tensor = tensor_from(not_null(tensors, "tensors")[i], "tensors[i]");
+      require(named.emplace(name, tensor).second, "the name ", quote(name), " is given twice");
+    }
+    save_tensors(not_null(path, "path"), named);
+  });
+}
+
+kvant_status kvant_tensors_load(const char* path, kvant_tensor_list** list) {
+  return guarded([&] {
+    not_null(list, "list");
+    auto loaded = std::make_unique<kvant_tensor_list>();
+    for (const auto& [name, tensor] : load_tensors(not_null(path, "path"))) {
+      loaded->tensors.push_back(lent_tensor(tensor, name));
+    }
+    *list = loaded.release();
+  });
+}
+
+void kvant_tensor_list_free(kvant_tensor_list* list) { delete list; }
+
+size_t kvant_tensor_list_count(const kvant_tensor_list* list) {
+  return list != nullptr ? list->tensors.size() : 0;
+}
+
+kvant_tensor* kvant_tensor_list_at(kvant_tensor_list* list, size_t index) {
+  return index < kvant_tensor_list_count(list) ? &list->tensors[index] : nullptr;
+}

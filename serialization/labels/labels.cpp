@@ -1,0 +1,129 @@
+#include "serialization/labels/labels.h"
+
+#include <algorithm>
+
+#include "serialization/files.h"
+#include "serialization/labels/label_entries.h"
+#include "tensor/error.h"
+
+namespace kvant::core {
+namespace {
+
+constexpr std::size_t most_classes = 10'000'000;
+constexpr std::size_t most_label_bytes = std::size_t{16} << 20;
+
+// Indexes may leave gaps, as COCO's do, but must reach the last class. They may count from 1.
+Labels place_by_index(const LabelEntries& entries, std::size_t class_count) {
+  const auto [lowest, highest] =
+      std::minmax_element(entries.begin(), entries.end(),
+                          [](const auto& a, const auto& b) { return a.index < b.index; });
+  const std::size_t last = highest->index.value_or(0);
+  const std::size_t base = lowest->index != 0U && last == class_count ? 1 : 0;
+  require(last + 1 - base == class_count, "its indexes run to ", last, ", but the model has ",
+          class_count, " classes");
+  Labels labels = numbered_labels(class_count);
+  std::vector<bool> named(class_count);
+  for (const LabelEntry& entry : entries) {
+    const std::size_t place = entry.index.value_or(0) - base;
+    require(!named[place], "the index ", place + base, " is given twice");
+    named[place] = true;
+    labels[place] = printable(entry.name);
+  }
+  return labels;
+}
+
+Labels place_in_order(const LabelEntries& entries, std::size_t class_count) {
+  const bool one_off = entries.size() + 1 == class_count || entries.size() == class_count + 1;
+  require(entries.size() == class_count, "it has ", entries.size(), " names, but the model has ",
+          class_count, " classes",
+          one_off ? "; one of them may have a 'background' class in front" : "");
+  Labels labels = numbered_labels(class_count);
+  for (std::size_t i = 0; i < class_count; ++i) {
+    if (!entries[i].name.empty()) labels[i] = printable(entries[i].name);
+  }
+  return labels;
+}
+
+LabelEntries entries_of_lines(const std::vector<std::string>& lines, std::size_t class_count) {
+  LabelEntries plain;
+  LabelEntries indexed;
+  std::size_t last = 0;
+  for (const std::string& line : lines) {
+    if (line.empty()) continue;
+    plain.push_back({std::nullopt, line});
+    if (const auto entry = indexed_label(line)) {
+      indexed.push_back(*entry);
+      last = std::max<std::size_t>(last, entry->index.value_or(0));
+    }
+  }
+  // Names may all start with a number too, as speed limits do.
+  const bool numbers_are_names = plain.size() == class_count && last > class_count;
+  if (indexed.size() == plain.size() && !numbers_are_names) return indexed;
+  // Blank lines stand for unused classes only if nothing else fits, and they lie between names.
+  if (plain.size() < class_count && lines.size() == class_count && !lines.back().empty()) {
+    plain.clear();
+    for (const std::string& line : lines) plain.push_back({std::nullopt, line});
+  }
+  return plain;
+}
+
+bool may_hold_labels(std::string_view key) {
+  for (const char* word : {"label", "Label", "names", "class", "Class", ".txt", ".json"}) {
+    if (key.find(word) != std::string_view::npos) return true;
+  }
+  return false;
+}
+
+// Ultralytics puts the names in a dictionary with its other facts.
+std::string_view names_inside(std::string_view content) {
+  for (const std::string_view key : {"\"names\":", "'names':"}) {
+    const std::size_t at = content.find(key);
+    if (at != std::string_view::npos) return content.substr(at + key.size());
+  }
+  return content;
+}
+
+}  // namespace
+
+Labels parse_labels(std::string_view content, std::size_t class_count) {
+  if (content.size() > most_label_bytes) {
+    fail(Fault::limit, "it has ", content.size(), " bytes; the limit for labels is ",
+         most_label_bytes);
+  }
+  const std::string utf8 = label_text_as_utf8(content);
+  if (utf8.find('\0') != std::string::npos) {
+    fail(Fault::bad_file, "it is not text; expected one class name a line");
+  }
+  std::optional<LabelEntries> entries = label_literal(names_inside(utf8));
+  if (!entries) entries = entries_of_lines(label_lines(utf8), class_count);
+  const bool indexed = !entries->empty() && entries->front().index;
+  return indexed ? place_by_index(*entries, class_count) : place_in_order(*entries, class_count);
+}
+
+Labels load_labels(const std::string& path, std::size_t class_count) {
+  const Bytes bytes = read_file(path);
+  return within([&] { return parse_labels(as_text(bytes.span()), class_count); }, printable(path));
+}
+
+std::optional<Labels> labels_in_metadata(const std::map<std::string, std::string>& metadata,
+                                         std::size_t class_count) {
+  for (const auto& [key, content] : metadata) {
+    try {
+      if (may_hold_labels(key)) return parse_labels(content, class_count);
+    } catch (const Error&) {
+      continue;  // it holds something else, or another output's names
+    }
+  }
+  return std::nullopt;
+}
+
+Labels numbered_labels(std::size_t class_count) {
+  if (class_count > most_classes) {
+    fail(Fault::limit, "there are ", class_count, " classes; the limit is ", most_classes);
+  }
+  Labels labels(class_count);
+  for (std::size_t i = 0; i < class_count; ++i) labels[i] = text("class ", i);
+  return labels;
+}
+
+}  // namespace kvant::core
