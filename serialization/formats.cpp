@@ -8,6 +8,9 @@
 #ifdef KVANT_WITH_TFLITE
 #include "serialization/tflite/tflite_importer.h"
 #endif
+#ifdef KVANT_WITH_INI
+#include "serialization/ini/ini_importer.h"
+#endif
 #ifdef KVANT_WITH_ONNX
 #include "serialization/onnx/onnx_importer.h"
 #endif
@@ -32,6 +35,11 @@ constexpr ModelFormat model_formats[] = {
      [](const Bytes& bytes, const LoadOptions&) { return import_tflite(bytes); }},
 #else
     {"TFLite"},
+#endif
+#ifdef KVANT_WITH_INI
+    {"INI", looks_like_ini, import_ini, true},
+#else
+    {"INI"},
 #endif
 #ifdef KVANT_WITH_ONNX
     {"ONNX", looks_like_onnx,

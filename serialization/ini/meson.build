@@ -11,3 +11,17 @@ setup_sources += files(
   'value_reader.cpp',
   'words.cpp',
 )
+
+if get_option('ini').allowed()
+  enabled_formats.set('KVANT_WITH_INI', true)
+  setup_sources += files(
+    'builder.cpp',
+    'ini_importer.cpp',
+    'keys.cpp',
+    'layer_types.cpp',
+    'network.cpp',
+    'weighted_layers.cpp',
+    'weights.cpp',
+    'window_keys.cpp',
+  )
+endif
