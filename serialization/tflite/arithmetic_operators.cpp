@@ -1,6 +1,7 @@
 #include "layers/binary.h"
 #include "layers/compare.h"
 #include "layers/convert.h"
+#include "layers/fake_quantize.h"
 #include "layers/normalization.h"
 #include "layers/reduce.h"
 #include "layers/reshape.h"
@@ -178,6 +179,14 @@ constexpr OperatorEntry arithmetic_entries[] = {
 
     {Builtin::CAST, Takes::anything, directly<Cast>},
     {Builtin::DEQUANTIZE, Takes::anything, translate_conversion},
+    {Builtin::FAKE_QUANT, Takes::reals,
+     [](Operation& op) {
+       const auto& given = op.options<FakeQuantOptions>();
+       op.finish(
+           FakeQuantize{
+               {{given.lowest()}, {given.highest()}, 0, given.bits(), given.narrow_range()}},
+           {op.input(0)});
+     }},
     {Builtin::QUANTIZE, Takes::reals, translate_conversion},
 };
 
