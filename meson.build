@@ -38,6 +38,7 @@ subdir('graph')
 subdir('backends')
 subdir('serialization')
 subdir('runtime')
+subdir('quantization')
 
 optimized = get_option('optimization') in ['2', '3']
 size_options = optimized ? ['optimization=s'] : []

@@ -15,12 +15,16 @@ command_sources = files(
   'command/command_list.cpp',
   'command/common_options.cpp',
   'command/convert.cpp',
+  'command/compare.cpp',
   'command/info.cpp',
   'command/inputs.cpp',
   'command/outputs.cpp',
   'command/pictures.cpp',
+  'command/progress_bar.cpp',
+  'command/quantize.cpp',
   'command/report.cpp',
   'command/run.cpp',
+  'command/sample_files.cpp',
 )
 
 # The parser is large and runs once, so it is built for a short compile.

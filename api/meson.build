@@ -1,7 +1,9 @@
 api_sources = files(
   'entry.cpp',
   'frame_api.cpp',
+  'function_api.cpp',
   'model_api.cpp',
+  'quantize_api.cpp',
   'runner_api.cpp',
   'tensor_api.cpp',
 )

@@ -9,6 +9,7 @@ suites = {}
 subdir('functions')
 subdir('ini')
 subdir('layers')
+subdir('quantization')
 
 # Test code is not timed, and unoptimized it builds in half the time.
 test_options = ['optimization=0']

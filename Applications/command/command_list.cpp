@@ -7,6 +7,8 @@ std::vector<std::unique_ptr<Command>> command_list() {
   list.push_back(make_run_command());
   list.push_back(make_bench_command());
   list.push_back(make_convert_command());
+  list.push_back(make_quantize_command());
+  list.push_back(make_compare_command());
   list.push_back(make_info_command());
   list.push_back(make_backends_command());
   return list;

@@ -7,8 +7,10 @@ namespace kvant::core::command {
 
 std::unique_ptr<Command> make_backends_command();
 std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_compare_command();
 std::unique_ptr<Command> make_convert_command();
 std::unique_ptr<Command> make_info_command();
+std::unique_ptr<Command> make_quantize_command();
 std::unique_ptr<Command> make_run_command();
 
 }  // namespace kvant::core::command

@@ -326,6 +326,135 @@ KVANT_API kvant_status kvant_tensor_write_frame(kvant_tensor* tensor, const kvan
                                                 const kvant_frame_options* options,
                                                 kvant_frame_mapping* mapping);
 
+/* ---- Tensor functions ---- */
+
+/* Each runs on the backend that `settings` chooses, and makes new tensors for you to free. Operands
+ * are floats or codes. A result's scales must be positive and finite, and its zero points within
+ * its type. Tensors of scales hold floats, and tensors of zero points integers. */
+
+/* code = clamp(round_half_even(x / scale) + zero_point), with the parameters as numbers, */
+KVANT_API kvant_status kvant_quantize_per_tensor(const kvant_tensor* x, float scale,
+                                                 int32_t zero_point, kvant_dtype dtype,
+                                                 const kvant_settings* settings,
+                                                 kvant_tensor** result);
+/* as tensors of one element, */
+KVANT_API kvant_status kvant_quantize_per_tensor_by_tensors(
+    const kvant_tensor* x, const kvant_tensor* scale, const kvant_tensor* zero_point,
+    kvant_dtype dtype, const kvant_settings* settings, kvant_tensor** result);
+/* or with one element for each of `count` tensors. `results` has room for `count`. */
+KVANT_API kvant_status kvant_quantize_per_tensor_list(const kvant_tensor* const* tensors,
+                                                      size_t count, const kvant_tensor* scales,
+                                                      const kvant_tensor* zero_points,
+                                                      kvant_dtype dtype,
+                                                      const kvant_settings* settings,
+                                                      kvant_tensor** results);
+/* A negative axis counts from the end. Parameters are laid out as in kvant_quantization. */
+KVANT_API kvant_status kvant_quantize_per_channel(const kvant_tensor* x, const kvant_tensor* scales,
+                                                  const kvant_tensor* zero_points, int32_t axis,
+                                                  kvant_dtype dtype, const kvant_settings* settings,
+                                                  kvant_tensor** result);
+KVANT_API kvant_status kvant_quantize_per_block(const kvant_tensor* x, const kvant_tensor* scales,
+                                                const kvant_tensor* zero_points, int32_t axis,
+                                                int64_t block_size, kvant_dtype dtype,
+                                                const kvant_settings* settings,
+                                                kvant_tensor** result);
+KVANT_API kvant_status kvant_dequantize(const kvant_tensor* x, const kvant_settings* settings,
+                                        kvant_tensor** result);
+
+/* These give a result of `dtype` with `quantization`, which is NULL for floats. */
+KVANT_API kvant_status kvant_requantize(const kvant_tensor* x, kvant_dtype dtype,
+                                        const kvant_quantization* quantization,
+                                        const kvant_settings* settings, kvant_tensor** result);
+KVANT_API kvant_status kvant_leaky_relu(const kvant_tensor* x, float alpha, kvant_dtype dtype,
+                                        const kvant_quantization* quantization,
+                                        const kvant_settings* settings, kvant_tensor** result);
+/* With NumPy's rules for batches and vectors. */
+KVANT_API kvant_status kvant_matmul(const kvant_tensor* left, const kvant_tensor* right,
+                                    kvant_dtype dtype, const kvant_quantization* quantization,
+                                    const kvant_settings* settings, kvant_tensor** result);
+
+/* Parameters whose codes cover `min` to `max` and hold zero exactly. If `symmetric` is not 0, zero
+ * is the middle code. */
+KVANT_API kvant_status kvant_choose_quantization(float min, float max, kvant_dtype dtype,
+                                                 int32_t symmetric, float* scale,
+                                                 int32_t* zero_point);
+
+typedef int32_t kvant_fake_form;
+enum {
+  KVANT_FULL_RANGE = 0,     /* codes from 0 to 2^bits - 1 */
+  KVANT_NARROW_RANGE = 1,   /* codes from 1 */
+  KVANT_SYMMETRIC_RANGE = 2 /* narrow, from -max to max; `min` is not read */
+};
+
+typedef struct kvant_fake_ranges {
+  size_t struct_size;
+  size_t count; /* 1, or the size of `axis` */
+  const float* min;
+  const float* max;
+  int32_t axis; /* a negative one counts from the end */
+  int32_t bits; /* 2 to 16; by default 8 */
+  kvant_fake_form form;
+} kvant_fake_ranges;
+
+/* Floats rounded to what codes could hold, as TensorFlow defines it. */
+KVANT_API kvant_status kvant_fake_quantize(const kvant_tensor* x, const kvant_fake_ranges* ranges,
+                                           const kvant_settings* settings, kvant_tensor** result);
+/* From the gradient `dy` of that result. `dmin` and `dmax` have `count` elements. */
+KVANT_API kvant_status kvant_fake_quantize_gradients(const kvant_tensor* x, const kvant_tensor* dy,
+                                                     const kvant_fake_ranges* ranges,
+                                                     const kvant_settings* settings,
+                                                     kvant_tensor** dx, kvant_tensor** dmin,
+                                                     kvant_tensor** dmax);
+
+/* ---- NNTrainer's tensors ---- */
+
+/* A file of one tensor, which says neither its type nor its N:C:H:W shape. */
+KVANT_API kvant_status kvant_nntrainer_tensor_load(const char* path, kvant_dtype dtype,
+                                                   kvant_shape shape, kvant_tensor** tensor);
+KVANT_API kvant_status kvant_nntrainer_tensor_save(const char* path, const kvant_tensor* tensor);
+
+/* ---- Quantizing a model ---- */
+
+typedef int32_t kvant_model_scheme;
+enum {
+  KVANT_SCHEME_INT8 = 0,
+  KVANT_SCHEME_INT16X8 = 1,
+  KVANT_SCHEME_DYNAMIC = 2, /* needs no samples */
+  KVANT_SCHEME_INT4 = 3     /* needs no samples */
+};
+
+typedef int32_t kvant_range_method;
+enum { KVANT_MIN_MAX = 0, KVANT_PERCENTILE = 1, KVANT_LEAST_SQUARED_ERROR = 2 };
+
+typedef struct kvant_quantize_options {
+  size_t struct_size;
+  kvant_model_scheme scheme;
+  kvant_range_method ranges;
+  float percentile;             /* by default 99.99 */
+  kvant_switch bias_correction; /* on by default */
+  int32_t quantize_inputs;      /* not 0: the model takes codes */
+  int32_t quantize_outputs;     /* not 0: the model gives codes */
+  /* Names of layers that stay in float; `*` stands for any text. */
+  const char* const* keep_float;
+  size_t keep_float_count;
+
+  /* The calibration samples: either a tensor for each input, stacked along its first axis, */
+  const kvant_tensor* const* arrays;
+  size_t array_count;
+  /* or a function that is called for each of `sample_count` samples, perhaps twice over. It points
+   * each of `inputs` at a tensor, which stays yours and must last until the next call. Any other
+   * status than KVANT_OK stops the work. */
+  kvant_status (*read_sample)(void* context, size_t index, const kvant_tensor** inputs);
+  size_t sample_count;
+  void* context;
+} kvant_quantize_options;
+
+/* Makes a quantized copy of a float model, the same on every machine. */
+KVANT_API kvant_status kvant_model_quantize(const kvant_model* model,
+                                            const kvant_quantize_options* options,
+                                            const kvant_settings* settings,
+                                            kvant_model** quantized);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,83 @@
+#include "Applications/command/command_list.h"
+#include "Applications/command/common_options.h"
+#include "Applications/command/progress_bar.h"
+#include "Applications/command/report.h"
+#include "Applications/command/sample_files.h"
+#include "quantization/comparison.h"
+
+namespace kvant::core::command {
+namespace {
+
+Json differences_as_json(const std::vector<LayerDifference>& differences) {
+  Json::List list;
+  for (const LayerDifference& layer : differences) {
+    list.push_back(Json::object({{"name", layer.name},
+                                 {"kind", layer.kind},
+                                 {"type", to_text(layer.dtype)},
+                                 {"snr_db", layer.decibels()},
+                                 {"identical", layer.noise == 0},
+                                 {"clipped_share", layer.clipped_share()},
+                                 {"loses_most", layer.loses_most}}));
+  }
+  return Json::list(list);
+}
+
+void print_comparison(const Comparison& comparison) {
+  constexpr double full_bar_decibels = 60;
+  Table rows = {{"layer", "kind", "type", "SNR dB", "", "clipped", ""}};
+  for (const auto* list : {&comparison.layers, &comparison.outputs}) {
+    for (const LayerDifference& layer : *list) {
+      rows.push_back({printable(layer.name), layer.kind, to_text(layer.dtype),
+                      layer.noise == 0 ? "same" : with_decimals(layer.decibels(), 1),
+                      bar_of(layer.decibels() / full_bar_decibels, 12),
+                      with_decimals(100 * layer.clipped_share(), 2) + "%",
+                      layer.loses_most ? "<- loses most" : ""});
+    }
+  }
+  print_table(rows, "lllrlrl", "");
+  if (comparison.layers.empty()) say("The models share no layer names, so only outputs are shown.");
+}
+
+class CompareCommand final : public Command {
+ public:
+  Usage usage() override {
+    const Options own = {
+        {"MODEL_A", &reference_.path, "The reference, usually the float model", "", true},
+        {"MODEL_B", &other_path_, "The model to measure against it", "", true},
+        {"INPUT", &paths_, "For each input: a .npy file, a picture, or a folder of them", "", true},
+        {"--weights", &reference_.load_options.weights, "The weights of an INI MODEL_A", "FILE"},
+    };
+    return {"compare",
+            "Show, layer by layer, how far two models differ",
+            "kvant compare model.onnx model.kvant samples.npy",
+            {own, reader_.options(), settings_.options(), json_option(json_)}};
+  }
+
+  void run() override {
+    const auto reference = reference_.load();
+    const auto other = load_model(other_path_);
+    const Samples samples = samples_from_files(paths_, reference->graph(), reader_);
+    const Comparison comparison = [&] {
+      ProgressBar bar("Comparing");
+      return compare_models(*reference, *other, samples, settings_.settings(), bar.progress());
+    }();
+    if (!json_) return print_comparison(comparison);
+    print_json(Json::object({{"samples", samples.count},
+                             {"layers", differences_as_json(comparison.layers)},
+                             {"outputs", differences_as_json(comparison.outputs)}}));
+  }
+
+ private:
+  ModelArgument reference_;
+  std::string other_path_;
+  std::vector<std::string> paths_;
+  SettingsArguments settings_;
+  InputReader reader_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_compare_command() { return std::make_unique<CompareCommand>(); }
+
+}  // namespace kvant::core::command

@@ -1,0 +1,125 @@
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "Applications/command/command_list.h"
+#include "Applications/command/common_options.h"
+#include "Applications/command/progress_bar.h"
+#include "Applications/command/report.h"
+#include "Applications/command/sample_files.h"
+#include "quantization/quantizer.h"
+#include "serialization/kvant/model_file.h"
+
+namespace kvant::core::command {
+namespace {
+
+// In the order of the enumerators.
+std::vector<std::string> scheme_words() { return {"int8", "int16x8", "dynamic", "int4"}; }
+std::vector<std::string> range_words() { return {"minmax", "percentile", "mse"}; }
+
+template <class Enum>
+Enum enumerator_of(const std::vector<std::string>& words, const std::string& word) {
+  return static_cast<Enum>(std::find(words.begin(), words.end(), word) - words.begin());
+}
+
+// A model's weights may lie in other files, which its constants then stand for.
+std::int64_t stored_size(const std::string& path, const Graph& graph) {
+  std::int64_t constants = 0;
+  for (const Value& value : graph.values) {
+    if (value.constant) constants += static_cast<std::int64_t>(value.bytes());
+  }
+  struct stat status{};
+  const std::int64_t file = stat(path.c_str(), &status) == 0 ? status.st_size : 0;
+  constexpr int widest_growth = 4;  // of constants that loading has widened or folded
+  return constants > widest_growth * file ? file + constants : file;
+}
+
+class QuantizeCommand final : public Command {
+ public:
+  Usage usage() override {
+    const Options own = {
+        {"-o,--output", &output_, "The .kvant file to write", "FILE", true},
+        {"--calibration", &calibration_,
+         "Sample inputs: a .npy file, or a folder of them or of pictures; once for each input",
+         "PATH"},
+        {"--scheme", &scheme_, "int8 by default; dynamic and int4 need no calibration", "NAME",
+         false, scheme_words()},
+        {"--ranges", &ranges_, "How activation ranges are chosen; minmax by default", "METHOD",
+         false, range_words()},
+        {"--percentile", &percentile_, "For --ranges percentile; 99.99 by default", "P"},
+        {"--no-bias-correction", &no_bias_correction_,
+         "Leave in the mean error that rounding the weights causes"},
+        {"--keep-float", &options_.keep_float, "Layers to keep in float; * matches any text",
+         "NAME,..."},
+        {"--quantize-inputs", &options_.quantize_inputs, "Take codes instead of floats"},
+        {"--quantize-outputs", &options_.quantize_outputs, "Give codes instead of floats"},
+    };
+    return {"quantize",
+            "Turn a float model into a quantized .kvant file",
+            "kvant quantize model.onnx --calibration samples.npy --output model.kvant",
+            {model_.options(), own, reader_.options(), settings_.options(), json_option(json_)}};
+  }
+
+  void run() override {
+    complete_options();
+    const auto model = model_.load();
+    const std::int64_t before = stored_size(model_.path, model->graph());
+    std::optional<Samples> samples;
+    if (!calibration_.empty()) samples = samples_from_files(calibration_, model->graph(), reader_);
+    const std::int64_t after = save_model(output_, quantized(*model, samples)->graph());
+    const std::int64_t count = samples ? samples->count : 0;
+    if (json_) {
+      return print_json(Json::object({{"output", output_},
+                                      {"scheme", scheme_},
+                                      {"samples", count},
+                                      {"bytes_before", before},
+                                      {"bytes_after", after}}));
+    }
+    say("Wrote ", printable(output_), ": ", scheme_,
+        samples ? text(", calibrated on ", count, " sample(s)") : "");
+    say("Size: ", with_prefix(static_cast<double>(before), "B"), " before, ",
+        with_prefix(static_cast<double>(after), "B"), " after");
+  }
+
+ private:
+  void complete_options() {
+    if (ranges_.empty()) ranges_ = is_nan(percentile_) ? "minmax" : "percentile";
+    if (!is_nan(percentile_) && ranges_ != "percentile") {
+      throw UsageError("--percentile does not go with --ranges " + ranges_);
+    }
+    if (!is_nan(percentile_)) options_.percentile = percentile_;
+    options_.scheme = enumerator_of<QuantizeOptions::Scheme>(scheme_words(), scheme_);
+    options_.ranges = enumerator_of<QuantizeOptions::Ranges>(range_words(), ranges_);
+    options_.correct_bias = !no_bias_correction_;
+    options_.settings = settings_.settings();
+    if (options_.has_quantized_activations() && calibration_.empty()) {
+      throw UsageError("the scheme " + scheme_ + " needs --calibration; dynamic and int4 do not");
+    }
+  }
+
+  std::shared_ptr<const Model> quantized(const Model& model,
+                                         const std::optional<Samples>& samples) const {
+    ProgressBar bar("Calibrating");
+    QuantizeOptions options = options_;
+    options.progress = bar.progress();
+    return quantize_model(model, samples, options);
+  }
+
+  ModelArgument model_;
+  SettingsArguments settings_;
+  InputReader reader_;
+  QuantizeOptions options_;
+  std::string output_;
+  std::vector<std::string> calibration_;
+  std::string scheme_ = "int8";
+  std::string ranges_;
+  float percentile_ = not_a_number();
+  bool no_bias_correction_ = false;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_quantize_command() { return std::make_unique<QuantizeCommand>(); }
+
+}  // namespace kvant::core::command

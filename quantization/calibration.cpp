@@ -1,0 +1,90 @@
+#include "quantization/calibration.h"
+
+#include "quantization/histogram.h"
+#include "quantization/probe.h"
+
+namespace kvant::core {
+namespace {
+
+void widen(std::optional<RealRange>& range, std::span<const float> values) {
+  if (!range) return;
+  RealRange seen = *range;
+  bool is_tame = true;
+  for (const float value : values) {
+    seen.lowest = at_most(seen.lowest, value);
+    seen.highest = at_least(seen.highest, value);
+    is_tame &= magnitude(value) < 0x1p100F;  // masks use the largest floats as infinities
+  }
+  range = is_tame ? std::optional(seen) : std::nullopt;
+}
+
+class ChannelSums {
+ public:
+  void add(std::span<const float> values, std::size_t channels) {
+    sums_.resize(channels);
+    for (std::size_t start = 0; start < values.size(); start += channels) {
+      for (std::size_t c = 0; c < channels; ++c) sums_[c] += values[start + c];
+      ++rows_;
+    }
+  }
+  std::vector<double> means() const {
+    std::vector<double> means = sums_;
+    for (double& mean : means) mean /= at_least(rows_, 1.0);
+    return means;
+  }
+
+ private:
+  std::vector<double> sums_;
+  double rows_ = 0;
+};
+
+}  // namespace
+
+Calibration calibrate(const Graph& graph, const ValueIds& ranged, const ValueIds& averaged,
+                      const Samples& samples, const QuantizeOptions& options) {
+  const bool needs_histograms =
+      options.ranges != QuantizeOptions::Ranges::min_max && !ranged.empty();
+  std::int64_t done = 0;
+  const auto sweep = [&](const ValueIds& watched, const std::function<void(Probe&)>& observe) {
+    Probe probe(graph, watched, options.settings);
+    for_each_sample(samples, [&](const std::vector<Tensor>& inputs) {
+      probe.run(inputs);
+      observe(probe);
+      if (options.progress) options.progress(++done, samples.count * (needs_histograms ? 2 : 1));
+    });
+  };
+
+  Calibration result{ValueRanges(graph.values.size())};
+  for (const ValueId id : ranged) result.ranges[id] = RealRange{};
+  std::vector<ChannelSums> sums(averaged.size());
+  ValueIds watched = ranged;
+  watched.insert(watched.end(), averaged.begin(), averaged.end());
+  sweep(watched, [&](Probe& probe) {
+    for (std::size_t i = 0; i < ranged.size(); ++i) widen(result.ranges[ranged[i]], probe.reals(i));
+    for (std::size_t i = ranged.size(); i < watched.size(); ++i) {
+      sums[i - ranged.size()].add(probe.reals(i), probe.type(i).shape[-1]);
+    }
+  });
+  for (std::size_t i = 0; i < averaged.size(); ++i) {
+    result.channel_means[averaged[i]] = sums[i].means();
+  }
+  if (!needs_histograms) return result;
+
+  std::vector<Histogram> histograms;
+  histograms.reserve(ranged.size());
+  for (const ValueId id : ranged) histograms.emplace_back(result.ranges[id].value_or(RealRange{}));
+  sweep(ranged, [&](Probe& probe) {
+    for (std::size_t i = 0; i < ranged.size(); ++i) histograms[i].add(probe.reals(i));
+  });
+  const DType dtype = options.activation_dtype();
+  for (std::size_t i = 0; i < ranged.size(); ++i) {
+    if (!result.ranges[ranged[i]]) continue;
+    result.ranges[ranged[i]] =
+        options.ranges == QuantizeOptions::Ranges::percentile
+            ? histograms[i].percentile_range(options.percentile)
+            : histograms[i].least_error_range(highest_code(dtype) - lowest_code(dtype));
+  }
+  return result;
+}
+
+}  // namespace kvant::core

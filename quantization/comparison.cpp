@@ -1,0 +1,235 @@
+#include "quantization/comparison.h"
+
+#include <algorithm>
+
+#include "graph/lowering/lower.h"
+#include "quantization/probe.h"
+#include "tensor/float_mode.h"
+#include "tensor/math.h"
+
+namespace kvant::core {
+namespace {
+
+constexpr std::size_t marked_layers = 3;
+
+// Lowered for these shapes, so that its values are the ones that really run.
+Graph graph_for_inputs(const Model& model, const std::vector<Tensor>& inputs) {
+  Graph graph = model.graph();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    Port& port = graph.inputs[i];
+    const Ints& dims = inputs[i].shape().dims();
+    for (std::size_t axis = 0; axis < port.dims.size() && axis < dims.size(); ++axis) {
+      if (port.dims[axis] == dynamic_size) port.dims[axis] = dims[axis];
+    }
+    require(port.dims == dims, "input ", quote(port.name), " of ", printable(model.origin()),
+            " does not take the shape ", inputs[i].shape());
+    graph.set_shape(port.value, dims);
+  }
+  lower(graph);
+  return graph;
+}
+
+bool is_compared(const Graph& graph, const Node& node) {
+  const Role role = node.layer.role();
+  return node.guards.empty() && graph[node.outputs[0]].is_real() &&
+         (role == Role::computes || role == Role::elementwise || role == Role::opaque);
+}
+
+// Samples in the encodings of `to`'s inputs. Codes have the parameters of `from`'s.
+std::vector<Tensor> encoded_for(std::vector<Tensor> inputs, const Graph& from, const Graph& to) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Value& first = from[from.inputs[i].value];
+    const Value& wanted = to[to.inputs[i].value];
+    const QuantizedTensor given(inputs[i],
+                                inputs[i].dtype() == first.dtype ? first.quant : QuantParams{});
+    if (given.type().is_real() && wanted.is_real() && !given.type().same_encoding(wanted)) {
+      inputs[i] = requantize(given, wanted.dtype, wanted.quant).codes();
+    }
+  }
+  return inputs;
+}
+
+void add_difference(LayerDifference& sum, std::span<const float> expected,
+                    std::span<const float> actual, const TensorType& type) {
+  float lowest = -infinity;
+  float highest = infinity;
+  if (type.quant.is_per_tensor() && type.quant.scale() > 0) {
+    lowest = type.dequantizer()(lowest_code(type.dtype)) - type.quant.scale() / 2;
+    highest = type.dequantizer()(highest_code(type.dtype)) + type.quant.scale() / 2;
+  }
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const double real = expected[i];
+    if (!is_finite(expected[i])) continue;
+    sum.signal += real * real;
+    sum.noise += (actual[i] - real) * (actual[i] - real);
+    sum.clipped += real < lowest || real > highest ? 1 : 0;
+  }
+  sum.values += static_cast<double>(expected.size());
+}
+
+double noise_share(const LayerDifference& sum) {
+  return sum.signal > 0 && sum.noise >= 0 ? sum.noise / sum.signal : 0;
+}
+
+// Both models for one set of input shapes.
+class ModelPair {
+ public:
+  ModelPair(Graph reference, Graph other)
+      : first_(std::move(reference)), second_(std::move(other)) {
+    for (std::size_t i = 0; i < first_.outputs.size(); ++i) {
+      const Port& port = second_.outputs[i];
+      require(first_[first_.outputs[i].value].count() == second_[port.value].count(), "output ", i,
+              " is ", first_[first_.outputs[i].value], " in one model but ", second_[port.value],
+              " in the other");
+      pair(first_.outputs[i].value, port.value, port.name, "output");
+    }
+    pair_layers();
+  }
+
+  // One entry for each output, then for each paired layer.
+  const std::vector<LayerDifference>& differences() const { return differences_; }
+
+  void run(const std::vector<Tensor>& inputs, const Settings& settings) {
+    if (!first_probe_) {
+      first_probe_ = std::make_unique<Probe>(first_, first_values_, settings);
+      second_probe_ = std::make_unique<Probe>(second_, second_values_, settings);
+    }
+    first_probe_->run(encoded_for(inputs, first_, first_));
+    second_probe_->run(encoded_for(inputs, first_, second_));
+    for (std::size_t i = 0; i < differences_.size(); ++i) {
+      add_difference(differences_[i], first_probe_->reals(i), second_probe_->reals(i),
+                     second_probe_->type(i));
+    }
+  }
+
+  // Takes over the sums from other shapes.
+  void continue_from(const ModelPair& earlier) {
+    std::map<std::pair<std::string, std::string>, const LayerDifference*> sums;
+    for (const LayerDifference& sum : earlier.differences_) sums[{sum.name, sum.kind}] = &sum;
+    const bool same_layers = std::equal(
+        differences_.begin(), differences_.end(), earlier.differences_.begin(),
+        earlier.differences_.end(), [](const auto& a, const auto& b) { return a.name == b.name; });
+    for (std::size_t i = 0; i < differences_.size(); ++i) {
+      const auto found = sums.find({differences_[i].name, differences_[i].kind});
+      if (found != sums.end())
+        differences_[i] = same_layers ? earlier.differences_[i] : *found->second;
+    }
+  }
+
+  void find_added_noise() {
+    std::map<ValueId, LayerDifference*> measured;
+    for (std::size_t i = first_.outputs.size(); i < differences_.size(); ++i) {
+      measured[second_values_[i]] = &differences_[i];
+    }
+    std::vector<double> carried(second_.values.size());
+    for (const Node& node : second_.nodes) {
+      double share = 0;
+      for (const ValueId id : node.inputs)
+        share = at_least(share, id == no_value ? 0 : carried[id]);
+      if (const auto found = measured.find(node.outputs[0]); found != measured.end()) {
+        found->second->added_noise = noise_share(*found->second) - share;
+        share = noise_share(*found->second);
+      }
+      for (const ValueId id : node.outputs) carried[id] = share;
+    }
+  }
+
+ private:
+  void pair(ValueId first, ValueId second, const std::string& name, std::string_view kind) {
+    first_values_.push_back(first);
+    second_values_.push_back(second);
+    differences_.push_back({name, std::string(kind), second_[second].dtype});
+  }
+
+  void pair_layers() {
+    // Layers that share a name and a kind are paired in order.
+    std::map<std::string, ValueId> by_value;
+    std::map<std::string, std::deque<ValueId>> by_node;
+    const auto key_of = [](const Node& node) { return text(node.layer.name(), " ", node.name); };
+    for (const Node& node : first_.nodes) {
+      if (!is_compared(first_, node)) continue;
+      const auto [entry, is_new] = by_value.emplace(first_[node.outputs[0]].name, node.outputs[0]);
+      if (!is_new) entry->second = no_value;
+      by_node[key_of(node)].push_back(node.outputs[0]);
+    }
+    for (const Node& node : second_.nodes) {
+      if (!is_compared(second_, node)) continue;
+      const Value& value = second_[node.outputs[0]];
+      ValueId match = no_value;
+      if (auto& namesakes = by_node[key_of(node)]; !node.name.empty() && !namesakes.empty()) {
+        match = namesakes.front();
+        namesakes.pop_front();
+      }
+      const auto named = by_value.find(value.name);
+      if (!value.name.empty() && named != by_value.end() && named->second != no_value) {
+        match = named->second;
+      }
+      if (match == no_value || first_[match].shape != value.shape) continue;
+      pair(match, node.outputs[0], node.name.empty() ? value.name : node.name, node.layer.name());
+    }
+  }
+
+  Graph first_;
+  Graph second_;
+  ValueIds first_values_;
+  ValueIds second_values_;
+  std::vector<LayerDifference> differences_;
+  std::unique_ptr<Probe> first_probe_;
+  std::unique_ptr<Probe> second_probe_;
+};
+
+void mark_largest_losses(std::vector<LayerDifference>& layers) {
+  for (std::size_t round = 0; round < marked_layers; ++round) {
+    LayerDifference* worst = nullptr;
+    for (LayerDifference& layer : layers) {
+      if (!layer.loses_most && layer.added_noise > (worst != nullptr ? worst->added_noise : 0)) {
+        worst = &layer;
+      }
+    }
+    if (worst != nullptr) worst->loses_most = true;
+  }
+}
+
+}  // namespace
+
+float LayerDifference::decibels() const {
+  constexpr float per_natural_log = 4.34294482F;  // 10 / ln 10
+  return noise == 0 ? infinity : per_natural_log * math::log(static_cast<float>(signal / noise));
+}
+
+Comparison compare_models(const Model& reference, const Model& other, const Samples& samples,
+                          const Settings& settings, const Progress& progress) {
+  const StandardFloatMode float_mode;
+  const std::size_t input_count = reference.graph().inputs.size();
+  const std::size_t output_count = reference.graph().outputs.size();
+  require(
+      other.graph().inputs.size() == input_count && other.graph().outputs.size() == output_count,
+      "one model has ", input_count, " input(s) and ", output_count, " output(s), the other ",
+      other.graph().inputs.size(), " and ", other.graph().outputs.size());
+  std::unique_ptr<ModelPair> pair;
+  std::vector<Shape> shapes;
+  std::int64_t done = 0;
+  for_each_sample(samples, [&](const std::vector<Tensor>& inputs) {
+    require(inputs.size() == input_count, "the models take ", input_count, " input(s), not ",
+            inputs.size());
+    std::vector<Shape> now(inputs.size());
+    for (std::size_t i = 0; i < now.size(); ++i) now[i] = inputs[i].shape();
+    if (!pair || now != shapes) {
+      auto next = std::make_unique<ModelPair>(graph_for_inputs(reference, inputs),
+                                              graph_for_inputs(other, inputs));
+      if (pair) next->continue_from(*pair);
+      pair = std::move(next);
+      shapes = std::move(now);
+    }
+    pair->run(inputs, settings);
+    if (progress) progress(++done, samples.count);
+  });
+  pair->find_added_noise();
+  const auto& all = pair->differences();
+  const auto first_layer = all.begin() + static_cast<std::ptrdiff_t>(output_count);
+  Comparison comparison{{first_layer, all.end()}, {all.begin(), first_layer}};
+  mark_largest_losses(comparison.layers);
+  return comparison;
+}
+
+}  // namespace kvant::core

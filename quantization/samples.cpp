@@ -1,0 +1,92 @@
+#include "quantization/samples.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tensor/elements.h"
+
+namespace kvant::core {
+namespace {
+
+void require_finite(const Tensor& tensor, std::size_t input) {
+  if (!is_float(tensor.dtype())) return;
+  for (std::int64_t i = 0, count = tensor.count(); i < count; ++i) {
+    const float value = load_float(tensor.dtype(), tensor.data(), i);
+    if (is_finite(value)) continue;
+    fail(Fault::invalid_argument, "element ", i, " of input ", input, " is ",
+         is_nan(value) ? "NaN" : "infinite", "; expected finite numbers");
+  }
+}
+
+}  // namespace
+
+void for_each_sample(const Samples& samples,
+                     const std::function<void(const std::vector<Tensor>&)>& use) {
+  require(samples.count > 0, "there are no samples; expected at least one");
+  for (std::int64_t index = 0; index < samples.count; ++index) {
+    const std::vector<Tensor> inputs = samples.read(index);
+    try {
+      for (std::size_t i = 0; i < inputs.size(); ++i) require_finite(inputs[i], i);
+      use(inputs);
+    } catch (const Error& error) {
+      fail(error.fault(), samples.origin ? samples.origin(index) : text("sample ", index), ": ",
+           error.what());
+    }
+  }
+}
+
+Stacking::Stacking(const Shape& array, const Port& input) {
+  const Ints& wanted = input.dims;
+  Ints dims = array.dims();
+  require(array.count() > 0, "its shape is ", array, ", which holds no samples");
+  count = 1;
+  if (dims.size() == wanted.size() + 1) {
+    count = dims[0];
+    dims.erase(dims.begin());
+  } else if (dims.size() + 1 == wanted.size()) {
+    dims.insert(dims.begin(), 1);
+  } else if (dims.size() == wanted.size() && !dims.empty()) {
+    const std::int64_t batch = at_least<std::int64_t>(wanted[0], 1);
+    if (dims[0] % batch == 0) count = std::exchange(dims[0], batch) / batch;
+  }
+  const auto fits = [](std::int64_t size, std::int64_t declared) {
+    return declared == dynamic_size || size == declared;
+  };
+  if (!std::equal(dims.begin(), dims.end(), wanted.begin(), wanted.end(), fits)) {
+    std::string sizes;
+    for (const std::int64_t size : wanted) {
+      sizes += text(sizes.empty() ? "" : ", ", size == dynamic_size ? "any" : text(size));
+    }
+    fail(Fault::invalid_argument, "its shape is ", array, "; input ", quote(input.name),
+         " expects samples of [", sizes, "], stacked along the first axis");
+  }
+  sample = dims;
+}
+
+Tensor Stacking::sample_of(const Tensor& array, std::int64_t index) const {
+  Tensor part(array.dtype(), sample);
+  StridedCopy{{sample.count()}, {1}, {1}, index * sample.count()}.run(array.dtype(), array.data(),
+                                                                      part.data());
+  return part;
+}
+
+Samples samples_in(const std::vector<Tensor>& arrays, const Graph& graph) {
+  require(arrays.size() == graph.inputs.size(), "there are ", arrays.size(),
+          " array(s) of samples; the model has ", graph.inputs.size(), " input(s)");
+  std::vector<Stacking> stackings;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    stackings.push_back(
+        within([&] { return Stacking(arrays[i].shape(), graph.inputs[i]); }, "array ", i));
+    require(stackings[i].count == stackings[0].count, "array ", i, " has ", stackings[i].count,
+            " samples, but array 0 has ", stackings[0].count);
+  }
+  return {arrays.empty() ? 0 : stackings[0].count, [=](std::int64_t index) {
+            std::vector<Tensor> inputs(arrays.size());
+            for (std::size_t i = 0; i < inputs.size(); ++i) {
+              inputs[i] = stackings[i].sample_of(arrays[i], index);
+            }
+            return inputs;
+          }};
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,189 @@
+#include "quantization/weights.h"
+
+#include <algorithm>
+
+#include "layers/convolution.h"
+#include "layers/gather.h"
+#include "layers/matmul.h"
+#include "layers/recurrent.h"
+#include "quantization/weight_codes.h"
+
+namespace kvant::core {
+namespace {
+
+using WeightScheme = QuantizeOptions::Scheme;
+
+// Smaller tables tend to hold coordinates, which must stay exact.
+constexpr std::int64_t smallest_embedding = 1024;
+
+// A copy of a product whose options have been through `change`; nothing for another layer.
+std::optional<Layer> with_options(const Layer& layer,
+                                  const std::function<void(ProductOptions&)>& change) {
+  const auto changed = [&](auto copy) -> Layer {
+    change(copy.options);
+    return copy;
+  };
+  if (const auto* found = layer.as<Convolution>()) return changed(*found);
+  if (const auto* found = layer.as<TransposedConvolution>()) return changed(*found);
+  if (const auto* found = layer.as<MatMul>()) return changed(*found);
+  return std::nullopt;
+}
+
+ValueId operand_of(const Node& node, std::size_t index) {
+  return index < node.inputs.size() ? node.inputs[index] : no_value;
+}
+
+bool is_float_weight(const Graph& graph, ValueId id) {
+  if (id == no_value || !graph[id].constant || !is_float(graph[id].dtype)) return false;
+  const std::vector<float> reals = graph.constant(id).codes().to_floats();
+  return !reals.empty() && std::all_of(reals.begin(), reals.end(), is_finite);
+}
+
+}  // namespace
+
+bool is_product(const Layer& layer) {
+  return with_options(layer, [](ProductOptions&) {}).has_value();
+}
+
+WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen,
+                                 const QuantizeOptions& options)
+    : graph_(graph), options_(options) {
+  for (std::size_t index = 0; index < chosen.size(); ++index) {
+    if (!chosen[index]) continue;
+    const Node& node = graph.nodes[index];
+    if (node.layer.as<MatMul>() != nullptr) {
+      choose_for_matmul(index);
+    } else if (is_product(node.layer)) {
+      add_use(index, 1, 0);
+    } else if (node.layer.as<Recurrent>() != nullptr) {
+      for (const std::size_t operand :
+           {Recurrent::weights, Recurrent::recurrent_weights, Recurrent::projection}) {
+        add_use(index, operand, 0);
+      }
+    } else if (node.layer.as<Gather>() != nullptr && operand_of(node, 0) != no_value) {
+      const Shape& table = graph[node.inputs[0]].shape;
+      if (table.rank() == 2 && table.count() >= smallest_embedding) add_use(index, 0, 0);
+    }
+  }
+}
+
+void WeightQuantizer::choose_for_matmul(std::size_t node) {
+  const MatMul& layer = *graph_.nodes[node].layer.as<MatMul>();
+  for (const std::size_t operand : {0, 1}) {
+    const ValueId id = operand_of(graph_.nodes[node], operand);
+    if (id == no_value || !graph_[id].constant) continue;
+    const int rank = graph_[id].shape.rank();
+    const bool sums_last_axis = operand == 0 ? !layer.transpose_left : layer.transpose_right;
+    if (rank < 2) {
+      add_use(node, operand, -1);
+    } else if (options_.scheme == WeightScheme::int4) {
+      add_use(node, operand, rank - (sums_last_axis ? 1 : 2), true);
+    } else {
+      add_use(node, operand, rank - (sums_last_axis ? 2 : 1));
+    }
+  }
+}
+
+void WeightQuantizer::add_use(std::size_t node, std::size_t operand, int axis, bool in_blocks) {
+  const ValueId id = operand_of(graph_.nodes[node], operand);
+  const auto [made, is_new] = made_.emplace(std::tuple(id, axis, in_blocks), no_value);
+  if (is_new && is_float_weight(graph_, id) && axis < graph_[id].shape.rank()) {
+    const Tensor reals = dequantize(graph_.constant(id));
+    made->second = graph_.add_constant(
+        in_blocks ? int4_weights(reals, axis) : int8_weights(reals, axis), graph_[id].name);
+  }
+  if (made->second != no_value) uses_.push_back({node, operand, made->second});
+}
+
+bool WeightQuantizer::has_settable_bias(const Use& use) const {
+  const Node& node = graph_.nodes[use.node];
+  const ValueId bias = operand_of(node, 2);
+  return is_product(node.layer) && use.operand == 1 && graph_[use.codes].shape.rank() >= 2 &&
+         (bias == no_value || is_float_weight(graph_, bias));
+}
+
+ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
+  ValueIds errors;
+  std::map<ValueId, ValueId> roundings;  // by codes
+  for (Use& use : uses_) {
+    const Node& node = graph_.nodes[use.node];
+    const auto unclamped = with_options(node.layer, [](ProductOptions& plain) { plain = {}; });
+    if (!unclamped || !has_settable_bias(use) || !node.guards.empty()) continue;
+    const auto [rounding, is_new] = roundings.emplace(use.codes, no_value);
+    if (is_new) {
+      const Tensor exact = dequantize(graph_.constant(node.inputs[1]));
+      const Tensor error = dequantize(graph_.constant(use.codes));
+      for (std::int64_t i = 0, count = error.count(); i < count; ++i) {
+        error.data<float>()[i] -= exact.data<float>()[i];
+      }
+      rounding->second = copy.add_constant(error);
+    }
+    ValueIds inputs = node.inputs;
+    inputs[1] = rounding->second;
+    if (inputs.size() > 2) inputs[2] = no_value;
+    use.error = copy.add_layer_near(node, *unclamped, inputs, DType::float32);
+    errors.push_back(use.error);
+  }
+  return errors;
+}
+
+void WeightQuantizer::apply(const Calibration& calibration) {
+  for (const Use& use : uses_) graph_.nodes[use.node].inputs[use.operand] = use.codes;
+  for (const Use& use : uses_) {
+    Node& node = graph_.nodes[use.node];
+    if (is_product(node.layer)) apply_to_product(use, calibration);
+    const auto* recurrent = node.layer.as<Recurrent>();
+    if (recurrent == nullptr || options_.scheme == WeightScheme::int4) continue;
+    const auto is_codes = [&](std::size_t operand) {
+      return operand_of(node, operand) == no_value || graph_[node.inputs[operand]].quant;
+    };
+    if (is_codes(Recurrent::weights) && is_codes(Recurrent::recurrent_weights) &&
+        is_codes(Recurrent::projection) && graph_[node.outputs[0]].dtype == DType::float32) {
+      Recurrent dynamic = *recurrent;
+      dynamic.dynamic = ProductOptions::Dynamic::per_row;
+      node.layer = dynamic;
+    }
+  }
+}
+
+void WeightQuantizer::apply_to_product(const Use& use, const Calibration& calibration) {
+  Node& node = graph_.nodes[use.node];
+  const Value& input = graph_[node.inputs[0]];
+  const Value& weights = graph_[use.codes];
+  // With calibration, an input is still float only in a branch, or for want of a finite range.
+  const bool runs_dynamically = options_.scheme == WeightScheme::dynamic ||
+                                (options_.scheme == WeightScheme::int8 && !node.guards.empty());
+  if (runs_dynamically && use.operand == 1 && input.dtype == DType::float32) {
+    const auto* matmul = node.layer.as<MatMul>();
+    const bool has_rows =
+        matmul == nullptr || (!matmul->transpose_left && weights.shape.rank() <= 2);
+    const auto make_dynamic = [&](ProductOptions& options) {
+      options.dynamic =
+          has_rows ? ProductOptions::Dynamic::per_row : ProductOptions::Dynamic::per_tensor;
+    };
+    node.layer = with_options(node.layer, make_dynamic).value_or(node.layer);
+  }
+  if (!has_settable_bias(use)) return;
+
+  const ValueId old_bias = operand_of(node, 2);
+  std::vector<float> bias;
+  if (old_bias != no_value) bias = graph_.constant(old_bias).codes().to_floats();
+  const auto means = calibration.channel_means.find(use.error);
+  if (means != calibration.channel_means.end()) {
+    bias.resize(means->second.size());
+    for (std::size_t c = 0; c < bias.size(); ++c) {
+      const auto corrected = static_cast<float>(bias[c] - means->second[c]);
+      if (is_finite(corrected)) bias[c] = corrected;
+    }
+  }
+  if (bias.empty()) return;
+  const Tensor reals = Tensor::of_floats({std::ssize(bias)}, bias);
+  const bool joins_sum = input.is_narrow_codes() && weights.quant.block_size() == 0 &&
+                         weights.quant.scales().size() == bias.size();
+  node.inputs.resize(at_least<std::size_t>(node.inputs.size(), 3), no_value);
+  node.inputs[2] =
+      graph_.add_constant(joins_sum ? bias_codes(reals, input, weights.quant) : reals,
+                          old_bias != no_value ? graph_[old_bias].name : weights.name + ".bias");
+}
+
+}  // namespace kvant::core

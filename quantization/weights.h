@@ -1,0 +1,45 @@
+#pragma once
+
+#include "quantization/calibration.h"
+
+namespace kvant::core {
+
+// Whether this is a convolution or a matmul.
+bool is_product(const Layer& layer);
+
+// Turns the constant weights of a graph's layers into codes.
+class WeightQuantizer {
+ public:
+  // Makes the codes for the nodes that are `chosen`, and adds them to the graph, not yet in use.
+  WeightQuantizer(Graph& graph, const std::vector<bool>& chosen, const QuantizeOptions& options);
+
+  bool has_weights() const { return !uses_.empty(); }
+
+  // Adds to a copy of the graph, for each product, the error that rounding its weights causes in
+  // its output. Returns those values.
+  ValueIds add_error_layers(Graph& copy);
+
+  // Puts the codes to use, once the activations have their encodings. Each bias loses the mean of
+  // its error layer, if that was measured.
+  void apply(const Calibration& calibration);
+
+ private:
+  struct Use {
+    std::size_t node = 0;
+    std::size_t operand = 0;
+    ValueId codes = no_value;
+    ValueId error = no_value;
+  };
+
+  void add_use(std::size_t node, std::size_t operand, int axis, bool in_blocks = false);
+  void choose_for_matmul(std::size_t node);
+  bool has_settable_bias(const Use& use) const;
+  void apply_to_product(const Use& use, const Calibration& calibration);
+
+  Graph& graph_;
+  const QuantizeOptions& options_;
+  std::vector<Use> uses_;
+  std::map<std::tuple<ValueId, int, bool>, ValueId> made_;  // for weights that layers share
+};
+
+}  // namespace kvant::core

@@ -1,0 +1,1 @@
+suites += {'quantization': files('quantizer_test.cpp')}
