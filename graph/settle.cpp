@@ -4,6 +4,7 @@
 
 #include "graph/topology.h"
 #include "layers/convert.h"
+#include "layers/linear_quantization.h"
 #include "layers/merge.h"
 
 namespace kvant::core {
@@ -90,10 +91,9 @@ class Settler {
       return;
     }
     const bool converts = node.layer.as<Convert>() != nullptr;
-    if (folding_ == Folding::keep_codes && converts && signature.input(0).quant &&
-        !signature.output().quant) {
-      return;
-    }
+    const bool dequantizes = node.layer.as<DequantizeLinear>() != nullptr ||
+                             (converts && signature.input(0).quant && !signature.output().quant);
+    if (folding_ == Folding::keep_codes && dequantizes) return;
     const bool same_bytes =
         role == Role::view || (converts && signature.input(0).same_encoding(signature.output()));
     const std::vector<Tensor> results = same_bytes

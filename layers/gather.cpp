@@ -35,15 +35,6 @@ void append_axes(Ints& dims, const Shape& shape, std::int64_t first, std::int64_
   dims.insert(dims.end(), shape.dims().begin() + first, shape.dims().begin() + end);
 }
 
-std::int64_t checked_index(DType dtype, const Buffers& buffers, std::int64_t element,
-                           std::int64_t length) {
-  const std::int64_t index = load_integer(dtype, buffers.input(1), element);
-  if (index < -length || index >= length) {
-    fail(Fault::invalid_argument, "the index ", index, " is outside an axis of ", length);
-  }
-  return index < 0 ? index + length : index;
-}
-
 // Reads runs of a table as real numbers.
 class TableReader {
  public:
@@ -145,6 +136,15 @@ Kernel gather_kernel(const Signature& signature, std::int64_t length, const Walk
 }
 
 }  // namespace
+
+std::int64_t checked_index(DType dtype, const Buffers& buffers, std::int64_t element,
+                           std::int64_t length) {
+  const std::int64_t index = load_integer(dtype, buffers.input(1), element);
+  if (index < -length || index >= length) {
+    fail(Fault::invalid_argument, "the index ", index, " is outside an axis of ", length);
+  }
+  return index < 0 ? index + length : index;
+}
 
 void Gather::fields(Fields& fields) {
   fields("axis", axis);

@@ -44,4 +44,8 @@ struct GatherElements {
   Kernel reference(const Signature& signature) const;
 };
 
+// Element `element` of input 1, as a place along an axis of `length`.
+std::int64_t checked_index(DType dtype, const Buffers& buffers, std::int64_t element,
+                           std::int64_t length);
+
 }  // namespace kvant::core

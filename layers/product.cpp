@@ -1,5 +1,6 @@
 #include "layers/product.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "tensor/elements.h"
@@ -15,6 +16,12 @@ bool sums_exactly(const TensorType& operand, int free_axis) {
       operand.quant.is_per_tensor() || (operand.quant.scheme() == QuantParams::Scheme::per_axis &&
                                         operand.quant.axis() == free_axis);
   return constant_along_sum && bits_of(operand.dtype) <= 16;
+}
+
+// Plain integers, or codes that only have zero points.
+bool is_unscaled(const TensorType& operand) {
+  const QuantParams::Scales& scales = operand.quant.scales();
+  return std::all_of(scales.begin(), scales.end(), [](float scale) { return scale == 1; });
 }
 
 double code_span(DType dtype) { return std::ldexp(1.0, bits_of(dtype)) - 1; }
@@ -52,10 +59,10 @@ Product::Product(const ProductOptions& options, const Signature& signature, cons
           "dynamic quantization needs a float32 input and weights with one scale per output "
           "channel, not ",
           left_, " and ", right_);
-  require(output_.is_real() || (exact_ && !left_.quant && !right_.quant && !bias_ &&
+  require(output_.is_real() || (exact_ && is_unscaled(left_) && is_unscaled(right_) && !bias_ &&
                                 options.clamp.is_open() && is_integer(output_.dtype)),
           "a plain ", output_.dtype,
-          " output needs plain integer inputs and no bias or activation");
+          " output needs unscaled integer inputs and no bias or activation");
   largest_sum_ = static_cast<double>(layout.depth) *
                  code_span(is_dynamic() ? DType::uint8 : left_.dtype) * code_span(right_.dtype);
 }
