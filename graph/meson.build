@@ -3,6 +3,5 @@ setup_sources += files(
   'memory_plan.cpp',
   'settle.cpp',
   'topology.cpp',
-  'lowering/lower.cpp',
-  'lowering/unroll_recurrent.cpp',
 )
+subdir('lowering')

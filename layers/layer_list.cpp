@@ -6,9 +6,11 @@
 #include "layers/concat.h"
 #include "layers/convert.h"
 #include "layers/convolution.h"
+#include "layers/cumulative_sum.h"
 #include "layers/detection.h"
 #include "layers/fake_quantize.h"
 #include "layers/gather.h"
+#include "layers/linear_quantization.h"
 #include "layers/matmul.h"
 #include "layers/merge.h"
 #include "layers/normalization.h"
@@ -18,6 +20,7 @@
 #include "layers/reduce.h"
 #include "layers/reshape.h"
 #include "layers/resize.h"
+#include "layers/scatter.h"
 #include "layers/shape_of.h"
 #include "layers/slice.h"
 #include "layers/softmax.h"
@@ -39,8 +42,11 @@ const std::vector<Layer>& layer_list() {
       Concat{},
       Convert{},
       Convolution{},
+      CumulativeSum{},
       DepthShuffle{},
+      DequantizeLinear{},
       DetectionPostProcess{},
+      DynamicQuantize{},
       Expand{},
       FakeQuantizeGradients{},
       FakeQuantize{},
@@ -54,6 +60,7 @@ const std::vector<Layer>& layer_list() {
       Normalization{},
       Pad{},
       Pooling{},
+      QuantizeLinear{},
       Range{},
       RecurrentStep{},
       Recurrent{},
@@ -61,6 +68,7 @@ const std::vector<Layer>& layer_list() {
       Reinterpret{},
       Reshape{},
       Resize{},
+      Scatter{},
       Select{},
       ShapeOf{},
       Slice{},

@@ -19,6 +19,7 @@ core_dependencies += [dependency('nlohmann_json'), dependency('libxxhash')]
 enabled_formats = configuration_data()
 subdir('ini')
 
+subdir('onnx')
 subdir('tflite')
 
 configure_file(output: 'enabled_formats.h', configuration: enabled_formats)

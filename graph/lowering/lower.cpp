@@ -1,11 +1,82 @@
 #include "graph/lowering/lower.h"
 
+#include "graph/lowering/passes.h"
+#include "graph/lowering/rewriting.h"
 #include "graph/lowering/unroll_recurrent.h"
 #include "graph/settle.h"
+#include "layers/linear_quantization.h"
+#include "layers/transpose.h"
 
 namespace kvant::core {
+namespace {
+
+using LoweringPass = bool (*)(Graph&);
+
+constexpr LoweringPass shapeless_passes[] = {
+    bind_quantization,
+    fold_weight_moves,
+    cancel_reinterprets,
+    sink_dequantization,
+};
+
+constexpr LoweringPass pattern_passes[] = {
+    simplify,
+    recognize_activations,
+    recognize_normalization,
+    sink_transposes,
+    fuse_dynamic_quantization,
+    fold_scaling,
+    fuse_clamps,
+    fold_padding,
+    hoist_quantization,
+};
+
+// Models need a few. The limit keeps the work linear whatever a file holds.
+constexpr int max_lowering_rounds = 32;
+
+bool run_lowering_passes(Graph& graph, std::span<const LoweringPass> passes) {
+  bool changed = false;
+  for (const LoweringPass pass : passes) {
+    if (!pass(graph)) continue;
+    settle(graph, Folding::keep_codes);
+    changed = true;
+  }
+  return changed;
+}
+
+// Folds the constants that no layer could take as codes.
+bool fold_remaining_codes(Graph& graph) {
+  const bool remain = any_node(graph, [&](const Node& node) {
+    return !node.inputs.empty() &&
+           std::all_of(node.inputs.begin(), node.inputs.end(),
+                       [&](ValueId id) { return id == no_value || graph[id].constant; });
+  });
+  if (remain) settle(graph);
+  return remain;
+}
+
+bool run_lowering_round(Graph& graph) {
+  const bool rebound = run_lowering_passes(graph, shapeless_passes);
+  if (run_lowering_passes(graph, pattern_passes) || rebound) return true;
+  constexpr LoweringPass last_passes[] = {unroll_recurrent, view_idle_transposes};
+  return fold_remaining_codes(graph) || run_lowering_passes(graph, last_passes);
+}
+
+}  // namespace
 
 void lower(Graph& graph) {
+  // Before settling, which would copy shared weights and finds no constant behind a dequantize.
+  if (contains<QuantizeLinear, DequantizeLinear, Transpose>(graph)) {
+    tidy(graph);
+    for (const LoweringPass pass : shapeless_passes) {
+      if (pass(graph)) tidy(graph);
+    }
+  }
+  settle(graph, Folding::keep_codes);
+  // Until nothing changes, so that a saved graph lowers to itself and keeps its bits.
+  for (int round = 0; round < max_lowering_rounds; ++round) {
+    if (!run_lowering_round(graph)) return;
+  }
   settle(graph);
   if (unroll_recurrent(graph)) settle(graph);
 }

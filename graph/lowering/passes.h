@@ -1,0 +1,41 @@
+#pragma once
+
+#include "graph/graph.h"
+
+// The lowering passes, one file each. A pass takes a tidy graph, whose nodes may be unsettled and
+// even malformed, leaves dead nodes for `tidy`, and returns whether it changed anything.
+namespace kvant::core {
+
+// These four need no shapes, and also run before the graph is first settled.
+
+// Quantizing and dequantizing with constant parameters become `Convert` and `Reinterpret`.
+bool bind_quantization(Graph& graph);
+// Transposes and reshapes constants, keeping quantized ones as codes.
+bool fold_weight_moves(Graph& graph);
+// Keeps codes under their parameters from one quantized layer to the next.
+bool cancel_reinterprets(Graph& graph);
+// Lets layers read codes in place of their dequantized floats.
+bool sink_dequantization(Graph& graph);
+
+// Drops layers that do nothing, and picks the simplest layer for a function.
+bool simplify(Graph& graph);
+// SiLU, hard-swish, Mish and both GELUs, where they are spelled out.
+bool recognize_activations(Graph& graph);
+// The same for layer and RMS normalization.
+bool recognize_normalization(Graph& graph);
+// Moves transposes down the graph until they cancel, which leaves it channels-last.
+bool sink_transposes(Graph& graph);
+// An integer product of dynamically quantized floats becomes a dynamic product.
+bool fuse_dynamic_quantization(Graph& graph);
+// Constant factors and addends after a product, such as batch normalization, join its weights.
+bool fold_scaling(Graph& graph);
+// Relu and other clamps join the layer before them.
+bool fuse_clamps(Graph& graph);
+// Zero padding joins the window after it.
+bool fold_padding(Graph& graph);
+// Lets layers write codes in place of floats that would only be quantized.
+bool hoist_quantization(Graph& graph);
+// Transposes that move no data become views. Last, since it hides them from `sink_transposes`.
+bool view_idle_transposes(Graph& graph);
+
+}  // namespace kvant::core

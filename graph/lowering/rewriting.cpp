@@ -1,0 +1,183 @@
+#include "graph/lowering/rewriting.h"
+
+#include "layers/convert.h"
+#include "layers/convolution.h"
+#include "layers/matmul.h"
+#include "layers/pooling.h"
+#include "layers/reshape.h"
+#include "layers/resize.h"
+#include "layers/transpose.h"
+#include "tensor/limits.h"
+
+namespace kvant::core {
+namespace {
+
+template <class T>
+void set_options_if(Node& node, const ProductOptions& options) {
+  if (const T* layer = node.layer.as<T>()) {
+    T changed = *layer;
+    changed.options = options;
+    node.layer = std::move(changed);
+  }
+}
+
+bool picks_from_first_input(const Layer& layer) {
+  if (const auto* pooling = layer.as<Pooling>()) {
+    return pooling->kind == Pooling::Kind::max && pooling->clamp.is_open();
+  }
+  if (const auto* resize = layer.as<Resize>()) return resize->mode == Resize::Mode::nearest;
+  return layer.role() == Role::moves_first || layer.as<Reshape>() != nullptr;
+}
+
+}  // namespace
+
+bool Sweep::run(const std::function<void(Node&)>& visit) {
+  for (std::size_t i = 0, count = graph_.nodes.size(); i < count; ++i) {
+    Node& node = graph_.nodes[i];
+    if (node.outputs.empty()) continue;
+    for (ValueId& id : node.inputs) {
+      if (const auto found = replacements_.find(id); found != replacements_.end()) {
+        id = found->second;
+      }
+    }
+    visit(node);
+  }
+  redirect(graph_, replacements_);
+  return changed_;
+}
+
+void Sweep::replace(Node& node, ValueId value) {
+  replacements_[node.outputs[0]] = value;
+  node.outputs.clear();
+  changed_ = true;
+}
+
+bool has_operands(const Node& node, std::size_t inputs) {
+  return node.inputs.size() == inputs && node.outputs.size() == 1 &&
+         std::find(node.inputs.begin(), node.inputs.end(), no_value) == node.inputs.end();
+}
+
+bool is_binary(const Node* node, BinaryOp op) {
+  const auto* binary = layer_of<Binary>(node, 2);
+  return binary != nullptr && binary->op == op && binary->clamp.is_open();
+}
+
+bool is_unary(const Node* node, UnaryOp op) {
+  const auto* unary = layer_of<Unary>(node, 1);
+  return unary != nullptr && unary->function.op == op;
+}
+
+bool is_float32(const Graph& graph, ValueId id) {
+  return graph[id].dtype == DType::float32 && !graph[id].quant;
+}
+
+bool dequantizes(const Graph& graph, const Node& node) {
+  return layer_of<Convert>(&node, 1) != nullptr && graph[node.inputs[0]].quant &&
+         is_float32(graph, node.outputs[0]);
+}
+
+std::optional<float> scalar_beside(const Graph& graph, ValueId id, ValueId other) {
+  const Value& value = graph[id];
+  const int room = graph[other].has_shape ? graph[other].shape.rank() : 0;
+  if (!value.constant || !value.is_real() || value.count() != 1 || value.shape.rank() > room) {
+    return std::nullopt;
+  }
+  return *dequantize(graph.constant(id)).data<float>();
+}
+
+const ProductOptions* product_options(const Node& node) {
+  if (node.outputs.size() != 1 || node.inputs.size() < 2 || node.inputs.size() > 4 ||
+      node.inputs[0] == no_value || node.inputs[1] == no_value) {
+    return nullptr;
+  }
+  if (const auto* layer = node.layer.as<Convolution>()) return &layer->options;
+  if (const auto* layer = node.layer.as<MatMul>()) return &layer->options;
+  if (const auto* layer = node.layer.as<TransposedConvolution>()) return &layer->options;
+  return nullptr;
+}
+
+void set_product_options(Node& node, const ProductOptions& options) {
+  set_options_if<Convolution>(node, options);
+  set_options_if<MatMul>(node, options);
+  set_options_if<TransposedConvolution>(node, options);
+}
+
+std::optional<int> column_axis(const Graph& graph, const Node& node) {
+  const Value& right = graph[node.inputs[1]];
+  if (!right.has_shape || right.shape.rank() < 2) return std::nullopt;
+  const auto* matmul = node.layer.as<MatMul>();
+  return matmul == nullptr ? 0 : right.shape.rank() - (matmul->transpose_right ? 2 : 1);
+}
+
+bool has_integer_right(const Graph& graph, const Node& node, ValueId right) {
+  const QuantParams& params = graph[right].quant;
+  return bits_of(graph[right].dtype) <= 16 &&
+         (params.is_per_tensor() || (params.scheme() == QuantParams::Scheme::per_axis &&
+                                     params.axis() == column_axis(graph, node)));
+}
+
+std::size_t carried_inputs(const Node& node) {
+  if (node.inputs.empty() || node.inputs[0] == no_value) return 0;
+  if (node.layer.role() != Role::moves_all) return picks_from_first_input(node.layer) ? 1 : 0;
+  return has_operands(node, node.inputs.size()) ? node.inputs.size() : 0;
+}
+
+std::vector<Node*> carry_codes(Graph& graph, Node& node, const ValueIds& codes,
+                               const Layer& restore) {
+  std::copy(codes.begin(), codes.end(), node.inputs.begin());
+  std::vector<Node*> restoring;
+  for (ValueId& output : node.outputs) {
+    const ValueId moved =
+        graph.add_value(graph[codes[0]].dtype, graph[codes[0]].quant, graph[output].name);
+    restoring.push_back(&add_node_near(graph, node, restore, {moved}, output));
+    output = moved;
+  }
+  return restoring;
+}
+
+ValueIds common_codes(const Graph& graph, const Node& node,
+                      const ValueFacts<ValueId>& codes_behind) {
+  ValueIds codes;
+  for (std::size_t i = 0, count = carried_inputs(node); i < count; ++i) {
+    const ValueId* found = codes_behind.find(node.inputs[i]);
+    if (found == nullptr || !graph[*found].has_faithful_codes()) return {};
+    codes.push_back(*found);
+    if (!graph[*found].same_encoding(graph[codes[0]])) return {};
+  }
+  const auto keeps_encoding = [&](ValueId id) {
+    return graph[id].same_encoding(graph[node.inputs[0]]);
+  };
+  const bool only_carries =
+      !codes.empty() && std::all_of(node.outputs.begin(), node.outputs.end(), keeps_encoding);
+  return only_carries ? codes : ValueIds();
+}
+
+Node& add_node_near(Graph& graph, const Node& near, Layer layer, ValueIds inputs, ValueId output) {
+  Node& node = graph.add_node(std::move(layer), std::move(inputs), {output}, near.name);
+  node.guards = near.guards;
+  return node;
+}
+
+void take_over(Node& node, Node& reader) {
+  node.outputs = std::move(reader.outputs);
+  reader.outputs.clear();
+}
+
+const Ints* transpose_order(const Node* node) {
+  const auto* transpose = layer_of<Transpose>(node, 1);
+  if (transpose == nullptr) return nullptr;
+  const Ints& order = transpose->order;
+  if (order.empty() || order.size() > max_rank) return nullptr;
+  for (std::int64_t axis = 0; axis < std::ssize(order); ++axis) {
+    if (std::find(order.begin(), order.end(), axis) == order.end()) return nullptr;
+  }
+  return &order;
+}
+
+bool moves_no_data(const Shape& shape, const Ints& order) {
+  Ints long_axes = order;
+  std::erase_if(long_axes, [&](std::int64_t axis) { return shape[axis] == 1; });
+  return std::is_sorted(long_axes.begin(), long_axes.end());
+}
+
+}  // namespace kvant::core

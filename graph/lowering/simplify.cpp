@@ -1,0 +1,84 @@
+#include "graph/lowering/passes.h"
+#include "graph/lowering/rewriting.h"
+#include "layers/concat.h"
+#include "layers/convert.h"
+#include "layers/pad.h"
+#include "layers/reshape.h"
+#include "layers/slice.h"
+#include "layers/tile.h"
+
+namespace kvant::core {
+namespace {
+
+bool all_are(const Ints& values, std::int64_t wanted) {
+  return std::count(values.begin(), values.end(), wanted) == std::ssize(values);
+}
+
+bool clamps_nothing(const UnaryFunction& function, const TensorType& codes) {
+  if (function.op != UnaryOp::clamp || !codes.has_faithful_codes()) return false;
+  return codes.quantizer()(function.alpha) == lowest_code(codes.dtype) &&
+         codes.quantizer()(function.beta) == highest_code(codes.dtype);
+}
+
+bool does_nothing(const Graph& graph, const Node& node) {
+  const Value& input = graph[node.inputs[0]];
+  const Value& output = graph[node.outputs[0]];
+  const Layer& layer = node.layer;
+  if (!input.same_encoding(output)) return false;
+  if (layer.as<Convert>() != nullptr || layer.as<Cast>() != nullptr) return true;
+  if (const auto* unary = layer.as<Unary>()) return clamps_nothing(unary->function, input);
+  if (!graph.has_shapes(node) || input.shape != output.shape) return false;
+  if (const auto* slice = layer.as<Slice>()) return all_are(slice->steps, 1);
+  if (const auto* pad = layer.as<Pad>()) return all_are(pad->before, 0);
+  return layer.as<Reshape>() != nullptr || layer.as<Concat>() != nullptr ||
+         layer.as<Split>() != nullptr || layer.as<Expand>() != nullptr ||
+         layer.as<Tile>() != nullptr;
+}
+
+// What a binary layer does with the constant `operand` as input `index`.
+std::optional<UnaryFunction> as_unary(BinaryOp op, std::size_t index, float operand) {
+  if (is_nan(operand)) return std::nullopt;
+  if (op == BinaryOp::maximum) return UnaryFunction{UnaryOp::clamp, operand, infinity};
+  if (op == BinaryOp::minimum) return UnaryFunction{UnaryOp::clamp, -infinity, operand};
+  if (index == 0) return std::nullopt;
+  if (op == BinaryOp::prelu) return UnaryFunction{UnaryOp::leaky_relu, operand};
+  if (op == BinaryOp::power && operand == 2) return UnaryFunction{UnaryOp::square};
+  if (op == BinaryOp::power && operand == 0.5F) return UnaryFunction{UnaryOp::sqrt};
+  return std::nullopt;
+}
+
+bool turn_into_unary(const Graph& graph, Node& node) {
+  const auto* binary = layer_of<Binary>(&node, 2);
+  if (binary == nullptr || !binary->clamp.is_open()) return false;
+  for (std::size_t i = 0; i < 2; ++i) {
+    const ValueId x = node.inputs[1 - i];
+    const auto operand = scalar_beside(graph, node.inputs[i], x);
+    const auto function = operand ? as_unary(binary->op, i, *operand) : std::nullopt;
+    if (!function || !graph[x].is_real()) continue;
+    node.layer = Unary{*function};
+    node.inputs = {x};
+    return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+bool simplify(Graph& graph) {
+  Sweep sweep(graph);
+  ValueFacts<ValueId> before_reshape;
+  return sweep.run([&](Node& node) {
+    if (turn_into_unary(graph, node)) sweep.note_change();
+    if (!has_operands(node, 1)) return;
+    if (node.layer.as<Reshape>() != nullptr && graph.has_shapes(node)) {
+      if (const ValueId* earlier = before_reshape.find(node.inputs[0])) {
+        node.inputs[0] = *earlier;
+        sweep.note_change();
+      }
+      before_reshape.set(node.outputs[0], node.inputs[0]);
+    }
+    if (does_nothing(graph, node)) sweep.replace(node, node.inputs[0]);
+  });
+}
+
+}  // namespace kvant::core

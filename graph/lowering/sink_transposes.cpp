@@ -1,0 +1,260 @@
+#include <utility>
+
+#include "graph/lowering/layouts.h"
+#include "graph/lowering/passes.h"
+#include "layers/convert.h"
+#include "layers/matmul.h"
+#include "layers/normalization.h"
+#include "layers/reduce.h"
+#include "layers/reshape.h"
+#include "layers/softmax.h"
+#include "layers/transpose.h"
+
+namespace kvant::core {
+namespace {
+
+bool is_pointwise(const Layer& layer) {
+  return layer.role() == Role::elementwise || layer.as<Cast>() != nullptr ||
+         layer.as<Reinterpret>() != nullptr;
+}
+
+// A layer that works along the last axis is not made to work across rows.
+std::optional<Layer> layer_for_source(const Layer& layer, const Ints& order) {
+  const std::int64_t last = std::ssize(order) - 1;
+  if (const auto* softmax = layer.as<Softmax>()) {
+    if (softmax->axis == last && order[last] != last) return std::nullopt;
+  }
+  const auto* normalization = layer.as<Normalization>();
+  if (normalization == nullptr) return layer.permuted(order);
+  Normalization moved = *normalization;
+  moved.first_axis = order[normalization->first_axis];
+  moved.last_axis = order[normalization->last_axis];
+  for (std::int64_t axis = normalization->first_axis; axis < normalization->last_axis; ++axis) {
+    if (order[axis + 1] != order[axis] + 1) return std::nullopt;
+  }
+  if (normalization->last_axis == last && moved.last_axis != last) return std::nullopt;
+  return moved;
+}
+
+template <class Reduction>
+std::optional<Layer> keeping_axes(const Layer& layer) {
+  const auto* reduction = layer.as<Reduction>();
+  if (reduction == nullptr || reduction->keep_dims) return std::nullopt;
+  Reduction keeping = *reduction;
+  keeping.keep_dims = true;
+  return keeping;
+}
+
+class TransposeSinker {
+ public:
+  explicit TransposeSinker(Graph& graph)
+      : graph_(graph), sweep_(graph), layouts_(graph), feeds_transpose_(graph.values.size()) {
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+      if (node->layer.as<Transpose>() == nullptr && !feeds_transpose(*node)) continue;
+      for (const ValueId id : node->inputs) {
+        if (id != no_value) feeds_transpose_[id] = true;
+      }
+    }
+  }
+
+  bool run() {
+    const std::size_t node_count = graph_.nodes.size();
+    const std::size_t value_count = graph_.values.size();
+    if (sweep_.run([&](Node& node) { visit(node); })) return true;
+    // Only offers that nobody took have been added.
+    while (graph_.nodes.size() > node_count) graph_.nodes.pop_back();
+    graph_.values.resize(value_count);
+    return false;
+  }
+
+ private:
+  bool feeds_transpose(const Node& node) const {
+    return std::any_of(node.outputs.begin(), node.outputs.end(),
+                       [&](ValueId id) { return feeds_transpose_[id]; });
+  }
+
+  bool has_single_parameters(const Node& node) const {
+    const auto is_single = [&](ValueId id) {
+      return id == no_value || !graph_[id].quant || graph_[id].quant.is_per_tensor();
+    };
+    return std::all_of(node.inputs.begin(), node.inputs.end(), is_single) &&
+           std::all_of(node.outputs.begin(), node.outputs.end(), is_single);
+  }
+
+  void visit(Node& node) {
+    const auto has_form = [&](ValueId id) { return layouts_.form_of(id) != nullptr; };
+    if (transpose_order(&node) != nullptr && has_single_parameters(node)) return combine(node);
+    if (std::none_of(node.inputs.begin(), node.inputs.end(), has_form)) return;
+    if (node.layer.as<MatMul>() != nullptr && product_options(node) != nullptr) {
+      absorb_into_matmul(node, 0);
+      absorb_into_matmul(node, 1);
+    } else if (has_single_parameters(node) && (pass_reshape(node) || pass(node))) {
+      return;
+    }
+    for (const ValueId id : node.inputs) layouts_.keep(id);
+  }
+
+  void combine(Node& node) {
+    const Transposed form = layouts_.combined(node.inputs[0], *transpose_order(&node));
+    if (!graph_[form.source].same_encoding(graph_[node.outputs[0]])) return;
+    if (form.order == unchanged_order(form.order.size())) return sweep_.replace(node, form.source);
+    const ValueId first = layouts_.remember(node.outputs[0], form, node);
+    if (first != node.outputs[0]) return sweep_.replace(node, first);
+    if (form.source == node.inputs[0]) return;
+    node.layer = Transpose{form.order};
+    node.inputs = {form.source};
+    sweep_.note_change();
+  }
+
+  // Also where a transpose remains, if it can then move whole rows.
+  void absorb_into_matmul(Node& node, std::size_t index) {
+    const Transposed* form = layouts_.form_of(node.inputs[index]);
+    MatMul matmul = *node.layer.as<MatMul>();
+    if (form == nullptr || form->order.size() < 2) return;
+    const std::size_t last = form->order.size() - 1;
+    if (form->order[last - 1] != static_cast<std::int64_t>(last)) return;
+    Ints swap = unchanged_order(last + 1);
+    std::swap(swap[last - 1], swap[last]);
+    if (index == 0 &&
+        (form->order != swap || matmul.options.dynamic == ProductOptions::Dynamic::per_row)) {
+      return;
+    }
+    bool& flag = index == 0 ? matmul.transpose_left : matmul.transpose_right;
+    flag = !flag;
+    node.inputs[index] = layouts_.transposed(node.inputs[index], swap, node);
+    node.layer = matmul;
+    sweep_.note_change();
+  }
+
+  bool pass_reshape(Node& node) {
+    if (layer_of<Reshape>(&node, 1) == nullptr || !graph_.has_shapes(node)) return false;
+    const ValueId input = node.inputs[0];
+    const ValueId output = node.outputs[0];
+    if (graph_[input].count() == 0) return false;
+    const Transposed form = *layouts_.form_of(input);
+    const ReshapeLayout plan = plan_reshape(graph_[input].shape, form.order, graph_[output].shape);
+    const bool ends_here = plan.output_order == unchanged_order(plan.output_order.size());
+    if (ends_here && !plan.reads_source) return false;
+    node.inputs[0] =
+        plan.reads_source ? form.source : layouts_.transposed(input, plan.input_order, node);
+    if (!ends_here) write_sources(node, plan.output_order);
+    node.layer = Reshape{.dims = graph_[node.outputs[0]].shape.dims()};
+    sweep_.note_change();
+    return true;
+  }
+
+  bool pass(Node& node) {
+    const std::optional<Ints> order = best_order(node);
+    if (!order) return false;
+    if (is_pointwise(node.layer) && has_operands(node, 1) && graph_[node.inputs[0]].quant &&
+        is_float(graph_[node.outputs[0]].dtype)) {
+      offer_source(node, *order);
+      return true;
+    }
+    std::optional<Layer> layer = node.layer;
+    if (!is_pointwise(node.layer)) {
+      if (!graph_.has_shapes(node)) return false;
+      if (split_off_squeeze(node)) return true;
+      layer = layer_for_source(node.layer, *order);
+    }
+    if (!layer || (grows(node) && !feeds_transpose(node))) return false;
+    const Ints back = inverse_permutation(*order);
+    for (ValueId& id : node.inputs) {
+      if (!is_scalar(id, order->size())) id = layouts_.transposed(id, back, node);
+    }
+    node.layer = *layer;
+    write_sources(node, *order);
+    sweep_.note_change();
+    return true;
+  }
+
+  // Codes are cheaper to transpose than floats, so the node stays, beside a twin for later layers.
+  void offer_source(const Node& node, const Ints& order) {
+    const ValueId twin = layouts_.add_source(node.outputs[0], order);
+    add_node_near(graph_, node, node.layer, {layouts_.form_of(node.inputs[0])->source}, twin);
+    layouts_.remember(node.outputs[0], {twin, order}, node);
+  }
+
+  // A reduction that keeps its axes can be passed in the next round, and then so can the reshape.
+  bool split_off_squeeze(Node& node) {
+    std::optional<Layer> keeping = keeping_axes<Reduce>(node.layer);
+    if (!keeping) keeping = keeping_axes<ArgExtreme>(node.layer);
+    if (!keeping) return false;
+    const Value& output = graph_[node.outputs[0]];
+    node.inputs = {graph_.add_layer_near(node, *keeping, node.inputs, output.dtype, output.quant)};
+    node.layer = Reshape{.dims = output.shape.dims()};
+    sweep_.note_change();
+    return true;
+  }
+
+  void write_sources(Node& node, const Ints& order) {
+    for (ValueId& id : node.outputs) {
+      const ValueId source = layouts_.add_source(id, order);
+      layouts_.restore(std::exchange(id, source), {source, order}, node);
+    }
+  }
+
+  bool grows(const Node& node) const {
+    std::int64_t read = 0;
+    for (const ValueId id : node.inputs) read += id == no_value ? 0 : graph_[id].count();
+    return graph_.has_shapes(node) && graph_[node.outputs[0]].count() > read;
+  }
+
+  // Whether the operand looks the same in every order of so many axes.
+  bool is_scalar(ValueId id, std::size_t rank) const {
+    if (id == no_value) return true;
+    const Value& value = graph_[id];
+    return value.has_shape && value.count() == 1 && value.shape.dims().size() <= rank;
+  }
+
+  // The order of some input's form, if working on that source moves fewer bytes than not.
+  std::optional<Ints> best_order(const Node& node) const {
+    std::set<Ints> orders;
+    std::size_t rank = 0;
+    bool all_have_forms = true;
+    for (const ValueId id : node.inputs) {
+      if (id == no_value) continue;
+      const Transposed* form = layouts_.form_of(id);
+      const Value& value = graph_[id];
+      if (form != nullptr) orders.insert(form->order);
+      rank = std::max(rank, form != nullptr ? form->order.size() : value.shape.dims().size());
+      const bool is_free = value.constant || (value.has_shape && value.count() == 1);
+      all_have_forms = all_have_forms && (form != nullptr || is_free);
+    }
+    if (all_have_forms && orders.size() == 1 && orders.begin()->size() == rank) {
+      return *orders.begin();
+    }
+    if (!graph_.has_shapes(node)) return std::nullopt;
+    std::optional<Ints> best;
+    std::int64_t least = cost(node, unchanged_order(rank));
+    constexpr int most_tried = 8;
+    int tried = 0;
+    for (const Ints& order : orders) {
+      if (order.size() != rank || ++tried > most_tried) continue;
+      if (const std::int64_t bytes = cost(node, inverse_permutation(order)); bytes < least) {
+        best = order;
+        least = bytes;
+      }
+    }
+    return best;
+  }
+
+  std::int64_t cost(const Node& node, const Ints& order) const {
+    std::int64_t bytes = 0;
+    for (const ValueId id : node.inputs) bytes += id == no_value ? 0 : layouts_.cost(id, order);
+    return bytes;
+  }
+
+  Graph& graph_;
+  Sweep sweep_;
+  Layouts layouts_;
+  std::vector<bool> feeds_transpose_;  // by value: whether one lies anywhere below it
+};
+
+}  // namespace
+
+bool sink_transposes(Graph& graph) {
+  return contains<Transpose>(graph) && TransposeSinker(graph).run();
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,230 @@
+#include "layers/compare.h"
+#include "layers/convert.h"
+#include "layers/tile.h"
+#include "layers/unary.h"
+#include "serialization/onnx/operators.h"
+
+namespace kvant::core::onnx {
+namespace {
+
+void check_same_type(const Translation& node, ValueId a, ValueId b) {
+  require(node[a].dtype == node[b].dtype, "its inputs are ", node[a].dtype, " and ", node[b].dtype,
+          "; expected one type");
+}
+
+ValueId fold_inputs(Translation& node, BinaryOp op, const ValueIds& inputs) {
+  ValueId total = inputs[0];
+  for (std::size_t i = 1; i < inputs.size(); ++i) {
+    if (op != BinaryOp::power) check_same_type(node, total, inputs[i]);
+    total = binary(node, op, total, inputs[i]);
+  }
+  return total;
+}
+
+template <BinaryOp op>
+void of_two(Translation& node) {
+  node.give(fold_inputs(node, op, {node.input(0), node.input(1)}));
+}
+
+template <BinaryOp op>
+void of_all(Translation& node) {
+  node.give(fold_inputs(node, op, node.all_inputs()));
+}
+
+template <UnaryOp op>
+void of_one(Translation& node) {
+  node.give(Unary{{op}});
+}
+
+ValueId compared(Translation& node, Compare::Op op, ValueId a, ValueId b) {
+  check_same_type(node, a, b);
+  return node.emit(Compare{op}, {a, b}, DType::boolean);
+}
+
+template <Compare::Op op>
+void comparison(Translation& node) {
+  node.give(compared(node, op, node.input(0), node.input(1)));
+}
+
+void translate_mean(Translation& node) {
+  const ValueId sum = fold_inputs(node, BinaryOp::add, node.all_inputs());
+  node.give(
+      binary(node, BinaryOp::divide, sum, node.scalar(static_cast<float>(node.input_count()))));
+}
+
+void translate_mod(Translation& node) {
+  const BinaryOp op = node.flag("fmod") ? BinaryOp::truncated_remainder : BinaryOp::floor_remainder;
+  node.give(fold_inputs(node, op, {node.input(0), node.input(1)}));
+}
+
+void translate_clip(Translation& node) {
+  UnaryFunction clamp{UnaryOp::clamp, -infinity, infinity};
+  if (node.opset() < 11) {
+    return node.give(
+        Unary{{clamp.op, node.real("min", clamp.alpha), node.real("max", clamp.beta)}});
+  }
+  ValueId x = node.input(0);
+  const ValueId lowest = node.optional_input(1);
+  const ValueId highest = node.optional_input(2);
+  const auto is_known = [&](ValueId id) { return id == no_value || known_scalar(node, id); };
+  if (node[x].is_real() && is_known(lowest) && is_known(highest)) {
+    clamp.alpha = known_scalar(node, lowest).value_or(clamp.alpha);
+    clamp.beta = known_scalar(node, highest).value_or(clamp.beta);
+    return node.give(Unary{clamp});
+  }
+  if (lowest != no_value) x = fold_inputs(node, BinaryOp::maximum, {x, lowest});
+  node.give(highest == no_value ? x : fold_inputs(node, BinaryOp::minimum, {x, highest}));
+}
+
+void translate_cast(Translation& node) {
+  constexpr std::int64_t float16_number = 10;
+  node.accept("saturate");  // these two are about 8-bit floats
+  node.accept("round_mode");
+  const std::int64_t to = node.integer("to");
+  const ValueId result = cast(node, node.input(0), computed_type(to));
+  if (to != float16_number) return node.give(result);
+  const ValueId rounded = node.emit(Convert{}, {result}, DType::float16);
+  node.give(node.emit(Convert{}, {rounded}, DType::float32));
+}
+
+void translate_cast_like(Translation& node) {
+  node.accept("saturate");
+  node.accept("round_mode");
+  node.give(cast(node, node.input(0), node[node.input(1)].dtype));
+}
+
+void translate_dropout(Translation& node) {
+  node.accept("ratio");  // these three matter only in training
+  node.accept("seed");
+  node.optional_input(1);
+  const ValueId training = node.optional_input(2);
+  if (training != no_value && known_scalar(node, training) != 0.0F) node.refuse("training mode");
+  node.give(node.input(0));
+  if (!node.wants_output(1)) return;
+  const ValueId kept = node.scalar(1, node.opset() < 10 ? DType::float32 : DType::boolean);
+  node.give(node.emit(Expand{}, {kept, sizes_of(node, node.input(0))}), 1);
+}
+
+void translate_is_inf(Translation& node) {
+  const auto is = [&](const char* attribute, float value) {
+    const ValueId wanted = node.scalar(node.flag(attribute, true) ? value : not_a_number());
+    return compared(node, Compare::Op::equal, node.input(0), wanted);
+  };
+  const ValueId negative = is("detect_negative", -infinity);
+  node.give(compared(node, Compare::Op::either, negative, is("detect_positive", infinity)));
+}
+
+void translate_is_nan(Translation& node) {
+  node.give(compared(node, Compare::Op::not_equal, node.input(0), node.input(0)));
+}
+
+void translate_not(Translation& node) {
+  node.give(compared(node, Compare::Op::equal, node.input(0), node.scalar(0, DType::boolean)));
+}
+
+void translate_where(Translation& node) {
+  const ValueIds inputs = {node.input(0), node.input(1), node.input(2)};
+  check_same_type(node, inputs[1], inputs[2]);
+  node.give(node.emit(Select{}, inputs, node[inputs[1]].dtype));
+}
+
+void translate_tan(Translation& node) {
+  const ValueId sine = unary(node, {UnaryOp::sin}, node.input(0));
+  node.give(binary(node, BinaryOp::divide, sine, unary(node, {UnaryOp::cos}, node.input(0))));
+}
+
+void translate_swish(Translation& node, float usual_alpha) {
+  const ValueId x = node.input(0);
+  const ValueId steep = times(node, x, node.real("alpha", usual_alpha));
+  node.give(binary(node, BinaryOp::multiply, x, unary(node, {UnaryOp::sigmoid}, steep)));
+}
+
+void with_alpha(Translation& node, UnaryOp op, float usual_alpha, float beta = 0) {
+  node.give(Unary{{op, node.real("alpha", usual_alpha), beta}});
+}
+
+void translate_gelu(Translation& node) {
+  const bool exact = node.choice("approximate", {"none", "tanh"}) == 0;
+  node.give(Unary{{exact ? UnaryOp::gelu : UnaryOp::gelu_tanh}});
+}
+
+}  // namespace
+
+std::span<const Operator> elementwise_operators() {
+  using enum Operator::Takes;
+  using Op = Compare::Op;
+  // Before opset 7, broadcasting had other rules.
+  static constexpr Operator list[] = {
+      {"Abs", numbers, of_one<UnaryOp::abs>},
+      {"Add", numbers, of_two<BinaryOp::add>, 7},
+      {"And", booleans, comparison<Op::both>, 7},
+      {"Cast", anything, translate_cast, 6},
+      {"CastLike", anything, translate_cast_like},
+      {"Ceil", floats, of_one<UnaryOp::ceil>},
+      {"Celu", floats, [](Translation& node) { with_alpha(node, UnaryOp::celu, 1); }},
+      {"Clip", numbers, translate_clip},
+      {"Cos", floats, of_one<UnaryOp::cos>},
+      {"Div", numbers, of_two<BinaryOp::divide>, 7},
+      {"Dropout", floats, translate_dropout, 7},
+      {"Elu", floats, [](Translation& node) { with_alpha(node, UnaryOp::elu, 1, 1); }},
+      {"Equal", anything, comparison<Op::equal>, 7},
+      {"Erf", floats, of_one<UnaryOp::erf>},
+      {"Exp", floats, of_one<UnaryOp::exp>},
+      {"Floor", floats, of_one<UnaryOp::floor>},
+      {"Gelu", floats, translate_gelu},
+      {"Greater", numbers, comparison<Op::greater>, 7},
+      {"GreaterOrEqual", numbers, comparison<Op::greater_equal>},
+      {"HardSigmoid", floats,
+       [](Translation& node) {
+         with_alpha(node, UnaryOp::hard_sigmoid, 0.2F, node.real("beta", 0.5F));
+       }},
+      {"HardSwish", floats, of_one<UnaryOp::hard_swish>},
+      {"Identity", anything, [](Translation& node) { node.give(node.input(0)); }},
+      {"IsInf", floats, translate_is_inf},
+      {"IsNaN", floats, translate_is_nan},
+      {"LeakyRelu", floats,
+       [](Translation& node) { with_alpha(node, UnaryOp::leaky_relu, 0.01F); }},
+      {"Less", numbers, comparison<Op::less>, 7},
+      {"LessOrEqual", numbers, comparison<Op::less_equal>},
+      {"Log", floats, of_one<UnaryOp::log>},
+      {"Max", numbers, of_all<BinaryOp::maximum>},
+      {"Mean", floats, translate_mean},
+      {"Min", numbers, of_all<BinaryOp::minimum>},
+      {"Mish", floats, of_one<UnaryOp::mish>},
+      {"Mod", numbers, translate_mod},
+      {"Mul", numbers, of_two<BinaryOp::multiply>, 7},
+      {"Neg", numbers, of_one<UnaryOp::negate>},
+      {"Not", booleans, translate_not},
+      {"Or", booleans, comparison<Op::either>, 7},
+      {"PRelu", numbers, of_two<BinaryOp::prelu>, 7},
+      {"Pow", numbers, of_two<BinaryOp::power>, 7},
+      {"Reciprocal", floats, of_one<UnaryOp::reciprocal>},
+      {"Relu", numbers, [](Translation& node) { node.give(Unary{{UnaryOp::clamp, 0, infinity}}); }},
+      {"Round", floats, of_one<UnaryOp::round>},
+      {"Selu", floats,
+       [](Translation& node) {
+         with_alpha(node, UnaryOp::elu, 1.67326319F, node.real("gamma", 1.05070102F));
+       },
+       6},
+      {"Sigmoid", floats, of_one<UnaryOp::sigmoid>},
+      {"Sign", numbers, of_one<UnaryOp::sign>},
+      {"Sin", floats, of_one<UnaryOp::sin>},
+      {"Softplus", floats, of_one<UnaryOp::softplus>},
+      {"Softsign", floats, of_one<UnaryOp::softsign>},
+      {"Sqrt", floats, of_one<UnaryOp::sqrt>},
+      {"Sub", numbers, of_two<BinaryOp::subtract>, 7},
+      {"Sum", floats, of_all<BinaryOp::add>},
+      {"Swish", floats, [](Translation& node) { translate_swish(node, 1); }},
+      {"Tan", floats, translate_tan},
+      {"Tanh", floats, of_one<UnaryOp::tanh>},
+      {"ThresholdedRelu", floats,
+       [](Translation& node) { with_alpha(node, UnaryOp::thresholded_relu, 1); }},
+      {"Where", booleans, translate_where},
+      {"Xor", booleans, comparison<Op::not_equal>, 7},
+      {"com.microsoft.Gelu", floats, of_one<UnaryOp::gelu>},
+      {"com.microsoft.QuickGelu", floats, [](Translation& node) { translate_swish(node, 1.702F); }},
+  };
+  return list;
+}
+
+}  // namespace kvant::core::onnx

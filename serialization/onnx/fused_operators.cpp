@@ -1,0 +1,129 @@
+#include "layers/matmul.h"
+#include "layers/normalization.h"
+#include "serialization/onnx/operators.h"
+#include "tensor/limits.h"
+
+// What ONNX Runtime's optimizer and its 4-bit quantizer leave in a file.
+namespace kvant::core::onnx {
+namespace {
+
+ValueId plus_optional(Translation& node, ValueId x, std::size_t index) {
+  const ValueId addend = node.optional_input(index);
+  return addend == no_value ? x : binary(node, BinaryOp::add, x, addend);
+}
+
+template <UnaryOp op>
+void translate_biased_gelu(Translation& node) {
+  node.give(unary(node, {op}, plus_optional(node, node.input(0), 1)));
+}
+
+template <Normalization::Kind kind>
+void translate_skip_normalization(Translation& node) {
+  const bool centres = kind == Normalization::Kind::standard;
+  const ValueId biased = plus_optional(node, node.input(0), centres ? 4 : 3);
+  const ValueId sum = binary(node, BinaryOp::add, biased, node.input(1));
+  node.give(node.emit(Normalization{.kind = kind, .epsilon = node.real("epsilon", 1e-12F)},
+                      {sum, node.input(2), centres ? node.optional_input(3) : no_value}));
+  node.give(sum, 3);
+}
+
+void translate_fused_matmul(Translation& node) {
+  node.expect("transBatchA", {0});
+  node.expect("transBatchB", {0});
+  node.give(MatMul{node.flag("transA"), node.flag("transB")}, 2);
+  node.give(times(node, node.outputs()[0], node.real("alpha", 1)));
+}
+
+void translate_fused_conv(Translation& node) {
+  std::vector<float> given = node.reals("activation_params");
+  given.resize(2);
+  const UnaryFunction functions[] = {{UnaryOp::clamp, 0, infinity},
+                                     {UnaryOp::clamp, given[0], given[1]},
+                                     {UnaryOp::leaky_relu, given[0]},
+                                     {UnaryOp::hard_sigmoid, given[0], given[1]},
+                                     {UnaryOp::sigmoid},
+                                     {UnaryOp::tanh}};
+  translate_as("Conv", node);
+  node.give(plus_optional(node, node.outputs()[0], 3));
+  if (!node.has("activation")) return;
+  const int chosen =
+      node.choice("activation", {"Relu", "Clip", "LeakyRelu", "HardSigmoid", "Sigmoid", "Tanh"});
+  node.give(unary(node, functions[chosen], node.outputs()[0]));
+}
+
+const Tensor& constant_at(Translation& node, std::size_t index, std::string_view what) {
+  const auto& constant = node[node.input(index)].constant;
+  if (!constant) fail(Fault::unsupported, what, " that are not constant");
+  return *constant;
+}
+
+// The first `length` elements of each row. The rows fill `bytes` evenly.
+Tensor leading_columns(const Tensor& bytes, DType dtype, std::int64_t rows, std::int64_t length,
+                       std::string_view what) {
+  const std::int64_t stride = bytes.count() / rows * 8 / bits_of(dtype);
+  require(bytes.dtype() == DType::uint8 && bytes.count() % rows == 0 && stride >= length, "its ",
+          what, " are ", bytes.dtype(), bytes.shape(), "; expected uint8 for ", rows, " rows of ",
+          length);
+  if (stride == length) return {dtype, {rows, length}, bytes.bytes()};
+  Tensor result(dtype, {rows, length});
+  StridedCopy{{rows, length}, {stride, 1}, {length, 1}}.run(dtype, bytes.data(), result.data());
+  return result;
+}
+
+QuantParams::ZeroPoints block_zero_points(Translation& node, DType dtype, std::int64_t rows,
+                                          std::int64_t blocks) {
+  if (node.optional_input(3) == no_value) return {1 << (bits_of(dtype) - 1)};
+  const Tensor& given = constant_at(node, 3, "zero points");
+  const Tensor unpacked =
+      is_float(given.dtype()) ? given : leading_columns(given, dtype, rows, blocks, "zero points");
+  QuantParams::ZeroPoints zeros;
+  for (const float zero : unpacked.to_floats()) {
+    if (!(zero >= 0 && zero <= 255) || round_down(zero) != zero) {
+      fail(Fault::unsupported, "a zero point of ", zero, " (supported: whole codes)");
+    }
+    zeros.push_back(static_cast<std::int32_t>(zero));
+  }
+  return zeros;
+}
+
+void translate_matmul_n_bits(Translation& node) {
+  node.accept("accuracy_level");  // the least precision that the model allows
+  node.expect("bits", {4, 8});
+  if (!node.refusals().empty()) return;
+  const DType dtype = node.integer("bits", 4) == 4 ? DType::uint4 : DType::uint8;
+  const Shape shape = {node.integer("N"), node.integer("K")};
+  const std::int64_t block = node.integer("block_size");
+  require(shape.count() > 0 && block > 0 && block <= max_elements, "its weights are ", shape,
+          " in blocks of ", block, "; expected positive sizes");
+  const std::int64_t blocks = divide_up(shape[1], block);
+  const Tensor& packed = constant_at(node, 1, "weights");
+  const std::int64_t row_bytes = blocks * divide_up(block * bits_of(dtype), 8);
+  require(packed.count() / shape[0] == row_bytes, "its weights are ", packed.shape(), "; expected ",
+          shape[0], " rows of ", row_bytes, " bytes");
+  const QuantizedTensor weights(
+      leading_columns(packed, dtype, shape[0], shape[1], "weights"),
+      QuantParams::per_block(1, block, constant_at(node, 2, "scales").to_floats(),
+                             block_zero_points(node, dtype, shape[0], blocks)));
+  node.give(node.emit(MatMul{.transpose_right = true},
+                      {node.input(0), node.constant(weights), node.optional_input(5)}));
+}
+
+}  // namespace
+
+std::span<const Operator> fused_operators() {
+  using enum Operator::Takes;
+  static constexpr Operator list[] = {
+      {"com.microsoft.BiasGelu", floats, translate_biased_gelu<UnaryOp::gelu>},
+      {"com.microsoft.FastGelu", floats, translate_biased_gelu<UnaryOp::gelu_tanh>},
+      {"com.microsoft.FusedConv", floats, translate_fused_conv},
+      {"com.microsoft.FusedMatMul", floats, translate_fused_matmul},
+      {"com.microsoft.MatMulNBits", floats, translate_matmul_n_bits},
+      {"com.microsoft.SkipLayerNormalization", floats,
+       translate_skip_normalization<Normalization::Kind::standard>},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", floats,
+       translate_skip_normalization<Normalization::Kind::rms>},
+  };
+  return list;
+}
+
+}  // namespace kvant::core::onnx

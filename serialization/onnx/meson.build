@@ -1,0 +1,21 @@
+has_onnx = cpp.has_header('protozero/pbf_reader.hpp', required: get_option('onnx'))
+if has_onnx
+  enabled_formats.set('KVANT_WITH_ONNX', true)
+  setup_sources += files(
+    'elementwise_operators.cpp',
+    'fused_operators.cpp',
+    'messages.cpp',
+    'movement_operators.cpp',
+    'node_order.cpp',
+    'onnx_importer.cpp',
+    'operators.cpp',
+    'product_operators.cpp',
+    'quantized_operators.cpp',
+    'recurrent_operators.cpp',
+    'reduction_operators.cpp',
+    'refusals.cpp',
+    'spatial_operators.cpp',
+    'tensor_reader.cpp',
+    'translation.cpp',
+  )
+endif

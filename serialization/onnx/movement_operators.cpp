@@ -1,0 +1,199 @@
+#include "layers/compare.h"
+#include "layers/concat.h"
+#include "layers/gather.h"
+#include "layers/pad.h"
+#include "layers/reshape.h"
+#include "layers/scatter.h"
+#include "layers/shape_of.h"
+#include "layers/slice.h"
+#include "layers/tile.h"
+#include "serialization/onnx/operators.h"
+
+namespace kvant::core::onnx {
+namespace {
+
+Tensor constant_attribute(Translation& node) {
+  if (node.has("value_float")) return Tensor::of_floats({}, {node.real("value_float", 0)});
+  if (node.has("value_int")) return Tensor::of_ints(DType::int64, {}, {node.integer("value_int")});
+  if (node.has("value_floats")) {
+    const std::vector<float> values = node.reals("value_floats");
+    return Tensor::of_floats({std::ssize(values)}, values);
+  }
+  if (node.has("value_ints")) {
+    const Ints values = node.integers("value_ints");
+    return Tensor::of_ints(DType::int64, {std::ssize(values)}, values);
+  }
+  if (!node.has("value")) fail(Fault::unsupported, "a value that is not dense numbers");
+  return node.read_tensor(node.get("value", Attribute::Type::tensor));
+}
+
+void translate_constant_of_shape(Translation& node) {
+  const Attribute* given = node.find("value", Attribute::Type::tensor);
+  const Tensor value = given != nullptr ? node.read_tensor(*given) : Tensor(DType::float32, {});
+  require(value.count() == 1, "its value has ", value.count(), " elements; expected 1");
+  node.give(node.emit(Expand{}, {node.constant(value.reshaped({})), node.input(0)}));
+}
+
+void translate_concat(Translation& node) {
+  const ValueId joined = node.emit(Concat{node.integer("axis")}, node.all_inputs());
+  node.give(node.with_rank(joined, node.rank(node.input(0))));
+}
+
+void translate_split(Translation& node) {
+  const auto parts = std::ssize(node.outputs());
+  require(parts > 0 && node.integer("num_outputs", parts) == parts, "it has ", parts,
+          " outputs, which num_outputs contradicts");
+  const ValueId x = node.input(0);
+  const ValueIds pieces =
+      node.emit_many(Split{node.integer("axis", 0), node.integers("split")},
+                     {x, node.optional_input(1)}, std::vector(parts, node[x].dtype));
+  for (std::size_t i = 0; i < pieces.size(); ++i) node.give(pieces[i], i);
+}
+
+void translate_reshape(Translation& node) {
+  const auto mode = node.flag("allowzero") ? Reshape::Mode::sizes : Reshape::Mode::sizes_or_same;
+  node.give(node.emit(Reshape{mode}, {node.input(0), node.input(1)}));
+}
+
+void translate_flatten(Translation& node) {
+  const Reshape flatten{Reshape::Mode::flatten, {node.integer("axis", 1)}};
+  node.give(node.with_rank(node.emit(flatten, {node.input(0)}), 2));
+}
+
+template <Reshape::Mode mode>
+void change_rank(Translation& node) {
+  node.give(Reshape{mode, node.integers("axes")}, 2);
+}
+
+void translate_slice(Translation& node) {
+  if (node.opset() >= 10) {
+    return node.give(node.emit(Slice{}, {node.input(0), node.input(1), node.input(2),
+                                         node.optional_input(3), node.optional_input(4)}));
+  }
+  node.give(Slice{node.integers("starts"), node.integers("ends"), node.integers("axes")});
+}
+
+void translate_pad(Translation& node) {
+  constexpr Pad::Mode modes[] = {Pad::Mode::constant, Pad::Mode::reflect, Pad::Mode::edge,
+                                 Pad::Mode::wrap};
+  Pad pad{modes[node.choice("mode", {"constant", "reflect", "edge", "wrap"})]};
+  const ValueId x = node.input(0);
+  if (node.opset() < 11) {
+    pad.value = node.real("value", 0);
+    return node.give(node.emit(pad, {x, node.list(node.integers("pads"))}));
+  }
+  ValueId value = node.optional_input(2);
+  if (value != no_value && node[value].constant && node[value].count() == 0) value = no_value;
+  // As an attribute, lowering can see it before shapes are known.
+  if (const auto known = known_scalar(node, value);
+      known && (node[x].is_real() || bits_of(node[x].dtype) <= 16)) {
+    pad.value = *known;
+    value = no_value;
+  }
+  node.give(node.emit(pad, {x, node.input(1), value, node.optional_input(3)}));
+}
+
+void translate_shape(Translation& node) {
+  node.give(
+      sizes_of(node, node.input(0), node.integer("start", 0), node.integer("end", INT32_MAX)));
+}
+
+void translate_size(Translation& node) {
+  node.give(node.emit(ShapeOf{ShapeOf::Result::count}, {node.input(0)}, DType::int64));
+}
+
+void translate_range(Translation& node) {
+  node.expect("stash_type", {1});
+  node.give(Range{}, 3);
+}
+
+// 0, 1, ... up to the one element of `length`.
+ValueId count_up_to(Translation& node, ValueId length) {
+  return node.emit(Range{}, {node.scalar(0, DType::int64), length, node.scalar(1, DType::int64)});
+}
+
+void translate_trilu(Translation& node) {
+  const ValueId x = node.input(0);
+  const ValueId rows = node.emit(Reshape{Reshape::Mode::unsqueeze, {1}},
+                                 {count_up_to(node, sizes_of(node, x, -2, -1))});
+  const ValueId diagonal =
+      binary(node, BinaryOp::subtract, count_up_to(node, sizes_of(node, x, -1)), rows);
+  const ValueId given = node.optional_input(1);
+  const ValueId edge = given != no_value ? given : node.scalar(0, DType::int64);
+  const auto op = node.flag("upper", true) ? Compare::Op::greater_equal : Compare::Op::less_equal;
+  const ValueId kept = node.emit(Compare{op}, {diagonal, edge}, DType::boolean);
+  node.give(node.emit(Select{}, {kept, x, node.scalar(0, node[x].dtype)}, node[x].dtype));
+}
+
+void translate_one_hot(Translation& node) {
+  const std::int64_t axis = node.integer("axis", -1);
+  const ValueId depth = node.emit(Reshape{}, {cast(node, node.input(1), DType::int64)});
+  const ValueId indexes = node.emit(Reshape{Reshape::Mode::unsqueeze, {axis}},
+                                    {cast(node, node.input(0), DType::int64)});
+  // The places lie along `axis`, with axes of size 1 after it.
+  const ValueId ones =
+      node.emit(Expand{}, {node.list({1}), sizes_of(node, sizes_of(node, indexes, axis))});
+  const ValueId dims =
+      node.emit(Concat{}, {node.list({-1}), node.emit(Slice{{1}, {INT32_MAX}}, {ones})});
+  const ValueId places = node.emit(Reshape{}, {count_up_to(node, depth), dims});
+  const auto hits = [&](ValueId wanted) {
+    return node.emit(Compare{Compare::Op::equal}, {indexes, wanted}, DType::boolean);
+  };
+  const ValueId from_start = hits(places);
+  const ValueId from_end = hits(binary(node, BinaryOp::subtract, places, depth));
+  const ValueId hot = node.emit(Compare{Compare::Op::either}, {from_start, from_end});
+  node.give(node.emit(Gather{}, {node.input(2), cast(node, hot, DType::int32)}));
+}
+
+void translate_scatter(Translation& node, Scatter scatter) {
+  scatter.reduction = static_cast<Scatter::Reduction>(
+      node.choice("reduction", {"none", "add", "mul", "max", "min"}));
+  node.give(scatter, 3);
+}
+
+void translate_scatter_elements(Translation& node) {
+  translate_scatter(node, {.by_element = true, .axis = node.integer("axis", 0)});
+}
+
+}  // namespace
+
+std::span<const Operator> movement_operators() {
+  using enum Operator::Takes;
+  static constexpr Operator list[] = {
+      {"Concat", anything, translate_concat, 4},
+      {"Constant", anything,
+       [](Translation& node) { node.give(node.constant(constant_attribute(node))); }},
+      {"ConstantOfShape", integers, translate_constant_of_shape},
+      {"Expand", anything,
+       [](Translation& node) { node.give(node.emit(Expand{}, {node.input(0), node.input(1)})); }},
+      {"Flatten", anything, translate_flatten},
+      {"Gather", anything,
+       [](Translation& node) { node.give(Gather{node.integer("axis", 0)}, 2); }},
+      {"GatherElements", anything,
+       [](Translation& node) { node.give(GatherElements{node.integer("axis", 0)}, 2); }},
+      {"GatherND", anything,
+       [](Translation& node) { node.give(GatherNd{node.integer("batch_dims", 0)}, 2); }},
+      {"OneHot", numbers, translate_one_hot},
+      {"Pad", anything, translate_pad, 2},
+      {"Range", numbers, translate_range},
+      {"Reshape", anything, translate_reshape, 5},
+      {"Scatter", anything, translate_scatter_elements},
+      {"ScatterElements", anything, translate_scatter_elements},
+      {"ScatterND", anything, [](Translation& node) { translate_scatter(node, {}); }},
+      {"Shape", anything, translate_shape},
+      {"Size", anything, translate_size},
+      {"Slice", anything, translate_slice},
+      {"Split", anything, translate_split, 2},
+      {"Squeeze", anything, change_rank<Reshape::Mode::squeeze>},
+      {"Tile", anything, [](Translation& node) { node.give(Tile{}, 2); }, 6},
+      {"Transpose", anything,
+       [](Translation& node) {
+         node.give(transposed(node, node.input(0), node.integers("perm")));
+       }},
+      {"Trilu", anything, translate_trilu},
+      {"Unsqueeze", anything, change_rank<Reshape::Mode::unsqueeze>},
+  };
+  return list;
+}
+
+}  // namespace kvant::core::onnx

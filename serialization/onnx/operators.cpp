@@ -1,0 +1,137 @@
+#include "serialization/onnx/operators.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "layers/concat.h"
+#include "layers/convert.h"
+#include "layers/reshape.h"
+#include "layers/shape_of.h"
+#include "layers/tile.h"
+#include "layers/transpose.h"
+#include "layers/unary.h"
+#include "tensor/limits.h"
+
+namespace kvant::core::onnx {
+namespace {
+
+Ints channels_last_order(int rank) {
+  Ints order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+}  // namespace
+
+const std::vector<Operator>& operator_list() {
+  static const std::vector<Operator> list = [] {
+    std::vector<Operator> all = {{"If", Operator::Takes::booleans, nullptr}};
+    for (const auto family : {elementwise_operators(), fused_operators(), movement_operators(),
+                              product_operators(), quantized_operators(), recurrent_operators(),
+                              reduction_operators(), spatial_operators()}) {
+      all.insert(all.end(), family.begin(), family.end());
+    }
+    std::sort(all.begin(), all.end(),
+              [](const Operator& a, const Operator& b) { return a.name < b.name; });
+    return all;
+  }();
+  return list;
+}
+
+const Operator* operator_named(std::string_view name) {
+  const std::vector<Operator>& list = operator_list();
+  const auto found = std::lower_bound(
+      list.begin(), list.end(), name,
+      [](const Operator& entry, std::string_view key) { return entry.name < key; });
+  return found != list.end() && found->name == name ? &*found : nullptr;
+}
+
+void translate_as(std::string_view name, Translation& node) {
+  operator_named(name)->translate(node);
+}
+
+ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b) {
+  return node.emit(Binary{op}, {a, b});
+}
+
+ValueId unary(Translation& node, const UnaryFunction& function, ValueId x) {
+  return node.emit(Unary{function}, {x});
+}
+
+ValueId times(Translation& node, ValueId x, float factor) {
+  if (factor == 1) return x;
+  if (!node[x].is_real()) node.refuse("a factor of ", factor, " on integers");
+  return binary(node, BinaryOp::multiply, x, node.scalar(factor, node[x].dtype));
+}
+
+ValueId cast(Translation& node, ValueId x, DType dtype) {
+  return node[x].dtype == dtype ? x : node.with_rank(node.emit(Cast{}, {x}, dtype), node.rank(x));
+}
+
+ValueId transposed(Translation& node, ValueId x, const Ints& order) {
+  const ValueId result = node.emit(Transpose{order}, {x});
+  return node.with_rank(result, order.empty() ? node.rank(x) : static_cast<int>(order.size()));
+}
+
+ValueId to_channels_last(Translation& node, ValueId x, int rank) {
+  return transposed(node, x, channels_last_order(rank));
+}
+
+ValueId to_channels_first(Translation& node, ValueId x, int rank) {
+  return transposed(node, x, inverse_permutation(channels_last_order(rank)));
+}
+
+ValueId sizes_of(Translation& node, ValueId x, std::int64_t start, std::int64_t end) {
+  return node.emit(ShapeOf{.start = start, .end = end}, {x}, DType::int64);
+}
+
+ValueId along_channels(Translation& node, ValueId vector, ValueId x) {
+  if (const auto rank = node.rank(x); rank && *rank <= max_rank) {
+    Ints dims(std::max(*rank - 1, 1), 1);
+    dims[0] = -1;
+    return node.with_rank(node.emit(Reshape{.dims = dims}, {vector}), std::ssize(dims));
+  }
+  const ValueId ones = node.emit(Expand{}, {node.list({1}), sizes_of(node, sizes_of(node, x, 2))});
+  return node.emit(Reshape{}, {vector, node.emit(Concat{}, {node.list({-1}), ones})});
+}
+
+std::optional<float> known_scalar(const Translation& node, ValueId id) {
+  if (id == no_value) return std::nullopt;
+  const auto& constant = node[id].constant;
+  return constant && constant->count() == 1 ? std::optional(constant->to_floats()[0])
+                                            : std::nullopt;
+}
+
+Window read_window(Translation& node) {
+  using Padding = Window::Padding;
+  Window window{.size = node.integers("kernel_shape"),
+                .strides = node.integers("strides"),
+                .dilations = node.integers("dilations")};
+  const Ints pads = node.integers("pads");
+  require(pads.size() % 2 == 0, "it has ", pads.size(), " pads; expected two for each axis");
+  window.pads_before.assign(pads.begin(), pads.begin() + std::ssize(pads) / 2);
+  window.pads_after.assign(pads.begin() + std::ssize(pads) / 2, pads.end());
+  if (node.word("auto_pad").empty()) return window;
+  const int mode = node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+  window.padding = mode == 3 ? Padding::given : static_cast<Padding>(mode);
+  if (mode != 0 && std::count(pads.begin(), pads.end(), 0) != std::ssize(pads)) {
+    node.refuse("pads together with auto_pad");
+  }
+  return window;
+}
+
+int convolution_rank(Translation& node, ValueId x, ValueId weights) {
+  std::optional<int> rank = weights == no_value ? std::nullopt : node.rank(weights);
+  for (const char* name : {"kernel_shape", "strides", "dilations"}) {
+    if (!rank && node.has(name)) rank = static_cast<int>(node.integers(name).size()) + 2;
+  }
+  if (!rank) rank = node.rank(x);
+  if (!rank) fail(Fault::unsupported, "computed weights with no kernel_shape");
+  if (*rank < 3 || *rank > 5) {
+    fail(Fault::unsupported, "a window over ", *rank - 2, " axes (supported: 1 to 3)");
+  }
+  return *rank;
+}
+
+}  // namespace kvant::core::onnx

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <span>
+
+#include "layers/binary.h"
+#include "layers/convolution.h"
+#include "serialization/onnx/translation.h"
+#include "tensor/unary_function.h"
+
+namespace kvant::core::onnx {
+
+inline constexpr std::int64_t newest_opset = 29;
+
+struct Operator {
+  // What its first input may be. Floats may also stand between a dequantize and a quantize.
+  enum class Takes : std::uint8_t { floats, numbers, integers, booleans, anything };
+
+  std::string_view name;  // with its domain in front, unless that is ONNX's own
+  Takes takes;
+  void (*translate)(Translation&);  // null for `If`, which the importer flattens itself
+  std::int64_t oldest_opset = 1;
+};
+
+// The families, one file each.
+std::span<const Operator> elementwise_operators();
+std::span<const Operator> fused_operators();
+std::span<const Operator> movement_operators();
+std::span<const Operator> product_operators();
+std::span<const Operator> quantized_operators();
+std::span<const Operator> recurrent_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> spatial_operators();
+
+// All of them, by name.
+const std::vector<Operator>& operator_list();
+const Operator* operator_named(std::string_view name);
+// Translates the node as if it were this operator.
+void translate_as(std::string_view name, Translation& node);
+
+// Steps that several families use.
+ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b);
+ValueId unary(Translation& node, const UnaryFunction& function, ValueId x);
+ValueId times(Translation& node, ValueId x, float factor);
+ValueId cast(Translation& node, ValueId x, DType dtype);
+ValueId transposed(Translation& node, ValueId x, const Ints& order);
+ValueId to_channels_last(Translation& node, ValueId x, int rank);
+ValueId to_channels_first(Translation& node, ValueId x, int rank);
+// The sizes of the axes of `x` from `start` up to `end`.
+ValueId sizes_of(Translation& node, ValueId x, std::int64_t start = 0,
+                 std::int64_t end = INT32_MAX);
+// A vector, shaped to broadcast along axis 1 of `x`.
+ValueId along_channels(Translation& node, ValueId vector, ValueId x);
+// The value of a constant with one element.
+std::optional<float> known_scalar(const Translation& node, ValueId id);
+Window read_window(Translation& node);
+Convolution read_convolution(Translation& node);
+int convolution_rank(Translation& node, ValueId x, ValueId weights);
+
+}  // namespace kvant::core::onnx

@@ -1,0 +1,127 @@
+#include <algorithm>
+
+#include "layers/block_shuffle.h"
+#include "layers/pooling.h"
+#include "layers/reduce.h"
+#include "layers/reshape.h"
+#include "layers/resize.h"
+#include "serialization/onnx/operators.h"
+#include "tensor/limits.h"
+
+namespace kvant::core::onnx {
+namespace {
+
+void give_channels_last(Translation& node, const Layer& layer, int rank) {
+  const ValueId x = to_channels_last(node, node.input(0), rank);
+  node.give(to_channels_first(node, node.emit(layer, {x}), rank));
+}
+
+template <Pooling::Kind kind>
+void translate_pool(Translation& node) {
+  require(node.has("kernel_shape"), "it lacks the attribute 'kernel_shape'");
+  Pooling layer{.kind = kind, .window = read_window(node), .round_up = node.flag("ceil_mode")};
+  if (kind == Pooling::Kind::average) {
+    layer.count_padding = node.flag("count_include_pad");
+  } else {
+    node.accept("storage_order");  // of the indexes, an output that is refused
+  }
+  give_channels_last(node, layer, convolution_rank(node, node.input(0), no_value));
+}
+
+template <Reduce::Kind kind>
+void translate_global_pool(Translation& node) {
+  const ValueId x = node.input(0);
+  const Reduce layer{.kind = kind, .no_axes = Reduce::NoAxes::spatial};
+  node.give(node.with_rank(node.emit(layer, {x}), node.rank(x)));
+}
+
+template <bool to_space>
+void translate_depth_shuffle(Translation& node) {
+  const bool channel_major = node.choice("mode", {"DCR", "CRD"}) == 1;
+  give_channels_last(node, DepthShuffle{to_space, node.integer("blocksize"), channel_major}, 4);
+}
+
+void translate_lrn(Translation& node) {
+  const std::int64_t size = node.integer("size");
+  require(size > 0 && size <= max_elements, "its size is ", size, "; expected a positive number");
+  const ValueId x = node.input(0);
+  // As [batch, channels, pixels], the channels are what a pooling window slides along.
+  const ValueId squares = node.emit(Reshape{Reshape::Mode::sizes_or_same, {0, 0, -1}},
+                                    {unary(node, {UnaryOp::square}, x)});
+  const Pooling pooling{
+      .kind = Pooling::Kind::average,
+      .window = {.size = {size}, .pads_before = {(size - 1) / 2}, .pads_after = {size / 2}},
+      .count_padding = true};
+  const ValueId means = node.emit(Reshape{}, {node.emit(pooling, {squares}), sizes_of(node, x)});
+  const ValueId scaled = times(node, means, node.real("alpha", 1e-4F));
+  const ValueId base = binary(node, BinaryOp::add, scaled, node.scalar(node.real("bias", 1)));
+  const ValueId power = binary(node, BinaryOp::power, base, node.scalar(node.real("beta", 0.75F)));
+  node.give(binary(node, BinaryOp::divide, x, power));
+}
+
+// Upsample, and Resize before opset 11.
+void translate_early_resize(Translation& node) {
+  Resize layer{.scales = node.reals("scales")};
+  if (node.choice("mode", {"nearest", "linear", "bilinear"}) > 0) layer.mode = Resize::Mode::linear;
+  const ValueId scales = node.optional_input(1);
+  if (scales != no_value && node[scales].constant && layer.mode == Resize::Mode::nearest) {
+    // Shrinking rounds up, and growing rounds down.
+    const std::vector<float> known = node[scales].constant->to_floats();
+    const bool shrinks = std::any_of(known.begin(), known.end(), [](float s) { return s < 1; });
+    const bool grows = std::any_of(known.begin(), known.end(), [](float s) { return s > 1; });
+    if (shrinks && grows) node.refuse("growing one axis and shrinking another before opset 11");
+    if (shrinks) layer.nearest = Resize::Nearest::ceil;
+  }
+  node.give(node.emit(layer, {node.input(0), no_value, scales}));
+}
+
+void translate_resize(Translation& node) {
+  if (node.opset() < 11) return translate_early_resize(node);
+  using Grid = Resize::Grid;
+  using Nearest = Resize::Nearest;
+  constexpr Grid grids[] = {Grid::half_pixel,           Grid::asymmetric,
+                            Grid::align_corners,        Grid::pytorch_half_pixel,
+                            Grid::half_pixel_symmetric, Grid::half_pixel_for_nearest};
+  constexpr Nearest roundings[] = {Nearest::round_half_down, Nearest::round_half_up, Nearest::floor,
+                                   Nearest::ceil};
+  const Resize layer{
+      .mode = static_cast<Resize::Mode>(node.choice("mode", {"nearest", "linear"})),
+      .grid = grids[node.choice("coordinate_transformation_mode",
+                                {"half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel",
+                                 "half_pixel_symmetric", "tf_half_pixel_for_nn"})],
+      .nearest = roundings[node.choice(
+          "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})],
+      .axes = node.integers("axes")};
+  node.expect("antialias", {0});
+  node.choice("keep_aspect_ratio_policy", {"stretch"});
+  // These matter only to cubic resizing and to cropping, which are refused above.
+  node.accept("cubic_coeff_a");
+  node.accept("exclude_outside");
+  node.accept("extrapolation_value");
+  node.optional_input(1);
+  const auto unless_empty = [&](ValueId id) {
+    return id != no_value && node[id].constant && node[id].count() == 0 ? no_value : id;
+  };
+  node.give(node.emit(layer, {node.input(0), unless_empty(node.optional_input(3)),
+                              unless_empty(node.optional_input(2))}));
+}
+
+}  // namespace
+
+std::span<const Operator> spatial_operators() {
+  using enum Operator::Takes;
+  static constexpr Operator list[] = {
+      {"AveragePool", floats, translate_pool<Pooling::Kind::average>},
+      {"DepthToSpace", anything, translate_depth_shuffle<true>},
+      {"GlobalAveragePool", floats, translate_global_pool<Reduce::Kind::mean>},
+      {"GlobalMaxPool", floats, translate_global_pool<Reduce::Kind::max>},
+      {"LRN", floats, translate_lrn},
+      {"MaxPool", numbers, translate_pool<Pooling::Kind::max>},
+      {"Resize", numbers, translate_resize},
+      {"SpaceToDepth", anything, translate_depth_shuffle<false>},
+      {"Upsample", numbers, translate_early_resize, 7},
+  };
+  return list;
+}
+
+}  // namespace kvant::core::onnx

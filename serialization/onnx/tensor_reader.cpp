@@ -1,0 +1,143 @@
+#include "serialization/onnx/tensor_reader.h"
+
+#include <sys/stat.h>
+
+#include <charconv>
+#include <cstdlib>
+
+#include "serialization/files.h"
+#include "tensor/elements.h"
+#include "tensor/error.h"
+#include "tensor/quantized_tensor.h"
+
+namespace kvant::core::onnx {
+namespace {
+
+// By ONNX's number. Kvant's own names are the same where it has the type.
+constexpr std::string_view element_type_names[] = {
+    "undefined", "float32",    "uint8",    "int8",    "uint16",  "int16",  "int32",
+    "int64",     "string",     "bool",     "float16", "float64", "uint32", "uint64",
+    "complex64", "complex128", "bfloat16", "float8",  "float8",  "float8", "float8",
+    "uint4",     "int4",       "float4",   "float8",  "uint2",   "int2"};
+constexpr std::int64_t float64_number = 11;
+
+std::uint64_t parse_byte_count(std::string_view key, std::string_view digits) {
+  std::uint64_t number = 0;
+  const char* end = digits.data() + digits.size();
+  const auto result = std::from_chars(digits.data(), end, number);
+  if (result.ec != std::errc() || result.ptr != end) {
+    fail(Fault::bad_file, "its external ", key, " is ", quote(digits), "; expected a byte count");
+  }
+  return number;
+}
+
+std::string resolved_path(const std::string& path) {
+  const std::unique_ptr<char, void (*)(void*)> real(realpath(path.c_str(), nullptr), std::free);
+  if (!real) fail(Fault::io, "its external data ", quote(path), " cannot be found");
+  return real.get();
+}
+
+Tensor from_lists(const TensorMessage& message, DType dtype, const Shape& shape) {
+  const bool has_floats = dtype == DType::float32;
+  const std::size_t listed = has_floats ? message.floats.size() : message.integers.size();
+  const std::int64_t expected = is_4_bit(dtype) ? divide_up(shape.count(), 2) : shape.count();
+  if (static_cast<std::int64_t>(listed) != expected) {
+    fail(Fault::bad_file, "it lists ", listed, " values; ", dtype, shape, " needs ", expected);
+  }
+  if (has_floats) return Tensor::of_floats(shape, message.floats);
+  // Halves are listed by their bits, and 4-bit values in pairs.
+  DType unit = dtype == DType::float16 ? DType::uint16 : dtype;
+  if (is_4_bit(dtype)) unit = DType::uint8;
+  return {dtype, shape, Tensor::of_ints(unit, {expected}, message.integers).bytes()};
+}
+
+Tensor from_doubles(const Bytes& bytes, const Shape& shape) {
+  Tensor tensor(DType::float32, shape);
+  for (std::int64_t i = 0; i < shape.count(); ++i) {
+    double wide = 0;
+    std::memcpy(&wide, bytes.data() + i * sizeof wide, sizeof wide);
+    tensor.data<float>()[i] = static_cast<float>(wide);
+  }
+  return tensor;
+}
+
+Tensor normalized(const Tensor& tensor) {
+  if (tensor.dtype() == DType::float16) return dequantize(tensor);
+  if (tensor.dtype() != DType::boolean) return tensor;
+  return Tensor::of_ints(DType::boolean, tensor.shape(), tensor.to_ints());
+}
+
+}  // namespace
+
+DType stored_type(std::int64_t number) {
+  if (number < 0 || number >= std::ssize(element_type_names)) {
+    fail(Fault::unsupported, "the element type number ", number, " is not supported");
+  }
+  if (const auto dtype = dtype_named(element_type_names[number])) return *dtype;
+  fail(Fault::unsupported, "the element type ", element_type_names[number], " is not supported");
+}
+
+DType computed_type(std::int64_t number) {
+  return number == float64_number || is_float(stored_type(number)) ? DType::float32
+                                                                   : stored_type(number);
+}
+
+Tensor TensorReader::read(std::string_view message) {
+  const TensorMessage tensor = parse_tensor(message);
+  const bool has_doubles = tensor.type == float64_number;
+  const DType dtype = has_doubles ? DType::float32 : stored_type(tensor.type);
+  const Shape shape = tensor.dims;
+  if (!tensor.is_external && !tensor.raw_data) return normalized(from_lists(tensor, dtype, shape));
+
+  const std::uint64_t length = divide_up(shape.count() * (has_doubles ? 64 : bits_of(dtype)), 8);
+  const Bytes bytes = tensor.is_external ? external_bytes(tensor.external_data, length)
+                                         : file_.slice(tensor.raw_data->data() - file_.as<char>(),
+                                                       tensor.raw_data->size());
+  if (bytes.size() != length) {
+    fail(Fault::bad_file, "it has ", bytes.size(), " bytes; the shape ", shape, " needs ", length);
+  }
+  return has_doubles ? from_doubles(bytes, shape) : normalized({dtype, shape, bytes});
+}
+
+Bytes TensorReader::external_bytes(const Entries& entries, std::uint64_t usual_length) {
+  std::string_view location;
+  std::uint64_t offset = 0;
+  std::uint64_t length = usual_length;
+  for (const auto& [key, value] : entries) {
+    if (key == "location") location = value;
+    if (key == "offset") offset = parse_byte_count(key, value);
+    if (key == "length") length = parse_byte_count(key, value);
+  }
+  const Bytes& file = external_file(location);
+  return within([&] { return file.slice(offset, length); }, "its external data ", quote(location));
+}
+
+const Bytes& TensorReader::external_file(std::string_view location) {
+  if (folder_.empty()) {
+    fail(Fault::unsupported, "its data lies in the file ", quote(location),
+         "; load the model by its path, not from memory");
+  }
+  const auto refuse_outside = [&] {
+    fail(Fault::bad_file, "its external data ", quote(location),
+         " is not a file inside the model's folder; copy it there instead of linking to it");
+  };
+  // Checked before the file system is asked, so that errors tell nothing about other folders.
+  if (location.empty() || location.starts_with('/') ||
+      location.find('\0') != std::string_view::npos ||
+      text("/", location, "/").find("/../") != std::string::npos) {
+    refuse_outside();
+  }
+  std::string root = resolved_path(folder_);
+  if (!root.ends_with('/')) root += '/';
+  const std::string path = resolved_path(text(folder_, "/", location));
+  if (const auto found = external_files_.find(path); found != external_files_.end()) {
+    return found->second;
+  }
+  struct stat facts = {};
+  if (!path.starts_with(root) || stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode)) {
+    refuse_outside();
+  }
+  return external_files_[path] = read_file(path);
+}
+
+}  // namespace kvant::core::onnx

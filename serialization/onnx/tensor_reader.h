@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "serialization/onnx/messages.h"
+#include "tensor/tensor.h"
+
+namespace kvant::core::onnx {
+
+// The type that ONNX numbers so. Fails as unsupported for one that Kvant lacks.
+DType stored_type(std::int64_t number);
+// The same, but floats of every width are computed as float32.
+DType computed_type(std::int64_t number);
+
+// Makes tensors of computed types from their messages, sharing the file's bytes where it can.
+class TensorReader {
+ public:
+  TensorReader(Bytes file, std::string folder)
+      : file_(std::move(file)), folder_(std::move(folder)) {}
+
+  Tensor read(std::string_view message);
+
+ private:
+  Bytes external_bytes(const Entries& entries, std::uint64_t usual_length);
+  const Bytes& external_file(std::string_view location);
+
+  Bytes file_;
+  std::string folder_;
+  std::map<std::string, Bytes> external_files_;
+};
+
+}  // namespace kvant::core::onnx

@@ -1,0 +1,201 @@
+#include "serialization/onnx/translation.h"
+
+#include <algorithm>
+
+namespace kvant::core::onnx {
+
+bool Attributes::has(std::string_view name) const {
+  return std::any_of(list_.begin(), list_.end(),
+                     [&](const Attribute& attribute) { return attribute.name == name; });
+}
+
+const Attribute* Attributes::find(std::string_view name, Attribute::Type type) {
+  constexpr std::string_view type_names[] = {"a list of strings", "a float",           "an integer",
+                                             "a string",          "a tensor",          "a graph",
+                                             "a list of floats",  "a list of integers"};
+  for (std::size_t i = 0; i < list_.size(); ++i) {
+    if (list_[i].name != name) continue;
+    require(list_[i].type == type && (type != Attribute::Type::graph || list_[i].graph),
+            "its attribute ", quote(name), " is not ", type_names[static_cast<int>(type)]);
+    read_[i] = true;
+    return &list_[i];
+  }
+  return nullptr;
+}
+
+const Attribute& Attributes::get(std::string_view name, Attribute::Type type) {
+  const Attribute* found = find(name, type);
+  if (found == nullptr) fail(Fault::invalid_argument, "it lacks the attribute ", quote(name));
+  return *found;
+}
+
+std::int64_t Attributes::integer(std::string_view name, std::optional<std::int64_t> usual) {
+  return usual && !has(name) ? *usual : get(name, Attribute::Type::integer).integers[0];
+}
+
+bool Attributes::flag(std::string_view name, bool usual) {
+  expect(name, {0, 1});
+  return integer(name, usual ? 1 : 0) != 0;
+}
+
+float Attributes::real(std::string_view name, float usual) {
+  return has(name) ? get(name, Attribute::Type::real).reals[0] : usual;
+}
+
+Ints Attributes::integers(std::string_view name) {
+  return has(name) ? get(name, Attribute::Type::integers).integers : Ints();
+}
+
+std::vector<float> Attributes::reals(std::string_view name) {
+  return has(name) ? get(name, Attribute::Type::reals).reals : std::vector<float>();
+}
+
+std::string_view Attributes::word(std::string_view name, std::string_view usual) {
+  return has(name) ? get(name, Attribute::Type::word).bytes : usual;
+}
+
+std::vector<std::string_view> Attributes::words(std::string_view name) {
+  return has(name) ? get(name, Attribute::Type::other).words : std::vector<std::string_view>();
+}
+
+int Attributes::choice(std::string_view name, std::initializer_list<std::string_view> known) {
+  const std::string_view given = word(name, *known.begin());
+  const auto* found = std::find(known.begin(), known.end(), given);
+  if (found != known.end()) return static_cast<int>(found - known.begin());
+  std::string expected;
+  for (const std::string_view one : known) expected += text(expected.empty() ? "" : ", ", one);
+  refuse(name, " = ", quote(given), " (supported: ", expected, ")");
+  return 0;
+}
+
+void Attributes::expect(std::string_view name, std::initializer_list<std::int64_t> accepted) {
+  const std::int64_t given = integer(name, *accepted.begin());
+  if (std::find(accepted.begin(), accepted.end(), given) == accepted.end()) {
+    refuse(name, " = ", given, " (supported: ", to_text(Ints(accepted)), ")");
+  }
+}
+
+void Attributes::accept(std::string_view name) {
+  for (std::size_t i = 0; i < list_.size(); ++i) read_[i] = read_[i] || list_[i].name == name;
+}
+
+void Attributes::refuse_unread() {
+  for (std::size_t i = 0; i < list_.size(); ++i) {
+    if (!read_[i]) refuse("the attribute ", quote(list_[i].name));
+  }
+}
+
+std::string_view name_of(const NodeMessage& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+}
+
+Translation::Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
+                         ValueIds inputs, ValueIds guards)
+    : Attributes(node),
+      destination_(destination),
+      node_(node),
+      opset_(opset),
+      inputs_(std::move(inputs)),
+      inputs_read_(inputs_.size()),
+      outputs_(node.outputs.size(), no_value),
+      guards_(std::move(guards)) {}
+
+ValueId Translation::optional_input(std::size_t index) {
+  if (index >= inputs_.size()) return no_value;
+  inputs_read_[index] = true;
+  return inputs_[index];
+}
+
+ValueId Translation::input(std::size_t index) {
+  const ValueId id = optional_input(index);
+  require(id != no_value, "input ", index, " is missing");
+  return id;
+}
+
+ValueIds Translation::all_inputs() {
+  ValueIds all = {input(0)};
+  while (all.size() < inputs_.size()) all.push_back(input(all.size()));
+  return all;
+}
+
+void Translation::replace_inputs(ValueIds inputs) {
+  check_inputs_were_read();
+  inputs_ = std::move(inputs);
+  inputs_read_.assign(inputs_.size(), false);
+}
+
+void Translation::check_inputs_were_read() const {
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i] != no_value && !inputs_read_[i]) fail(Fault::unsupported, "its input ", i);
+  }
+}
+
+bool Translation::wants_output(std::size_t index) const {
+  return index < outputs_.size() && !node_.outputs[index].empty();
+}
+
+void Translation::give(ValueId value, std::size_t index) {
+  require(!outputs_.empty(), "it has no outputs");
+  if (index < outputs_.size()) outputs_[index] = value;
+}
+
+void Translation::give(const Layer& layer, std::size_t inputs) {
+  ValueIds ids = {input(0)};
+  while (ids.size() < inputs) ids.push_back(optional_input(ids.size()));
+  give(emit(layer, ids));
+}
+
+Tensor Translation::read_tensor(const Attribute& attribute) const {
+  return destination_.tensors.read(attribute.bytes);
+}
+
+std::optional<int> Translation::rank(ValueId id) const {
+  if ((*this)[id].has_shape) return (*this)[id].shape.rank();
+  return id < std::ssize(destination_.ranks) ? destination_.ranks[id] : std::nullopt;
+}
+
+ValueId Translation::with_rank(ValueId id, std::optional<int> rank) {
+  destination_.ranks.resize(destination_.graph.values.size());
+  destination_.ranks[id] = rank;
+  return id;
+}
+
+ValueId Translation::emit(const Layer& layer, const ValueIds& inputs, std::optional<DType> dtype,
+                          const QuantParams& quant) {
+  const ValueId id = emit_many(layer, inputs, {dtype.value_or((*this)[inputs[0]].dtype)})[0];
+  destination_.graph[id].quant = quant;
+  if (layer.role() != Role::elementwise) return id;
+  std::optional<int> widest = 0;
+  for (const ValueId operand : inputs) {
+    const std::optional<int> own = rank(operand);
+    widest = widest && own ? std::max(widest, own) : std::nullopt;
+  }
+  return with_rank(id, widest);
+}
+
+ValueIds Translation::emit_many(const Layer& layer, const ValueIds& inputs,
+                                const std::vector<DType>& dtypes) {
+  Graph& graph = destination_.graph;
+  ValueIds made;
+  for (const DType dtype : dtypes) made.push_back(graph.add_value(dtype));
+  Node& node = graph.add_node(layer, inputs, made, std::string(name_of(node_)));
+  while (!node.inputs.empty() && node.inputs.back() == no_value) node.inputs.pop_back();
+  node.guards = guards_;
+  return made;
+}
+
+ValueId Translation::constant(const QuantizedTensor& tensor) {
+  return destination_.graph.add_constant(tensor);
+}
+
+ValueId Translation::scalar(float value, DType dtype) {
+  const Tensor tensor(dtype, {});
+  TensorType{dtype}.write_reals(&value, tensor.data());
+  return constant(tensor);
+}
+
+ValueId Translation::list(const Ints& values) {
+  return constant(Tensor::of_ints(DType::int64, {std::ssize(values)}, values));
+}
+
+}  // namespace kvant::core::onnx

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <bitset>
+
+#include "graph/graph.h"
+#include "serialization/onnx/tensor_reader.h"
+
+namespace kvant::core::onnx {
+
+// What all nodes of one file are translated into, and with.
+struct Destination {
+  Graph graph;
+  TensorReader tensors;
+  // By value, where the operators alone tell it: ONNX aligns channels by counting from the front.
+  std::vector<std::optional<int>> ranks;
+};
+
+// A node's attributes. Those that no translator asks for are refused.
+class Attributes {
+ public:
+  explicit Attributes(const NodeMessage& node) : list_(node.attributes) {}
+
+  bool has(std::string_view name) const;
+  std::int64_t integer(std::string_view name, std::optional<std::int64_t> usual = {});
+  bool flag(std::string_view name, bool usual = false);
+  float real(std::string_view name, float usual);
+  Ints integers(std::string_view name);  // empty if absent
+  std::vector<float> reals(std::string_view name);
+  std::string_view word(std::string_view name, std::string_view usual = {});
+  std::vector<std::string_view> words(std::string_view name);
+  // The place of the attribute's word among `known`; the first is the default.
+  int choice(std::string_view name, std::initializer_list<std::string_view> known);
+  // Refuses any other value.
+  void expect(std::string_view name, std::initializer_list<std::int64_t> accepted);
+  // For one that cannot change the result.
+  void accept(std::string_view name);
+  const Attribute* find(std::string_view name, Attribute::Type type);
+  const Attribute& get(std::string_view name, Attribute::Type type);
+
+  // Notes what is unsupported and goes on, so that one message can list everything.
+  template <class... Parts>
+  void refuse(const Parts&... parts) {
+    refusals_.push_back(text(parts...));
+  }
+  void refuse_unread();
+  const std::vector<std::string>& refusals() const { return refusals_; }
+
+ private:
+  const std::vector<Attribute>& list_;
+  std::bitset<64> read_;
+  std::vector<std::string> refusals_;
+};
+
+// One ONNX node on its way into the graph.
+class Translation : public Attributes {
+ public:
+  Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
+              ValueIds inputs, ValueIds guards);
+
+  std::int64_t opset() const { return opset_; }
+  std::size_t input_count() const { return inputs_.size(); }
+  ValueId input(std::size_t index);
+  ValueId optional_input(std::size_t index);  // `no_value` if it is left out
+  ValueIds all_inputs();
+  // Lets one operator's translator serve another that wraps it.
+  void replace_inputs(ValueIds inputs);
+  void check_inputs_were_read() const;
+
+  bool wants_output(std::size_t index) const;
+  const ValueIds& outputs() const { return outputs_; }
+  void give(ValueId value, std::size_t index = 0);
+  // Gives as output 0 a layer that reads the first `inputs` inputs, and has the type of the first.
+  void give(const Layer& layer, std::size_t inputs = 1);
+
+  const Value& operator[](ValueId id) const { return destination_.graph[id]; }
+  Tensor read_tensor(const Attribute& attribute) const;
+  std::optional<int> rank(ValueId id) const;
+  ValueId with_rank(ValueId id, std::optional<int> rank);
+
+  // Adds a layer. Its output has the type of its first input, unless another is named.
+  ValueId emit(const Layer& layer, const ValueIds& inputs, std::optional<DType> dtype = {},
+               const QuantParams& quant = {});
+  ValueIds emit_many(const Layer& layer, const ValueIds& inputs, const std::vector<DType>& dtypes);
+  ValueId constant(const QuantizedTensor& tensor);
+  ValueId scalar(float value, DType dtype = DType::float32);
+  ValueId list(const Ints& values);
+
+ private:
+  Destination& destination_;
+  const NodeMessage& node_;
+  std::int64_t opset_;
+  ValueIds inputs_;
+  std::vector<bool> inputs_read_;
+  ValueIds outputs_;
+  ValueIds guards_;
+};
+
+// The node's own name, or else its first output's.
+std::string_view name_of(const NodeMessage& node);
+
+}  // namespace kvant::core::onnx
