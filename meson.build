@@ -60,6 +60,7 @@ core = declare_dependency(
   dependencies: core_dependencies,
 )
 
+subdir('backends/cuda')
 subdir('api')
 subdir('Applications')
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/reference/reference_backend.h"
+#include "runtime/cuda_module.h"
 
 namespace kvant::core {
 namespace {
@@ -11,10 +12,13 @@ namespace {
 struct BackendMaker {
   std::string_view name;
   std::unique_ptr<Backend> (*make)(const BackendOptions&);
+  // For a backend that `auto` takes only for some models, and only where it is available.
+  bool (*suits)(const Graph&) = nullptr;
 };
 
 // Each falls back on those after it.
 constexpr std::array backend_makers = {
+    BackendMaker{"cuda", make_cuda_backend, gains_from_gpu},
     BackendMaker{"reference",
                  [](const BackendOptions&) -> std::unique_ptr<Backend> {
                    return std::make_unique<ReferenceBackend>();
@@ -42,6 +46,15 @@ std::vector<BackendStatus> probe_backends(const Settings& settings) {
   return statuses;
 }
 
+void add_if_available(Backends& backends, const BackendMaker& maker,
+                      const BackendOptions& options) {
+  try {
+    backends.push_back(maker.make(options));
+  } catch (const Error& error) {
+    if (error.fault() != Fault::unavailable) throw;
+  }
+}
+
 Backends make_backends(const Settings& settings, const Graph& graph,
                        std::shared_ptr<WeightCache> weights) {
   const BackendOptions options{settings.isa, settings.threads,
@@ -51,8 +64,11 @@ Backends make_backends(const Settings& settings, const Graph& graph,
   Backends backends;
   std::string names = "auto";
   for (const BackendMaker& maker : backend_makers) {
-    if (automatic || !backends.empty() || maker.name == settings.backend)
+    if (automatic && maker.suits != nullptr) {
+      if (maker.suits(graph)) add_if_available(backends, maker, options);
+    } else if (automatic || !backends.empty() || maker.name == settings.backend) {
       backends.push_back(maker.make(options));
+    }
     names += text(", ", maker.name);
   }
   require(!backends.empty(), "unknown backend ", quote(settings.backend), "; expected one of ",

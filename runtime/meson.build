@@ -13,3 +13,11 @@ compute_sources += files(
   'program.cpp',
   'runner.cpp',
 )
+
+module_folder = get_option('libdir') / 'kvant'
+cuda_config = configuration_data()
+cuda_config.set_quoted('KVANT_MODULE_VERSION', meson.project_version())
+cuda_config.set_quoted('KVANT_MODULE_FOLDER', module_folder)
+cuda_config.set_quoted('KVANT_INSTALLED_MODULE_FOLDER', get_option('prefix') / module_folder)
+configure_file(output: 'cuda_config.h', configuration: cuda_config)
+setup_sources += files('cuda_module.cpp')

@@ -31,3 +31,7 @@ foreach name, sources : suites
     timeout: 900,
   )
 endforeach
+
+if not cuda_option.disabled()
+  subdir('backends/cuda')
+endif

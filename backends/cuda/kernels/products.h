@@ -1,0 +1,156 @@
+#pragma once
+
+#include "backends/cuda/kernels/coding.h"
+#include "backends/cuda/kernels/indexing.h"
+
+// Convolutions and matmuls. Each is a list of `items` (a convolution's groups, a matmul's batch),
+// and an item's rows are the output pixels of a window.
+namespace kvant::core::cuda {
+
+// How a column's sum of bytes ends. Bytes are multiplied as they are stored, but made signed, so
+// with a row's sum of left bytes the exact sum is
+//   sum of products - zero_point * row's sum + offset.
+// Padding holds the left zero point, and so adds nothing.
+struct alignas(16) ColumnEnding {
+  std::uint32_t offset = 0;
+  std::uint32_t zero_point = 0;
+  float multiplier = 1;
+  float bias = 0;
+};
+
+struct ProductOutput {
+  Coding coding;
+  Limits limits;
+  bool keeps_sums = false;              // for plain integers
+  const std::uint8_t* table = nullptr;  // a fused lookup from bytes to bytes
+};
+
+struct ProductItems {
+  Walk starts;  // the left operand's first element, and which right matrix
+  std::uint32_t rows = 1;
+  Rows columns;
+  std::uint32_t channels = 1;      // terms of each tap
+  std::uint32_t pixel_stride = 1;  // of the left operand
+  std::uint32_t output_item_stride = 0;
+  std::uint32_t output_row_stride = 0;
+
+  KVANT_FUNCTOR Run target(std::uint32_t item, std::uint32_t row, const Run& run) const {
+    return run.from(item * output_item_stride + row * output_row_stride + run.first);
+  }
+};
+
+// Matrices of signed bytes, as words of four terms. Each column's terms lie together, or with
+// `interleaved` those of four columns alternate word by word.
+struct PackedLayout {
+  std::uint32_t columns = 0;  // of each matrix, padded
+  std::uint32_t words = 0;    // of each column, padded
+  bool interleaved = false;
+
+  // `column` counts through all matrices.
+  KVANT_FUNCTOR std::size_t word_at(std::uint32_t column, std::uint32_t word) const {
+    return interleaved ? (std::size_t{column / 4} * words + word) * 4 + column % 4
+                       : std::size_t{column} * words + word;
+  }
+};
+
+// Operands: left bytes, packed right bytes, a `ColumnEnding` for each packed column, output.
+struct ByteProduct {
+  ProductItems items;
+  PlaneWindow window;
+  PackedLayout right;
+  Divisor tap_words;          // padded
+  std::uint32_t flip = 0;     // the bits of a left word that make its bytes signed
+  std::uint32_t padding = 0;  // a left word of zero points
+  bool needs_row_sums = false;
+  ProductOutput output;
+};
+
+// On tensor cores. A block's four warps each take `WarpRows` by `WarpColumns` outputs. It needs
+// left channels in whole words, taps padded to whole chunks and columns to whole slices.
+template <int WarpRows, int WarpColumns, int WarpsAcross>
+struct TiledProduct : ByteProduct {
+  static constexpr bool cooperates = true;
+  static constexpr int threads = 4 * warp_size;
+  static constexpr int warp_rows = WarpRows;
+  static constexpr int warp_columns = WarpColumns;
+  static constexpr int warps_across = WarpsAcross;
+  static constexpr int tile_rows = WarpRows * 4 / WarpsAcross;
+  static constexpr int tile_columns = WarpColumns * WarpsAcross;
+  static constexpr int stages = 3;
+  static constexpr int shared_bytes = stages * (tile_rows + tile_columns) * 64;
+
+  // Blocks go down a band of a few tiles before they go across, so that those which run together
+  // share both operands in the cache.
+  Divisor band_tiles;
+  Divisor column_tiles;
+  Divisor bands;
+};
+inline constexpr int chunk_bytes = 16;  // of one copy to shared memory
+inline constexpr int slice_bytes = 64;  // the terms of one stage
+using LargeTiles = TiledProduct<64, 64, 2>;
+using SmallTiles = TiledProduct<32, 32, 2>;
+using NarrowTiles = TiledProduct<32, 32, 1>;
+
+// By `dp4a`, on interleaved columns. A team takes a run of columns in `RowsEach` rows.
+template <int Lanes, int RowsEach>
+struct DotProduct : ByteProduct, Teams<Lanes> {
+  static constexpr int rows_each = RowsEach;
+
+  Divisor row_groups;
+};
+using ShallowDots = DotProduct<1, 4>;
+using DeepDots = DotProduct<warp_size, 1>;
+
+// Packs a computed operand. Operands: its bytes, the packed words, and null or the endings of its
+// columns. A team takes one column.
+struct PackColumns : Teams<8> {
+  PackedLayout layout;
+  Divisor padded_columns;
+  std::uint32_t columns = 0;
+  std::uint32_t depth = 0;
+  std::uint32_t column_stride = 0;
+  std::uint32_t term_stride = 0;
+  std::uint32_t flip = 0;
+  // By column, with all but the share of the column's own sum.
+  const ColumnEnding* endings = nullptr;
+  std::uint32_t left_zero_point = 0;
+};
+
+// Operands: left bytes, output. A thread takes a run of one output pixel's channels.
+struct DepthwiseProduct : IndependentThreads {
+  Rows columns;
+  Divisor multiplier;  // columns for each input channel
+  std::uint32_t channels = 1;
+  PlaneWindow window;
+  Coding input;
+  const std::int16_t* weights = nullptr;  // centred: [tap, padded column]
+  const ColumnEnding* endings = nullptr;
+  ProductOutput output;
+};
+
+// All other products: wide codes, floats, and volumes. Operands: left, right, output. A thread
+// takes one output, and goes through its terms in order.
+struct PlainProduct : IndependentThreads {
+  struct Ending {
+    std::int64_t integer_bias = 0;
+    float multiplier = 1;
+    float bias = 0;
+  };
+
+  ProductItems items;
+  Divisor rows;
+  Divisor columns;
+  VolumeWindow window;
+  bool is_exact = false;
+  Coding left;
+  Coding right;
+  std::uint32_t left_term_stride = 1;
+  std::uint32_t right_matrix_stride = 0;
+  std::uint32_t right_column_stride = 0;
+  std::uint32_t right_term_stride = 0;
+  const Ending* endings = nullptr;
+  std::uint32_t item_endings = 0;  // 0 where items share them
+  ProductOutput output;
+};
+
+}  // namespace kvant::core::cuda

@@ -1,0 +1,117 @@
+# The tests build both lists again, for the CPU.
+cuda_host_sources = files(
+  'device.cpp',
+  'launch_graph.cpp',
+  'module.cpp',
+  'segment.cpp',
+  'segment_program.cpp',
+  'step.cpp',
+  'steps/byte_product_steps.cpp',
+  'steps/describe.cpp',
+  'steps/elementwise_steps.cpp',
+  'steps/line_steps.cpp',
+  'steps/product_form.cpp',
+  'steps/product_steps.cpp',
+  'steps/sampling_steps.cpp',
+  'steps/steps.cpp',
+)
+cuda_kernel_sources = files(
+  'kernels/elementwise.cpp',
+  'kernels/lines.cpp',
+  'kernels/products.cpp',
+  'kernels/sampling.cpp',
+  'kernels/tiled_product.cpp',
+)
+cuda_module_args = ['-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version())]
+
+cuda_option = get_option('cuda').require(
+  not meson.is_cross_build(),
+  error_message: 'build the CUDA module on the device, with its own toolkit',
+)
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: cuda_option)
+cuda_module = []
+cuda_runtime = dependency('', required: false)
+if not nvcc.found()
+  subdir_done()
+endif
+
+nvcc_version = run_command(nvcc, '--version', check: true).stdout().split('release ')[1].split(',')[0]
+if nvcc_version.version_compare('< 12')
+  assert(not cuda_option.enabled(), 'the CUDA module needs CUDA 12 or later, not ' + nvcc_version)
+  subdir_done()
+endif
+
+# nvcc may be a link or a wrapper; a dry run says where its toolkit is.
+toolkit_roots = []
+foreach line : run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: true).stderr().split('\n')
+  if line.startswith('#$ TOP=')
+    toolkit_roots += line.split('=')[1].strip()
+  endif
+endforeach
+toolkit_include_args = []
+toolkit_library_folders = []
+foreach root : toolkit_roots
+  if import('fs').exists(root / 'include/cuda_runtime_api.h')
+    toolkit_include_args += ['-isystem', root / 'include']
+  endif
+  toolkit_library_folders += [root / 'lib64', root / 'lib']
+endforeach
+cudart = cpp.find_library('cudart_static', dirs: toolkit_library_folders, required: cuda_option)
+if not cudart.found()
+  subdir_done()
+endif
+cuda_runtime = declare_dependency(
+  compile_args: toolkit_include_args,
+  dependencies: [cudart, cpp.find_library('rt', required: false)],
+)
+
+cuda_targets = get_option('gpu_targets')
+if cuda_targets.length() == 0
+  offered = run_command(nvcc, '--list-gpu-code', check: true).stdout().split()
+  foreach target : ['72', '80', '87', '90', '110']
+    if 'sm_' + target in offered
+      cuda_targets += target
+    endif
+  endforeach
+endif
+
+# From sm_80 on the source is the same, so it is compiled to PTX once. Newer GPUs run that PTX.
+target_args = ['-gencode', 'arch=compute_80,code=compute_80']
+foreach target : cuda_targets
+  source_target = target.to_int() < 80 ? target : '80'
+  target_args += ['-gencode', 'arch=compute_@0@,code=sm_@1@'.format(source_target, target)]
+endforeach
+
+cuda_kernels = custom_target(
+  'cuda-kernels',
+  input: 'kernels.cu',
+  output: 'kernels.o',
+  depfile: 'kernels.d',
+  command: [
+    nvcc, '-std=c++20', '-O2', '-I' + meson.project_source_root(), target_args,
+    # The same bits as the CPU.
+    '--fmad=false', '--ftz=false', '--prec-div=true', '--prec-sqrt=true',
+    '-Xptxas', '--warn-on-spills', '-Wno-deprecated-gpu-targets',
+    get_option('werror') ? ['--Werror', 'all-warnings'] : [],
+    '-Xcompiler', '-fPIC,-fvisibility=hidden', '-Xfatbin', '-compress-all',
+    '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
+  ],
+)
+
+cuda_module = shared_module(
+  'kvant-cuda',
+  cuda_host_sources,
+  cuda_kernels,
+  cpp_args: cuda_module_args,
+  dependencies: [core, cuda_runtime],
+  gnu_symbol_visibility: 'inlineshidden',
+  link_args: [
+    '-Wl,--gc-sections',
+    '-Wl,--no-undefined',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'module.map',
+  ],
+  link_depends: 'module.map',
+  override_options: optimized ? ['optimization=s'] : [],
+  install: true,
+  install_dir: module_folder,
+)

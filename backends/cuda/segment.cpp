@@ -1,0 +1,148 @@
+#include "backends/cuda/segment.h"
+
+#include <algorithm>
+
+#include "backends/cuda/steps/steps.h"
+#include "graph/topology.h"
+
+namespace kvant::core::cuda {
+namespace {
+
+template <class Visit>
+void for_each_operand_read(const Node& node, const Visit& visit) {
+  for (const ValueIds* list : {&node.guards, &node.inputs}) {
+    for (const ValueId id : *list) {
+      if (id != no_value) visit(id);
+    }
+  }
+}
+
+// By node. Products go to the device, and with them the layers around them that can go at no extra
+// crossing. In a graph without products, all go that can.
+std::vector<bool> choose_nodes(const Graph& graph) {
+  std::vector<bool> runnable;
+  std::vector<bool> chosen;
+  std::vector<bool> follows_product(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const Signature signature = graph.signature(node);
+    runnable.push_back(static_cast<bool>(plan_step(node.layer, signature)));
+    bool follows = node.layer.multiply_accumulates(signature) > 0;
+    for_each_operand_read(node, [&](ValueId id) { follows = follows || follows_product[id]; });
+    chosen.push_back(runnable.back() && follows);
+    for (const ValueId id : node.outputs) follows_product[id] = chosen.back();
+  }
+  if (std::find(chosen.begin(), chosen.end(), true) == chosen.end()) return runnable;
+
+  std::vector<bool> device_reads(graph.values.size());
+  std::vector<bool> host_reads(graph.values.size());
+  for (std::size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    const auto any_output = [&](const std::vector<bool>& marks) {
+      return std::any_of(node.outputs.begin(), node.outputs.end(),
+                         [&](ValueId id) { return marks[id]; });
+    };
+    if (runnable[index] && any_output(device_reads) && !any_output(host_reads))
+      chosen[index] = true;
+    for_each_operand_read(
+        node, [&](ValueId id) { (chosen[index] ? device_reads : host_reads)[id] = true; });
+  }
+  return chosen;
+}
+
+// Nodes by turn and guards. Host and device take turns, and each node runs in the first that it
+// can, which gives the fewest.
+using Groups = std::map<std::pair<std::int64_t, ValueIds>, std::vector<Node*>>;
+
+Groups group_nodes(Graph& graph, const std::vector<bool>& chosen) {
+  const Topology topology(graph);
+  Ints turn_of(graph.values.size());  // odd turns are the device's
+  Groups groups;
+  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+    Node& node = graph.nodes[index];
+    std::int64_t turn = 0;
+    for_each_operand_read(node, [&](ValueId id) {
+      const bool leaves_segment =
+          turn_of[id] % 2 == 1 && topology.producer(id)->guards != node.guards;
+      turn = std::max(turn, turn_of[id] + (leaves_segment ? 1 : 0));
+    });
+    if ((turn % 2 == 1) != chosen[index]) ++turn;
+    for (const ValueId id : node.outputs) turn_of[id] = turn;
+    if (chosen[index]) groups[{turn, node.guards}].push_back(&node);
+  }
+  return groups;
+}
+
+// The node that stands for these, which are in running order.
+Node join_nodes(const Graph& graph, const Topology& topology, const std::vector<Node*>& nodes) {
+  Graph layers;
+  std::map<ValueId, ValueId> inner_id;
+  std::map<ValueId, std::size_t> inner_reads;
+  ValueIds inputs;
+  const auto adopt = [&](ValueId id) {
+    layers.values.push_back(graph[id]);
+    return inner_id[id] = static_cast<ValueId>(layers.values.size() - 1);
+  };
+  for (const Node* node : nodes) {
+    Node& copy = layers.add_node(node->layer, node->inputs, node->outputs, node->name);
+    copy.backend = backend_name;
+    for (ValueId& id : copy.inputs) {
+      if (id == no_value) continue;
+      ++inner_reads[id];
+      if (!inner_id.contains(id)) {
+        const ValueId adopted = adopt(id);
+        if (!graph[id].constant) {
+          layers.inputs.push_back({.value = adopted});
+          inputs.push_back(id);
+        }
+      }
+      id = inner_id[id];
+    }
+    for (ValueId& id : copy.outputs) id = adopt(id);
+  }
+  ValueIds outputs;
+  for (const Node* node : nodes) {
+    for (const ValueId id : node->outputs) {
+      if (!topology.is_result(id) && topology.readers(id).size() == inner_reads[id]) continue;
+      layers.outputs.push_back({.value = inner_id[id]});
+      outputs.push_back(id);
+    }
+  }
+  return {Segment{std::make_shared<const Graph>(std::move(layers))},
+          std::move(inputs),
+          std::move(outputs),
+          nodes.back()->name,
+          nodes.back()->guards,
+          backend_name};
+}
+
+}  // namespace
+
+void Segment::infer(Signature& signature) const {
+  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
+    signature.outputs[i].shape = (*layers)[layers->outputs[i].value].shape;
+  }
+}
+
+Kernel Segment::reference(const Signature& /*signature*/) {
+  fail(Fault::unsupported, "it runs only on the GPU");
+}
+
+std::int64_t Segment::multiply_accumulates(const Signature& /*signature*/) const {
+  std::int64_t total = 0;
+  for (const Node& node : layers->nodes)
+    total += node.layer.multiply_accumulates(layers->signature(node));
+  return total;
+}
+
+void form_segments(Graph& graph) {
+  const Groups groups = group_nodes(graph, choose_nodes(graph));
+  const Topology topology(graph);
+  for (const auto& [key, nodes] : groups) {
+    Node segment = join_nodes(graph, topology, nodes);
+    for (Node* node : nodes) node->outputs.clear();
+    *nodes.back() = std::move(segment);
+  }
+  tidy(graph);
+}
+
+}  // namespace kvant::core::cuda

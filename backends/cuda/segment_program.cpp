@@ -1,0 +1,135 @@
+#include "backends/cuda/segment_program.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/cuda/steps/steps.h"
+#include "graph/topology.h"
+#include "layers/unary.h"
+
+namespace kvant::core::cuda {
+namespace {
+
+// The lookup that this node can apply as it stores its output, if there is one.
+Node* fusable_lookup(const Graph& layers, const Topology& topology, const Node& node,
+                     const Signature& signature) {
+  Node* reader = topology.only_reader(node.outputs[0]);
+  const bool fits = reader != nullptr && reader->layer.as<Lookup>() != nullptr &&
+                    bits_of(layers[reader->outputs[0]].dtype) == 8 &&
+                    takes_fused_table(node.layer, signature);
+  return fits ? reader : nullptr;
+}
+
+}  // namespace
+
+SegmentProgram::SegmentProgram(Graph layers, const Device& device, WeightCache& weights)
+    : device_(device), input_count_(layers.inputs.size()) {
+  plan_steps(layers, weights);
+  Ints scratch_bytes;
+  for (const Step& step : steps_) scratch_bytes.push_back(step.scratch_bytes);
+  const MemoryPlan plan = plan_memory(layers, scratch_bytes);
+  arena_ = Device::allocate(plan.bytes);
+  build_graph(layers, plan);
+}
+
+void SegmentProgram::plan_steps(Graph& layers, WeightCache& weights) {
+  const Topology topology(layers);
+  const ValueIds owner = find_owners(layers);
+  for (Node& node : layers.nodes) {
+    Step& step = steps_.emplace_back();
+    if (node.outputs.empty() || owner[node.outputs[0]] != node.outputs[0]) continue;
+    const Signature signature = layers.signature(node);
+    const Tensor* table = nullptr;
+    if (Node* lookup = fusable_lookup(layers, topology, node, signature)) {
+      table = &layers[lookup->inputs[1]].require_constant("its table");
+      node.outputs = std::exchange(lookup->outputs, {});
+      lookup->inputs.clear();
+    }
+    StepBuilder builder(device_, weights, signature, table);
+    within([&] { plan_step(node.layer, signature)(builder); }, node);
+    step = builder.finish();
+  }
+}
+
+void SegmentProgram::build_graph(const Graph& layers, const MemoryPlan& plan) {
+  std::vector<int> boundary_of(layers.values.size(), -1);  // by owner
+  for (const std::vector<Port>* ports : {&layers.inputs, &layers.outputs}) {
+    for (const Port& port : *ports) {
+      const ValueId owner = plan.owner[port.value];
+      boundary_of[owner] = static_cast<int>(boundaries_.size());
+      boundaries_.push_back({layers[port.value].bytes(), arena_.data() + plan.offset[owner]});
+    }
+  }
+  for (std::size_t index = 0; index < steps_.size(); ++index) {
+    const Node& node = layers.nodes[index];
+    for (const Launch& launch : steps_[index].launches) {
+      Operands operands;
+      BoundaryUse use{graph_.size(), std::vector<int>(launch.places.size(), -1)};
+      for (std::size_t i = 0; i < launch.places.size(); ++i) {
+        const Place& place = launch.places[i];
+        if (place.kind == Place::Kind::fixed) {
+          operands.at[i] = place.address;
+        } else if (place.kind == Place::Kind::scratch) {
+          operands.at[i] = arena_.data() + plan.scratch_offset[index] + place.index;
+        } else {
+          const ValueId owner = plan.owner[(
+              place.kind == Place::Kind::input ? node.inputs : node.outputs)[place.index]];
+          operands.at[i] = arena_.data() + plan.offset[owner];
+          use.boundaries[i] = boundary_of[owner];
+        }
+      }
+      graph_.append(launch, operands);
+      if (*std::max_element(use.boundaries.begin(), use.boundaries.end()) >= 0)
+        boundary_uses_.push_back(std::move(use));
+    }
+  }
+  graph_.instantiate();
+}
+
+void SegmentProgram::follow_buffers(const Buffers& buffers) {
+  for (std::size_t i = 0; i < boundaries_.size(); ++i) {
+    void* mapped =
+        device_.mapped(i < input_count_ ? buffers.input(i) : buffers.output(i - input_count_));
+    boundaries_[i].address = mapped != nullptr ? mapped : boundaries_[i].staging;
+  }
+  for (const BoundaryUse& use : boundary_uses_) {
+    Operands operands = graph_.operands(use.kernel);
+    for (std::size_t i = 0; i < use.boundaries.size(); ++i) {
+      if (use.boundaries[i] >= 0) operands.at[i] = boundaries_[use.boundaries[i]].address;
+    }
+    graph_.set_operands(use.kernel, operands);
+  }
+}
+
+void SegmentProgram::enqueue(const Buffers& buffers) const {
+  for (std::size_t i = 0; i < input_count_; ++i) {
+    const Boundary& input = boundaries_[i];
+    if (input.address != input.staging) continue;
+    check(cudaMemcpyAsync(input.staging, buffers.input(i), input.bytes, cudaMemcpyHostToDevice,
+                          device_.stream()),
+          "take an input");
+  }
+  graph_.start(device_.stream());
+  for (std::size_t i = input_count_; i < boundaries_.size(); ++i) {
+    const Boundary& output = boundaries_[i];
+    if (output.address != output.staging) continue;
+    check(cudaMemcpyAsync(buffers.output(i - input_count_), output.staging, output.bytes,
+                          cudaMemcpyDeviceToHost, device_.stream()),
+          "give an output");
+  }
+}
+
+void SegmentProgram::run(const Buffers& buffers) {
+  const Device::Scope scope(device_);
+  follow_buffers(buffers);
+  try {
+    enqueue(buffers);
+  } catch (const Error&) {
+    // What did start must not touch the caller's memory later.
+    cudaStreamSynchronize(device_.stream());
+    throw;
+  }
+  check(cudaStreamSynchronize(device_.stream()), "run the layers");
+}
+
+}  // namespace kvant::core::cuda

@@ -1,0 +1,59 @@
+#include "backends/cuda/step.h"
+
+#include "backends/cuda/steps/describe.h"
+
+namespace kvant::core::cuda {
+namespace {
+
+template <class T>
+std::string_view list_bytes(const std::vector<T>& list) {
+  return {reinterpret_cast<const char*>(list.data()), list.size() * sizeof(T)};
+}
+
+}  // namespace
+
+Place StepBuilder::input(std::size_t index) {
+  const Operand& operand = signature_.input(index);
+  if (!operand.constant) return {Place::Kind::input, static_cast<std::int64_t>(index)};
+  const auto copy = shared(
+      operand, "bytes", [&] { return device_.upload(operand.constant_data(), operand.bytes()); });
+  return {.address = copy->data()};
+}
+
+StepBuilder::RealInput StepBuilder::real_input(std::size_t index) {
+  if (!signature_.has_input(index)) return {};
+  const Operand& operand = signature_.input(index);
+  if (has_one_scale(operand)) return {input(index), coding_of(operand)};
+  const auto copy = shared(operand, "reals", [&] {
+    std::vector<float> reals(operand.count());
+    operand.read_reals(operand.constant_data(), reals.data());
+    return device_.upload(reals.data(), reals.size() * sizeof(float));
+  });
+  return {{.address = copy->data()}, {}};
+}
+
+Place StepBuilder::scratch(std::int64_t bytes) {
+  const Place place{Place::Kind::scratch, step_.scratch_bytes};
+  step_.scratch_bytes += round_up(bytes, byte_alignment);
+  return place;
+}
+
+const std::uint8_t* StepBuilder::fused_table() {
+  if (table_ == nullptr) return nullptr;
+  return static_cast<const std::uint8_t*>(upload(table_->data(), table_->bytes().size()));
+}
+
+void* StepBuilder::upload(const void* data, std::size_t size) {
+  const auto copy = std::make_shared<const Bytes>(device_.upload(data, size));
+  step_.uploads.push_back(copy);
+  return copy->data();
+}
+
+std::string StepBuilder::cache_key(const Operand& constant, const std::string& layout) const {
+  const QuantParams& quant = constant.quant;
+  return text("cuda ", device_.ordinal(), " ", layout, " ", constant.dtype, constant.shape, " ",
+              quant.axis(), " ", quant.block_size(), " ", list_bytes(quant.scales()),
+              list_bytes(quant.zero_points()));
+}
+
+}  // namespace kvant::core::cuda

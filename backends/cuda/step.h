@@ -1,0 +1,111 @@
+#pragma once
+
+#include <type_traits>
+
+#include "backends/cuda/device.h"
+#include "backends/cuda/kernels/coding.h"
+#include "backends/cuda/kernels/indexing.h"
+#include "backends/weight_cache.h"
+#include "layers/layer.h"
+
+namespace kvant::core::cuda {
+
+// An operand of a kernel, before memory is planned.
+struct Place {
+  enum class Kind : std::uint8_t { fixed, input, output, scratch };
+
+  Kind kind = Kind::fixed;
+  std::int64_t index = 0;   // of the input or output; for scratch, the offset
+  void* address = nullptr;  // if it is fixed
+};
+
+struct Launch {
+  const void* kernel = nullptr;
+  std::uint32_t blocks = 0;
+  std::uint32_t threads = 0;
+  std::uint32_t shared_bytes = 0;
+  std::shared_ptr<void> parameters;
+  std::vector<Place> places;
+};
+
+// The launches that compute one layer, and what they need on the device.
+struct Step {
+  std::vector<Launch> launches;
+  std::int64_t scratch_bytes = 0;
+  std::vector<std::shared_ptr<const void>> uploads;
+};
+
+// Collects a layer's `Step`.
+class StepBuilder {
+ public:
+  struct RealInput {
+    Place place;
+    Coding coding;
+  };
+
+  // `table`, if there is one, is a lookup that a product must apply to its output bytes.
+  StepBuilder(const Device& device, WeightCache& weights, const Signature& signature,
+              const Tensor* table)
+      : device_(device), weights_(weights), signature_(signature), table_(table) {}
+
+  const Device& device() const { return device_; }
+  const Signature& signature() const { return signature_; }
+  Step finish() { return std::move(step_); }
+
+  // The input's own bytes.
+  Place input(std::size_t index);
+  // A constant with several scales is dequantized. An input that is left out has no address.
+  RealInput real_input(std::size_t index);
+  static Place output(std::size_t index = 0) {
+    return {Place::Kind::output, static_cast<std::int64_t>(index)};
+  }
+  Place scratch(std::int64_t bytes);
+  const std::uint8_t* fused_table();
+
+  // Small lists, of this runner alone.
+  template <class T>
+  T* upload(const std::vector<T>& list) {
+    return static_cast<T*>(upload(list.data(), list.size() * sizeof(T)));
+  }
+  void* upload(const void* data, std::size_t size);
+
+  // What is made from a constant, shared by the model's runners. `layout` must name all that
+  // `make` depends on, beside the constant's type and parameters.
+  template <class Make>
+  auto shared(const Operand& constant, const std::string& layout, const Make& make) {
+    auto made =
+        weights_.get(constant.require_constant("a weight"), cache_key(constant, layout), make);
+    step_.uploads.push_back(made);
+    return made;
+  }
+
+  // Runs `count` threads or teams.
+  template <class Parameters>
+  void launch(Parameters parameters, std::int64_t count, std::vector<Place> places) {
+    int each_block = Parameters::threads;
+    if constexpr (!std::is_base_of_v<IndependentThreads, Parameters>)
+      each_block /= Parameters::lanes;
+    parameters.count = static_cast<std::uint32_t>(count);
+    launch_blocks(parameters, divide_up(count, each_block), std::move(places));
+  }
+
+  template <class Parameters>
+  void launch_blocks(const Parameters& parameters, std::int64_t blocks, std::vector<Place> places) {
+    static_assert(std::is_trivially_copyable_v<Parameters>);
+    if (blocks == 0) return;
+    step_.launches.push_back({kernel_handle<Parameters>(), static_cast<std::uint32_t>(blocks),
+                              Parameters::threads, Parameters::shared_bytes,
+                              std::make_shared<Parameters>(parameters), std::move(places)});
+  }
+
+ private:
+  std::string cache_key(const Operand& constant, const std::string& layout) const;
+
+  const Device& device_;
+  WeightCache& weights_;
+  const Signature& signature_;
+  const Tensor* table_;
+  Step step_;
+};
+
+}  // namespace kvant::core::cuda

@@ -1,0 +1,30 @@
+#include "backends/cuda/steps/steps.h"
+
+#include <algorithm>
+
+#include "backends/cuda/steps/describe.h"
+#include "layers/convert.h"
+
+namespace kvant::core::cuda {
+
+StepPlan plan_step(const Layer& layer, const Signature& signature) {
+  if (layer.as<Convert>() != nullptr && signature.output().count() > 0)
+    return plan_conversion(signature);
+  const auto readable = [](const std::optional<Operand>& input) {
+    return !input || (input->count() > 0 && (input->constant || has_one_scale(*input)));
+  };
+  const auto writable = [](const Operand& output) {
+    return output.count() > 0 && has_one_scale(output) && !is_4_bit(output.dtype);
+  };
+  if (!std::all_of(signature.inputs.begin(), signature.inputs.end(), readable) ||
+      !std::all_of(signature.outputs.begin(), signature.outputs.end(), writable)) {
+    return {};
+  }
+  for (const auto family :
+       {plan_product, plan_elementwise, plan_sampling, plan_lines, plan_moves}) {
+    if (StepPlan plan = family(layer, signature)) return plan;
+  }
+  return {};
+}
+
+}  // namespace kvant::core::cuda

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "backends/cuda/step.h"
+
+namespace kvant::core::cuda {
+
+// Adds a layer's launches to a builder for the same signature. Empty: it cannot run on the device.
+using StepPlan = std::function<void(StepBuilder&)>;
+
+StepPlan plan_step(const Layer& layer, const Signature& signature);
+
+// Each family is empty for the layers of others. They may assume that no operand is empty, that
+// only constants have several scales, and that no output has 4 bits.
+StepPlan plan_elementwise(const Layer& layer, const Signature& signature);
+StepPlan plan_lines(const Layer& layer, const Signature& signature);
+StepPlan plan_moves(const Layer& layer, const Signature& signature);
+StepPlan plan_product(const Layer& layer, const Signature& signature);
+StepPlan plan_sampling(const Layer& layer, const Signature& signature);
+
+// For any encodings.
+StepPlan plan_conversion(const Signature& signature);
+// The mean or sum along `axes` of input 0, which has this shape; both are narrow codes.
+StepPlan plan_sum_of_codes(const Signature& signature, const Shape& shape, const Ints& axes,
+                           bool averages, const Coding& output);
+
+// Whether the layer's step can apply a table to its output bytes.
+bool takes_fused_table(const Layer& layer, const Signature& signature);
+
+}  // namespace kvant::core::cuda

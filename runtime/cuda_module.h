@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/backend.h"
+
+namespace kvant::core {
+
+// Loads libkvant-cuda.so, for good. Fails with `Fault::unavailable`, and says what to install, if
+// the module or a GPU is missing.
+std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options);
+
+// Whether a model has enough 8-bit products, and few enough others, for `auto` to look for a GPU.
+bool gains_from_gpu(const Graph& graph);
+
+}  // namespace kvant::core

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <typeinfo>
+
+#include "test/backends/cuda/stand_in/block.h"
+
+// What backends/cuda/kernels/intrinsics.h gives kernels on a GPU.
+#define KVANT_DEVICE inline
+
+namespace kvant::core::cuda {
+
+inline std::uint32_t thread_index() { return stand_in::running.thread; }
+inline std::uint32_t block_index() { return stand_in::running.block; }
+inline std::uint8_t* shared_memory() { return stand_in::running.shared_memory; }
+inline void synchronize_block() { stand_in::meet_in_block(); }
+inline void synchronize_warp() { stand_in::meet_in_warp(nullptr, nullptr); }
+
+template <class T>
+T load_aligned(const void* address) {
+  stand_in::insist(reinterpret_cast<std::uintptr_t>(address) % sizeof(T) == 0,
+                   "a load is misaligned");
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <class T>
+void store_aligned(void* address, const T& value) {
+  stand_in::insist(reinterpret_cast<std::uintptr_t>(address) % sizeof(T) == 0,
+                   "a store is misaligned");
+  std::memcpy(address, &value, sizeof value);
+}
+
+inline std::int32_t add_products(std::uint32_t a, std::uint32_t b, std::int32_t sum) {
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += static_cast<std::int8_t>(a >> shift) * static_cast<std::int8_t>(b >> shift);
+  }
+  return sum;
+}
+
+inline void start_copy_16(void* to, const void* from) { stand_in::start_copy(to, from, 16); }
+inline void start_copy_4(void* to, const void* from) { stand_in::start_copy(to, from, 4); }
+using stand_in::end_copy_group;
+template <int Unfinished>
+void wait_for_copies() {
+  stand_in::finish_copies(Unfinished);
+}
+
+std::uint32_t shuffle(std::uint32_t value, std::uint32_t lane);
+void load_matrices(std::uint32_t (&words)[4], const void* row);
+void multiply_matrices(SumFragment& sums, const LeftFragment& left, std::uint32_t right_low,
+                       std::uint32_t right_high);
+
+template <class Parameters>
+void run_thread(const Parameters& parameters, const Operands& operands);
+
+template <class Parameters>
+const void* entry_handle() {
+  static const stand_in::KernelCode code{
+      typeid(Parameters).name(), sizeof(Parameters), Parameters::cooperates,
+      [](const void* parameters, const Operands& operands) {
+        run_thread(*static_cast<const Parameters*>(parameters), operands);
+      }};
+  return &code;
+}
+
+}  // namespace kvant::core::cuda
