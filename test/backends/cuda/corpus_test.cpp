@@ -1,12 +1,23 @@
 #include <glob.h>
 
 #include "runtime/load.h"
+#include "serialization/enabled_formats.h"
 #include "serialization/files.h"
 #include "serialization/npy/npy.h"
 #include "test/backends/cuda/cases.h"
 
 namespace kvant::core::testing {
 namespace {
+
+constexpr std::string_view importable_models =
+    "/model.{kvant"
+#ifdef KVANT_WITH_TFLITE
+    ",tflite"
+#endif
+#ifdef KVANT_WITH_ONNX
+    ",onnx"
+#endif
+    "}";
 
 std::vector<std::string> paths_matching(const std::string& pattern) {
   glob_t found{};
@@ -36,7 +47,7 @@ class CudaCorpus : public CudaTest {
   static void check_cases(std::string_view folders, bool wholly_on_device) {
     const char* corpus = secure_getenv("KVANT_CORPUS");
     const auto paths =
-        paths_matching(text(corpus != nullptr ? corpus : "", "/", folders, "/model.{tflite,onnx}"));
+        paths_matching(text(corpus != nullptr ? corpus : "", "/", folders, importable_models));
     if (corpus == nullptr || paths.empty()) GTEST_SKIP() << "there is no corpus";
     int on_device = 0;
     for (const std::string& path : paths) {
