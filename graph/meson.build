@@ -1,6 +1,7 @@
 setup_sources += files(
   'graph.cpp',
   'memory_plan.cpp',
+  'optimizing/compose_tables.cpp',
   'settle.cpp',
   'topology.cpp',
 )

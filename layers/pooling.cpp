@@ -5,22 +5,6 @@
 namespace kvant::core {
 namespace {
 
-// The taps of one window along one axis that lie in [lowest, end).
-struct TapRange {
-  std::int64_t first;
-  std::int64_t end;
-
-  TapRange(const WindowAxis& axis, std::int64_t place, std::int64_t lowest, std::int64_t limit) {
-    const auto taps_below = [&](std::int64_t bound) {
-      const std::int64_t room = at_least<std::int64_t>(bound - axis.source(place, 0), 0);
-      return at_most(divide_up(room, axis.dilation), axis.size);
-    };
-    first = taps_below(lowest);
-    end = taps_below(limit);
-  }
-  TapRange(const WindowAxis& axis, std::int64_t place) : TapRange(axis, place, 0, axis.input) {}
-};
-
 // Calls `visit(input pixel)` for the taps of a window that lie inside the input.
 template <class Visit>
 void for_each_tap(const WindowGeometry& geometry, std::int64_t output_pixel, const Visit& visit) {
@@ -78,16 +62,17 @@ void Pooling::infer(Signature& signature) {
   signature.outputs[0].shape = window.settle(input.shape, round_up);
 }
 
+std::int64_t Pooling::counted_taps(const WindowAxis& axis, std::int64_t place) const {
+  const TapRange taps = count_padding
+                            ? TapRange(axis, place, -axis.pad_before, axis.input + axis.pad_after)
+                            : TapRange(axis, place);
+  return taps.end - taps.first;
+}
+
 std::int64_t Pooling::divisor(const WindowGeometry& geometry, std::int64_t output_pixel) const {
   const auto place = geometry.place_of(output_pixel);
   std::int64_t count = 1;
-  for (std::size_t i = 0; i < place.size(); ++i) {
-    const WindowAxis& axis = geometry.axes[i];
-    const TapRange taps =
-        count_padding ? TapRange(axis, place[i], -axis.pad_before, axis.input + axis.pad_after)
-                      : TapRange(axis, place[i]);
-    count *= taps.end - taps.first;
-  }
+  for (std::size_t i = 0; i < place.size(); ++i) count *= counted_taps(geometry.axes[i], place[i]);
   return at_least<std::int64_t>(count, 1);
 }
 

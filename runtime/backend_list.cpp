@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "runtime/cuda_module.h"
 
@@ -19,6 +20,10 @@ struct BackendMaker {
 // Each falls back on those after it.
 constexpr std::array backend_makers = {
     BackendMaker{"cuda", make_cuda_backend, gains_from_gpu},
+    BackendMaker{"cpu",
+                 [](const BackendOptions& options) -> std::unique_ptr<Backend> {
+                   return std::make_unique<CpuBackend>(options);
+                 }},
     BackendMaker{"reference",
                  [](const BackendOptions&) -> std::unique_ptr<Backend> {
                    return std::make_unique<ReferenceBackend>();

@@ -6,6 +6,7 @@ test_support_sources = files(
 
 # Each folder adds its suite: a name and its sources.
 suites = {}
+subdir('backends')
 subdir('functions')
 subdir('ini')
 subdir('layers')

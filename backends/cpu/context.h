@@ -1,0 +1,87 @@
+#pragma once
+
+#include "backends/backend.h"
+#include "backends/cpu/micro_kernels.h"
+#include "backends/cpu/processors.h"
+#include "backends/cpu/thread_pool.h"
+
+namespace kvant::core::cpu {
+
+// What drivers prepare kernels with. It outlives them.
+struct Context {
+  MicroKernels kernels;
+  Caches caches;
+  ThreadPool pool;
+  std::shared_ptr<WeightCache> weights;
+  bool use_blas = false;
+  // A layer of fewer cycles stays on one thread: moving its data between cores would cost more.
+  double least_shared_cycles = 12000;
+
+  std::string kernel_name(std::string_view kind) const { return text(kind, " ", kernels.isa); }
+};
+
+// An array in scratch memory for each thread.
+template <class T>
+struct ThreadScratch {
+  Scratch<T> first;
+  std::int64_t stride = 0;
+
+  T* in(const Buffers& buffers, int thread) const { return first.in(buffers) + thread * stride; }
+};
+
+// The threads of one kernel: the caller alone, or the whole pool.
+class Team {
+ public:
+  // `cycles` is a rough estimate of the work.
+  Team(Context& context, double cycles) {
+    if (context.pool.threads() == 1 || cycles < context.least_shared_cycles) return;
+    pool_ = &context.pool;
+    pool_->start();
+  }
+
+  int size() const { return pool_ == nullptr ? 1 : pool_->threads(); }
+
+  // With room to spill.
+  template <class T>
+  ThreadScratch<T> reserve(Kernel& kernel, std::int64_t count) const {
+    const std::int64_t stride = round_up(count, byte_alignment) + 2 * std::int64_t{read_slack};
+    return {kernel.reserve<T>(stride * size()), stride};
+  }
+
+  // A size for pieces of `count` things: at most `largest`, a multiple of `step` if that is not
+  // above `largest`, and such that the threads get about the same.
+  std::int64_t piece(std::int64_t count, std::int64_t largest, std::int64_t step = 1) const {
+    largest = at_least<std::int64_t>(largest, 1);
+    if (step > largest) step = 1;
+    const std::int64_t pieces = round_up(divide_up(count, largest / step * step), size());
+    return round_up(divide_up(count, pieces), step);
+  }
+
+  // Calls `task(index, thread)` for each index.
+  template <class Task>
+  void run(std::int64_t count, const Task& task) const {
+    if (pool_ != nullptr && count > 1) return pool_->run(count, task);
+    for (std::int64_t index = 0; index < count; ++index) task(index, 0);
+  }
+
+  // Calls `task(first, length, thread)` for each piece of `count` things.
+  template <class Task>
+  void run_pieces(std::int64_t count, std::int64_t piece, const Task& task) const {
+    if (count <= piece) return task(0, count, 0);
+    run(divide_up(count, piece), [&](std::int64_t index, int thread) {
+      task(index * piece, at_most(piece, count - index * piece), thread);
+    });
+  }
+
+ private:
+  ThreadPool* pool_ = nullptr;
+};
+
+inline ByteCodes byte_codes(const TensorType& type) {
+  return ByteCodes::of(type.dtype, type.quantizer().rounding);
+}
+
+// Whether a value of up to this many steps converts to int32, as the kernels for codes need.
+inline bool fits_int32_steps(double steps) { return steps > -0x1p30 && steps < 0x1p30; }
+
+}  // namespace kvant::core::cpu

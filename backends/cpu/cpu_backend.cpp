@@ -1,0 +1,73 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include <array>
+
+#include "backends/cpu/drivers/drivers.h"
+#include "backends/cpu/instruction_sets.h"
+#include "backends/cpu/passes/passes.h"
+#include "graph/optimizing/compose_tables.h"
+
+namespace kvant::core {
+namespace {
+
+// The first that accepts a layer runs it.
+constexpr std::array<cpu::Driver, 13> cpu_drivers = {
+    cpu::drive_weighted_product,
+    cpu::drive_transposed_convolution,
+    cpu::drive_computed_matmul,
+    cpu::drive_binary,
+    cpu::drive_unary,
+    cpu::drive_lookup,
+    cpu::drive_pooling,
+    cpu::drive_reduce,
+    cpu::drive_arg_extreme,
+    cpu::drive_softmax,
+    cpu::drive_normalization,
+    cpu::drive_resize,
+    cpu::drive_moves,
+};
+
+cpu::Preparer find_preparer(const Layer& layer, const Signature& signature) {
+  for (const cpu::Driver driver : cpu_drivers) {
+    if (cpu::Preparer preparer = driver(layer, signature)) return preparer;
+  }
+  return {};
+}
+
+}  // namespace
+
+CpuBackend::CpuBackend(const BackendOptions& options)
+    : CpuBackend(options, options.threads > 0 ? cpu::Processors{options.threads}
+                                              : cpu::usable_processors()) {}
+
+CpuBackend::CpuBackend(const BackendOptions& options, const cpu::Processors& processors)
+    : context_{cpu::micro_kernels(options.isa), cpu::core_caches(),
+               cpu::ThreadPool(processors.count, processors.preferred), options.weights,
+               options.use_blas} {}
+
+std::string CpuBackend::description() const {
+  const int threads = context_.pool.threads();
+  return text(context_.kernels.isa, ", ", threads, threads == 1 ? " thread" : " threads");
+}
+
+bool CpuBackend::claims(const Layer& layer, const Signature& signature) const {
+  return static_cast<bool>(find_preparer(layer, signature));
+}
+
+void CpuBackend::optimize(Graph& graph) const {
+  cpu::arrange_axes(graph);
+  cpu::unify_signs(graph,
+                   context_.kernels.gemm_format.signed_activations ? DType::int8 : DType::uint8);
+  compose_tables(graph, [](const Node& node) { return cpu::is_on_host(node); });
+  cpu::fuse_followups(graph);
+}
+
+Kernel CpuBackend::prepare(const Layer& layer, const Signature& signature) {
+  const cpu::Preparer preparer = find_preparer(layer, signature);
+  if (!preparer) fail(Fault::unsupported, "the cpu backend does not run it");
+  Kernel kernel = preparer(context_);
+  if (!kernel.name.ends_with("openblas")) kernel.name = context_.kernel_name(kernel.name);
+  return kernel;
+}
+
+}  // namespace kvant::core

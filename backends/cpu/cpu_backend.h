@@ -1,0 +1,30 @@
+#pragma once
+
+#include "backends/cpu/context.h"
+
+namespace kvant::core {
+
+// Tuned kernels for the best instruction set that the processor has and the options allow.
+class CpuBackend final : public Backend {
+ public:
+  static constexpr std::string_view backend_name = "cpu";
+
+  explicit CpuBackend(const BackendOptions& options);
+
+  std::string_view name() const override { return backend_name; }
+  std::string description() const override;
+  bool claims(const Layer& layer, const Signature& signature) const override;
+  void optimize(Graph& graph) const override;
+  Kernel prepare(const Layer& layer, const Signature& signature) override;
+  void end_run() noexcept override { context_.pool.rest(); }
+
+  cpu::Context& context() { return context_; }
+  const cpu::Context& context() const { return context_; }
+
+ private:
+  CpuBackend(const BackendOptions& options, const cpu::Processors& processors);
+
+  cpu::Context context_;
+};
+
+}  // namespace kvant::core

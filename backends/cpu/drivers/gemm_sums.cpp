@@ -1,0 +1,145 @@
+#include "backends/cpu/drivers/bands.h"
+#include "backends/cpu/drivers/packing.h"
+#include "backends/cpu/drivers/pixel_folding.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+struct PackedPanels {
+  Bytes panels;
+  std::vector<std::int32_t> column_sums;
+};
+
+class GemmSums {
+ public:
+  GemmSums(Context& context, Kernel& kernel, const IntegerProblem& problem,
+           std::int64_t folded_pixels)
+      : kernels_(context.kernels),
+        format_(kernels_.gemm_format),
+        input_(problem.input, format_),
+        columns_(problem.shape.columns),
+        output_bytes_(problem.output_bytes()),
+        folded_pixels_(folded_pixels),
+        panels_(make_panels(columns_, problem.shape.groups, format_.lanes, kernels_.gemm_vectors)),
+        vector_bytes_(vector_bytes(format_,
+                                   problem.shape.depth() / Bands::segment_length(problem.shape),
+                                   Bands::segment_length(problem.shape))),
+        weights_(context.weights->get(
+            problem.filters.source,
+            problem.packed_layout(
+                text("gemm ", kernels_.gemm_vectors, " ", Bands::segment_length(problem.shape)),
+                format_),
+            [&] { return pack(problem); })),
+        terms_(problem, format_, weights_->column_sums),
+        factors_(row_sum_factors(format_, problem.weight_dtype, problem.weight_zero_points)),
+        team_(context, cycles(problem.shape)),
+        bands_(problem.shape,
+               {1, format_.element_bytes, output_bytes_,
+                input_.flip != 0 || format_.element_bytes != 1},
+               panels_.size(), team_, context.caches),
+        staging_(team_.reserve<std::byte>(kernel, bands_.staging_bytes())),
+        row_sums_(team_.reserve<std::int32_t>(kernel, factors_.empty() ? 0 : bands_.most_pixels())),
+        prefetches_(std::ssize(weights_->panels.span()) > context.caches.level1) {}
+
+  const std::vector<std::int32_t>& column_sums() const { return weights_->column_sums; }
+
+  void operator()(const Buffers& buffers, const IntegerCall& call) const {
+    team_.run(bands_.tasks(), [&](std::int64_t index, int thread) {
+      run(buffers, call, bands_.task(index), thread);
+    });
+  }
+
+ private:
+  // Multiplying, scaling the sums, and fetching the weights.
+  double cycles(const ProblemShape& shape) const {
+    const auto outputs = static_cast<double>(shape.batch * shape.pixels() * shape.columns);
+    return (shape.multiply_accumulates() / format_.group / 2 + 2 * outputs) / format_.lanes +
+           static_cast<double>(weights_->panels.size()) / 32;
+  }
+
+  PackedPanels pack(const IntegerProblem& problem) const {
+    const QuantizedTensor filters = problem.filters.read();
+    const std::int64_t length = Bands::segment_length(problem.shape);
+    const ByteMatrix matrix{filters.codes().data<std::uint8_t>(),
+                            problem.weight_dtype,
+                            problem.weight_zero_points.data(),
+                            problem.shape.depth(),
+                            1,
+                            problem.shape.depth() / length,
+                            length};
+    PackedPanels packed{
+        Bytes::allocate((panels_.back().vectors_before + panels_.back().vectors) * vector_bytes_),
+        std::vector<std::int32_t>(columns_)};
+    for (const Panel& panel : panels_) {
+      pack_panel(format_, matrix, panel,
+                 packed.panels.data() + panel.vectors_before * vector_bytes_,
+                 packed.column_sums.data());
+    }
+    return packed;
+  }
+
+  void run(const Buffers& buffers, const IntegerCall& call, const Bands::Task& task,
+           int thread) const {
+    const Rows rows =
+        bands_.rows(task, call.input, staging_.in(buffers, thread), [&](Staging staging) {
+          staging.flip = input_.flip;
+          staging.fill = input_.padding(call, task.item);
+          kernels_.stage(staging);
+        });
+    IntegerGemm gemm{.output_stride = static_cast<std::ptrdiff_t>(columns_ * output_bytes_)};
+    for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
+      const Panel& panel = panels_[index];
+      gemm.rows = bands_.of_group(rows, panel.group);
+      if (!factors_.empty()) {
+        gemm.row_sums = row_sums_.in(buffers, thread);
+        gemm.row_sum_factors = factors_.data() + panel.first;
+        if (index == task.first_panel || panel.group != panels_[index - 1].group)
+          kernels_.row_sums(gemm.rows, row_sums_.in(buffers, thread));
+      }
+      gemm.weights = weights_->panels.data() + panel.vectors_before * vector_bytes_;
+      gemm.upcoming = gemm.weights + panel.vectors * vector_bytes_;
+      const bool next_is_cold = prefetches_ && task.first_row == 0 && index + 1 < task.end_panel;
+      gemm.upcoming_bytes = static_cast<std::ptrdiff_t>(
+          next_is_cold ? panels_[index + 1].vectors * vector_bytes_ : 0);
+      gemm.columns = static_cast<std::ptrdiff_t>(panel.columns);
+      gemm.terms = terms_.from(panel.first);
+      gemm.output = static_cast<std::byte*>(call.output) +
+                    (task.first_pixel * columns_ + panel.first) * output_bytes_;
+      kernels_.integer_gemm[panel.vectors - 1](gemm);
+    }
+    if (call.after == nullptr) return;
+    const std::int64_t first = panels_[task.first_panel].first;
+    const std::int64_t count =
+        panels_[task.end_panel - 1].first + panels_[task.end_panel - 1].columns - first;
+    (*call.after)(buffers, {task.first_pixel * folded_pixels_, rows.count * folded_pixels_, first,
+                            count / folded_pixels_});
+  }
+
+  const MicroKernels& kernels_;
+  DotFormat format_;
+  FormattedInput input_;
+  std::int64_t columns_;
+  std::int64_t output_bytes_;
+  std::int64_t folded_pixels_;
+  std::vector<Panel> panels_;
+  std::int64_t vector_bytes_;
+  std::shared_ptr<const PackedPanels> weights_;
+  ColumnArrays terms_;
+  std::vector<std::int32_t> factors_;
+  Team team_;
+  Bands bands_;
+  ThreadScratch<std::byte> staging_;
+  ThreadScratch<std::int32_t> row_sums_;
+  bool prefetches_;
+};
+
+}  // namespace
+
+PreparedSums prepare_gemm_sums(Context& context, Kernel& kernel, IntegerProblem problem) {
+  const std::int64_t folded_pixels = fold_pixels(problem, context.kernels);
+  GemmSums sums(context, kernel, problem, folded_pixels);
+  std::vector<std::int32_t> column_sums = sums.column_sums();
+  return {"gemm", std::move(sums), std::move(column_sums)};
+}
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "backends/cpu/drivers/problem.h"
+
+namespace kvant::core::cpu {
+
+// Exact sums of 8-bit codes and 8-bit weights, which fit int32.
+struct IntegerProblem {
+  ProblemShape shape;
+  Filters filters;
+  DType weight_dtype = DType::int8;
+  std::vector<std::int32_t> weight_zero_points;  // by column
+  ByteCodes input;
+  std::vector<SumEnding> endings;  // by column
+  // If set, the output is codes; else it is the int32 sums with their integer biases.
+  std::optional<ByteCodes> output;
+
+  std::int64_t output_bytes() const { return output ? 1 : 4; }
+  // Names the weights' packed form in a `WeightCache`.
+  std::string packed_layout(std::string_view kind, const DotFormat& format) const;
+};
+
+// Outputs that have just been written, and so are still in L1.
+struct Region {
+  std::int64_t first_pixel = 0;
+  std::int64_t pixels = 0;
+  std::int64_t first_column = 0;
+  std::int64_t columns = 0;
+};
+
+struct IntegerCall {
+  const void* input = nullptr;
+  void* output = nullptr;
+  // If not null: the code that pads each item of the batch, in place of the input's zero point.
+  const std::uint8_t* padding = nullptr;
+  const std::function<void(const Buffers&, const Region&)>* after = nullptr;
+};
+
+struct PreparedSums {
+  std::string kind;
+  std::function<void(const Buffers&, const IntegerCall&)> run;
+  std::vector<std::int32_t> column_sums;  // of the weights, less their zero points
+};
+
+// Each reserves its scratch memory in `kernel`.
+PreparedSums prepare_gemm_sums(Context& context, Kernel& kernel, IntegerProblem problem);
+PreparedSums prepare_depthwise_sums(Context& context, Kernel& kernel,
+                                    const IntegerProblem& problem);
+PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem problem);
+
+// How a format reads codes: what to XOR them with, and the number that the zero point then is.
+struct FormattedInput {
+  std::uint8_t flip = 0;
+  std::int32_t zero_point = 0;
+
+  FormattedInput(ByteCodes codes, const DotFormat& format)
+      : flip(format.signed_activations ? codes.flip ^ 0x80 : codes.flip),
+        zero_point(codes.zero_point - (format.signed_activations ? 128 : 0)) {}
+
+  std::uint8_t padding(const IntegerCall& call, std::int64_t item) const {
+    return static_cast<std::uint8_t>(call.padding != nullptr ? call.padding[item] ^ flip
+                                                             : zero_point);
+  }
+};
+
+// The arrays behind `ColumnTerms`, with the input's zero point folded into the start of each sum.
+class ColumnArrays {
+ public:
+  // The columns are laid out `repeats` times over.
+  ColumnArrays(const IntegerProblem& problem, const DotFormat& format,
+               const std::vector<std::int32_t>& column_sums, std::int64_t repeats = 1);
+
+  ColumnTerms from(std::int64_t column) const {
+    return {start_.as<std::int32_t>() + column, codes_ ? multiplier_.as<float>() + column : nullptr,
+            has_bias_ ? bias_.as<float>() + column : nullptr, codes_.value_or(ByteCodes{})};
+  }
+
+ private:
+  Bytes start_;
+  Bytes multiplier_;
+  Bytes bias_;
+  bool has_bias_ = false;
+  std::optional<ByteCodes> codes_;
+};
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,132 @@
+#include "backends/cpu/drivers/packing.h"
+
+#include <algorithm>
+
+#include "backends/cpu/drivers/transposing.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+std::uint8_t flip_to_unsigned(DType dtype) { return dtype == DType::int8 ? 0x80 : 0; }
+
+void sum_columns(const ByteMatrix& matrix, const Panel& panel, std::int32_t* sums) {
+  const std::uint8_t flip = flip_to_unsigned(matrix.dtype);
+  const std::int64_t depth = matrix.segments * matrix.length;
+  const std::int64_t end = panel.first + panel.columns;
+  for (std::int64_t c = panel.first; c < end; ++c) {
+    sums[c] = static_cast<std::int32_t>(-depth * (matrix.zero_points[c] + flip));
+  }
+  if (matrix.term_stride != 1) {
+    for (std::int64_t k = 0; k < depth; ++k) {
+      const std::uint8_t* line = matrix.codes + k * matrix.term_stride;
+      for (std::int64_t c = panel.first; c < end; ++c) sums[c] += line[c] ^ flip;
+    }
+    return;
+  }
+  for (std::int64_t c = panel.first; c < end; ++c) {
+    const std::uint8_t* line = matrix.codes + c * matrix.column_stride;
+    // In 16 bits, where vectors hold twice as many.
+    for (std::int64_t first = 0; first < depth; first += 256) {
+      std::uint16_t sum = 0;
+      for (std::int64_t k = first; k < at_most(first + 256, depth); ++k) sum += line[k] ^ flip;
+      sums[c] += sum;
+    }
+  }
+}
+
+// Packs the terms from `first_term` of each segment on.
+template <class Element>
+void pack_terms(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
+                std::int64_t first_term, Element* packed) {
+  const std::uint8_t flip = flip_to_unsigned(matrix.dtype);
+  const std::int64_t group = format.group;
+  const std::int64_t width = std::int64_t{panel.vectors} * format.lanes;
+  std::uint8_t centres[most_panel_vectors * 16];
+  for (std::int64_t c = 0; c < panel.columns; ++c) {
+    centres[c] = sizeof(Element) == 1
+                     ? 128
+                     : static_cast<std::uint8_t>(matrix.zero_points[panel.first + c] + flip);
+  }
+  const std::int64_t stride = matrix.column_stride;
+  for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
+    for (std::int64_t k = first_term; k < matrix.length; ++k) {
+      const std::uint8_t* from =
+          matrix.codes + panel.first * stride + (segment * matrix.length + k) * matrix.term_stride;
+      Element* to = packed +
+                    (segment * round_up(matrix.length, group) + k / group * group) * width +
+                    k % group;
+      for (std::int64_t c = 0, count = panel.columns; c < count; ++c) {
+        to[c * group] = static_cast<Element>((from[c * stride] ^ flip) - centres[c]);
+      }
+    }
+  }
+}
+
+// Whole groups of four bytes, which move as words. Returns the terms done in each segment.
+std::int64_t pack_words(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
+                        std::uint32_t* packed) {
+  const std::int64_t steps = matrix.length / 4;
+  const std::int64_t width = std::int64_t{panel.vectors} * format.lanes;
+  const std::int64_t columns = panel.columns;
+  const std::uint32_t flip = matrix.dtype == DType::int8 ? 0 : 0x80808080U;
+  for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
+    const std::uint8_t* from = matrix.codes + panel.first * matrix.column_stride +
+                               segment * matrix.length * matrix.term_stride;
+    std::uint32_t* to = packed + segment * divide_up(matrix.length, 4) * width;
+    if (matrix.term_stride == 1)
+      transpose_matrix({from, matrix.column_stride, to, width * 4, steps, columns, 4});
+    if (matrix.term_stride == 1 && flip == 0) continue;
+    const std::int64_t line = matrix.term_stride;
+    for (std::int64_t step = 0; step < steps; ++step, to += width, from += 4 * line) {
+      if (line == 1) {
+        for (std::int64_t c = 0; c < columns; ++c) to[c] ^= flip;
+        continue;
+      }
+      for (std::int64_t c = 0; c < columns; ++c) {
+        to[c] = (from[c] | from[line + c] << 8 | from[2 * line + c] << 16 |
+                 std::uint32_t{from[3 * line + c]} << 24) ^
+                flip;
+      }
+    }
+  }
+  return steps * 4;
+}
+
+}  // namespace
+
+void pack_panel(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
+                std::byte* packed, std::int32_t* sums) {
+  sum_columns(matrix, panel, sums);
+  if (format.element_bytes == 2)
+    return pack_terms(format, matrix, panel, 0, reinterpret_cast<std::int16_t*>(packed));
+  const std::int64_t done = format.group == 4 ? pack_words(format, matrix, panel,
+                                                           reinterpret_cast<std::uint32_t*>(packed))
+                                              : 0;
+  pack_terms(format, matrix, panel, done, reinterpret_cast<std::int8_t*>(packed));
+}
+
+std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,
+                                          const std::vector<std::int32_t>& zero_points) {
+  const std::int32_t centre = 128 - flip_to_unsigned(dtype);
+  if (format.element_bytes == 2 ||
+      std::count(zero_points.begin(), zero_points.end(), centre) == std::ssize(zero_points))
+    return {};
+  std::vector<std::int32_t> factors(zero_points.size() + read_slack / 4);
+  for (std::size_t c = 0; c < zero_points.size(); ++c) factors[c] = centre - zero_points[c];
+  return factors;
+}
+
+void pack_float_panel(int lanes, const float* weights, std::int64_t column_stride,
+                      std::int64_t term_stride, std::int64_t depth, const Panel& panel,
+                      float* packed) {
+  const std::int64_t width = std::int64_t{panel.vectors} * lanes;
+  const float* first = weights + panel.first * column_stride;
+  if (term_stride == 1)
+    return transpose_matrix({first, column_stride * 4, packed, width * 4, depth, panel.columns, 4});
+  for (std::int64_t k = 0; k < depth; ++k) {
+    for (std::int64_t c = 0; c < panel.columns; ++c)
+      packed[k * width + c] = first[k * term_stride + c];
+  }
+}
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "backends/cpu/drivers/followups.h"
+#include "backends/cpu/drivers/problem.h"
+
+namespace kvant::core::cpu {
+
+// A convolution or matmul whose weights and bias are constant.
+struct WeightedProduct {
+  Product product;
+  ProblemShape shape;
+  Filters filters;
+  const void* bias = nullptr;
+  // For `Dynamic::per_row`: the runs of the input that each have their own range.
+  std::int64_t dynamic_rows = 1;
+  std::vector<Followup> followups;
+
+  // Whether the kernels below can compute it.
+  bool is_supported() const;
+};
+
+// Whether inputs 1 and 2 are constant, and there is something to compute.
+bool has_constant_weights(const Signature& signature);
+// Nothing, unless it is such a layer and is supported.
+std::optional<WeightedProduct> weighted_product(const Layer& layer, const Signature& signature);
+
+// Each kernel reads input 0 and writes output 0.
+Kernel prepare_weighted_product(Context& context, const WeightedProduct& work);
+Kernel prepare_integer_product(Context& context, const WeightedProduct& work);
+Kernel prepare_float_product(Context& context, const WeightedProduct& work);
+Kernel prepare_nibble_product(Context& context, const WeightedProduct& work);
+
+// Whether an exact product can be built from int32 sums of products of bytes.
+bool has_byte_sums(const Product& product);
+std::vector<std::int32_t> column_zero_points(const Product& product);
+// The endings of all columns, for one scale of the left operand.
+std::vector<SumEnding> column_endings(const Product& product, float left_scale, const void* bias);
+// The codes of the output, if micro-kernels can write them with these endings.
+std::optional<ByteCodes> direct_codes(const Product& product,
+                                      const std::vector<SumEnding>& endings);
+
+// The bias as floats, or zeros, padded to whole panels.
+Bytes real_biases(const Product& product, const void* bias);
+// Names a form of the dequantized weights in a `WeightCache`.
+std::string float_layout(std::string_view kind, const WeightedProduct& work);
+
+// Whether these weights stay 4-bit: a matmul's, in blocks along its sums.
+bool keeps_nibbles(const WeightedProduct& work);
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,54 @@
+#include "backends/cpu/instruction_sets.h"
+
+#include <algorithm>
+#include <array>
+
+#include "tensor/error.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+// Of all architectures, so that a setting from another machine gets the right message.
+constexpr std::array known_instruction_sets = {"portable", "avx2",    "avxvnni", "avx512vnni",
+                                               "neon",     "dotprod", "i8mm"};
+
+std::vector<InstructionSet> present_sets() {
+  std::vector<InstructionSet> sets = {{"portable", true, add_portable_kernels}};
+  for (const InstructionSet& set : processor_instruction_sets()) {
+    if (set.present) sets.push_back(set);
+  }
+  return sets;
+}
+
+template <class Names>
+std::string listed(const Names& names) {
+  std::string list;
+  for (const auto& name : names) list += text(list.empty() ? "" : ", ", name);
+  return list;
+}
+
+}  // namespace
+
+std::vector<std::string> available_instruction_sets() {
+  std::vector<std::string> names;
+  for (const InstructionSet& set : present_sets()) names.emplace_back(set.name);
+  return names;
+}
+
+MicroKernels micro_kernels(const std::string& isa) {
+  MicroKernels kernels;
+  for (const InstructionSet& set : present_sets()) {
+    set.add_kernels(kernels);
+    kernels.isa = set.name;
+    if (isa == set.name) return kernels;
+  }
+  if (isa.empty()) return kernels;
+  require(std::find(known_instruction_sets.begin(), known_instruction_sets.end(), isa) !=
+              known_instruction_sets.end(),
+          "unknown instruction set ", quote(isa), "; expected one of ",
+          listed(known_instruction_sets));
+  fail(Fault::unavailable, "this processor lacks the instruction set ", quote(isa), "; it has ",
+       listed(available_instruction_sets()));
+}
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,221 @@
+#pragma once
+
+#include "backends/cpu/kernels/vectors.h"
+
+// Work on floats. The functors of tensor/ are scalar, and are vectorized by the compiler.
+namespace kvant::core::cpu {
+
+// output[i] = function(inputs[i]...), in blocks of one sum's lanes, so that even the tail is vector
+// code. Each block is read before it is written, so the output may be an input.
+template <class V, class Output, class Function, class... Inputs>
+KVANT_FUNCTOR void map_blocks(Output* output, Count count, const Function& function,
+                              const Inputs*... inputs) {
+  constexpr Count vector = sizeof(typename V::U8);
+  constexpr Count size = sizeof(Output);
+  constexpr Count block = sum_lanes;
+  const Count whole = count / block * block;
+#pragma GCC ivdep
+  for (Count i = 0; i < whole; ++i) output[i] = function(inputs[i]...);
+  if (whole == count) return;
+  Output tail[64 / size];
+  _Pragma("GCC unroll 1") for (Count i = 0; i < block; ++i) tail[i] =
+      function(inputs[whole + i]...);
+  for (Count at = 0; at < (count - whole) * size; at += vector) {
+    store_up_to<V>(output + whole + at / size, load<typename V::U8>(tail + at / size),
+                   (count - whole) * size - at);
+  }
+}
+
+template <class V>
+void dequantize_codes(DType dtype, Dequantize function, const void* codes, float* reals,
+                      Count count) {
+  const auto real = [function](std::int32_t code) KVANT_INLINE_LAMBDA { return function(code); };
+  if (dtype == DType::int16)
+    return map_blocks<V>(reals, count, real, static_cast<const std::int16_t*>(codes));
+  if (dtype == DType::uint16)
+    return map_blocks<V>(reals, count, real, static_cast<const std::uint16_t*>(codes));
+  const std::int32_t flip = dtype == DType::int8 ? 0x80 : 0;
+  for (Count at = 0; at < count; at += V::lanes) {
+    const auto centred = (V::widen(static_cast<const std::uint8_t*>(codes) + at) ^ flip) -
+                         (function.zero_point + flip);
+    store_up_to<V>(reals + at, to_floats<V>(centred) * function.scale, (count - at) * 4);
+  }
+}
+
+template <class V>
+void quantize_reals(DType dtype, const Quantize& given, const float* reals, void* codes,
+                    Count count) {
+  using F32 = typename V::F32;
+  const Quantize function = given;
+  const NarrowRounding rounding = NarrowRounding::of(function.rounding);
+  if (dtype == DType::int16 || dtype == DType::uint16) {
+    const auto code = [&](float real) KVANT_INLINE_LAMBDA {
+      return static_cast<std::uint16_t>(rounding(real / function.scale));
+    };
+    return map_blocks<V>(static_cast<std::uint16_t*>(codes), count, code, reals);
+  }
+  const typename V::Narrowing narrow(ByteCodes::of(dtype, function.rounding));
+  write_codes<V>(narrow, static_cast<std::uint8_t*>(codes), count,
+                 [&](Count at) KVANT_INLINE_LAMBDA {
+                   const F32 steps = load<F32>(reals + at) / function.scale;
+                   return clamp_floats<V>(steps == steps ? steps : F32{}, -512,
+                                          512);  // NOLINT(misc-redundant-expression)
+                 });
+}
+
+// Keeps the lanes of `x` that lie before element `count`, and takes the rest from `other`.
+template <class V>
+KVANT_FUNCTOR typename V::F32 first_lanes(typename V::F32 x, Count count, typename V::F32 other) {
+  constexpr std::int32_t places[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load<typename V::I32>(places) < static_cast<std::int32_t>(count) ? x : other;
+}
+
+template <class V>
+FloatRange widen_range(FloatRange range, const float* reals, Count count) {
+  using F32 = typename V::F32;
+  constexpr int ways = 4;
+  F32 lowest[ways];
+  F32 highest[ways];
+  KVANT_UNROLLED for (int i = 0; i < ways; ++i) {
+    lowest[i] = splat<F32>(range.lowest);
+    highest[i] = splat<F32>(range.highest);
+  }
+  const auto take = [&](int way, F32 low, F32 high) KVANT_INLINE_LAMBDA {
+    lowest[way] = at_most(lowest[way], low);
+    highest[way] = at_least(highest[way], high);
+  };
+  Count at = 0;
+  for (; at + ways * V::lanes <= count; at += ways * V::lanes) {
+    KVANT_UNROLLED for (int i = 0; i < ways; ++i)
+        take(i, load<F32>(reals + at + i * V::lanes), load<F32>(reals + at + i * V::lanes));
+  }
+  for (; at < count; at += V::lanes) {
+    const auto x = load<F32>(reals + at);
+    take(0, first_lanes<V>(x, count - at, lowest[0]), first_lanes<V>(x, count - at, highest[0]));
+  }
+  KVANT_UNROLLED for (int i = 1; i < ways; ++i) take(0, lowest[i], highest[i]);
+  // Ordered as integers, floats need no special reduction. The mapping is its own inverse.
+  const auto ordered = [](auto bits)
+                           KVANT_INLINE_LAMBDA { return bits ^ ((bits >> 31) & INT32_MAX); };
+  return {same_bits<float>(ordered(~V::largest(~ordered(same_bits<typename V::I32>(lowest[0]))))),
+          same_bits<float>(ordered(V::largest(ordered(same_bits<typename V::I32>(highest[0])))))};
+}
+
+// Finds the instance for `op` among those from `Op` on.
+template <class V, int Op = 0>
+KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float* output,
+                              Count count) {
+  if (function.op == static_cast<UnaryOp>(Op)) {
+    const auto fixed = [&](float x) KVANT_INLINE_LAMBDA {
+      return UnaryFunction{static_cast<UnaryOp>(Op), function.alpha, function.beta}(x);
+    };
+    map_blocks<V>(output, count, fixed, input);
+  } else if constexpr (Op + 1 < unary_op_count) {
+    unary_from<V, Op + 1>(function, input, output, count);
+  }
+}
+
+template <class V>
+void unary_reals(UnaryFunction function, const float* input, float* output, Count count) {
+  unary_from<V>(function, input, output, count);
+}
+
+// The operations from `power` on do not vectorize.
+template <class V, int Op = 0>
+KVANT_FUNCTOR void binary_from(BinaryOp op, FloatRange clamp, const float* a, const float* b,
+                               float* output, Count count) {
+  if constexpr (static_cast<BinaryOp>(Op) == BinaryOp::power) {
+    for (Count i = 0; i < count; ++i)
+      output[i] = clamped(apply(op, a[i], b[i]), clamp.lowest, clamp.highest);
+  } else if (op == static_cast<BinaryOp>(Op)) {
+    const auto fixed = [&](float x, float y) KVANT_INLINE_LAMBDA {
+      return clamped(apply(static_cast<BinaryOp>(Op), x, y), clamp.lowest, clamp.highest);
+    };
+    map_blocks<V>(output, count, fixed, a, b);
+  } else {
+    binary_from<V, Op + 1>(op, clamp, a, b, output, count);
+  }
+}
+
+template <class V>
+void binary_reals(BinaryOp op, FloatRange clamp, const float* a, const float* b, float* output,
+                  Count count) {
+  binary_from<V>(op, clamp, a, b, output, count);
+}
+
+// `ordered_sum` of `term(vector of the input)`.
+template <class V, class Term>
+KVANT_FUNCTOR float ordered_vector_sum(const float* input, Count count, const Term& term) {
+  using F32 = typename V::F32;
+  constexpr int vectors = sum_lanes / V::lanes;
+  F32 sums[vectors] = {};
+  Count at = 0;
+  for (; at + sum_lanes <= count; at += sum_lanes) {
+    KVANT_UNROLLED for (int v = 0; v < vectors; ++v) sums[v] +=
+        term(load<F32>(input + at + v * V::lanes));
+  }
+  if (at < count) {
+    KVANT_UNROLLED for (int v = 0; v < vectors; ++v) {
+      sums[v] = first_lanes<V>(sums[v] + term(load<F32>(input + at + v * V::lanes)),
+                               count - at - v * V::lanes, sums[v]);
+    }
+  }
+  using Quad = float __attribute__((vector_size(16)));
+  Quad quads[4];
+  memcpy(quads, sums, sizeof quads);
+  const Quad folded = (quads[0] + quads[2]) + (quads[1] + quads[3]);
+  return (folded[0] + folded[2]) + (folded[1] + folded[3]);
+}
+
+template <class V>
+float sum_reals(const float* input, Count count) {
+  return ordered_vector_sum<V>(input, count,
+                               [](typename V::F32 x) KVANT_INLINE_LAMBDA { return x; });
+}
+
+template <class V>
+float sum_of_squares(const float* input, float centre, Count count) {
+  return ordered_vector_sum<V>(input, count, [centre](typename V::F32 x) KVANT_INLINE_LAMBDA {
+    return (x - centre) * (x - centre);
+  });
+}
+
+// Each stage does all lines before the next begins, so that one line's latency hides another's.
+template <class V>
+void softmax_lines(float beta, const float* input, float* output, Count lines, Count length) {
+  constexpr Count together = 8;
+  for (; lines > 0; lines -= together, input += together * length, output += together * length) {
+    const Count count = at_most(lines, together);
+    float by_line[together];
+    for (Count i = 0; i < count; ++i)
+      by_line[i] = widen_range<V>({0, -infinity}, input + i * length, length).highest + 0.0F;
+    for (Count i = 0; i < count; ++i) {
+      const float largest = by_line[i];
+      map_blocks<V>(
+          output + i * length, length,
+          [=](float x) KVANT_INLINE_LAMBDA { return math::exp_of_negative((x - largest) * beta); },
+          input + i * length);
+    }
+    for (Count i = 0; i < count; ++i) by_line[i] = 1 / sum_reals<V>(output + i * length, length);
+    for (Count i = 0; i < count; ++i) {
+      const float factor = by_line[i];
+      map_blocks<V>(
+          output + i * length, length, [=](float e) KVANT_INLINE_LAMBDA { return e * factor; },
+          output + i * length);
+    }
+  }
+}
+
+template <class V>
+void normalize_reals(const float* input, float mean, float factor, const float* gain,
+                     const float* shift, float* output, Count count) {
+  using F32 = typename V::F32;
+  for (Count at = 0; at < count; at += V::lanes) {
+    F32 y = (load<F32>(input + at) - mean) * factor;
+    if (gain != nullptr) y *= load<F32>(gain + at);
+    if (shift != nullptr) y += load<F32>(shift + at);
+    store_up_to<V>(output + at, y, (count - at) * 4);
+  }
+}
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,59 @@
+setup_sources += files(
+  'cpu_backend.cpp',
+  'drivers/pixel_folding.cpp',
+  'drivers/transposed_convolution.cpp',
+  'drivers/weighted_product.cpp',
+  'instruction_sets.cpp',
+  'passes/arrange_axes.cpp',
+  'passes/fuse_followups.cpp',
+  'passes/unify_signs.cpp',
+  'peak.cpp',
+  'processors.cpp',
+)
+
+compute_sources += files(
+  'drivers/bands.cpp',
+  'drivers/binary.cpp',
+  'drivers/computed_matmul.cpp',
+  'drivers/depthwise_sums.cpp',
+  'drivers/dynamic_quantizer.cpp',
+  'drivers/float_product.cpp',
+  'drivers/gemm_sums.cpp',
+  'drivers/integer_problem.cpp',
+  'drivers/integer_product.cpp',
+  'drivers/lines.cpp',
+  'drivers/moves.cpp',
+  'drivers/nibble_product.cpp',
+  'drivers/packing.cpp',
+  'drivers/pooling.cpp',
+  'drivers/real_streams.cpp',
+  'drivers/resize.cpp',
+  'drivers/sum_finisher.cpp',
+  'drivers/transposing.cpp',
+  'drivers/unary.cpp',
+  'thread_pool.cpp',
+)
+
+# Sources with flags of their own: [name, file, flags]. Only these may use more than the
+# architecture's baseline, and each is a library of its own, so unity builds never mix them.
+cpu_units = [
+  ['portable', files('portable.cpp'), []],
+  ['blas', files('drivers/blas.cpp'), ['-DKVANT_OPENBLAS=@0@'.format(get_option('openblas'))]],
+]
+
+if host_machine.cpu_family() == 'x86_64'
+  subdir('x86')
+else
+  setup_sources += files('other_processor.cpp')
+endif
+
+foreach unit : cpu_units
+  core_parts += static_library(
+    'kvant-cpu-' + unit[0],
+    unit[1],
+    cpp_args: unit[2],
+    include_directories: root_include,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: get_option('optimization') == '0' ? [] : ['optimization=3'],
+  )
+endforeach

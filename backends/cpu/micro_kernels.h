@@ -1,0 +1,259 @@
+#pragma once
+
+#include <cstddef>
+
+#include "tensor/binary_function.h"
+#include "tensor/dtype.h"
+#include "tensor/quantize.h"
+#include "tensor/unary_function.h"
+
+// All that an instruction set provides. Micro-kernels take plain pointers and parameters that were
+// prepared once; tiling, packing and threads belong to the drivers. Each may read `read_slack`
+// bytes past its inputs, and writes nothing past its outputs unless it says "spills": then the
+// output is scratch memory with that many spare bytes.
+namespace kvant::core::cpu {
+
+// Kernels see 8-bit codes as unsigned; `flip` (0x80 for int8, else 0) is XORed on the way in or
+// out.
+struct ByteCodes {
+  std::uint8_t flip = 0;
+  std::uint8_t zero_point = 0;  // after the flip, as are the limits
+  std::uint8_t lowest = 0;
+  std::uint8_t highest = 255;
+
+  KVANT_FUNCTOR static ByteCodes of(DType dtype, const Rounding& rounding) {
+    const int flip = dtype == DType::int8 ? 0x80 : 0;
+    return {static_cast<std::uint8_t>(flip), static_cast<std::uint8_t>(rounding.zero_point + flip),
+            static_cast<std::uint8_t>(rounding.lowest + flip),
+            static_cast<std::uint8_t>(rounding.highest + flip)};
+  }
+};
+
+// How the dot-product instruction wants its operands.
+struct DotFormat {
+  int lanes = 0;  // 32-bit sums in a vector
+  int group = 0;  // consecutive terms that each sum takes at once
+  // 1: bytes, with signed weights. 2: int16, with the weights' zero points already subtracted.
+  int element_bytes = 0;
+  bool signed_activations = false;  // then they are the unsigned codes less 128
+};
+
+// The left operand of a product, read in place. Row r is `segments` runs of `length` elements, at
+// the bytes `base + offsets[r] + segment_offsets[s]`. A run is read on to a whole `group`.
+struct Rows {
+  const std::byte* base = nullptr;
+  const std::int32_t* offsets = nullptr;
+  std::ptrdiff_t count = 0;
+  const std::int32_t* segment_offsets = nullptr;
+  std::ptrdiff_t segments = 0;
+  std::ptrdiff_t length = 0;
+};
+
+// By column, padded to whole vectors. Sums start from `start`. With no `multiplier` they are stored
+// as int32; else as 8-bit codes, and no scaled sum may be NaN or reach 2^31 in size.
+struct ColumnTerms {
+  const std::int32_t* start = nullptr;
+  const float* multiplier = nullptr;
+  const float* bias = nullptr;  // may be null
+  ByteCodes codes;
+};
+
+// Rows times one panel of weights, which is laid out [segment][step][column][group].
+struct IntegerGemm {
+  Rows rows;
+  const std::byte* weights = nullptr;
+  std::ptrdiff_t columns = 0;  // that are stored; the panel is padded to whole vectors
+  ColumnTerms terms;
+  // For weights with zero points: each sum also gains row_sums[row] * row_sum_factors[column].
+  const std::int32_t* row_sums = nullptr;
+  const std::int32_t* row_sum_factors = nullptr;
+  std::byte* output = nullptr;
+  std::ptrdiff_t output_stride = 0;  // bytes
+  // The weights that come next, which the kernel may prefetch.
+  const std::byte* upcoming = nullptr;
+  std::ptrdiff_t upcoming_bytes = 0;
+};
+
+// The same in floats, with a panel laid out [term][column]: clamp(sum + bias).
+struct FloatGemm {
+  Rows rows;
+  const float* weights = nullptr;
+  std::ptrdiff_t columns = 0;
+  const float* bias = nullptr;
+  float lowest = 0;
+  float highest = 0;
+  float* output = nullptr;
+  std::ptrdiff_t output_stride = 0;  // floats
+};
+
+// One panel of 4-bit weights. Byte i of a term holds columns i and i + 32 as unsigned nibbles.
+struct NibblePanel {
+  static constexpr int columns = 64;
+  const std::uint8_t* codes = nullptr;        // [term][32]
+  const float* scales = nullptr;              // [block][64]
+  const std::uint8_t* zero_points = nullptr;  // [block][64]
+  std::ptrdiff_t depth = 0;
+  std::ptrdiff_t block_size = 0;
+};
+
+// Copies lines of codes into a `DotFormat`, between runs of `fill`. Spills.
+struct Staging {
+  const std::uint8_t* input = nullptr;  // unread if `length` is 0
+  std::ptrdiff_t input_stride = 0;
+  std::ptrdiff_t lines = 0;
+  std::ptrdiff_t before = 0;  // elements
+  std::ptrdiff_t length = 0;
+  std::ptrdiff_t after = 0;
+  std::uint8_t flip = 0;  // takes the input to the format's signedness
+  std::uint8_t fill = 0;  // in that signedness
+  std::byte* output = nullptr;
+};
+
+// Puts element i of `group` lines into 32-bit word i, between runs of `fill`. Spills.
+struct Interleaving {
+  const std::uint8_t* lines[4] = {};
+  std::ptrdiff_t before = 0;
+  std::ptrdiff_t length = 0;
+  std::ptrdiff_t after = 0;
+  std::uint8_t flip = 0;
+  std::uint8_t fill = 0;  // after the flip
+  std::uint32_t* output = nullptr;
+};
+
+// output[output_offsets[p] + c] = the sum over taps of dot(words[input_offsets[p] + tap_offsets[t]
+// + c], weights), with weights laid out [vector][tap][lane][group]. Offsets count elements.
+struct Depthwise {
+  const std::uint32_t* words = nullptr;
+  const std::int32_t* input_offsets = nullptr;
+  const std::int32_t* output_offsets = nullptr;
+  std::ptrdiff_t places = 0;
+  const std::int32_t* tap_offsets = nullptr;
+  std::ptrdiff_t taps = 0;
+  const std::byte* weights = nullptr;
+  std::ptrdiff_t channels = 0;
+  ColumnTerms terms;
+  std::byte* output = nullptr;
+};
+
+// Each of `count` windows, `step` elements apart, folds `rows` x `columns` pixels of `channels`
+// elements, in that order. Outputs are dense.
+struct Windows {
+  const void* input = nullptr;
+  void* output = nullptr;
+  std::ptrdiff_t count = 1;
+  std::ptrdiff_t step = 0;
+  std::ptrdiff_t rows = 1;
+  std::ptrdiff_t row_stride = 0;
+  std::ptrdiff_t columns = 1;
+  std::ptrdiff_t column_stride = 0;
+  std::ptrdiff_t channels = 0;
+};
+
+// `CodeArithmetic` on 8-bit codes. No result may reach 2^31 steps.
+struct ByteArithmetic {
+  bool multiplies = false;
+  ByteCodes a;
+  ByteCodes b;
+  ByteCodes output;
+  float a_multiplier = 0;
+  float b_multiplier = 0;
+};
+
+// Turns int32 sums into clamp(float(sum - zero_point * column_sums[c]) * (scale * multiplier[c]) +
+// bias[c]), in place.
+struct SumScaling {
+  std::int32_t zero_point = 0;
+  float scale = 1;
+  const std::int32_t* column_sums = nullptr;
+  const float* multiplier = nullptr;
+  const float* bias = nullptr;
+  float lowest = 0;
+  float highest = 0;
+};
+
+struct FloatRange {
+  float lowest = 0;
+  float highest = 0;
+};
+
+inline constexpr int most_panel_vectors = 4;
+
+// Element-wise kernels may write over an input that has the output's element size.
+struct MicroKernels {
+  using Count = std::ptrdiff_t;
+  const char* isa = nullptr;
+
+  DotFormat gemm_format;
+  int gemm_vectors = 0;                                               // in the widest panel
+  void (*integer_gemm[most_panel_vectors])(const IntegerGemm&) = {};  // by vectors less one
+  void (*stage)(const Staging&) = nullptr;
+  // Of each row's `length` elements, as the format reads them. Only byte formats need it. Spills.
+  void (*row_sums)(const Rows&, std::int32_t* sums) = nullptr;
+  void (*scale_sums)(const SumScaling&, void* sums, Count count) = nullptr;
+  // Runs the bare multiply instructions of `integer_gemm`; returns the multiply-accumulates done.
+  std::int64_t (*integer_peak)(Count rounds) = nullptr;
+
+  DotFormat depthwise_format;  // a group fills 32 bits
+  void (*interleave)(const Interleaving&) = nullptr;
+  void (*depthwise)(const Depthwise&) = nullptr;
+
+  int float_lanes = 0;
+  int float_gemm_vectors = 0;
+  void (*float_gemm[most_panel_vectors])(const FloatGemm&) = {};
+  // Weights are [tap][channel].
+  void (*float_depthwise)(const Windows&, const float* weights, const float* bias,
+                          FloatRange clamp) = nullptr;
+  void (*nibble_matvec)(const NibblePanel&, const float* row, float* sums) = nullptr;
+  // Writes columns [first, first + count) as a float panel.
+  void (*expand_nibbles)(const NibblePanel&, Count first, Count count, float* panel) = nullptr;
+
+  void (*byte_arithmetic)(const ByteArithmetic&, const std::uint8_t* a, const std::uint8_t* b,
+                          std::uint8_t* output, Count count) = nullptr;
+  void (*lookup_bytes)(const std::uint8_t* table, const std::uint8_t* input, std::uint8_t* output,
+                       Count count) = nullptr;
+  // `planes` is the same table as four tables of bytes, the lowest first.
+  void (*lookup_words)(const std::uint32_t* table, const std::uint8_t* planes,
+                       const std::uint8_t* input, std::uint32_t* output, Count count) = nullptr;
+  void (*copy_runs)(const std::byte* from, Count from_stride, std::byte* to, Count to_stride,
+                    Count bytes, Count runs) = nullptr;
+
+  void (*max_of_bytes)(const Windows&, ByteCodes codes) = nullptr;
+  // At most 2^23 pixels a window.
+  void (*mean_of_bytes)(const Windows&, ByteCodes input, float multiplier,
+                        ByteCodes output) = nullptr;
+  void (*max_of_floats)(const Windows&, FloatRange clamp) = nullptr;
+  void (*mean_of_floats)(const Windows&, float divisor, FloatRange clamp) = nullptr;
+  // The first place of the largest `code ^ flip` in each line, of at most 2^23.
+  void (*arg_max_of_bytes)(const std::uint8_t* input, Count lines, Count length, std::uint8_t flip,
+                           std::int32_t* places) = nullptr;
+
+  // For 8-bit and 16-bit codes.
+  void (*dequantize)(DType dtype, Dequantize function, const void* codes, float* reals,
+                     Count count) = nullptr;
+  void (*quantize)(DType dtype, const Quantize& function, const float* reals, void* codes,
+                   Count count) = nullptr;
+  // Widens `range` to hold all that is not NaN.
+  FloatRange (*widen_range)(FloatRange range, const float* reals, Count count) = nullptr;
+  void (*unary)(UnaryFunction function, const float* input, float* output, Count count) = nullptr;
+  void (*binary)(BinaryOp op, FloatRange clamp, const float* a, const float* b, float* output,
+                 Count count) = nullptr;
+  void (*softmax)(float beta, const float* input, float* output, Count lines,
+                  Count length) = nullptr;
+  // The `ordered_sum` of the elements, or of (element - centre)^2.
+  float (*sum)(const float* input, Count count) = nullptr;
+  float (*sum_of_squares)(const float* input, float centre, Count count) = nullptr;
+  // (x - mean) * factor * gain + shift; `gain` and `shift` may be null.
+  void (*normalize)(const float* input, float mean, float factor, const float* gain,
+                    const float* shift, float* output, Count count) = nullptr;
+
+  // Output pixel i interpolates the pixels at elements low[i] and high[i]. Spills.
+  void (*interpolate_pixels)(const float* input, const std::int32_t* low, const std::int32_t* high,
+                             const float* shares, Count pixels, Count channels,
+                             float* output) = nullptr;
+  void (*interpolate_floats)(const float* a, const float* b, float share, float* output,
+                             Count count) = nullptr;
+  void (*interpolate_to_bytes)(const float* a, const float* b, float share, float multiplier,
+                               ByteCodes codes, std::uint8_t* output, Count count) = nullptr;
+};
+
+}  // namespace kvant::core::cpu

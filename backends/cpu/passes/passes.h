@@ -1,0 +1,22 @@
+#pragma once
+
+#include "graph/graph.h"
+
+// The CPU backend's own rewrites. None changes a byte of any result.
+namespace kvant::core::cpu {
+
+// Nodes that no device has taken.
+inline bool is_on_host(const Node& node) {
+  return node.backend.empty() || node.backend == "cpu" || node.backend == "reference";
+}
+
+// Puts transposes around layers whose kernels want their operands in another order.
+void arrange_axes(Graph& graph);
+
+// Gives 8-bit activations the signedness that the dot product takes, by moving their zero points.
+void unify_signs(Graph& graph, DType preferred);
+
+// Moves tables and residual arithmetic into the convolution or matmul before them.
+void fuse_followups(Graph& graph);
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,100 @@
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "backends/cpu/instruction_sets.h"
+#include "backends/cpu/kernels/table.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+// Whatever the compiler makes of 16-byte vectors on the architecture's baseline.
+struct Portable {
+  using I32 = std::int32_t __attribute__((vector_size(16)));
+  using U32 = std::uint32_t __attribute__((vector_size(16)));
+  using F32 = float __attribute__((vector_size(16)));
+  using U8 = std::uint8_t __attribute__((vector_size(16)));
+  static constexpr int lanes = 4;
+  static constexpr DotFormat format{lanes, 2, 2};
+  static constexpr int tile_rows[] = {8, 4, 0, 0};
+
+  KVANT_FUNCTOR static I32 add_product(I32 sums, I32 a, I32 b) {
+    return same_bits<I32>(same_bits<U32>(sums) + same_bits<U32>(a) * same_bits<U32>(b));
+  }
+
+  KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
+#ifdef __SSE2__
+    const auto pairs = same_bits<U32>(
+        _mm_madd_epi16(same_bits<__m128i>(activations), same_bits<__m128i>(weights)));
+    return same_bits<I32>(same_bits<U32>(sums) + pairs);
+#else
+    const I32 low_weights = same_bits<I32>(same_bits<U32>(weights) << 16) >> 16;
+    return add_product(add_product(sums, activations & 0xffff, low_weights), activations >> 16,
+                       weights >> 16);
+#endif
+  }
+
+  KVANT_FUNCTOR static F32 fma(F32 a, F32 b, F32 c) {
+    for (int i = 0; i < lanes; ++i) c[i] = fused_multiply_add(a[i], b[i], c[i]);
+    return c;
+  }
+
+  KVANT_FUNCTOR static I32 widen(const std::uint8_t* bytes) {
+    return I32{bytes[0], bytes[1], bytes[2], bytes[3]};
+  }
+
+  KVANT_FUNCTOR static I32 widen_to_pairs(const std::uint8_t* bytes) {
+    using Bytes8 = std::uint8_t __attribute__((vector_size(8)));
+    using U16 = std::uint16_t __attribute__((vector_size(16)));
+    return same_bits<I32>(__builtin_convertvector(load<Bytes8>(bytes), U16));
+  }
+
+  KVANT_FUNCTOR static void interleave(const std::uint8_t* const* lines, Count at,
+                                       std::uint8_t flip, std::uint32_t* words) {
+    const U8 low = load<U8>(lines[0] + at) ^ flip;
+    const U8 high = load<U8>(lines[1] + at) ^ flip;
+    for (int i = 0; i < 4 * lanes; ++i) words[i] = low[i] | std::uint32_t{high[i]} << 16;
+  }
+
+  KVANT_FUNCTOR static std::int32_t largest(I32 x) {
+    return at_least(at_least(x[0], x[1]), at_least(x[2], x[3]));
+  }
+
+  template <int Parts, int Part>
+  KVANT_FUNCTOR static void store_part(void* to, U8 bytes, Count count) {
+    store_part_by_pieces<Parts, Part>(to, bytes, count);
+  }
+
+  class Narrowing {
+   public:
+    KVANT_FUNCTOR explicit Narrowing(ByteCodes codes)
+        : rounding_(NarrowRounding::of({codes.zero_point, codes.lowest, codes.highest})),
+          flip_(codes.flip) {}
+
+    KVANT_FUNCTOR U8 operator()(F32 a, F32 b, F32 c, F32 d) const {
+      const I32 wide[] = {codes(a), codes(b), codes(c), codes(d)};
+      std::int32_t words[4 * lanes];
+      memcpy(words, wide, sizeof words);
+      std::uint8_t bytes[4 * lanes];
+      for (int i = 0; i < 4 * lanes; ++i) bytes[i] = static_cast<std::uint8_t>(words[i]);
+      return load<U8>(bytes) ^ flip_;
+    }
+
+   private:
+    // The low byte of the rounded float's bits is that of the integer.
+    KVANT_FUNCTOR I32 codes(F32 steps) const {
+      const F32 inside =
+          clamped(steps, splat<F32>(rounding_.fewest_steps), splat<F32>(rounding_.most_steps));
+      return (same_bits<I32>(inside + 0x1.8p23F) & 255) + rounding_.zero_point;
+    }
+
+    NarrowRounding rounding_;
+    std::uint8_t flip_;
+  };
+};
+
+}  // namespace
+
+void add_portable_kernels(MicroKernels& kernels) { add_all_kernels<Portable>(kernels); }
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,163 @@
+#include "backends/cpu/thread_pool.h"
+
+#include <sched.h>
+
+#include <chrono>
+#include <csignal>
+#include <system_error>
+
+#include "tensor/error.h"
+#include "tensor/float_mode.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+using SpinClock = std::chrono::steady_clock;
+// Between runs that follow each other closely, waking would cost more than spinning.
+constexpr std::chrono::microseconds spin_after_run{200};
+constexpr std::chrono::microseconds spin_during_run{2000};
+constexpr int spins_between_checks = 256;
+
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#elif defined(__aarch64__) || defined(__arm__)
+  asm volatile("yield");
+#endif
+}
+
+std::uint64_t first_of(std::uint64_t range) { return range & UINT32_MAX; }
+std::uint64_t end_of(std::uint64_t range) { return range >> 32; }
+
+// Workers inherit the mask, so the host's signals never land on them.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+
+ private:
+  sigset_t before_{};
+};
+
+// Only a hint: if it is refused, the worker runs anywhere.
+void stay_on(const std::vector<int>& processors) {
+  if (processors.empty()) return;
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int processor : processors) CPU_SET(processor, &set);
+  sched_setaffinity(0, sizeof set, &set);
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads, std::vector<int> processors)
+    : shares_(threads), processors_(std::move(processors)) {}
+
+ThreadPool::~ThreadPool() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::start() {
+  if (std::ssize(workers_) + 1 == threads()) return;
+  const BlockedSignals blocked;
+  try {
+    for (int thread = static_cast<int>(workers_.size()) + 1; thread < threads(); ++thread) {
+      workers_.emplace_back([this, thread] { work(thread); });
+    }
+  } catch (const std::system_error& error) {
+    fail(Fault::limit, "cannot start ", threads(), " threads (", error.what(), "); ask for fewer");
+  }
+}
+
+void ThreadPool::run_erased(std::int64_t count, const void* context, Call call) {
+  if (!in_run_.load(std::memory_order_relaxed)) in_run_.store(true, std::memory_order_relaxed);
+  const auto bound = [&](int thread) {
+    return static_cast<std::uint64_t>((count * thread + threads() - 1) / threads());
+  };
+  for (int thread = threads() - 1; thread >= 0; --thread) {
+    Share& share = shares_[thread];
+    share.call = call;
+    share.context = context;
+    share.range.store(bound(thread) | bound(thread + 1) << 32, std::memory_order_release);
+  }
+  // A worker that falls asleep just now is missed, and is woken by the next job instead.
+  if (has_sleepers_.load(std::memory_order_relaxed)) {
+    {
+      const std::lock_guard lock(mutex_);
+      has_sleepers_ = false;
+    }
+    wake_.notify_all();
+  }
+  expected_from_workers_ += count - drain(0);
+  for (int spins = 1; done_by_workers_.load(std::memory_order_acquire) != expected_from_workers_;
+       ++spins) {
+    if (spins % (4 * spins_between_checks) == 0) sched_yield();
+    relax();
+  }
+}
+
+std::int64_t ThreadPool::drain(int thread) {
+  std::int64_t done = 0;
+  for (int step = 0; step < threads(); ++step) {
+    Share& share = shares_[(thread + step) % threads()];
+    const bool is_own = step == 0;
+    std::uint64_t range = share.range.load(std::memory_order_relaxed);
+    while (first_of(range) < end_of(range)) {
+      const std::uint64_t rest = is_own ? range + 1 : range - (std::uint64_t{1} << 32);
+      if (!share.range.compare_exchange_weak(range, rest, std::memory_order_acquire,
+                                             std::memory_order_relaxed))
+        continue;
+      share.call(share.context, static_cast<std::int64_t>(is_own ? first_of(range) : end_of(rest)),
+                 thread);
+      ++done;
+      range = rest;
+    }
+  }
+  return done;
+}
+
+bool ThreadPool::has_work(int thread) const {
+  const std::uint64_t range = shares_[thread].range.load(std::memory_order_relaxed);
+  return first_of(range) < end_of(range);
+}
+
+// Returns false when the pool is closing.
+bool ThreadPool::wait_for_work(int thread) {
+  SpinClock::time_point idle_since{};
+  for (int spins = 1; !has_work(thread); ++spins) {
+    relax();
+    if (spins % spins_between_checks != 0) continue;
+    if (stopping_.load(std::memory_order_relaxed)) return false;
+    if (spins == spins_between_checks) idle_since = SpinClock::now();
+    if (SpinClock::now() - idle_since <
+        (in_run_.load(std::memory_order_relaxed) ? spin_during_run : spin_after_run)) {
+      sched_yield();
+      continue;
+    }
+    std::unique_lock lock(mutex_);
+    has_sleepers_ = true;
+    if (!stopping_) wake_.wait(lock);
+    spins = 0;
+  }
+  return true;
+}
+
+void ThreadPool::work(int thread) {
+  const StandardFloatMode float_mode;
+  stay_on(processors_);
+  while (wait_for_work(thread))
+    done_by_workers_.fetch_add(drain(thread), std::memory_order_release);
+}
+
+}  // namespace kvant::core::cpu

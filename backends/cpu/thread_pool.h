@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace kvant::core::cpu {
+
+// Shares numbered tasks between the calling thread and its own workers.
+//
+// Each thread starts on its own contiguous share, so that a layer finds the rows of the one before
+// in its own cache, and then takes tasks from the ends of the others'. Nobody waits for a worker
+// that is asleep or slow to start. Workers spin between the jobs of a run,
+// and sleep soon after `rest`.
+class ThreadPool {
+ public:
+  // `threads` counts the caller. If `processors` is not empty, workers stay on those.
+  explicit ThreadPool(int threads, std::vector<int> processors = {});
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int threads() const { return static_cast<int>(shares_.size()); }
+  // Starts the workers, unless they have been. Fails if the system has no more threads to give.
+  void start();
+  // Says that no job is coming soon.
+  void rest() {
+    if (in_run_.load(std::memory_order_relaxed)) in_run_.store(false, std::memory_order_relaxed);
+  }
+
+  // Calls `task(index, thread)` for each index below `count`, and returns when all are done.
+  // Tasks must not throw.
+  template <class Task>
+  void run(std::int64_t count, const Task& task) {
+    run_erased(count, &task, [](const void* context, std::int64_t index, int thread) {
+      (*static_cast<const Task*>(context))(index, thread);
+    });
+  }
+
+ private:
+  using Call = void (*)(const void* context, std::int64_t index, int thread);
+  // Two lines, since processors fetch them in pairs.
+  static constexpr std::size_t apart = 128;
+
+  // A thread that has taken a task from `range` may read the job beside it.
+  struct alignas(apart) Share {
+    std::atomic<std::uint64_t> range{0};  // the next task in the low half, the end in the high half
+    Call call = nullptr;
+    const void* context = nullptr;
+  };
+
+  void run_erased(std::int64_t count, const void* context, Call call);
+  std::int64_t drain(int thread);
+  bool has_work(int thread) const;
+  bool wait_for_work(int thread);
+  void work(int thread);
+
+  std::vector<Share> shares_;
+  std::vector<int> processors_;
+  std::vector<std::thread> workers_;
+  std::uint64_t expected_from_workers_ = 0;
+  alignas(apart) std::atomic<std::uint64_t> done_by_workers_{0};
+  alignas(apart) std::atomic<bool> in_run_{false};
+  std::atomic<bool> stopping_{false};
+  std::atomic<bool> has_sleepers_{false};
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+}  // namespace kvant::core::cpu

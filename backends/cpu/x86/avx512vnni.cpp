@@ -1,0 +1,48 @@
+#include "backends/cpu/kernels/table.h"
+#include "backends/cpu/x86/avx512_vectors.h"
+#include "backends/cpu/x86/kernel_sets.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+struct Avx512Vnni : Avx512Vectors {
+  static constexpr DotFormat format{lanes, 4, 1};
+  static constexpr int tile_rows[] = {8, 8, 8, 6};
+
+  // With the intrinsic, GCC 11 and 12 copy each sum between registers at every step.
+  KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(activations), "v"(weights));
+    return sums;
+  }
+
+  KVANT_FUNCTOR static void store_totals(const I32* four, std::int32_t* totals) {
+    const auto pair = [](I32 a, I32 b) KVANT_INLINE_LAMBDA {
+      return _mm512_add_epi32(_mm512_unpacklo_epi32(raw(a), raw(b)),
+                              _mm512_unpackhi_epi32(raw(a), raw(b)));
+    };
+    const __m512i first = pair(four[0], four[1]);
+    const __m512i second = pair(four[2], four[3]);
+    const __m512i quarters = _mm512_add_epi32(_mm512_unpacklo_epi64(first, second),
+                                              _mm512_unpackhi_epi64(first, second));
+    const __m256i halves =
+        _mm256_add_epi32(_mm512_castsi512_si256(quarters), _mm512_extracti64x4_epi64(quarters, 1));
+    store(totals,
+          _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+  }
+
+  KVANT_FUNCTOR static void interleave(const std::uint8_t* const* lines, Count at,
+                                       std::uint8_t flip, std::uint32_t* words) {
+    __m512i four[4];
+    __m512i zipped[4];
+    KVANT_UNROLLED for (int i = 0; i < 4; ++i) four[i] =
+        transpose_words(raw(load<U8>(lines[i] + at) ^ flip));
+    zip_bytes(four, zipped);
+    KVANT_UNROLLED for (Count i = 0; i < 4; ++i) store(words + i * lanes, zipped[i]);
+  }
+};
+
+}  // namespace
+
+void add_avx512vnni_kernels(MicroKernels& kernels) { add_all_kernels<Avx512Vnni>(kernels); }
+
+}  // namespace kvant::core::cpu

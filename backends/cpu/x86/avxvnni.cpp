@@ -1,0 +1,46 @@
+#include "backends/cpu/kernels/table.h"
+#include "backends/cpu/x86/avx2_vectors.h"
+#include "backends/cpu/x86/kernel_sets.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+struct AvxVnni : Avx2Vectors {
+  static constexpr DotFormat format{lanes, 4, 1};
+
+  // With the intrinsic, GCC 11 and 12 copy each sum between registers at every step.
+  KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(activations), "x"(weights));
+    return sums;
+  }
+
+  KVANT_FUNCTOR static void store_totals(const I32* four, std::int32_t* totals) {
+    const __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(raw(four[0]), raw(four[1])),
+                                             _mm256_hadd_epi32(raw(four[2]), raw(four[3])));
+    store(totals,
+          _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
+  }
+
+  // Unpacking works within 128-bit halves, so the words are first dealt out to them.
+  KVANT_FUNCTOR static void interleave(const std::uint8_t* const* lines, Count at,
+                                       std::uint8_t flip, std::uint32_t* words) {
+    const auto line = [&](int i) KVANT_INLINE_LAMBDA {
+      return _mm256_permutevar8x32_epi32(raw(load<U8>(lines[i] + at) ^ flip),
+                                         _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+    };
+    const __m256i upper[] = {_mm256_unpacklo_epi8(line(0), line(1)),
+                             _mm256_unpackhi_epi8(line(0), line(1))};
+    const __m256i lower[] = {_mm256_unpacklo_epi8(line(2), line(3)),
+                             _mm256_unpackhi_epi8(line(2), line(3))};
+    KVANT_UNROLLED for (Count i = 0; i < 2; ++i) {
+      store(words + 2 * i * lanes, _mm256_unpacklo_epi16(upper[i], lower[i]));
+      store(words + (2 * i + 1) * lanes, _mm256_unpackhi_epi16(upper[i], lower[i]));
+    }
+  }
+};
+
+}  // namespace
+
+void add_avxvnni_kernels(MicroKernels& kernels) { add_integer_products<AvxVnni>(kernels); }
+
+}  // namespace kvant::core::cpu

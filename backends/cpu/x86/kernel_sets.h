@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backends/cpu/micro_kernels.h"
+
+namespace kvant::core::cpu {
+
+void add_avx2_kernels(MicroKernels& kernels);
+void add_avxvnni_kernels(MicroKernels& kernels);
+void add_avx512vnni_kernels(MicroKernels& kernels);
+void add_avx512vbmi_kernels(MicroKernels& kernels);
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "backends/backend.h"
+#include "test/backends/cases.h"
+
+namespace kvant::core::testing {
+
+struct BackendUnderTest {
+  std::string name;  // letters, digits and underscores
+  std::function<std::unique_ptr<Backend>()> make;
+  int rounds = 100;  // for each kind of layer; KVANT_TEST_ROUNDS overrides it
+};
+
+inline void PrintTo(const BackendUnderTest& backend, std::ostream* stream) {
+  *stream << backend.name;
+}  // NOLINT(readability-identifier-naming)
+
+// Compares a backend with the reference, byte for byte, on seeded random layers.
+class BackendSuite : public ::testing::TestWithParam<BackendUnderTest> {
+ protected:
+  // Also checks that the backend took most of the work, instead of leaving it to the reference.
+  static void compare(CaseMaker make_case);
+};
+
+}  // namespace kvant::core::testing

@@ -1,0 +1,10 @@
+# Each backend instantiates this suite.
+backend_suite_sources = files(
+  'backend_suite.cpp',
+  'product_cases.cpp',
+  'stream_cases.cpp',
+)
+
+suites += {'cpu': backend_suite_sources + files(
+  'cpu_backend_test.cpp',
+)}

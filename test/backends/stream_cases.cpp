@@ -1,0 +1,154 @@
+#include <numeric>
+
+#include "layers/binary.h"
+#include "layers/concat.h"
+#include "layers/convert.h"
+#include "layers/normalization.h"
+#include "layers/pooling.h"
+#include "layers/reduce.h"
+#include "layers/resize.h"
+#include "layers/softmax.h"
+#include "layers/transpose.h"
+#include "layers/unary.h"
+#include "test/backends/cases.h"
+
+namespace kvant::core::testing {
+namespace {
+
+Shape image_shape(Case& c, std::int64_t extent, std::int64_t channels) {
+  return {c.random.pick({1, 1, 2}), c.size(extent), c.size(extent), c.size(channels)};
+}
+
+Shape with_some_ones(Case& c, const Shape& shape) {
+  Ints dims = shape.dims();
+  for (std::int64_t& size : dims) size = c.random.flip() ? 1 : size;
+  return dims;
+}
+
+// An input that, if it is floats, now and then holds values that are easy to get wrong.
+ValueId awkward_input(Case& c, const Encoding& encoding, const Shape& shape) {
+  const ValueId x = c.input(encoding, shape);
+  for (int i = 0; encoding.dtype == DType::float32 && i < 6 && c.random.integer(0, 3) != 0; ++i) {
+    c.inputs.back().data<float>()[c.random.integer(0, shape.count() - 1)] = c.random.pick(
+        {0.0F, -0.0F, 1e-41F, 100.0F, -100.0F, 3e38F, infinity, -infinity, not_a_number()});
+  }
+  return x;
+}
+
+Encoding mostly_like(Case& c, const Encoding& input, bool same_parameters) {
+  if (c.random.integer(0, 4) == 0) return c.encoding(c.any_type());
+  return same_parameters ? input : c.encoding(input.dtype);
+}
+
+}  // namespace
+
+void binary_case(Case& c) {
+  const Shape shape =
+      c.random.integer(0, 9) == 0 ? Shape{2, c.random.integer(2040, 4200)} : image_shape(c, 12, 70);
+  const Encoding a = c.encoding(c.any_type());
+  const Encoding b = mostly_like(c, a, false);
+  const auto op = static_cast<BinaryOp>(c.random.integer(
+      0, static_cast<int>(c.random.flip() ? BinaryOp::multiply : BinaryOp::truncated_remainder)));
+  const Shape b_shape = c.random.flip() ? shape : with_some_ones(c, shape);
+  const ValueIds operands = {
+      awkward_input(c, a, c.random.flip() ? shape : with_some_ones(c, shape)),
+      c.random.flip() ? c.constant(b, b_shape) : awkward_input(c, b, b_shape)};
+  const Clamp clamp = c.random.flip() ? Clamp{} : Clamp{-0.5F, 1};
+  c.finish(c.add(Binary{op, clamp}, operands, mostly_like(c, a, false)));
+}
+
+void unary_case(Case& c) {
+  const Encoding input = c.encoding(c.any_type(), 10);
+  ValueId x = awkward_input(c, input, {c.size(c.random.flip() ? 140 : 5000)});
+  for (std::int64_t layers = c.random.integer(1, 3); layers > 0; --layers) {
+    const UnaryFunction function{static_cast<UnaryOp>(c.random.integer(0, unary_op_count - 1)),
+                                 c.random.real(-1, 1), c.random.real(1, 2)};
+    const Layer layer = c.random.integer(0, 3) == 0 ? Layer(Convert{}) : Layer(Unary{function});
+    x = c.add(layer, {x}, c.encoding(c.any_type()));
+  }
+  c.finish(x);
+}
+
+void pooling_case(Case& c) {
+  Pooling layer{.kind = c.random.pick({Pooling::Kind::max, Pooling::Kind::average}),
+                .round_up = c.random.flip(),
+                .count_padding = c.random.flip()};
+  Ints shape = image_shape(c, 14, 70).dims();
+  for (std::size_t axis = 1; axis <= 2; ++axis) {
+    Window& window = layer.window;
+    window.size.push_back(c.random.integer(1, 5));
+    window.strides.push_back(c.random.integer(1, 3));
+    window.dilations.push_back(c.random.pick({1, 1, 1, 2}));
+    window.pads_before.push_back(c.random.pick({0, 1, 2}));
+    window.pads_after.push_back(c.random.pick({0, 1, 2}));
+    shape[axis] = at_least(shape[axis], window.size.back() * window.dilations.back());
+  }
+  if (c.random.flip()) layer.clamp = {-0.25F, 1};
+  const Encoding input = c.encoding(c.any_type());
+  const ValueId x = awkward_input(c, input, shape);
+  c.finish(c.add(layer, {x}, mostly_like(c, input, c.random.integer(0, 3) != 0)));
+}
+
+void reduce_case(Case& c) {
+  const Encoding input = c.encoding(
+      c.random.pick({DType::int8, DType::uint8, DType::int8, DType::uint8, DType::float32}));
+  const ValueId x = awkward_input(c, input, image_shape(c, 9, 70));
+  if (c.random.integer(0, 2) == 0) {
+    const ArgExtreme layer{c.random.pick({-1, -1, 1}), c.random.flip(), false, c.random.flip()};
+    return c.finish(c.add(layer, {x}, {c.random.pick({DType::int32, DType::int64})}));
+  }
+  const Reduce layer{c.random.pick({Reduce::Kind::mean, Reduce::Kind::sum, Reduce::Kind::max}),
+                     c.random.pick<Ints>({{1, 2}, {1, 2}, {3}, {2}}), c.random.flip()};
+  c.finish(c.add(layer, {x}, mostly_like(c, input, layer.kind == Reduce::Kind::max)));
+}
+
+void softmax_case(Case& c) {
+  const Encoding input = c.encoding(c.any_type(), 20);
+  const ValueId x = awkward_input(c, input, image_shape(c, 5, 140));
+  const Softmax layer{c.random.pick({-1, -1, 1, 2}), c.random.integer(0, 4) == 0,
+                      c.random.pick({1.0F, 0.3F, 12.0F})};
+  c.finish(c.add(layer, {x}, c.encoding(c.any_type(), 1)));
+}
+
+void normalization_case(Case& c) {
+  using Kind = Normalization::Kind;
+  const Shape shape = image_shape(c, 5, 140);
+  const Encoding input = c.encoding(c.any_type());
+  ValueIds operands = {awkward_input(c, input, shape)};
+  for (int i = 0; i < 2; ++i) {
+    const Shape term = c.random.flip() ? Shape{shape[-1]} : with_some_ones(c, shape);
+    operands.push_back(c.random.integer(0, 3) == 0 ? no_value
+                                                   : c.constant(c.encoding(c.any_type()), term));
+  }
+  const Normalization layer{c.random.pick({Kind::standard, Kind::standard, Kind::rms, Kind::l2}),
+                            c.random.pick({-1, -1, -2})};
+  c.finish(c.add(layer, operands, mostly_like(c, input, false)));
+}
+
+void resize_case(Case& c) {
+  const Shape shape = image_shape(c, 8, 40);
+  Resize layer{c.random.pick({Resize::Mode::nearest, Resize::Mode::linear}),
+               static_cast<Resize::Grid>(c.random.integer(0, 5)),
+               static_cast<Resize::Nearest>(c.random.integer(0, 3))};
+  layer.axes = c.random.pick<Ints>({{1, 2}, {1, 2}, {2, 3}, {1}});
+  for (const std::int64_t axis : layer.axes)
+    layer.sizes.push_back(c.random.flip() ? 2 * shape[axis] : c.size(20));
+  const Encoding input = c.encoding(c.any_type());
+  const ValueId x = awkward_input(c, input, shape);
+  c.finish(c.add(layer, {x}, mostly_like(c, input, c.random.flip())));
+}
+
+void movement_case(Case& c) {
+  const Encoding encoding = c.encoding(c.any_type());
+  const Shape shape{c.random.pick({1, 2}), c.random.flip() ? 3 : c.size(20), c.size(20),
+                    c.size(70)};
+  const std::int64_t axis = c.random.integer(0, 3);
+  const ValueIds parts = {c.input(encoding, shape), c.input(encoding, shape.with(axis, c.size(6)))};
+  const ValueId x = c.random.flip() ? parts[0] : c.add(Concat{axis}, parts, encoding);
+  Ints order(4);
+  std::iota(order.begin(), order.end(), 0);
+  for (int i = 3; i > 0; --i) std::swap(order[i], order[c.random.integer(0, i)]);
+  c.finish(c.add(Transpose{c.random.flip() ? order : Ints{0, 2, 3, 1}}, {x}, encoding));
+}
+
+}  // namespace kvant::core::testing
