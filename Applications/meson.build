@@ -22,6 +22,7 @@ command_sources = files(
   'command/pictures.cpp',
   'command/progress_bar.cpp',
   'command/quantize.cpp',
+  'command/profile.cpp',
   'command/report.cpp',
   'command/run.cpp',
   'command/sample_files.cpp',

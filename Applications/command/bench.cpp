@@ -6,6 +6,7 @@
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
 #include "Applications/command/inputs.h"
+#include "Applications/command/profile.h"
 #include "Applications/command/report.h"
 #include "Applications/command/stopwatch.h"
 
@@ -47,7 +48,8 @@ class BenchCommand final : public Command {
             "kvant bench model.tflite --threads 2 --runs 200",
             {model_.options(),
              {{"INPUT", &paths_, "One .npy file or picture for each input; by default, noise"},
-              {"--runs", &runs_, "How many runs to time; by default, a second's worth", "N"}},
+              {"--runs", &runs_, "How many runs to time; by default, a second's worth", "N"},
+              {"--profile", &profile_, "Also show each layer's time, kernel and rate"}},
              reader_.options(),
              settings_.options(),
              json_option(json_)}};
@@ -83,6 +85,9 @@ class BenchCommand final : public Command {
     const double p90 = times[count * 9 / 10];
     const Backend& backend = *runner.backends().front();
     const std::int64_t arena = runner.program().arena_bytes();
+    const std::int64_t peak_memory = peak_resident_bytes();
+    std::optional<Profile> profile;
+    if (profile_) profile.emplace(runner, count);
     if (json_) {
       print_json(Json::object({{"model", model_.path},
                                {"backend", backend.name()},
@@ -96,7 +101,8 @@ class BenchCommand final : public Command {
                                {"p90_ms", p90},
                                {"max_ms", times.back()},
                                {"arena_bytes", arena},
-                               {"peak_resident_bytes", peak_resident_bytes()}}));
+                               {"peak_resident_bytes", peak_memory},
+                               {"profile", profile ? profile->json() : Json()}}));
       return;
     }
     const auto ms = [](double time) { return with_decimals(time, 3) + " ms"; };
@@ -108,8 +114,9 @@ class BenchCommand final : public Command {
                  {"load", ms(load_ms), "from opening the file to ready"},
                  {"first run", ms(first_ms)},
                  {"arena", with_prefix(static_cast<double>(arena), "B")},
-                 {"peak memory", with_prefix(static_cast<double>(peak_resident_bytes()), "B")}},
+                 {"peak memory", with_prefix(static_cast<double>(peak_memory), "B")}},
                 "lrl");
+    if (profile) profile->print();
   }
 
   ModelArgument model_;
@@ -118,6 +125,7 @@ class BenchCommand final : public Command {
   std::vector<std::string> paths_;
   int runs_ = 0;
   bool json_ = false;
+  bool profile_ = false;
 };
 
 }  // namespace

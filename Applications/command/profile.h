@@ -1,0 +1,35 @@
+#pragma once
+
+#include "runtime/runner.h"
+#include "serialization/json.h"
+
+namespace kvant::core::command {
+
+// Where a run's time goes, layer by layer.
+class Profile {
+ public:
+  // Runs the model `runs` times, on the inputs that it has.
+  Profile(Runner& runner, std::size_t runs);
+
+  void print() const;
+  Json json() const;
+
+ private:
+  struct Row {
+    std::string name;
+    std::string kernel;
+    std::string shapes;
+    double milliseconds = 0;  // the median
+    std::int64_t multiply_accumulates = 0;
+
+    double rate() const { return static_cast<double>(multiply_accumulates) / milliseconds * 1e3; }
+  };
+
+  std::vector<std::string> cells(const Row& row) const;
+
+  std::vector<Row> rows_;
+  Row total_{"total"};
+  double peak_ = 0;  // of all threads
+};
+
+}  // namespace kvant::core::command
