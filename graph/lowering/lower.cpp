@@ -19,10 +19,12 @@ constexpr LoweringPass shapeless_passes[] = {
     sink_dequantization,
 };
 
+// clang-format off
 constexpr LoweringPass pattern_passes[] = {
     simplify,
     recognize_activations,
     recognize_normalization,
+    distribute_functions,
     sink_transposes,
     fuse_dynamic_quantization,
     fold_scaling,
@@ -30,6 +32,7 @@ constexpr LoweringPass pattern_passes[] = {
     fold_padding,
     hoist_quantization,
 };
+// clang-format on
 
 // Models need a few. The limit keeps the work linear whatever a file holds.
 constexpr int max_lowering_rounds = 32;
@@ -56,8 +59,10 @@ bool fold_remaining_codes(Graph& graph) {
 }
 
 bool run_lowering_round(Graph& graph) {
-  const bool rebound = run_lowering_passes(graph, shapeless_passes);
-  if (run_lowering_passes(graph, pattern_passes) || rebound) return true;
+  constexpr LoweringPass first_passes[] = {cut_concatenations};
+  bool changed = run_lowering_passes(graph, first_passes);
+  changed = run_lowering_passes(graph, shapeless_passes) || changed;
+  if (run_lowering_passes(graph, pattern_passes) || changed) return true;
   constexpr LoweringPass last_passes[] = {unroll_recurrent, view_idle_transposes};
   return fold_remaining_codes(graph) || run_lowering_passes(graph, last_passes);
 }

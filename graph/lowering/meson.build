@@ -1,6 +1,8 @@
 setup_sources += files(
   'bind_quantization.cpp',
   'cancel_reinterprets.cpp',
+  'cut_concatenations.cpp',
+  'distribute_functions.cpp',
   'fold_padding.cpp',
   'fold_scaling.cpp',
   'fold_weight_moves.cpp',

@@ -17,6 +17,10 @@ bool cancel_reinterprets(Graph& graph);
 // Lets layers read codes in place of their dequantized floats.
 bool sink_dequantization(Graph& graph);
 
+// A slice that undoes a concatenation reads what was joined, as in a detector's head.
+bool cut_concatenations(Graph& graph);
+// A function of joined, dequantized 8-bit codes is applied to each part, where it is a table.
+bool distribute_functions(Graph& graph);
 // Drops layers that do nothing, and picks the simplest layer for a function.
 bool simplify(Graph& graph);
 // SiLU, hard-swish, Mish and both GELUs, where they are spelled out.

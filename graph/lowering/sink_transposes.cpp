@@ -173,6 +173,7 @@ class TransposeSinker {
     const ValueId twin = layouts_.add_source(node.outputs[0], order);
     add_node_near(graph_, node, node.layer, {layouts_.form_of(node.inputs[0])->source}, twin);
     layouts_.remember(node.outputs[0], {twin, order}, node);
+    offered_for_.set(node.outputs[0], node.inputs[0]);
   }
 
   // A reduction that keeps its axes can be passed in the next round, and then so can the reshape.
@@ -194,10 +195,15 @@ class TransposeSinker {
     }
   }
 
+  // Whether a transpose of the node's output would move more than those of its inputs do.
   bool grows(const Node& node) const {
-    std::int64_t read = 0;
-    for (const ValueId id : node.inputs) read += id == no_value ? 0 : graph_[id].count();
-    return graph_.has_shapes(node) && graph_[node.outputs[0]].count() > read;
+    std::size_t moved = 0;
+    for (const ValueId id : node.inputs) {
+      if (layouts_.form_of(id) == nullptr) continue;
+      const ValueId* codes = offered_for_.find(id);
+      moved += graph_[codes != nullptr ? *codes : id].bytes();
+    }
+    return graph_.has_shapes(node) && graph_[node.outputs[0]].bytes() > moved;
   }
 
   // Whether the operand looks the same in every order of so many axes.
@@ -248,6 +254,7 @@ class TransposeSinker {
   Graph& graph_;
   Sweep sweep_;
   Layouts layouts_;
+  ValueFacts<ValueId> offered_for_;    // the codes that are transposed in place of these floats
   std::vector<bool> feeds_transpose_;  // by value: whether one lies anywhere below it
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "layers/block_shuffle.h"
+#include "layers/convert.h"
 #include "layers/pooling.h"
 #include "layers/reduce.h"
 #include "layers/reshape.h"
@@ -59,6 +60,18 @@ void translate_lrn(Translation& node) {
   node.give(binary(node, BinaryOp::divide, x, power));
 }
 
+// QOperator graphs interpolate codes as plain integers.
+void give_resized(Translation& node, const Resize& layer, ValueId sizes, ValueId scales) {
+  const ValueId x = node.input(0);
+  const DType dtype = node[x].dtype;
+  if (layer.mode == Resize::Mode::nearest || is_float(dtype)) {
+    return node.give(node.emit(layer, {x, sizes, scales}));
+  }
+  const QuantParams whole = QuantParams::per_tensor(1);
+  const ValueId codes = node.emit(Reinterpret{}, {x}, dtype, whole);
+  node.give(node.emit(Reinterpret{}, {node.emit(layer, {codes, sizes, scales}, dtype, whole)}));
+}
+
 // Upsample, and Resize before opset 11.
 void translate_early_resize(Translation& node) {
   Resize layer{.scales = node.reals("scales")};
@@ -72,7 +85,7 @@ void translate_early_resize(Translation& node) {
     if (shrinks && grows) node.refuse("growing one axis and shrinking another before opset 11");
     if (shrinks) layer.nearest = Resize::Nearest::ceil;
   }
-  node.give(node.emit(layer, {node.input(0), no_value, scales}));
+  give_resized(node, layer, no_value, scales);
 }
 
 void translate_resize(Translation& node) {
@@ -102,8 +115,8 @@ void translate_resize(Translation& node) {
   const auto unless_empty = [&](ValueId id) {
     return id != no_value && node[id].constant && node[id].count() == 0 ? no_value : id;
   };
-  node.give(node.emit(layer, {node.input(0), unless_empty(node.optional_input(3)),
-                              unless_empty(node.optional_input(2))}));
+  give_resized(node, layer, unless_empty(node.optional_input(3)),
+               unless_empty(node.optional_input(2)));
 }
 
 }  // namespace
