@@ -54,8 +54,9 @@ struct Rows {
 struct ColumnTerms {
   const std::int32_t* start = nullptr;
   const float* multiplier = nullptr;
-  const float* bias = nullptr;  // may be null
+  const float* bias = nullptr;
   ByteCodes codes;
+  bool has_bias = false;  // or else it is all zeros
 };
 
 // Rows times one panel of weights, which is laid out [segment][step][column][group].

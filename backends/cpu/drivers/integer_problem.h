@@ -72,7 +72,7 @@ class ColumnArrays {
 
   ColumnTerms from(std::int64_t column) const {
     return {start_.as<std::int32_t>() + column, codes_ ? multiplier_.as<float>() + column : nullptr,
-            has_bias_ ? bias_.as<float>() + column : nullptr, codes_.value_or(ByteCodes{})};
+            bias_.as<float>() + column, codes_.value_or(ByteCodes{}), has_bias_};
   }
 
  private:

@@ -111,7 +111,7 @@ void depthwise(const Depthwise& task) {
   constexpr int taps_of_3x3 = V::format.group == 4 ? 3 : 6;
   if (task.terms.multiplier == nullptr) {
     depthwise_variant<V, 0, DepthwiseEnding::sums>(task);
-  } else if (task.terms.bias != nullptr) {
+  } else if (task.terms.has_bias) {
     depthwise_variant<V, 0, DepthwiseEnding::codes_with_bias>(task);
   } else if (task.taps == taps_of_3x3) {
     depthwise_variant<V, taps_of_3x3, DepthwiseEnding::codes>(task);

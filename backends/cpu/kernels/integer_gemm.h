@@ -4,6 +4,16 @@
 
 namespace kvant::core::cpu {
 
+// What follows the sums. Tall tiles are compiled for one each, since a choice between several makes
+// the compiler spill the sums; `any` chooses while running.
+enum class GemmEnding : std::uint8_t { codes, biased_codes, corrected_codes, sums, any };
+
+KVANT_FUNCTOR GemmEnding ending_of(const IntegerGemm& task) {
+  if (task.terms.multiplier == nullptr) return GemmEnding::sums;
+  if (task.row_sums != nullptr) return GemmEnding::corrected_codes;
+  return task.terms.has_bias ? GemmEnding::biased_codes : GemmEnding::codes;
+}
+
 // The sums of `Height` rows and `Width` vectors of columns, in registers.
 template <class V, int Height, int Width>
 struct IntegerTile {
@@ -11,18 +21,10 @@ struct IntegerTile {
   static constexpr Count lanes = V::lanes;
   I32 sums[Height][Width];
 
-  KVANT_FUNCTOR void start(const IntegerGemm& task, Count row) {
+  KVANT_FUNCTOR void start(const IntegerGemm& task) {
     KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
       const auto first = load<I32>(task.terms.start + v * lanes);
       KVANT_UNROLLED for (int r = 0; r < Height; ++r) sums[r][v] = first;
-    }
-    if (task.row_sums == nullptr) return;
-    KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-      const auto row_sum = splat<I32>(task.row_sums[row + r]);
-      KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
-        sums[r][v] =
-            V::add_product(sums[r][v], row_sum, load<I32>(task.row_sum_factors + v * lanes));
-      }
     }
   }
 
@@ -43,6 +45,8 @@ struct IntegerTile {
         KVANT_UNROLLED for (int v = 0; v < Width; ++v) columns[v] =
             load<I32>(weights + v * sizeof(I32));
         weights += Width * sizeof(I32);
+        // Or the compiler works the pointer out anew for each segment, at a greater cost.
+        asm("" : "+r"(weights));
         prefetch();
         KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
           const auto terms = splat<I32>(load<std::int32_t>(lines[r] + at));
@@ -54,33 +58,59 @@ struct IntegerTile {
     } while (++segment != last_segment);
   }
 
-  KVANT_FUNCTOR void store_sums(const IntegerGemm& task, std::byte* output) const {
-    const Count last_bytes = (task.columns - (Width - 1) * lanes) * 4;
-    const Count stride = task.output_stride;
+  template <GemmEnding Ending>
+  KVANT_FUNCTOR void finish(const IntegerGemm& task, Count row) const {
+    if constexpr (Ending == GemmEnding::sums) {
+      store_sums(task, row);
+    } else if constexpr (Ending != GemmEnding::any) {
+      store_codes<Ending != GemmEnding::codes, Ending == GemmEnding::corrected_codes>(task, row);
+    } else if (task.terms.multiplier == nullptr) {
+      store_sums(task, row);
+    } else if (task.row_sums == nullptr) {
+      store_codes<true, false>(task, row);
+    } else {
+      store_codes<true, true>(task, row);
+    }
+  }
+
+  KVANT_FUNCTOR I32 corrected(const IntegerGemm& task, Count row, int r, int v) const {
+    return V::add_product(sums[r][v], splat<I32>(task.row_sums[row + r]),
+                          load<I32>(task.row_sum_factors + v * lanes));
+  }
+
+  KVANT_FUNCTOR void store_sums(const IntegerGemm& given, Count row) const {
+    const IntegerGemm task = given;
+    std::byte* output = task.output + row * task.output_stride;
     KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-      KVANT_UNROLLED for (int v = 0; v < Width - 1; ++v)
-          store(output + v * sizeof(I32), sums[r][v]);
-      store_up_to<V>(output + (Width - 1) * sizeof(I32), sums[r][Width - 1], last_bytes);
-      output += stride;
+      KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
+        const I32 sum =
+            __builtin_expect(task.row_sums == nullptr, 1) ? sums[r][v] : corrected(task, row, r, v);
+        store_up_to<V>(output + v * sizeof(I32), sum,
+                       (v < Width - 1 ? lanes : task.columns - v * lanes) * 4);
+      }
+      output += task.output_stride;
     }
   }
 
   // Four vectors of sums make one of codes, so narrow tiles do several rows at once.
-  template <bool HasBias>
-  KVANT_FUNCTOR void store_codes(const IntegerGemm& task, std::byte* output) const {
+  template <bool HasBias, bool Corrects>
+  KVANT_FUNCTOR void store_codes(const IntegerGemm& given, Count row) const {
     constexpr int together = Width > 2 ? 1 : 4 / Width;
-    const ColumnTerms terms = task.terms;
-    const typename V::Narrowing narrow(terms.codes);
+    const IntegerGemm task = given;
+    const typename V::Narrowing narrow(task.terms.codes);
     const Count stride = task.output_stride;
     const Count columns = task.columns;
+    const bool is_dense = stride == Width * lanes && stride == columns;
+    std::byte* output = task.output + row * stride;
     KVANT_UNROLLED for (int r = 0; r < Height; r += together) {
       const auto steps = [&](int i) KVANT_INLINE_LAMBDA {
         const int v = at_most(i % (4 / together), Width - 1);
-        return scaled_sums<V, HasBias>(sums[at_most(r + i / (4 / together), Height - 1)][v], terms,
-                                       v * lanes);
+        const int line = at_most(r + i / (4 / together), Height - 1);
+        return scaled_sums<V, HasBias>(Corrects ? corrected(task, row, line, v) : sums[line][v],
+                                       task.terms, v * lanes);
       };
       const auto codes = narrow(steps(0), steps(1), steps(2), steps(3));
-      if (together > 1 && r + together <= Height && stride == Width * lanes && stride == columns) {
+      if (together > 1 && r + together <= Height && is_dense) {
         store(output, codes);
       } else {
         V::template store_part<together, 0>(output, codes, columns);
@@ -96,57 +126,60 @@ struct IntegerTile {
   }
 };
 
+// Fetches the next panel into L2 evenly over the steps of this one.
+template <bool Enabled>
+struct SpreadPrefetch {
+  std::uintptr_t place = 0;
+  std::uintptr_t step = 0;
+
+  KVANT_FUNCTOR SpreadPrefetch(const IntegerGemm& task, Count height, Count group)
+      : place(reinterpret_cast<std::uintptr_t>(task.upcoming)) {
+    if (!Enabled || task.upcoming_bytes == 0) return;
+    const Count steps =
+        task.rows.count / height * task.rows.segments * (task.rows.length / group) + 1;
+    step = static_cast<std::uintptr_t>(at_most<Count>(task.upcoming_bytes / steps + 1, 64));
+  }
+
+  KVANT_FUNCTOR void operator()() {
+    if constexpr (Enabled) {
+      __builtin_prefetch(same_bits<const void*>(place), 0, 2);
+      place += step;
+    }
+  }
+};
+
 // Does as many whole tiles as there are from `row` on, and returns the next row.
-template <class V, int Height, int Width, class Prefetch>
-[[gnu::noinline]] Count integer_tiles(const IntegerGemm& task, Count row, Prefetch prefetch) {
+template <class V, int Height, int Width, GemmEnding Ending>
+[[gnu::noinline]] Count integer_tiles(const IntegerGemm& task, Count row) {
+  // Narrow tiles have no load to spare.
+  SpreadPrefetch<Width == 4 && Ending != GemmEnding::any> prefetch(task, Height, V::format.group);
   for (; row + Height <= task.rows.count; row += Height) {
     IntegerTile<V, Height, Width> tile;
-    tile.start(task, row);
+    tile.start(task);
     tile.accumulate(task, row, prefetch);
-    std::byte* output = task.output + row * task.output_stride;
-    if (task.terms.multiplier == nullptr) {
-      tile.store_sums(task, output);
-    } else if (task.terms.bias == nullptr) {
-      tile.template store_codes<false>(task, output);
-    } else {
-      tile.template store_codes<true>(task, output);
-    }
+    // Keeps what the ending loads out of the registers until now.
+    asm volatile("" ::: "memory");
+    tile.template finish<Ending>(task, row);
   }
   return row;
 }
 
-struct NoPrefetch {
-  KVANT_FUNCTOR void operator()() const {}
-};
-
-// Fetches the next panel into L2 evenly over the steps of this one.
-struct SpreadPrefetch {
-  std::uintptr_t place;
-  std::uintptr_t step;
-  KVANT_FUNCTOR void operator()() {
-    __builtin_prefetch(same_bits<const void*>(place), 0, 2);
-    place += step;
-  }
-};
-
 template <class V, int Width>
 void integer_gemm(const IntegerGemm& task) {
   constexpr int height = V::tile_rows[Width - 1];
+  constexpr Count (*tall_tiles[])(const IntegerGemm&, Count) = {
+      integer_tiles<V, height, Width, GemmEnding::codes>,
+      integer_tiles<V, height, Width, GemmEnding::biased_codes>,
+      integer_tiles < V,
+      height,
+      Width,
+      V::format.element_bytes == 1 ? GemmEnding::corrected_codes : GemmEnding::codes >,
+      integer_tiles<V, height, Width, GemmEnding::sums>};
   const Count count = task.rows.count;
-  Count row = 0;
-  if (count >= height && task.upcoming_bytes > 0) {
-    const Count steps =
-        count / height * task.rows.segments * (task.rows.length / V::format.group) + 1;
-    const auto step =
-        static_cast<std::uintptr_t>(at_most<Count>(task.upcoming_bytes / steps + 1, 64));
-    row = integer_tiles<V, height, Width>(
-        task, row, SpreadPrefetch{reinterpret_cast<std::uintptr_t>(task.upcoming), step});
-  } else if (count >= height) {
-    row = integer_tiles<V, height, Width>(task, row, NoPrefetch{});
-  }
-  if (count - row >= 4) row = integer_tiles<V, 4, Width>(task, row, NoPrefetch{});
-  if (count - row >= 2) row = integer_tiles<V, 2, Width>(task, row, NoPrefetch{});
-  if (count - row >= 1) integer_tiles<V, 1, Width>(task, row, NoPrefetch{});
+  Count row = count >= height ? tall_tiles[static_cast<int>(ending_of(task))](task, 0) : 0;
+  if (count - row >= 4) row = integer_tiles<V, 4, Width, GemmEnding::any>(task, row);
+  if (count - row >= 2) row = integer_tiles<V, 2, Width, GemmEnding::any>(task, row);
+  if (count - row >= 1) integer_tiles<V, 1, Width, GemmEnding::any>(task, row);
 }
 
 template <class V>
@@ -221,6 +254,18 @@ void scale_sums(const SumScaling& given, void* sums, Count count) {
   }
 }
 
+// Makes the compiler take a vector as changed, at no cost where it can stay in its register.
+template <class Vector>
+KVANT_FUNCTOR void forget(Vector& vector) {
+#ifdef __x86_64__
+  asm volatile("" : "+v"(vector));
+#elif defined(__ARM_NEON)
+  asm volatile("" : "+w"(vector));
+#else
+  asm volatile("" : "+m"(vector));
+#endif
+}
+
 template <class V>
 std::int64_t integer_peak(Count rounds) {
   using I32 = typename V::I32;
@@ -228,10 +273,13 @@ std::int64_t integer_peak(Count rounds) {
   volatile std::int32_t seed = 1;
   I32 sums[chains];
   KVANT_UNROLLED for (I32& sum : sums) sum = splat<I32>(std::int32_t{seed});
-  const auto a = splat<I32>(std::int32_t{seed});
+  auto a = splat<I32>(std::int32_t{seed});
   const auto b = splat<I32>(std::int32_t{seed});
   for (Count round = 0; round < rounds; ++round) {
-    KVANT_UNROLLED for (I32& sum : sums) sum = V::dot(sum, a, b);
+    KVANT_UNROLLED for (I32& sum : sums) {
+      forget(a);
+      sum = V::dot(sum, a, b);
+    }
   }
   KVANT_UNROLLED for (const I32& sum : sums) seed = sum[0];
   return std::int64_t{rounds} * chains * V::lanes * V::format.group;

@@ -9,13 +9,10 @@ namespace {
 struct Avx2 : Avx2Vectors {
   static constexpr DotFormat format{lanes, 2, 2};
 
-  // As one statement, or the compiler hoists the products and runs out of registers.
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
-    I32 products;
-    asm("vpmaddwd %2, %3, %1\n\tvpaddd %1, %0, %0"
-        : "+x"(sums), "=&x"(products)
-        : "xm"(activations), "x"(weights));
-    return sums;
+    using U32 = std::uint32_t __attribute__((vector_size(32)));
+    const __m256i products = _mm256_madd_epi16(raw(activations), raw(weights));
+    return same_bits<I32>(same_bits<U32>(sums) + same_bits<U32>(products));
   }
 
   KVANT_FUNCTOR static I32 widen_to_pairs(const std::uint8_t* bytes) {

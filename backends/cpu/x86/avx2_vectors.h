@@ -57,7 +57,7 @@ struct Avx2Vectors {
       const __m256i packed = _mm256_packus_epi16(words(a, b), words(c, d));
       const auto bytes = same_bits<U8>(
           _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
-      if (is_plain_) return bytes;
+      if (__builtin_expect(is_plain_, 1)) return bytes;
       return clamped(bytes, splat<U8>(codes_.lowest), splat<U8>(codes_.highest)) ^ codes_.flip;
     }
 

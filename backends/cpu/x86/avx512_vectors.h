@@ -78,7 +78,7 @@ struct Avx512Vectors {
     KVANT_FUNCTOR U8 operator()(F32 a, F32 b, F32 c, F32 d) const {
       const auto bytes =
           same_bits<U8>(transpose_words(_mm512_packus_epi16(words(a, b), words(c, d))));
-      if (is_plain_) return bytes;
+      if (__builtin_expect(is_plain_, 1)) return bytes;
       return clamped(bytes, splat<U8>(codes_.lowest), splat<U8>(codes_.highest)) ^ codes_.flip;
     }
 

@@ -9,10 +9,13 @@ struct Avx512Vnni : Avx512Vectors {
   static constexpr DotFormat format{lanes, 4, 1};
   static constexpr int tile_rows[] = {8, 8, 8, 6};
 
-  // With the intrinsic, GCC 11 and 12 copy each sum between registers at every step.
+  // Around the intrinsic's casts, and around assembly, GCC 11 and 12 copy or spill the sums.
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(activations), "v"(weights));
-    return sums;
+#ifdef __clang__
+    return same_bits<I32>(_mm512_dpbusd_epi32(raw(sums), raw(activations), raw(weights)));
+#else
+    return __builtin_ia32_vpdpbusd_v16si(sums, activations, weights);
+#endif
   }
 
   KVANT_FUNCTOR static void store_totals(const I32* four, std::int32_t* totals) {

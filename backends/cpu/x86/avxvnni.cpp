@@ -8,10 +8,13 @@ namespace {
 struct AvxVnni : Avx2Vectors {
   static constexpr DotFormat format{lanes, 4, 1};
 
-  // With the intrinsic, GCC 11 and 12 copy each sum between registers at every step.
+  // Around the intrinsic's casts, and around assembly, GCC 11 and 12 copy or spill the sums.
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(activations), "x"(weights));
-    return sums;
+#ifdef __clang__
+    return same_bits<I32>(_mm256_dpbusd_avx_epi32(raw(sums), raw(activations), raw(weights)));
+#else
+    return __builtin_ia32_vpdpbusd_v8si(sums, activations, weights);
+#endif
   }
 
   KVANT_FUNCTOR static void store_totals(const I32* four, std::int32_t* totals) {
