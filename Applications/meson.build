@@ -47,3 +47,26 @@ kvant_command = executable(
   override_options: size_options,
   install: true,
 )
+
+install_man('command/kvant.1')
+install_data(
+  'command/completion.bash',
+  rename: 'kvant',
+  install_dir: get_option('datadir') / 'bash-completion' / 'completions',
+)
+
+# The example apps see only the installed headers, and are not installed themselves.
+examples = {}
+foreach name, sources : {
+  'classify': ['classifier/classify.c'],
+  'detect': ['detector/detect.cpp', 'detector/drawing.cpp', 'detector/yolo.cpp'],
+  'saved_weights': ['saved_weights/saved_weights.cpp'],
+}
+  examples += {name: executable(
+    name,
+    sources,
+    dependencies: [kvant_dep, picture],
+    override_options: ['cpp_std=c++17'],
+    build_by_default: not meson.is_subproject(),
+  )}
+endforeach

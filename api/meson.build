@@ -37,11 +37,17 @@ meson.override_dependency('kvant', kvant_dep)
 
 install_headers(api_headers, subdir: 'kvant')
 
+# Plain flags, not packages: an app that links the shared library needs none of these installed.
+static_link_flags = ['-lxxhash', '-liniparser', '-lstdc++', '-lm', '-ldl', '-pthread']
+if is_variable('minizip') and minizip.found()
+  static_link_flags += ['-lminizip', '-lz']
+endif
+
 import('pkgconfig').generate(
   name: 'kvant',
   description: 'Runs quantized neural networks on embedded Linux',
   libraries: ['-L${libdir}', '-lkvant'],
-  libraries_private: [core_dependencies, '-lstdc++', '-lm'],
+  libraries_private: static_link_flags,
 )
 
 cmake_values = {

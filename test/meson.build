@@ -7,10 +7,13 @@ test_support_sources = files(
 # Each folder adds its suite: a name and its sources.
 suites = {}
 subdir('backends')
+subdir('api')
+subdir('frames')
 subdir('functions')
 subdir('ini')
 subdir('layers')
 subdir('quantization')
+subdir('serialization')
 
 # Test code is not timed, and unoptimized it builds in half the time.
 test_options = ['optimization=0']
@@ -27,11 +30,18 @@ test_support = declare_dependency(
 foreach name, sources : suites
   test(
     name,
-    executable(name + '_test', sources, dependencies: test_support, override_options: test_options),
+    executable(
+      name + '_test',
+      sources,
+      dependencies: [test_support, name == 'api' ? kvant_dep : []],
+      override_options: test_options,
+    ),
     protocol: 'gtest',
     timeout: 900,
   )
 endforeach
+
+subdir('applications')
 
 if not cuda_option.disabled()
   subdir('backends/cuda')

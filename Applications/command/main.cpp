@@ -16,19 +16,34 @@ std::string check_positive(const std::string& word) {
   return digits ? "" : "expected a positive whole number, not '" + word + "'";
 }
 
+// Fits an option's help beside its name on a line of 100 columns.
+std::string wrapped(std::string help) {
+  constexpr std::size_t width = 70;
+  for (std::size_t start = 0; help.size() - start > width;) {
+    const std::size_t space = help.rfind(' ', start + width);
+    if (space == std::string::npos || space < start) break;
+    help[space] = '\n';
+    start = space + 1;
+  }
+  return help;
+}
+
 template <class T>
 void declare_option(CLI::App& parser, const Option& option, T& target) {
-  CLI::Option* added = parser.add_option(option.names, target, option.help);
+  CLI::Option* added = parser.add_option(option.names, target, wrapped(option.help));
   added->type_name(option.value_name)->required(option.required);
   if constexpr (std::is_same_v<T, int>) added->check(check_positive);
-  if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+  if (!option.choices.empty()) {
+    added->check(CLI::IsMember(option.choices).description(""));
+    added->type_name(CLI::detail::join(option.choices, "|"));
+  }
   if (option.names[0] == '-' && added->get_items_expected_max() > 1) {
     added->delimiter(',')->allow_extra_args(false);
   }
 }
 
 void declare_option(CLI::App& parser, const Option& option, bool& target) {
-  parser.add_flag(option.names, target, option.help);
+  parser.add_flag(option.names, target, wrapped(option.help));
 }
 
 void declare_command(CLI::App& app, Command& command) {

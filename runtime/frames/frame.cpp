@@ -90,13 +90,13 @@ void set_target(FramePlan& plan, const FrameOptions& options, const TensorType& 
 
 PictureAxes PictureAxes::of(const Ints& dims, PictureLayout layout) {
   const int rank = static_cast<int>(dims.size());
-  if (rank == 3 || rank == 4) {
+  for (const std::int64_t channels : {3, 1}) {
+    if (rank != 3 && rank != 4) break;
     const int batch = rank - 4;
-    const auto has_channels = [&](int axis) { return dims[axis] == 1 || dims[axis] == 3; };
-    if (layout != PictureLayout::channels_first && has_channels(rank - 1)) {
+    if (layout != PictureLayout::channels_first && dims[rank - 1] == channels) {
       return {batch, rank - 3, rank - 2, rank - 1};
     }
-    if (layout != PictureLayout::channels_last && has_channels(rank - 3)) {
+    if (layout != PictureLayout::channels_last && dims[rank - 3] == channels) {
       return {batch, rank - 2, rank - 1, rank - 3};
     }
   }

@@ -24,7 +24,7 @@ def usable_folders(path: Path) -> list[str]:
     if path.is_relative_to("api/include"):
         return ["api/include"]
     if top == "Applications" and not path.is_relative_to("Applications/command"):
-        return ["api/include"]  # the example apps see only what is installed
+        return ["api/include", "../picture"]  # the example apps see only what is installed
     usable = ORDER[: ORDER.index(top) + 1]
     if top == "serialization":
         usable.remove("backends")

@@ -1,0 +1,23 @@
+# Bash completion for kvant. It takes the commands and options from kvant's own help.
+# shellcheck shell=bash
+
+_kvant() {
+  local word=${COMP_WORDS[COMP_CWORD]} choices=
+  case ${COMP_WORDS[COMP_CWORD - 1]} in
+    --backend) choices="auto cpu cuda reference" ;;
+    --isa) choices="portable avx2 avxvnni avx512vnni neon dotprod i8mm" ;;
+    --fit) choices="stretch crop letterbox" ;;
+    --scheme) choices="int8 int16x8 dynamic int4" ;;
+    *)
+      if [ "$COMP_CWORD" = 1 ]; then
+        choices="--help --version $("$1" --help | sed -n '/^subcommands:/I,/^example/I s/^  \([a-z]\+\) .*/\1/p')"
+      elif [[ $word == -* ]]; then
+        choices=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null | grep -oE -- '--[a-z][a-z-]*')
+      fi
+      ;;
+  esac
+  # With no choices, Bash completes file names.
+  mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
+}
+
+complete -o default -F _kvant kvant

@@ -1,0 +1,209 @@
+#include <cfenv>
+#include <kvant/kvant.hpp>
+
+#include "layers/binary.h"
+#include "serialization/kvant/model_file.h"
+#include "test/support/running.h"
+#include "test/support/scratch_folder.h"
+
+namespace kvant {
+namespace {
+
+using core::testing::ScratchFolder;
+using Floats = std::vector<float>;
+
+// y = x + a count of the runs before, over any number of rows.
+Model counting_model(const ScratchFolder& folder) {
+  core::Graph graph;
+  const auto x = graph.add_input("x", core::DType::int8, {core::dynamic_size, 2},
+                                 core::QuantParams::per_tensor(0.5F, 1));
+  graph.inputs[0].aliases = {"serving_x:0"};
+  const auto runs = graph.add_state(core::Tensor::of_floats({}, {0}));
+  const auto one = graph.add_constant(core::Tensor::of_floats({}, {1}));
+  graph.states[0].next = graph.add_layer(core::Binary{}, {runs, one}, core::DType::float32);
+  graph.add_output("y", graph.add_layer(core::Binary{}, {x, runs}, core::DType::float32));
+  graph.metadata = {{"labels", "no\nyes\n"}, {"blob", std::string("a\0b", 3)}};
+  core::save_model(folder.path("model"), graph);
+  return Model::load(folder.path("model"));
+}
+
+::testing::AssertionResult throws(kvant_status status, std::string_view words,
+                                  const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    const bool fits = error.status() == status &&
+                      std::string_view(error.what()).find(words) != std::string_view::npos;
+    return ::testing::AssertionResult(fits) << error.status() << ": " << error.what();
+  }
+  return ::testing::AssertionFailure() << "nothing was thrown";
+}
+
+TEST(Api, DescribesAModelFromAFileOrFromMemory) {
+  const ScratchFolder folder;
+  counting_model(folder).save(folder.path("copy"));
+  std::string file = folder.read("copy");
+  const Model model = Model::load(file.data(), file.size());
+  file.assign(file.size(), 'x');
+  const Tensor x = model.input(model.find_input("serving_x:0"));
+  EXPECT_EQ(x.name(), "x");
+  EXPECT_EQ(x.dtype(), DType::int8);
+  EXPECT_EQ(x.shape(), (Shape{KVANT_DYNAMIC, 2}));
+  EXPECT_EQ(x.scale(), 0.5F);
+  EXPECT_EQ(x.zero_point(), 1);
+  EXPECT_EQ(model.metadata().at("blob"), std::string("a\0b", 3));
+  EXPECT_EQ(model.labels(2), (std::vector<std::string>{"no", "yes"}));
+  EXPECT_EQ(model.labels(3)[2], "class 2");
+  EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "it has 'y'", [&] { model.find_output("z"); }));
+  EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "only describes", [&] { x.to_floats(); }));
+}
+
+TEST(Api, RunsResizesAndResets) {
+  const ScratchFolder folder;
+  Runner runner(counting_model(folder));
+  const Tensor x = runner.input("x");
+  const Tensor y = runner.output("y");
+  EXPECT_EQ(y.shape(), (Shape{1, 2}));
+  runner.resize({{2, 2}});
+  EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "[any, 2]", [&] { runner.resize({{2, 3}}); }));
+  x.write_floats(Floats{1, 2, 3, -4}.data(), 4);
+  EXPECT_EQ(x.data<std::int8_t>()[3], -7);
+  EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "holds int8", [&] { x.data<float>(); }));
+  runner.run();
+  const Tensor first = y.clone();
+  runner.run();
+  EXPECT_EQ(y.to_floats(), (Floats{2, 3, 4, -3}));
+  runner.reset();
+  runner.run();
+  EXPECT_EQ(y.to_floats(), first.to_floats());
+}
+
+TEST(Api, UsesBoundMemoryWithOrWithoutSlack) {
+  const ScratchFolder folder;
+  for (const std::size_t spare : {0, KVANT_BIND_SLACK}) {
+    Runner runner(counting_model(folder));
+    std::vector<std::int8_t> x(2 + spare, 5);
+    Floats y(2 + spare, -1);
+    runner.bind_input(0, x.data(), x.size());
+    runner.bind_output(0, y.data(), y.size() * sizeof(float));
+    x[1] = 9;
+    runner.run();
+    EXPECT_EQ(runner.output(0).data(), y.data());
+    runner.bind_output(0, nullptr, 0);
+    runner.run();
+    Floats expected(y.size(), -1);
+    expected[0] = 2;
+    expected[1] = 4;
+    EXPECT_EQ(y, expected);
+    EXPECT_EQ(runner.output(0).to_floats(), (Floats{3, 5}));
+    EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "needs 2",
+                       [&] { runner.bind_input(0, x.data(), 1); }));
+  }
+}
+
+TEST(Api, SavesAndLoadsTensors) {
+  const ScratchFolder folder;
+  const QuantizedTensor w(Tensor({2, 2}, std::vector<std::int8_t>{1, 2, 3, 4}),
+                          Quantization::per_axis(0, {0.5F, 2}, {1, 0}));
+  save(folder.path("w"), {{"w", w}, {"b", Tensor({1}, {7.0F})}});
+  const QuantizedTensor loaded = load(folder.path("w")).at("w");
+  EXPECT_EQ(loaded.dequantize().to_floats(), (Floats{0, 0.5F, 6, 8}));
+  EXPECT_EQ(loaded.quantization().zero_points, (std::vector<std::int32_t>{1, 0}));
+  EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "finite", [&] {
+    const QuantizedTensor bad(w, Quantization::per_tensor(core::infinity));
+  }));
+  EXPECT_TRUE(
+      throws(KVANT_ERROR_INVALID_ARGUMENT, "takes 8", [] { const Tensor bad({2}, Floats{}); }));
+}
+
+TEST(Api, FillsATensorFromAFrame) {
+  const std::uint8_t pixels[] = {10, 20, 30, 40, 50, 60};
+  const Tensor input(DType::uint8, {1, 3, 4, 2});
+  FrameOptions options(KVANT_LETTERBOX);
+  options.padding = 7;
+  const FrameMapping mapping = input.write_frame({KVANT_BGR, 2, 1, pixels, 6}, options);
+  const Floats values = input.to_floats();
+  EXPECT_EQ(Floats(values.begin(), values.begin() + 8), (Floats{7, 7, 30, 60, 7, 7, 7, 7}));
+  EXPECT_EQ(mapping.y(1), 0);
+  EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "pixel format 99",
+                     [&] { input.write_frame({99, 2, 1, pixels, 6}); }));
+}
+
+TEST(Api, GivesEachKindOfFailureItsStatus) {
+  const ScratchFolder folder;
+  const Model model = counting_model(folder);
+  EXPECT_TRUE(throws(KVANT_ERROR_IO, "absent", [&] { Model::load(folder.path("absent")); }));
+  EXPECT_TRUE(throws(KVANT_ERROR_BAD_FILE, "empty", [&] { Model::load(folder.write("a", "")); }));
+  EXPECT_TRUE(
+      throws(KVANT_ERROR_LIMIT, "elements", [] { const Tensor bad(DType::int8, {1 << 30, 4}); }));
+  EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "unknown backend",
+                     [&] { const Runner bad(model, {"abacus"}); }));
+}
+
+TEST(Api, IgnoresAndKeepsTheHostsRoundingMode) {
+  const Tensor codes(DType::int8, {1}, nullptr, 0, Quantization::per_tensor(1));
+  const float real = 1.25F;
+  std::fesetround(FE_UPWARD);
+  codes.write_floats(&real, 1);
+  const int mode = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(mode, FE_UPWARD);
+  EXPECT_EQ(*codes.data<std::int8_t>(), 1);
+}
+
+TEST(CApi, RefusesNullAndWrongArguments) {
+  const ScratchFolder folder;
+  const Model model = counting_model(folder);
+  const Runner runner(model);
+  kvant_model* no_model = nullptr;
+  kvant_runner* no_runner = nullptr;
+  kvant_tensor* no_tensor = nullptr;
+  const kvant_settings unsized{};
+  std::size_t index = 0;
+  for (const kvant_status status : {
+           kvant_model_load(nullptr, nullptr, &no_model),
+           kvant_model_load("model", nullptr, nullptr),
+           kvant_model_load_memory(nullptr, 1, nullptr, &no_model),
+           kvant_model_save(nullptr, "model"),
+           kvant_model_find_input(model.get(), nullptr, &index),
+           kvant_labels_load(nullptr, nullptr, 1, nullptr),
+           kvant_runner_create(nullptr, nullptr, &no_runner),
+           kvant_runner_create(model.get(), &unsized, &no_runner),
+           kvant_runner_input(nullptr, 0, &no_tensor),
+           kvant_runner_input(runner.get(), 1, &no_tensor),
+           kvant_runner_output(runner.get(), 0, nullptr),
+           kvant_runner_resize(runner.get(), nullptr, 1),
+           kvant_runner_bind_input(nullptr, 0, KVANT_HOST_MEMORY, nullptr, 0),
+           kvant_runner_run(nullptr),
+           kvant_runner_reset(nullptr),
+           kvant_tensor_create(-1, {}, nullptr, 0, nullptr, &no_tensor),
+           kvant_tensor_create(KVANT_INT8, {1, nullptr}, nullptr, 0, nullptr, &no_tensor),
+           kvant_tensor_read_floats(nullptr, nullptr, 0),
+           kvant_tensor_write_frame(nullptr, nullptr, nullptr, nullptr),
+           kvant_tensors_save("tensors", nullptr, nullptr, 1),
+           kvant_tensors_load("tensors", nullptr),
+       }) {
+    EXPECT_EQ(status, KVANT_ERROR_INVALID_ARGUMENT) << index++;
+  }
+  EXPECT_STREQ(kvant_last_error(), "the argument 'list' is NULL");
+  EXPECT_TRUE(no_model == nullptr && no_runner == nullptr && no_tensor == nullptr);
+  EXPECT_EQ(kvant_model_input(model.get(), 1), nullptr);
+  EXPECT_EQ(kvant_model_metadata(model.get(), "absent", nullptr), nullptr);
+}
+
+TEST(CApi, TakesLongerStructsUnlessTheyUseNewerFields) {
+  const ScratchFolder folder;
+  const Model model = counting_model(folder);
+  struct {
+    kvant_settings known;
+    std::size_t newer;
+  } settings{{sizeof settings}, 0};
+  kvant_runner* runner = nullptr;
+  ASSERT_EQ(kvant_runner_create(model.get(), &settings.known, &runner), KVANT_OK);
+  kvant_runner_free(runner);
+  settings.newer = 1;
+  EXPECT_EQ(kvant_runner_create(model.get(), &settings.known, &runner), KVANT_ERROR_UNSUPPORTED);
+}
+
+}  // namespace
+}  // namespace kvant

@@ -1,0 +1,1 @@
+suites += {'frames': files('frame_test.cpp')}
