@@ -28,6 +28,7 @@
 #include "layers/top_k.h"
 #include "layers/transpose.h"
 #include "layers/unary.h"
+#include "layers/update_slice.h"
 
 namespace kvant::core {
 
@@ -79,6 +80,7 @@ const std::vector<Layer>& layer_list() {
       TransposedConvolution{},
       Transpose{},
       Unary{},
+      UpdateSlice{},
   };
   // clang-format on
   return list;

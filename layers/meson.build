@@ -29,6 +29,7 @@ setup_sources += files(
   'tile.cpp',
   'transpose.cpp',
   'unary.cpp',
+  'update_slice.cpp',
   'window.cpp',
 )
 

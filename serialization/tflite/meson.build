@@ -28,6 +28,7 @@ setup_sources += files(
   'operation.cpp',
   'operator_table.cpp',
   'recurrent_operators.cpp',
+  'signal_operators.cpp',
   'sparse_tensor.cpp',
   'tflite_importer.cpp',
   'translation.cpp',

@@ -10,6 +10,7 @@
 #include "layers/tile.h"
 #include "layers/transpose.h"
 #include "layers/unary.h"
+#include "layers/update_slice.h"
 #include "serialization/tflite/operator_table.h"
 #include "tensor/limits.h"
 
@@ -81,6 +82,12 @@ void translate_strided_slice(Operation& op) {
             .masks = {options.begin_mask(), options.end_mask(), options.ellipsis_mask(),
                       options.new_axis_mask(), options.shrink_mask()}},
       {op.input(0), op.input(1), op.input(2), no_value, op.input(3)});
+}
+
+void translate_update_slice(Operation& op) {
+  const ValueId whole = op.input(0);
+  op.finish_moving(UpdateSlice{},
+                   {whole, op.reinterpreted(op.input(1), op.graph[whole]), op.input(2)});
 }
 
 void translate_reverse(Operation& op) {
@@ -217,6 +224,7 @@ constexpr OperatorEntry moving_entries[] = {
      [](Operation& op) {
        op.finish_moving(DepthShuffle{true, op.options<DepthToSpaceOptions>().block()}, op.inputs());
      }},
+    {Builtin::DYNAMIC_UPDATE_SLICE, Takes::anything, translate_update_slice},
     {Builtin::EMBEDDING_LOOKUP, Takes::anything, translate_embedding_lookup},
     {Builtin::EXPAND_DIMS, Takes::anything,
      [](Operation& op) {

@@ -60,13 +60,19 @@ QuantizedTensor Operation::constant_input(std::size_t index, std::string_view wh
   return graph.constant(id);
 }
 
+void Operation::add_node(Layer layer, ValueIds inputs, ValueIds outputs) {
+  translation.expect_data(inputs);
+  Node& node = graph.add_node(std::move(layer), std::move(inputs), std::move(outputs), name_);
+  node.guards = translation.guards;
+}
+
 ValueIds Operation::steps(Layer layer, ValueIds inputs, const std::vector<TensorType>& encodings) {
   ValueIds results;
   results.reserve(encodings.size());
   for (const TensorType& type : encodings) {
     results.push_back(graph.add_value(type.dtype, type.quant, translation.file.copy_of(name_)));
   }
-  graph.add_node(std::move(layer), std::move(inputs), results, name_).guards = translation.guards;
+  add_node(std::move(layer), std::move(inputs), results);
   return results;
 }
 
@@ -105,11 +111,19 @@ void Operation::finish(Layer layer, ValueIds inputs) {
     results.push_back(translation.declare(subgraph_, output_info(i)));
     set_output(i, results.back());
   }
-  graph.add_node(std::move(layer), std::move(inputs), results, name_).guards = translation.guards;
+  add_node(std::move(layer), std::move(inputs), results);
 }
 
 void Operation::finish_moving(Layer layer, ValueIds inputs) {
   require(!inputs.empty() && !outputs_.empty(), "it has no inputs or no outputs");
+  if (translation.complexes.contains(inputs[0]) && outputs_.size() == 1) {
+    ComplexParts parts = translation.complexes[inputs[0]];
+    for (ValueId* part : {&parts.real, &parts.imaginary}) {
+      inputs[0] = *part;
+      *part = move(layer, inputs);
+    }
+    return finish_complex(0, parts);
+  }
   const std::vector<TensorType> encodings(outputs_.size(), graph[inputs[0]]);
   const ValueIds results = steps(std::move(layer), std::move(inputs), encodings);
   for (std::size_t i = 0; i < results.size(); ++i) finish_with(i, results[i]);
@@ -120,6 +134,12 @@ void Operation::finish_with(std::size_t index, ValueId id) {
   const bool is_handle = output.type() == ElementType::RESOURCE;
   set_output(index,
              is_handle ? id : reinterpreted(id, graph[translation.declare(subgraph_, output)]));
+}
+
+void Operation::finish_complex(std::size_t index, const ComplexParts& parts) {
+  const ValueId id = graph.add_value(DType::float32);
+  translation.complexes[id] = parts;
+  set_output(index, id);
 }
 
 void Operation::set_output(std::size_t index, ValueId id) {

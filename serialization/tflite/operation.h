@@ -58,6 +58,7 @@ class Operation {
   void finish_moving(Layer layer, ValueIds inputs);
   // Makes a value an output, with the parameters that the output declares.
   void finish_with(std::size_t index, ValueId id);
+  void finish_complex(std::size_t index, const ComplexParts& parts);
   void set_output(std::size_t index, ValueId id);
 
   Translation& translation;
@@ -65,6 +66,8 @@ class Operation {
   const OperatorInfo& info;
 
  private:
+  void add_node(Layer layer, ValueIds inputs, ValueIds outputs);
+
   const Subgraph& subgraph_;
   ValueIds& values_;  // by tensor
   Ints inputs_;

@@ -9,8 +9,8 @@ namespace tflite {
 namespace {
 
 constexpr OperatorEntries (*operator_families[])() = {
-    weighted_operators, arithmetic_operators, moving_operators,
-    control_operators,  recurrent_operators,  detection_operators,
+    weighted_operators,  arithmetic_operators, moving_operators, control_operators,
+    recurrent_operators, detection_operators,  signal_operators,
 };
 
 // In the order of `Takes`.
@@ -21,6 +21,7 @@ constexpr std::string_view type_lists[] = {
     "float32, int8; dynamic range",
     "float32, int8, uint8, int16, int32, int64",
     "bool",
+    "complex64 from RFFT2D",
     "any",
 };
 

@@ -7,7 +7,16 @@
 namespace kvant::core::tflite {
 
 // The types of data that an operator takes.
-enum class Takes : std::uint8_t { floats, reals, weighted, recurrent, numbers, booleans, anything };
+enum class Takes : std::uint8_t {
+  floats,
+  reals,
+  weighted,
+  recurrent,
+  numbers,
+  booleans,
+  spectra,
+  anything
+};
 
 struct OperatorEntry {
   Builtin code;
@@ -22,6 +31,7 @@ OperatorEntries control_operators();
 OperatorEntries detection_operators();
 OperatorEntries moving_operators();
 OperatorEntries recurrent_operators();
+OperatorEntries signal_operators();
 OperatorEntries weighted_operators();
 
 // Null for an operator that we lack.

@@ -70,6 +70,7 @@ Graph translate_model(ModelFile& file) {
   }
   values = translation.call(0, values);
   translation.fail_if_refused();
+  within([&] { translation.expect_data(values); }, "its outputs are not supported");
   for (std::size_t i = 0; i < values.size(); ++i) graph.outputs[i].value = values[i];
   read_metadata(file, graph);
   return std::move(graph);

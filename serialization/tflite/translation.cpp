@@ -149,6 +149,13 @@ std::size_t Translation::add_zero_state(const TensorType& type, std::string name
   return graph.states.size() - 1;
 }
 
+void Translation::expect_data(const ValueIds& values) const {
+  for (const ValueId id : values) {
+    if (handles.contains(id)) fail(Fault::unsupported, "tensors of type RESOURCE");
+    if (complexes.contains(id)) fail(Fault::unsupported, "tensors of type COMPLEX64");
+  }
+}
+
 std::optional<Tensor> Translation::constant_of(ValueId id) {
   for (; !graph[id].constant && folded_nodes_ < graph.nodes.size(); ++folded_nodes_) {
     Node& node = graph.nodes[folded_nodes_];

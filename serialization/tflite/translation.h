@@ -7,6 +7,11 @@
 
 namespace kvant::core::tflite {
 
+struct ComplexParts {
+  ValueId real = no_value;
+  ValueId imaginary = no_value;
+};
+
 // Builds one graph from a file's subgraphs.
 class Translation {
  public:
@@ -28,6 +33,8 @@ class Translation {
   // Adds a state that starts at a real zero, and returns its index.
   std::size_t add_zero_state(const TensorType& type, std::string name);
 
+  // Handles and complex tensors are values that no layer computes or reads.
+  void expect_data(const ValueIds& values) const;
   // The value's elements, if they follow from constants and fixed shapes.
   std::optional<Tensor> constant_of(ValueId id);
 
@@ -37,6 +44,7 @@ class Translation {
   ValueIds guards;                               // of the branch that is being translated
   std::map<std::string, std::size_t> variables;  // resource variables' states, by name
   std::map<ValueId, std::string> handles;        // the names that resource tensors stand for
+  std::map<ValueId, ComplexParts> complexes;     // the pairs that complex tensors stand for
   bool initializing = false;                     // inside CALL_ONCE
 
  private:
