@@ -2,6 +2,7 @@ test_support_sources = files(
   'support/random.cpp',
   'support/running.cpp',
   'support/scratch_folder.cpp',
+  'support/values.cpp',
 )
 
 # Each folder adds its suite: a name and its sources.
@@ -10,10 +11,14 @@ subdir('backends')
 subdir('api')
 subdir('frames')
 subdir('functions')
+subdir('graph')
 subdir('ini')
 subdir('layers')
 subdir('quantization')
 subdir('serialization')
+subdir('runtime')
+subdir('tensor')
+subdir('tflite')
 
 # Test code is not timed, and unoptimized it builds in half the time.
 test_options = ['optimization=0']

@@ -29,6 +29,7 @@ constexpr LoweringPass pattern_passes[] = {
     fuse_dynamic_quantization,
     fold_scaling,
     fuse_clamps,
+    fold_batch_shuffles,
     fold_padding,
     hoist_quantization,
 };

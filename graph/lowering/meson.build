@@ -3,6 +3,7 @@ setup_sources += files(
   'cancel_reinterprets.cpp',
   'cut_concatenations.cpp',
   'distribute_functions.cpp',
+  'fold_batch_shuffles.cpp',
   'fold_padding.cpp',
   'fold_scaling.cpp',
   'fold_weight_moves.cpp',

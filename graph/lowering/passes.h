@@ -35,6 +35,8 @@ bool fuse_dynamic_quantization(Graph& graph);
 bool fold_scaling(Graph& graph);
 // Relu and other clamps join the layer before them.
 bool fuse_clamps(Graph& graph);
+// A convolution between two batch shuffles, as TensorFlow exports it, becomes a dilated one.
+bool fold_batch_shuffles(Graph& graph);
 // Zero padding joins the window after it.
 bool fold_padding(Graph& graph);
 // Lets layers write codes in place of floats that would only be quantized.

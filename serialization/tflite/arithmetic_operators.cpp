@@ -1,6 +1,7 @@
 #include "layers/binary.h"
 #include "layers/compare.h"
 #include "layers/convert.h"
+#include "layers/cumulative_sum.h"
 #include "layers/fake_quantize.h"
 #include "layers/normalization.h"
 #include "layers/reduce.h"
@@ -61,7 +62,7 @@ void translate_add_n(Operation& op) {
   op.finish(Convert{}, {sum});
 }
 
-// The one operator that heeds the parameters of 32-bit codes on both sides.
+// These heed the parameters of 32-bit codes.
 void translate_conversion(Operation& op) {
   ValueId x = op.input(0);
   if (!op.graph[x].is_real()) x = op.reinterpreted(x, op.input_type(0));
@@ -74,6 +75,11 @@ void translate_l2_normalization(Operation& op) {
     fail(Fault::unsupported, "a fused activation");
   }
   op.finish(Normalization{.kind = Normalization::Kind::l2, .epsilon = 1e-6F}, op.inputs());
+}
+
+void translate_cumsum(Operation& op) {
+  const auto& options = op.options<CumsumOptions>();
+  op.finish(CumulativeSum{0, options.exclusive(), options.reverse()}, op.inputs());
 }
 
 void translate_gelu(Operation& op) {
@@ -161,6 +167,7 @@ constexpr OperatorEntry arithmetic_entries[] = {
     {Builtin::ARG_MAX, Takes::anything, directly<ArgExtreme>},
     {Builtin::ARG_MIN, Takes::anything,
      [](Operation& op) { op.finish(ArgExtreme{.smallest = true}, op.inputs()); }},
+    {Builtin::CUMSUM, Takes::numbers, translate_cumsum},
     {Builtin::MEAN, Takes::numbers, with<add_reduction, Reduction::mean>},
     {Builtin::REDUCE_ALL, Takes::booleans, with<add_reduction, Reduction::min>},
     {Builtin::REDUCE_ANY, Takes::booleans, with<add_reduction, Reduction::max>},

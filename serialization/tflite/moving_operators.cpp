@@ -5,6 +5,7 @@
 #include "layers/pad.h"
 #include "layers/reshape.h"
 #include "layers/resize.h"
+#include "layers/scatter.h"
 #include "layers/shape_of.h"
 #include "layers/slice.h"
 #include "layers/tile.h"
@@ -184,6 +185,14 @@ void translate_embedding_lookup(Operation& op) {
   add_gather(op, Gather{}, table, op.input(0));
 }
 
+// As in LiteRT, codes are added as plain numbers.
+void translate_scatter(Operation& op) {
+  const TensorType plain{op.input_type(1).dtype};
+  const ValueId zeros = op.move(Expand{}, {op.scalar(plain.dtype, 0), op.input(2)});
+  op.finish_moving(Scatter{.reduction = Scatter::Reduction::add},
+                   {zeros, op.input(0), op.reinterpreted(op.input(1), plain)});
+}
+
 void translate_zeros_like(Operation& op) {
   const ValueId x = op.input(0);
   const ValueId zero =
@@ -245,6 +254,7 @@ constexpr OperatorEntry moving_entries[] = {
     {Builtin::RESIZE_BILINEAR, Takes::reals, translate_bilinear},
     {Builtin::RESIZE_NEAREST_NEIGHBOR, Takes::anything, translate_nearest},
     {Builtin::REVERSE_V2, Takes::anything, translate_reverse},
+    {Builtin::SCATTER_ND, Takes::numbers, translate_scatter},
     {Builtin::SHAPE, Takes::anything, measuring<ShapeOf::Result::sizes>},
     {Builtin::SLICE, Takes::anything,
      [](Operation& op) {

@@ -1,3 +1,8 @@
 suites += {'layers': files(
+  'arithmetic_test.cpp',
+  'moving_test.cpp',
+  'picking_test.cpp',
+  'product_test.cpp',
+  'recurrent_test.cpp',
   'unary_test.cpp',
 )}

@@ -1,0 +1,191 @@
+#include "graph/memory_plan.h"
+#include "graph/settle.h"
+#include "graph/topology.h"
+#include "layers/binary.h"
+#include "layers/concat.h"
+#include "layers/convert.h"
+#include "layers/merge.h"
+#include "layers/reshape.h"
+#include "layers/shape_of.h"
+#include "layers/transpose.h"
+#include "layers/unary.h"
+#include "test/support/values.h"
+
+namespace kvant::core::testing {
+namespace {
+
+const Unary negation{{UnaryOp::negate}};
+
+std::string layer_names(const Graph& graph) {
+  std::string names;
+  for (const Node& node : graph.nodes) names += text(names.empty() ? "" : " ", node.layer.name());
+  return names;
+}
+
+TEST(Tidy, OrdersNodesAndDropsWhatNothingNeeds) {
+  Graph graph;
+  const ValueId x = graph.add_input("x", DType::float32, {2});
+  const ValueId middle = graph.add_value(DType::float32);
+  graph.add_output("y", graph.add_layer(Binary{}, {middle, x}, DType::float32));
+  graph.add_layer(Convert{}, {graph.add_constant(floats({}, {1}))}, DType::float16);
+  graph.add_node(negation, {x}, {middle});
+  tidy(graph);
+  EXPECT_EQ(layer_names(graph), "unary binary");
+  EXPECT_EQ(graph.values.size(), 3U);
+}
+
+TEST(Tidy, NamesCyclesAndMissingOrDoubledProducers) {
+  const auto tidied = [](const ValueIds& first_reads, const ValueIds& second_writes) {
+    Graph graph;
+    for (const char* name : {"a", "b", "c"}) graph.add_value(DType::float32, {}, name);
+    graph.add_node(negation, first_reads, {0}, "first");
+    graph.add_node(negation, {0}, second_writes, "second");
+    graph.add_output("y", 0);
+    tidy(graph);
+  };
+  EXPECT_TRUE(fails_with([&] { tidied({1}, {1}); }, "'second' (unary): it is part of a cycle"));
+  EXPECT_TRUE(
+      fails_with([&] { tidied({2}, {1}); }, "'first' (unary): nothing produces tensor 'c'"));
+  EXPECT_TRUE(fails_with([&] { tidied({1}, {0}); }, "tensor 'a' is written twice"));
+  EXPECT_TRUE(fails_with([&] { tidied({7}, {1}); }, "tensor number 7 does not exist"));
+}
+
+TEST(Tidy, WalksAChainTooLongForTheCallStack) {
+  Graph graph;
+  ValueId value = graph.add_input("x", DType::float32, {1});
+  const Layer shared = negation;
+  for (int i = 0; i < 200'000; ++i) value = graph.add_layer(shared, {value}, DType::float32);
+  graph.add_output("y", value);
+  tidy(graph);
+  EXPECT_EQ(graph.nodes.size(), 200'000U);
+}
+
+TEST(Topology, KnowsReadersAndFollowsRedirections) {
+  Graph graph;
+  const ValueId x = graph.add_input("x", DType::float32, {1});
+  const ValueId a = graph.add_layer(negation, {x}, DType::float32);
+  const ValueId b = graph.add_layer(Binary{}, {a, a}, DType::float32);
+  graph.add_output("y", b);
+  const Topology topology(graph);
+  EXPECT_EQ(topology.only_reader(x), topology.producer(a));
+  EXPECT_EQ(topology.only_reader(a), nullptr);
+  EXPECT_TRUE(topology.is_result(b));
+  redirect(graph, {{b, a}, {a, x}});
+  EXPECT_EQ(graph.outputs[0].value, x);
+}
+
+TEST(Settle, FoldsShapeArithmeticOnceShapesAreKnown) {
+  Graph graph;
+  const ValueId x = graph.add_input("x", DType::float32, {dynamic_size, 3});
+  const ValueId turned = graph.add_layer(Transpose{}, {x}, DType::float32);
+  const ValueId shape = graph.add_layer(ShapeOf{}, {turned}, DType::int32);
+  graph.add_output("y", graph.add_layer(Reshape{}, {x, shape}, DType::float32));
+  settle(graph);
+  EXPECT_EQ(layer_names(graph), "transpose shape_of reshape");
+  graph.set_shape(graph.inputs[0].value, {2, 3});
+  settle(graph);
+  EXPECT_EQ(layer_names(graph), "reshape");
+  EXPECT_EQ(graph[graph.outputs[0].value].shape, (Shape{3, 2}));
+}
+
+TEST(Settle, KeepsCodesOnlyWhenAsked) {
+  Graph graph;
+  const QuantizedTensor codes(Tensor::of_ints(DType::int8, {1}, {3}), QuantParams::per_tensor(2));
+  graph.add_output("y", graph.add_layer(Convert{}, {graph.add_constant(codes)}, DType::float32));
+  settle(graph, Folding::keep_codes);
+  EXPECT_EQ(layer_names(graph), "convert");
+  settle(graph);
+  EXPECT_EQ(graph[graph.outputs[0].value].constant, floats({1}, {6}));
+}
+
+// -x if the condition holds; the other branch cannot be prepared.
+Graph half_broken_branches(std::optional<bool> known) {
+  Graph graph;
+  const ValueId x = graph.add_input("x", DType::float32, {1});
+  const auto flag = [&](const char* name, bool wanted) {
+    return known ? graph.add_constant(bools({}, {*known == wanted ? 1 : 0}))
+                 : graph.add_input(name, DType::boolean, {});
+  };
+  const ValueId yes = flag("yes", true);
+  const ValueId good = graph.add_layer(negation, {x}, DType::float32);
+  graph.nodes.back().guards = {yes};
+  const ValueId bad = graph.add_layer(Reshape{.dims = {5}}, {x}, DType::float32);
+  graph.nodes.back().guards = {flag("no", false)};
+  graph.add_output("y", graph.add_layer(Merge{}, {yes, good, bad}, DType::float32));
+  return graph;
+}
+
+TEST(Settle, BlamesABrokenBranchOnlyIfItIsTaken) {
+  Graph graph = half_broken_branches(true);
+  settle(graph);
+  EXPECT_EQ(layer_names(graph), "unary convert");
+  EXPECT_TRUE(graph.nodes[0].guards.empty());
+  graph = half_broken_branches(false);
+  EXPECT_TRUE(fails_with([&] { settle(graph); }, "[1] cannot become [5]"));
+
+  const auto run = [](std::int64_t yes) {
+    return run_graph(half_broken_branches({}),
+                     {floats({1}, {2}), bools({}, {yes}), bools({}, {1 - yes})});
+  };
+  EXPECT_EQ(doubles(run(1)[0]), Doubles{-2});
+  EXPECT_TRUE(fails_with([&] { run(0); }, "[1] cannot become [5]"));
+}
+
+Graph tangled_graph(Random& random) {
+  Graph graph;
+  ValueIds values = {graph.add_input("x", DType::float32, {random.integer(1, 40)})};
+  const auto earlier = [&] { return values[random.integer(0, std::ssize(values) - 1)]; };
+  for (int i = 0; i < 25; ++i) {
+    const Layer layer = random.pick<Layer>({negation, Reshape{.dims = {-1}}, Concat{}});
+    ValueIds inputs = {earlier()};
+    if (layer.as<Concat>() != nullptr) inputs.push_back(values.back());
+    values.push_back(graph.add_layer(layer, inputs, DType::float32));
+  }
+  for (const ValueId id : {earlier(), earlier(), values.back()}) graph.add_output("y", id);
+  settle(graph);
+  separate_results(graph);
+  return graph;
+}
+
+// Plays a run in which each byte of the arena records whose it is.
+TEST(MemoryPlan, NeverOverwritesAValueThatIsStillNeeded) {
+  Random random(1);
+  for (int round = 0; round < 100; ++round) {
+    const Graph graph = tangled_graph(random);
+    Ints scratch;
+    while (scratch.size() < graph.nodes.size()) scratch.push_back(random.integer(0, 200));
+    const MemoryPlan plan = plan_memory(graph, scratch);
+    ValueIds arena(plan.bytes, no_value);
+    const auto write = [&](std::int64_t offset, std::size_t size, ValueId mark) {
+      for (std::size_t i = 0; i < size; ++i) arena.at(offset + i) = mark;
+    };
+    const auto expect_whole = [&](ValueId id) {
+      const ValueId owner = plan.owner[id];
+      ASSERT_EQ(plan.offset[owner] % byte_alignment, 0U);
+      for (std::size_t i = 0; i < graph[id].bytes(); ++i)
+        ASSERT_EQ(arena[plan.offset[owner] + i], owner);
+    };
+    const ValueId x = graph.inputs[0].value;
+    write(plan.offset[x], graph[x].bytes(), x);
+    for (std::size_t step = 0; step < graph.nodes.size(); ++step) {
+      const ValueId output = graph.nodes[step].outputs[0];
+      if (plan.owner[output] == output) write(plan.offset[output], graph[output].bytes(), output);
+      write(plan.scratch_offset[step], scratch[step], no_value);
+      for (const ValueId id : graph.nodes[step].inputs) expect_whole(id);
+    }
+    expect_whole(x);
+    Graph::for_each_result(graph, expect_whole);
+  }
+}
+
+TEST(MemoryPlan, ReusesMemoryAlongAChain) {
+  Graph graph;
+  ValueId value = graph.add_input("x", DType::float32, {256});
+  for (int i = 0; i < 50; ++i) value = graph.add_layer(negation, {value}, DType::float32);
+  graph.add_output("y", value);
+  settle(graph);
+  EXPECT_LE(plan_memory(graph, Ints(50, 0)).bytes, 4 * 1024);
+}
+
+}  // namespace
+}  // namespace kvant::core::testing

@@ -1,0 +1,3 @@
+suites += {'graph': files(
+  'graph_test.cpp',
+)}

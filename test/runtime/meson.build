@@ -1,0 +1,3 @@
+suites += {'runtime': files(
+  'runner_test.cpp',
+)}

@@ -1,0 +1,4 @@
+suites += {'tensor': files(
+  'math_test.cpp',
+  'quantization_test.cpp',
+)}
