@@ -36,6 +36,7 @@ struct DotFormat {
   // 1: bytes, with signed weights. 2: int16, with the weights' zero points already subtracted.
   int element_bytes = 0;
   bool signed_activations = false;  // then they are the unsigned codes less 128
+  int lowest_weight = -128;         // of a depthwise format of bytes
 };
 
 // The left operand of a product, read in place. Row r is `segments` runs of `length` elements, at

@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <cstring>
 
 #include "backends/cpu/drivers/integer_problem.h"
@@ -57,8 +58,9 @@ PackedDepthwise pack_depthwise(const IntegerProblem& problem, const DepthwiseLay
           static_cast<std::int16_t>(load_integer(problem.weight_dtype, filters.codes().data(), i) -
                                     problem.weight_zero_points[c]);
       packed.column_sums[c] += rest[i];
-      if (format.element_bytes == 1 && (rest[i] < -128 || rest[i] > 127))
-        packed.parts = at_least<std::int64_t>(packed.parts, rest[i] > 254 ? 3 : 2);
+      const int most = rest[i] < 0 ? -format.lowest_weight : 127;
+      if (const int size = std::abs(rest[i]); format.element_bytes == 1 && size > most)
+        packed.parts = at_least(packed.parts, divide_up(size, most));
     }
   }
 
@@ -89,7 +91,7 @@ PackedDepthwise pack_depthwise(const IntegerProblem& problem, const DepthwiseLay
         continue;
       }
       for (int left = weights[tap], part = 0; left != 0; ++part) {
-        const int piece = clamped(left, -128, 127);
+        const int piece = clamped(left, format.lowest_weight, 127);
         packed.weights.as<std::int8_t>()[first + places[i] + part * part_size] =
             static_cast<std::int8_t>(piece);
         left -= piece;

@@ -7,34 +7,42 @@
 namespace kvant::core::cpu {
 
 template <class V, int Height, int Width>
+KVANT_FUNCTOR void add_float_terms(typename V::F32 (&sums)[Height][Width], const Rows& rows,
+                                   Count row, const float* weights) {
+  using F32 = typename V::F32;
+  constexpr Count lanes = V::lanes;
+  const std::byte* lines[Height];
+  KVANT_UNROLLED for (int r = 0; r < Height; ++r) lines[r] = rows.base + rows.offsets[row + r];
+  Count segment = 0;
+  do {
+    Count at = rows.segment_offsets[segment];
+    const Count end = at + rows.length * 4;
+    do {
+      F32 columns[Width];
+      KVANT_UNROLLED for (int v = 0; v < Width; ++v) columns[v] = load<F32>(weights + v * lanes);
+      weights += Width * lanes;
+      KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
+        const auto term = splat<F32>(load<float>(lines[r] + at));
+        KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
+            V::fma(term, columns[v], sums[r][v]);
+      }
+      at += 4;
+    } while (at < end);
+  } while (++segment < rows.segments);
+}
+
+template <class V, int Height, int Width>
 [[gnu::noinline]] Count float_tiles(const FloatGemm& task, Count row) {
   using F32 = typename V::F32;
   constexpr Count lanes = V::lanes;
   for (; row + Height <= task.rows.count; row += Height) {
     F32 sums[Height][Width];
-    const std::byte* lines[Height];
-    KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-      lines[r] = task.rows.base + task.rows.offsets[row + r];
-      KVANT_UNROLLED for (F32& sum : sums[r]) sum = F32{};
+    KVANT_UNROLLED for (int i = 0; i < Height * Width; ++i) sums[i / Width][i % Width] = F32{};
+    if constexpr (requires { typename V::FloatLoop; }) {
+      V::FloatLoop::add(sums, task.rows, row, task.weights);
+    } else {
+      add_float_terms<V>(sums, task.rows, row, task.weights);
     }
-    const float* weights = task.weights;
-    Count segment = 0;
-    do {
-      Count at = task.rows.segment_offsets[segment];
-      const Count end = at + task.rows.length * 4;
-      do {
-        F32 columns[Width];
-        KVANT_UNROLLED for (int v = 0; v < Width; ++v) columns[v] = load<F32>(weights + v * lanes);
-        weights += Width * lanes;
-        KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-          const auto term = splat<F32>(load<float>(lines[r] + at));
-          KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
-              V::fma(term, columns[v], sums[r][v]);
-        }
-        at += 4;
-      } while (at < end);
-    } while (++segment < task.rows.segments);
-
     const FloatGemm ending = task;
     KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
       KVANT_UNROLLED for (int v = 0; v < Width; ++v) {

@@ -156,7 +156,11 @@ template <class V, int Height, int Width, GemmEnding Ending>
   for (; row + Height <= task.rows.count; row += Height) {
     IntegerTile<V, Height, Width> tile;
     tile.start(task);
-    tile.accumulate(task, row, prefetch);
+    if constexpr (requires { typename V::IntegerLoop; }) {
+      V::IntegerLoop::add(tile.sums, task.rows, row, task.weights);
+    } else {
+      tile.accumulate(task, row, prefetch);
+    }
     // Keeps what the ending loads out of the registers until now.
     asm volatile("" ::: "memory");
     tile.template finish<Ending>(task, row);
@@ -177,7 +181,9 @@ void integer_gemm(const IntegerGemm& task) {
       integer_tiles<V, height, Width, GemmEnding::sums>};
   const Count count = task.rows.count;
   Count row = count >= height ? tall_tiles[static_cast<int>(ending_of(task))](task, 0) : 0;
-  if (count - row >= 4) row = integer_tiles<V, 4, Width, GemmEnding::any>(task, row);
+  if constexpr (height > 4) {
+    if (count - row >= 4) row = integer_tiles<V, 4, Width, GemmEnding::any>(task, row);
+  }
   if (count - row >= 2) row = integer_tiles<V, 2, Width, GemmEnding::any>(task, row);
   if (count - row >= 1) integer_tiles<V, 1, Width, GemmEnding::any>(task, row);
 }

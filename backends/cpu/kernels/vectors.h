@@ -23,6 +23,10 @@
 //   I32 widen_to_pairs(const uint8_t*)          int16 formats: 2 * `lanes` bytes, zero-extended
 //   tile_rows[]                       rows of a tile, by its vectors less one; 0 if too wide
 //   interleave(const uint8_t* const* lines, at, flip, uint32_t* words)   4 * `lanes` words
+//
+// and, if it has inner loops of its own for tiles of products:
+//
+//   IntegerLoop, FloatLoop            with add(sums[height][width], Rows, first row, weights)
 #define KVANT_UNROLLED _Pragma("GCC unroll 32")
 #define KVANT_INLINE_LAMBDA __attribute__((always_inline))
 
