@@ -71,7 +71,7 @@ int Attributes::choice(std::string_view name, std::initializer_list<std::string_
 void Attributes::expect(std::string_view name, std::initializer_list<std::int64_t> accepted) {
   const std::int64_t given = integer(name, *accepted.begin());
   if (std::find(accepted.begin(), accepted.end(), given) == accepted.end()) {
-    refuse(name, " = ", given, " (supported: ", to_text(Ints(accepted)), ")");
+    refuse(name, " = ", given, " (supported: ", core::to_text(Ints(accepted)), ")");
   }
 }
 
