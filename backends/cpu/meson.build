@@ -15,6 +15,7 @@ compute_sources += files(
   'drivers/bands.cpp',
   'drivers/binary.cpp',
   'drivers/computed_matmul.cpp',
+  'drivers/depthwise_packing.cpp',
   'drivers/depthwise_sums.cpp',
   'drivers/dynamic_quantizer.cpp',
   'drivers/float_product.cpp',

@@ -137,6 +137,25 @@ struct Depthwise {
   std::byte* output = nullptr;
 };
 
+// The same to codes with no bias, for rows of windows that share most of their columns. A place is
+// `place_pixels` neighbouring outputs, whose `channels` lie side by side; a row has at least one.
+struct SlidingDepthwise {
+  const std::uint32_t* words = nullptr;
+  std::ptrdiff_t rows = 0;
+  std::ptrdiff_t row_words = 0;
+  std::ptrdiff_t pixels = 0;  // of a row of the output
+  std::ptrdiff_t pixel_words = 0;
+  std::ptrdiff_t place_pixels = 1;
+  std::ptrdiff_t column_pitch = 0;  // words between a window's columns
+  const std::int32_t* line_offsets = nullptr;
+  std::ptrdiff_t lines = 0;
+  const std::byte* weights = nullptr;
+  std::ptrdiff_t channels = 0;
+  ColumnTerms terms;
+  std::byte* output = nullptr;
+  std::ptrdiff_t row_bytes = 0;
+};
+
 // Each of `count` windows, `step` elements apart, folds `rows` x `columns` pixels of `channels`
 // elements, in that order. Outputs are dense.
 struct Windows {
@@ -198,6 +217,8 @@ struct MicroKernels {
   DotFormat depthwise_format;  // a group fills 32 bits
   void (*interleave)(const Interleaving&) = nullptr;
   void (*depthwise)(const Depthwise&) = nullptr;
+  // For windows of 3 and 5 columns, with places 1 and 2 columns apart.
+  void (*sliding_depthwise[2][2])(const SlidingDepthwise&) = {};
 
   int float_lanes = 0;
   int float_gemm_vectors = 0;

@@ -22,10 +22,8 @@ void interleave(const Interleaving& given) {
   for (Count at = 0; at < task.after; at += V::lanes) store(middle + task.length + at, padding);
 }
 
-enum class DepthwiseEnding : std::uint8_t { sums, codes, codes_with_bias };
-
-// `Height` places by one vector of channels. `Taps` is 0 where only the task knows.
-template <class V, int Height, int Taps, DepthwiseEnding Ending>
+// `Height` places by one vector of channels.
+template <class V, int Height, bool ToCodes>
 struct DepthwiseTile {
   using I32 = typename V::I32;
   const Depthwise& task;
@@ -34,33 +32,27 @@ struct DepthwiseTile {
   const std::int32_t* output_offsets;
 
   KVANT_FUNCTOR void run(Count channel, Count count) const {
-    const Count taps = Taps > 0 ? Taps : task.taps;
+    const Count taps = task.taps;
     I32 sums[Height];
     KVANT_UNROLLED for (I32& sum : sums) sum = load<I32>(task.terms.start + channel);
     const std::byte* weights = task.weights + channel * taps * 4;
-    const auto add_tap = [&](Count tap) KVANT_INLINE_LAMBDA {
+    for (Count tap = 0; tap < taps; ++tap) {
       const auto weight = load<I32>(weights + tap * sizeof(I32));
       const Count at = task.tap_offsets[tap] + channel;
       KVANT_UNROLLED for (int p = 0; p < Height; ++p) sums[p] =
           V::dot(sums[p], load<I32>(lines[p] + at), weight);
-    };
-    if constexpr (Taps > 0) {
-      KVANT_UNROLLED for (int tap = 0; tap < Taps; ++tap) add_tap(tap);
-    } else {
-      for (Count tap = 0; tap < taps; ++tap) add_tap(tap);
     }
     finish(sums, channel, count);
   }
 
   KVANT_FUNCTOR void finish(const I32* sums, Count channel, Count count) const {
-    if constexpr (Ending == DepthwiseEnding::sums) {
+    if constexpr (!ToCodes) {
       KVANT_UNROLLED for (int p = 0; p < Height; ++p) {
         store_up_to<V>(task.output + (output_offsets[p] + channel) * 4, sums[p], count * 4);
       }
     } else {
       const auto steps = [&](int p) KVANT_INLINE_LAMBDA {
-        return scaled_sums < V,
-               Ending == DepthwiseEnding::codes_with_bias > (sums[p], task.terms, channel);
+        return scaled_sums<V, true>(sums[p], task.terms, channel);
       };
       std::byte* output = task.output + channel;
       KVANT_UNROLLED for (int p = 0; p < Height; p += 4) {
@@ -74,25 +66,25 @@ struct DepthwiseTile {
   }
 };
 
-template <class V, int Height, int Taps, DepthwiseEnding Ending>
+template <class V, int Height, bool ToCodes>
 KVANT_FUNCTOR void depthwise_places(const Depthwise& task, const typename V::Narrowing& narrow,
                                     const std::int32_t* input_offsets,
                                     const std::int32_t* output_offsets) {
-  DepthwiseTile<V, Height, Taps, Ending> tile{task, narrow, {}, output_offsets};
+  DepthwiseTile<V, Height, ToCodes> tile{task, narrow, {}, output_offsets};
   KVANT_UNROLLED for (int p = 0; p < Height; ++p) tile.lines[p] = task.words + input_offsets[p];
   Count channel = 0;
   for (; channel + V::lanes <= task.channels; channel += V::lanes) tile.run(channel, V::lanes);
   if (channel < task.channels) tile.run(channel, task.channels - channel);
 }
 
-template <class V, int Taps, DepthwiseEnding Ending>
+template <class V, bool ToCodes>
 [[gnu::noinline]] void depthwise_variant(const Depthwise& given) {
   const Depthwise task = given;
   const typename V::Narrowing narrow(task.terms.codes);
   Count place = 0;
   for (; place + 8 <= task.places; place += 8) {
-    depthwise_places<V, 8, Taps, Ending>(task, narrow, task.input_offsets + place,
-                                         task.output_offsets + place);
+    depthwise_places<V, 8, ToCodes>(task, narrow, task.input_offsets + place,
+                                    task.output_offsets + place);
   }
   // The last tile does its last place several times over.
   for (; place < task.places; place += 4) {
@@ -102,21 +94,16 @@ template <class V, int Taps, DepthwiseEnding Ending>
       input_offsets[p] = task.input_offsets[at_most(place + p, task.places - 1)];
       output_offsets[p] = task.output_offsets[at_most(place + p, task.places - 1)];
     }
-    depthwise_places<V, 4, Taps, Ending>(task, narrow, input_offsets, output_offsets);
+    depthwise_places<V, 4, ToCodes>(task, narrow, input_offsets, output_offsets);
   }
 }
 
 template <class V>
 void depthwise(const Depthwise& task) {
-  constexpr int taps_of_3x3 = V::format.group == 4 ? 3 : 6;
   if (task.terms.multiplier == nullptr) {
-    depthwise_variant<V, 0, DepthwiseEnding::sums>(task);
-  } else if (task.terms.has_bias) {
-    depthwise_variant<V, 0, DepthwiseEnding::codes_with_bias>(task);
-  } else if (task.taps == taps_of_3x3) {
-    depthwise_variant<V, taps_of_3x3, DepthwiseEnding::codes>(task);
+    depthwise_variant<V, false>(task);
   } else {
-    depthwise_variant<V, 0, DepthwiseEnding::codes>(task);
+    depthwise_variant<V, true>(task);
   }
 }
 

@@ -5,6 +5,7 @@
 #include "backends/cpu/kernels/float_products.h"
 #include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/kernels/reals.h"
+#include "backends/cpu/kernels/sliding_depthwise.h"
 #include "backends/cpu/kernels/windows.h"
 
 // Fills a `MicroKernels` with the templates' instances for one instruction set.
@@ -23,6 +24,10 @@ void add_depthwise(MicroKernels& kernels) {
   kernels.depthwise_format = V::format;
   kernels.interleave = interleave<V>;
   kernels.depthwise = depthwise<V>;
+  kernels.sliding_depthwise[0][0] = sliding_depthwise<V, 3, 1>;
+  kernels.sliding_depthwise[0][1] = sliding_depthwise<V, 3, 2>;
+  kernels.sliding_depthwise[1][0] = sliding_depthwise<V, 5, 1>;
+  kernels.sliding_depthwise[1][1] = sliding_depthwise<V, 5, 2>;
 }
 
 template <class V>
