@@ -15,6 +15,7 @@ KVANT_FUNCTOR void map_blocks(Output* output, Count count, const Function& funct
   constexpr Count block = sum_lanes;
   const Count whole = count / block * block;
 #pragma GCC ivdep
+
   for (Count i = 0; i < whole; ++i) output[i] = function(inputs[i]...);
   if (whole == count) return;
   Output tail[64 / size];
@@ -70,6 +71,14 @@ KVANT_FUNCTOR typename V::F32 first_lanes(typename V::F32 x, Count count, typena
   return load<typename V::I32>(places) < static_cast<std::int32_t>(count) ? x : other;
 }
 
+// Ordered as integers, floats need no reduction of their own. The mapping is its own inverse.
+template <class V>
+KVANT_FUNCTOR float largest_lane(typename V::F32 x) {
+  const auto ordered = [](auto bits)
+                           KVANT_INLINE_LAMBDA { return bits ^ ((bits >> 31) & INT32_MAX); };
+  return same_bits<float>(ordered(V::largest(ordered(same_bits<typename V::I32>(x)))));
+}
+
 template <class V>
 FloatRange widen_range(FloatRange range, const float* reals, Count count) {
   using F32 = typename V::F32;
@@ -94,11 +103,18 @@ FloatRange widen_range(FloatRange range, const float* reals, Count count) {
     take(0, first_lanes<V>(x, count - at, lowest[0]), first_lanes<V>(x, count - at, highest[0]));
   }
   KVANT_UNROLLED for (int i = 1; i < ways; ++i) take(0, lowest[i], highest[i]);
-  // Ordered as integers, floats need no special reduction. The mapping is its own inverse.
-  const auto ordered = [](auto bits)
-                           KVANT_INLINE_LAMBDA { return bits ^ ((bits >> 31) & INT32_MAX); };
-  return {same_bits<float>(ordered(~V::largest(~ordered(same_bits<typename V::I32>(lowest[0]))))),
-          same_bits<float>(ordered(V::largest(ordered(same_bits<typename V::I32>(highest[0])))))};
+  return {-largest_lane<V>(-lowest[0]), largest_lane<V>(highest[0])};
+}
+
+// Of those that are not NaN.
+template <class V>
+KVANT_FUNCTOR float largest_real(const float* reals, Count count) {
+  using F32 = typename V::F32;
+  auto best = splat<F32>(-infinity);
+  Count at = 0;
+  for (; at + V::lanes <= count; at += V::lanes) best = at_least(best, load<F32>(reals + at));
+  if (at < count) best = at_least(best, first_lanes<V>(load<F32>(reals + at), count - at, best));
+  return largest_lane<V>(best);
 }
 
 // Finds the instance for `op` among those from `Op` on.
@@ -180,29 +196,31 @@ float sum_of_squares(const float* input, float centre, Count count) {
   });
 }
 
-// Each stage does all lines before the next begins, so that one line's latency hides another's.
+// Each stage does many lines before the next begins, so that one line's latency hides another's.
 template <class V>
 void softmax_lines(float beta, const float* input, float* output, Count lines, Count length) {
-  constexpr Count together = 8;
+  using F32 = typename V::F32;
+  constexpr Count together = 16;
   for (; lines > 0; lines -= together, input += together * length, output += together * length) {
     const Count count = at_most(lines, together);
+    const auto for_each_vector = [&](const float* from, const auto& function) KVANT_INLINE_LAMBDA {
+      for (Count i = 0; i < count; ++i) {
+        for (Count at = 0; at < length; at += V::lanes) {
+          store_up_to<V>(output + i * length + at, function(load<F32>(from + i * length + at), i),
+                         (length - at) * 4);
+        }
+      }
+    };
     float by_line[together];
     for (Count i = 0; i < count; ++i)
-      by_line[i] = widen_range<V>({0, -infinity}, input + i * length, length).highest + 0.0F;
-    for (Count i = 0; i < count; ++i) {
-      const float largest = by_line[i];
-      map_blocks<V>(
-          output + i * length, length,
-          [=](float x) KVANT_INLINE_LAMBDA { return math::exp_of_negative((x - largest) * beta); },
-          input + i * length);
-    }
+      by_line[i] = largest_real<V>(input + i * length, length) + 0.0F;
+    for_each_vector(input,
+                    [&](F32 x, Count i) KVANT_INLINE_LAMBDA { return (x - by_line[i]) * beta; });
+    map_blocks<V>(
+        output, count * length,
+        [](float x) KVANT_INLINE_LAMBDA { return math::exp_of_negative(x); }, output);
     for (Count i = 0; i < count; ++i) by_line[i] = 1 / sum_reals<V>(output + i * length, length);
-    for (Count i = 0; i < count; ++i) {
-      const float factor = by_line[i];
-      map_blocks<V>(
-          output + i * length, length, [=](float e) KVANT_INLINE_LAMBDA { return e * factor; },
-          output + i * length);
-    }
+    for_each_vector(output, [&](F32 e, Count i) KVANT_INLINE_LAMBDA { return e * by_line[i]; });
   }
 }
 

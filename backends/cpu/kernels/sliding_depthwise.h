@@ -39,6 +39,10 @@ KVANT_FUNCTOR void sliding_vector(const SlidingDepthwise& task, const typename V
   output += channel;
   KVANT_UNROLLED for (int p = 0; p < Height; p += 4) {
     const auto codes = narrow(steps(p), steps(p + 1), steps(p + 2), steps(p + 3));
+    if (Height > 1 && count == V::lanes && stride == V::lanes) {
+      store(output + p * stride, codes);
+      continue;
+    }
     V::template store_part<4, 0>(output, codes, count);
     if constexpr (Height > 1) {
       V::template store_part<4, 1>(output + stride, codes, count);
