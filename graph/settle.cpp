@@ -4,6 +4,7 @@
 
 #include "graph/topology.h"
 #include "layers/convert.h"
+#include "layers/filled.h"
 #include "layers/linear_quantization.h"
 #include "layers/merge.h"
 
@@ -21,6 +22,7 @@ class Settler {
       for (const ValueId id : node.inputs) {
         if (const std::string* cause = failure_of(id)) throw Error(Fault::invalid_argument, *cause);
       }
+      if (node.layer.as<Filled>() != nullptr) return;
       if (all_inputs(node, [](const Value& value) { return value.has_shape; })) {
         within([&] { fold(node, settle(graph_, node)); }, node);
       }
@@ -28,6 +30,12 @@ class Settler {
       if (node.guards.empty()) throw;
       remove(node, error.what());
     }
+  }
+
+  // Whether visiting a node that was settled before could find anything new.
+  bool is_stale(const Node& node) const {
+    return !failures_.empty() || !graph_.has_shapes(node) ||
+           all_inputs(node, [](const Value& value) { return value.constant.has_value(); });
   }
 
  private:
@@ -131,6 +139,17 @@ void settle(Graph& graph, Folding folding) {
   Settler settler(graph, folding);
   for (Node& node : graph.nodes) settler.visit(node);
   tidy(graph);
+}
+
+void settle_additions(Graph& graph) {
+  tidy(graph);
+  Settler settler(graph, Folding::keep_codes);
+  bool removed = false;
+  for (Node& node : graph.nodes) {
+    if (settler.is_stale(node)) settler.visit(node);
+    removed = removed || node.outputs.empty();
+  }
+  if (removed) tidy(graph);
 }
 
 }  // namespace kvant::core

@@ -14,6 +14,9 @@ enum class Folding : std::uint8_t {
 // constants and shape arithmetic, and drops branches that cannot be taken. Errors name the node.
 void settle(Graph& graph, Folding folding = Folding::all);
 
+// The same after a pass, keeping codes, but only for nodes that lack shapes or read only constants.
+void settle_additions(Graph& graph);
+
 // Settles one node whose inputs have shapes, and gives its outputs theirs. Returns its signature.
 Signature settle(Graph& graph, Node& node);
 

@@ -9,6 +9,7 @@
 #include "layers/cumulative_sum.h"
 #include "layers/detection.h"
 #include "layers/fake_quantize.h"
+#include "layers/filled.h"
 #include "layers/gather.h"
 #include "layers/linear_quantization.h"
 #include "layers/matmul.h"
@@ -51,6 +52,7 @@ const std::vector<Layer>& layer_list() {
       Expand{},
       FakeQuantizeGradients{},
       FakeQuantize{},
+      Filled{},
       GatherElements{},
       GatherNd{},
       Gather{},
@@ -58,6 +60,7 @@ const std::vector<Layer>& layer_list() {
       MatMul{},
       Merge{},
       NonMaxSuppression{},
+      NonZero{},
       Normalization{},
       Pad{},
       Pooling{},

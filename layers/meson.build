@@ -6,6 +6,7 @@ setup_sources += files(
   'convolution.cpp',
   'cumulative_sum.cpp',
   'fake_quantize.cpp',
+  'filled.cpp',
   'layer.cpp',
   'layer_builder.cpp',
   'layer_list.cpp',

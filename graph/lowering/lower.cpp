@@ -4,6 +4,7 @@
 #include "graph/lowering/rewriting.h"
 #include "graph/lowering/unroll_recurrent.h"
 #include "graph/settle.h"
+#include "layers/filled.h"
 #include "layers/linear_quantization.h"
 #include "layers/transpose.h"
 
@@ -42,7 +43,7 @@ bool run_lowering_passes(Graph& graph, std::span<const LoweringPass> passes) {
   bool changed = false;
   for (const LoweringPass pass : passes) {
     if (!pass(graph)) continue;
-    settle(graph, Folding::keep_codes);
+    settle_additions(graph);
     changed = true;
   }
   return changed;
@@ -60,7 +61,7 @@ bool fold_remaining_codes(Graph& graph) {
 }
 
 bool run_lowering_round(Graph& graph) {
-  constexpr LoweringPass first_passes[] = {cut_concatenations};
+  constexpr LoweringPass first_passes[] = {plan_capacities, cut_concatenations};
   bool changed = run_lowering_passes(graph, first_passes);
   changed = run_lowering_passes(graph, shapeless_passes) || changed;
   if (run_lowering_passes(graph, pattern_passes) || changed) return true;
@@ -80,10 +81,12 @@ void lower(Graph& graph) {
   }
   settle(graph, Folding::keep_codes);
   // Until nothing changes, so that a saved graph lowers to itself and keeps its bits.
-  for (int round = 0; round < max_lowering_rounds; ++round) {
-    if (!run_lowering_round(graph)) return;
-  }
-  settle(graph);
+  int rounds = 0;
+  while (rounds < max_lowering_rounds && run_lowering_round(graph)) ++rounds;
+  if (rounds == 0) return;
+  settle(graph);  // which also checks every node that a pass has rewritten
+  if (rounds < max_lowering_rounds) return;
+  if (contains<Filled>(graph)) fail(Fault::limit, "too many of its sizes depend on one another");
   if (unroll_recurrent(graph)) settle(graph);
 }
 

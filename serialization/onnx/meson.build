@@ -2,6 +2,7 @@ has_onnx = cpp.has_header('protozero/pbf_reader.hpp', required: get_option('onnx
 if has_onnx
   enabled_formats.set('KVANT_WITH_ONNX', true)
   setup_sources += files(
+    'einsum.cpp',
     'elementwise_operators.cpp',
     'fused_operators.cpp',
     'messages.cpp',
@@ -14,6 +15,7 @@ if has_onnx
     'recurrent_operators.cpp',
     'reduction_operators.cpp',
     'refusals.cpp',
+    'selection_operators.cpp',
     'spatial_operators.cpp',
     'tensor_reader.cpp',
     'translation.cpp',

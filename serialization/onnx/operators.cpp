@@ -29,7 +29,7 @@ const std::vector<Operator>& operator_list() {
     std::vector<Operator> all = {{"If", Operator::Takes::booleans, nullptr}};
     for (const auto family : {elementwise_operators(), fused_operators(), movement_operators(),
                               product_operators(), quantized_operators(), recurrent_operators(),
-                              reduction_operators(), spatial_operators()}) {
+                              reduction_operators(), selection_operators(), spatial_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     std::sort(all.begin(), all.end(),

@@ -29,6 +29,7 @@ std::span<const Operator> product_operators();
 std::span<const Operator> quantized_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> selection_operators();
 std::span<const Operator> spatial_operators();
 
 // All of them, by name.
@@ -36,6 +37,8 @@ const std::vector<Operator>& operator_list();
 const Operator* operator_named(std::string_view name);
 // Translates the node as if it were this operator.
 void translate_as(std::string_view name, Translation& node);
+
+void translate_einsum(Translation& node);
 
 // Steps that several families use.
 ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b);

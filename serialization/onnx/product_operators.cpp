@@ -74,6 +74,7 @@ std::span<const Operator> product_operators() {
   static constexpr Operator list[] = {
       {"Conv", floats, translate_conv},
       {"ConvTranspose", floats, translate_conv_transpose},
+      {"Einsum", numbers, translate_einsum},
       {"Gemm", numbers, translate_gemm},
       {"MatMul", numbers, [](Translation& node) { node.give(MatMul{}, 2); }},
   };

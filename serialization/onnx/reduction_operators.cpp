@@ -5,7 +5,6 @@
 #include "layers/reduce.h"
 #include "layers/shape_of.h"
 #include "layers/softmax.h"
-#include "layers/top_k.h"
 #include "serialization/onnx/operators.h"
 
 namespace kvant::core::onnx {
@@ -66,19 +65,6 @@ void translate_arg_extreme(Translation& node) {
                          .last_of_equals = node.flag("select_last_index"),
                          .keep_dims = node.flag("keepdims", true)};
   node.give(node.emit(layer, {node.input(0)}, DType::int64));
-}
-
-void translate_top_k(Translation& node) {
-  node.flag("sorted");  // sorted is one of the orders that 0 allows
-  const bool is_early = node.opset() < 10;
-  const TopK layer{.count = is_early ? node.integer("k") : 1,
-                   .axis = node.integer("axis", -1),
-                   .smallest = !node.flag("largest", true)};
-  const ValueId x = node.input(0);
-  const ValueIds outputs = node.emit_many(layer, {x, is_early ? no_value : node.input(1)},
-                                          {node[x].dtype, DType::int64});
-  node.give(outputs[0], 0);
-  node.give(outputs[1], 1);
 }
 
 template <bool logarithmic>
@@ -186,7 +172,6 @@ std::span<const Operator> reduction_operators() {
       {"SimplifiedLayerNormalization", floats,
        translate_layer_normalization<Normalization::Kind::rms>},
       {"Softmax", floats, translate_softmax<false>},
-      {"TopK", numbers, translate_top_k},
   };
   return list;
 }

@@ -1,0 +1,58 @@
+#include "layers/detection.h"
+#include "layers/filled.h"
+#include "layers/gather.h"
+#include "layers/reshape.h"
+#include "layers/top_k.h"
+#include "serialization/onnx/operators.h"
+
+namespace kvant::core::onnx {
+namespace {
+
+void translate_top_k(Translation& node) {
+  node.flag("sorted");  // sorted is one of the orders that 0 allows
+  const bool is_early = node.opset() < 10;
+  const TopK layer{.count = is_early ? node.integer("k") : 1,
+                   .axis = node.integer("axis", -1),
+                   .smallest = !node.flag("largest", true)};
+  const ValueId x = node.input(0);
+  const ValueIds outputs = node.emit_many(layer, {x, is_early ? no_value : node.input(1)},
+                                          {node[x].dtype, DType::int64});
+  node.give(outputs[0], 0);
+  node.give(outputs[1], 1);
+}
+
+void translate_non_max_suppression(Translation& node) {
+  const ValueIds outputs =
+      node.emit_many(NonMaxSuppression{.centred = node.flag("center_point_box")},
+                     {node.input(0), node.input(1), node.optional_input(2), node.optional_input(3),
+                      node.optional_input(4)},
+                     {DType::int64, DType::int64});
+  node.give(node.emit(Filled{0}, outputs));
+}
+
+ValueId places_not_zero(Translation& node, ValueId x) {
+  return node.emit(Filled{1}, node.emit_many(NonZero{}, {x}, {DType::int64, DType::int64}));
+}
+
+void translate_compress(Translation& node) {
+  const Reshape flatten{.dims = {-1}};
+  const ValueId places = node.emit(flatten, {places_not_zero(node, node.input(1))});
+  const ValueId x = node.has("axis") ? node.input(0) : node.emit(flatten, {node.input(0)});
+  node.give(node.emit(Gather{node.integer("axis", 0)}, {x, places}));
+}
+
+}  // namespace
+
+std::span<const Operator> selection_operators() {
+  using enum Operator::Takes;
+  static constexpr Operator list[] = {
+      {"Compress", anything, translate_compress},
+      {"NonMaxSuppression", floats, translate_non_max_suppression},
+      {"NonZero", anything,
+       [](Translation& node) { node.give(places_not_zero(node, node.input(0))); }},
+      {"TopK", numbers, translate_top_k},
+  };
+  return list;
+}
+
+}  // namespace kvant::core::onnx
