@@ -1,0 +1,6 @@
+suites += {'properties': files(
+  'growing_network.cpp',
+  'lowering_test.cpp',
+  'random_layers.cpp',
+  'same_bytes_test.cpp',
+)}
