@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/topology.h"
+#include "graph/lowering/rewriting.h"
 #include "layers/binary.h"
 #include "layers/convert.h"
 #include "layers/softmax.h"
@@ -76,8 +76,11 @@ class ActivationQuantizer {
     return id != no_value && id < std::ssize(float_dtypes_) && float_dtypes_[id];
   }
   QuantParams params_for(const RealRange& reals) const {
-    return params_for_range(reals, options_.activation_dtype(),
-                            is_16_bit(options_.activation_dtype()));
+    const DType dtype = options_.activation_dtype();
+    if (!is_16_bit(dtype)) return params_for_range(reals, dtype, false);
+    // 16 bits can spare one for inputs that go beyond the samples.
+    const float room = options_.ranges == QuantizeOptions::Ranges::min_max ? 2 : 1;
+    return params_for_range({reals.lowest * room, reals.highest * room}, dtype, true);
   }
   QuantParams params(ValueId id) const { return params_for(range(id)); }
 
@@ -112,6 +115,8 @@ class ActivationQuantizer {
       for (std::size_t i = 0; i < node.inputs.size(); ++i) {
         node.inputs[i] = i < 2 ? as_codes(node.inputs[i]) : as_floats(node.inputs[i]);
       }
+      // A product that quantized its input while running no longer has to.
+      if (graph_[node.inputs[0]].quant) set_product_options(node, {product_options(node)->clamp});
       if (gives_codes) encode(node.outputs[0], params(node.outputs[0]));
     } else if (treatment == Treatment::moves && gives_codes && has_range(node.inputs[0])) {
       node.inputs[0] = as_codes(node.inputs[0]);
@@ -158,7 +163,7 @@ class ActivationQuantizer {
     const Tensor reals = dequantize(*value.constant);
     RealRange span;
     for (const float real : reals.to_floats()) {
-      if (!is_finite(real)) return;
+      if (!(magnitude(real) < largest_calibrated)) return;
       span.include({real, real});
     }
     const QuantParams quant = params_for(span);

@@ -13,7 +13,7 @@ void widen(std::optional<RealRange>& range, std::span<const float> values) {
   for (const float value : values) {
     seen.lowest = at_most(seen.lowest, value);
     seen.highest = at_least(seen.highest, value);
-    is_tame &= magnitude(value) < 0x1p100F;  // masks use the largest floats as infinities
+    is_tame &= magnitude(value) < largest_calibrated;
   }
   range = is_tame ? std::optional(seen) : std::nullopt;
 }

@@ -7,7 +7,10 @@
 
 namespace kvant::core {
 
-// By value. None for one that was not measured, or that left the finite numbers.
+// Masks use the largest floats as infinities.
+inline constexpr float largest_calibrated = 0x1p100F;
+
+// By value. None for one that was not measured, or that held NaN or went beyond that size.
 using ValueRanges = std::vector<std::optional<RealRange>>;
 
 struct Calibration {

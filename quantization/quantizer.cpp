@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/lowering/rewriting.h"
 #include "quantization/activations.h"
 #include "quantization/probe.h"
 #include "quantization/weights.h"
@@ -64,6 +65,25 @@ ValueIds float_activations(const Graph& graph, std::vector<bool> varies) {
   return ids;
 }
 
+bool is_quantized_already(const Graph& graph) {
+  const auto multiplies_floats = [&](const Node& node) {
+    return product_options(node) != nullptr && is_float(graph[node.inputs[0]].dtype) &&
+           is_float(graph[node.inputs[1]].dtype);
+  };
+  return !any_node(graph, multiplies_floats) &&
+         std::any_of(graph.values.begin(), graph.values.end(),
+                     [](const Value& value) { return static_cast<bool>(value.quant); });
+}
+
+// So that a model with dynamic dimensions can be described and timed with no input at hand.
+void note_usual_shapes(Graph& graph, const std::vector<Tensor>& sample) {
+  for (std::size_t i = 0; i < graph.inputs.size() && i < sample.size(); ++i) {
+    Port& port = graph.inputs[i];
+    const Ints& dims = sample[i].shape().dims();
+    if (port.is_dynamic() && dims.size() == port.dims.size()) port.usual_dims = dims;
+  }
+}
+
 void check_quantize_options(const QuantizeOptions& options, bool has_samples) {
   require(has_samples || !options.has_quantized_activations(),
           "int8 and int16x8 need calibration samples; dynamic and int4 need none");
@@ -84,14 +104,8 @@ std::shared_ptr<const Model> quantize_model(const Model& model,
   Graph graph = model.graph();
   const std::vector<bool> varies = find_varying_values(graph);
   const std::vector<bool> chosen = choose_nodes(graph, varies, options.keep_float);
-  const bool has_products =
-      std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
-        return is_product(node.layer) && is_float(graph[node.inputs.at(1)].dtype);
-      });
-  const bool has_codes = std::any_of(graph.values.begin(), graph.values.end(),
-                                     [](const Value& value) { return bool(value.quant); });
   WeightQuantizer weights(graph, chosen, options);
-  require(weights.has_weights() || has_products || !has_codes,
+  require(weights.has_weights() || !is_quantized_already(model.graph()),
           model.origin().empty() ? "the model" : printable(model.origin()),
           ": it is quantized already; expected a float model");
 
@@ -103,6 +117,7 @@ std::shared_ptr<const Model> quantize_model(const Model& model,
         options.has_quantized_activations() ? float_activations(graph, varies) : ValueIds{};
     if (!ranged.empty() || !errors.empty()) {
       calibration = calibrate(observed, ranged, errors, *samples, options);
+      note_usual_shapes(graph, samples->read(0));
     }
   }
   if (options.has_quantized_activations()) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/lowering/rewriting.h"
 #include "layers/binary.h"
 #include "layers/fake_quantize.h"
 #include "layers/gather.h"
@@ -9,7 +10,6 @@
 #include "layers/reduce.h"
 #include "layers/resize.h"
 #include "layers/unary.h"
-#include "quantization/weights.h"
 
 namespace kvant::core {
 namespace {
@@ -57,7 +57,7 @@ Treatment treatment_of(const Graph& graph, const Node& node, const std::vector<b
   }
   if (role == Role::moves_first || role == Role::view) return Treatment::moves;
   if (role == Role::moves_all) return Treatment::joins;
-  if (is_product(node.layer)) return Treatment::multiplies;
+  if (product_options(node) != nullptr) return Treatment::multiplies;
   return only_selects(node.layer) ? Treatment::selects : Treatment::adapts;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "layers/convolution.h"
+#include "graph/lowering/rewriting.h"
 #include "layers/gather.h"
 #include "layers/matmul.h"
 #include "layers/recurrent.h"
@@ -16,19 +16,6 @@ using WeightScheme = QuantizeOptions::Scheme;
 // Smaller tables tend to hold coordinates, which must stay exact.
 constexpr std::int64_t smallest_embedding = 1024;
 
-// A copy of a product whose options have been through `change`; nothing for another layer.
-std::optional<Layer> with_options(const Layer& layer,
-                                  const std::function<void(ProductOptions&)>& change) {
-  const auto changed = [&](auto copy) -> Layer {
-    change(copy.options);
-    return copy;
-  };
-  if (const auto* found = layer.as<Convolution>()) return changed(*found);
-  if (const auto* found = layer.as<TransposedConvolution>()) return changed(*found);
-  if (const auto* found = layer.as<MatMul>()) return changed(*found);
-  return std::nullopt;
-}
-
 ValueId operand_of(const Node& node, std::size_t index) {
   return index < node.inputs.size() ? node.inputs[index] : no_value;
 }
@@ -41,10 +28,6 @@ bool is_float_weight(const Graph& graph, ValueId id) {
 
 }  // namespace
 
-bool is_product(const Layer& layer) {
-  return with_options(layer, [](ProductOptions&) {}).has_value();
-}
-
 WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen,
                                  const QuantizeOptions& options)
     : graph_(graph), options_(options) {
@@ -53,7 +36,7 @@ WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen,
     const Node& node = graph.nodes[index];
     if (node.layer.as<MatMul>() != nullptr) {
       choose_for_matmul(index);
-    } else if (is_product(node.layer)) {
+    } else if (product_options(node) != nullptr) {
       add_use(index, 1, 0);
     } else if (node.layer.as<Recurrent>() != nullptr) {
       for (const std::size_t operand :
@@ -98,8 +81,8 @@ void WeightQuantizer::add_use(std::size_t node, std::size_t operand, int axis, b
 bool WeightQuantizer::has_settable_bias(const Use& use) const {
   const Node& node = graph_.nodes[use.node];
   const ValueId bias = operand_of(node, 2);
-  return is_product(node.layer) && use.operand == 1 && graph_[use.codes].shape.rank() >= 2 &&
-         (bias == no_value || is_float_weight(graph_, bias));
+  return product_options(node) != nullptr && use.operand == 1 &&
+         graph_[use.codes].shape.rank() >= 2 && (bias == no_value || is_float_weight(graph_, bias));
 }
 
 ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
@@ -107,8 +90,7 @@ ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
   std::map<ValueId, ValueId> roundings;  // by codes
   for (Use& use : uses_) {
     const Node& node = graph_.nodes[use.node];
-    const auto unclamped = with_options(node.layer, [](ProductOptions& plain) { plain = {}; });
-    if (!unclamped || !has_settable_bias(use) || !node.guards.empty()) continue;
+    if (!has_settable_bias(use) || !node.guards.empty()) continue;
     const auto [rounding, is_new] = roundings.emplace(use.codes, no_value);
     if (is_new) {
       const Tensor exact = dequantize(graph_.constant(node.inputs[1]));
@@ -121,7 +103,8 @@ ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
     ValueIds inputs = node.inputs;
     inputs[1] = rounding->second;
     if (inputs.size() > 2) inputs[2] = no_value;
-    use.error = copy.add_layer_near(node, *unclamped, inputs, DType::float32);
+    use.error = copy.add_layer_near(node, node.layer, inputs, DType::float32);
+    set_product_options(copy.nodes.back(), {});
     errors.push_back(use.error);
   }
   return errors;
@@ -131,7 +114,7 @@ void WeightQuantizer::apply(const Calibration& calibration) {
   for (const Use& use : uses_) graph_.nodes[use.node].inputs[use.operand] = use.codes;
   for (const Use& use : uses_) {
     Node& node = graph_.nodes[use.node];
-    if (is_product(node.layer)) apply_to_product(use, calibration);
+    if (product_options(node) != nullptr) apply_to_product(use, calibration);
     const auto* recurrent = node.layer.as<Recurrent>();
     if (recurrent == nullptr || options_.scheme == WeightScheme::int4) continue;
     const auto is_codes = [&](std::size_t operand) {
@@ -157,11 +140,9 @@ void WeightQuantizer::apply_to_product(const Use& use, const Calibration& calibr
     const auto* matmul = node.layer.as<MatMul>();
     const bool has_rows =
         matmul == nullptr || (!matmul->transpose_left && weights.shape.rank() <= 2);
-    const auto make_dynamic = [&](ProductOptions& options) {
-      options.dynamic =
-          has_rows ? ProductOptions::Dynamic::per_row : ProductOptions::Dynamic::per_tensor;
-    };
-    node.layer = with_options(node.layer, make_dynamic).value_or(node.layer);
+    set_product_options(
+        node, {product_options(node)->clamp,
+               has_rows ? ProductOptions::Dynamic::per_row : ProductOptions::Dynamic::per_tensor});
   }
   if (!has_settable_bias(use)) return;
 

@@ -4,9 +4,6 @@
 
 namespace kvant::core {
 
-// Whether this is a convolution or a matmul.
-bool is_product(const Layer& layer);
-
 // Turns the constant weights of a graph's layers into codes.
 class WeightQuantizer {
  public:

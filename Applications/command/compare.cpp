@@ -24,17 +24,17 @@ Json differences_as_json(const std::vector<LayerDifference>& differences) {
 
 void print_comparison(const Comparison& comparison) {
   constexpr double full_bar_decibels = 60;
-  Table rows = {{"layer", "kind", "type", "SNR dB", "", "clipped", ""}};
+  Table rows = {{"SNR dB", "", "clipped", "", "kind", "type", "name"}};
   for (const auto* list : {&comparison.layers, &comparison.outputs}) {
     for (const LayerDifference& layer : *list) {
-      rows.push_back({printable(layer.name), layer.kind, to_text(layer.dtype),
-                      layer.noise == 0 ? "same" : with_decimals(layer.decibels(), 1),
+      rows.push_back({layer.noise == 0 ? "same" : with_decimals(layer.decibels(), 1),
                       bar_of(layer.decibels() / full_bar_decibels, 12),
                       with_decimals(100 * layer.clipped_share(), 2) + "%",
-                      layer.loses_most ? "<- loses most" : ""});
+                      layer.loses_most ? "loses most" : "", layer.kind, to_text(layer.dtype),
+                      printable(layer.name)});
     }
   }
-  print_table(rows, "lllrlrl", "");
+  print_table(rows, "rlrllll", "");
   if (comparison.layers.empty()) say("The models share no layer names, so only outputs are shown.");
 }
 

@@ -1,6 +1,8 @@
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
@@ -22,16 +24,35 @@ Enum enumerator_of(const std::vector<std::string>& words, const std::string& wor
   return static_cast<Enum>(std::find(words.begin(), words.end(), word) - words.begin());
 }
 
-// A model's weights may lie in other files, which its constants then stand for.
-std::int64_t stored_size(const std::string& path, const Graph& graph) {
-  std::int64_t constants = 0;
+// With their scales.
+std::int64_t constant_bytes(const Graph& graph) {
+  std::size_t bytes = 0;
   for (const Value& value : graph.values) {
-    if (value.constant) constants += static_cast<std::int64_t>(value.bytes());
+    if (!value.constant) continue;
+    bytes += value.bytes() + (value.quant ? value.quant.scales().size() * sizeof(float) : 0);
   }
+  return static_cast<std::int64_t>(bytes);
+}
+
+std::int64_t file_bytes(const std::string& path) {
   struct stat status{};
-  const std::int64_t file = stat(path.c_str(), &status) == 0 ? status.st_size : 0;
-  constexpr int widest_growth = 4;  // of constants that loading has widened or folded
-  return constants > widest_growth * file ? file + constants : file;
+  return stat(path.c_str(), &status) == 0 ? status.st_size : 0;
+}
+
+// Lists arrive split at their commas, which may have been part of a path.
+std::vector<std::string> rejoined_paths(const std::vector<std::string>& pieces) {
+  std::vector<std::string> paths;
+  std::string path;
+  for (const std::string& piece : pieces) {
+    path += path.empty() ? piece : "," + piece;
+    if (access(path.c_str(), F_OK) == 0) paths.push_back(std::exchange(path, {}));
+  }
+  return path.empty() ? paths : pieces;
+}
+
+void say_sizes(std::string_view what, std::int64_t before, std::int64_t after) {
+  say(what, with_prefix(static_cast<double>(before), "B"), " before, ",
+      with_prefix(static_cast<double>(after), "B"), " after");
 }
 
 class QuantizeCommand final : public Command {
@@ -63,22 +84,28 @@ class QuantizeCommand final : public Command {
   void run() override {
     complete_options();
     const auto model = model_.load();
-    const std::int64_t before = stored_size(model_.path, model->graph());
+    const std::int64_t before = file_bytes(model_.path);
     std::optional<Samples> samples;
-    if (!calibration_.empty()) samples = samples_from_files(calibration_, model->graph(), reader_);
-    const std::int64_t after = save_model(output_, quantized(*model, samples)->graph());
+    if (!calibration_.empty()) {
+      samples = samples_from_files(rejoined_paths(calibration_), model->graph(), reader_);
+    }
+    const auto result = quantized(*model, samples);
+    const std::int64_t after = save_model(output_, result->graph());
     const std::int64_t count = samples ? samples->count : 0;
     if (json_) {
-      return print_json(Json::object({{"output", output_},
-                                      {"scheme", scheme_},
-                                      {"samples", count},
-                                      {"bytes_before", before},
-                                      {"bytes_after", after}}));
+      print_json(Json::object({{"output", output_},
+                               {"scheme", scheme_},
+                               {"samples", count},
+                               {"weight_bytes_before", constant_bytes(model->graph())},
+                               {"weight_bytes_after", constant_bytes(result->graph())},
+                               {"file_bytes_before", before},
+                               {"file_bytes_after", after}}));
+      return;
     }
     say("Wrote ", printable(output_), ": ", scheme_,
         samples ? text(", calibrated on ", count, " sample(s)") : "");
-    say("Size: ", with_prefix(static_cast<double>(before), "B"), " before, ",
-        with_prefix(static_cast<double>(after), "B"), " after");
+    say_sizes("Weights: ", constant_bytes(model->graph()), constant_bytes(result->graph()));
+    say_sizes("File:    ", before, after);
   }
 
  private:

@@ -5,6 +5,7 @@
 
 #include "serialization/ini/value_reader.h"
 #include "serialization/ini/words.h"
+#include "serialization/labels/label_entries.h"
 #include "tensor/error.h"
 
 // The guard in front of iniparser. It finds sections and keys itself, so that iniparser meets no
@@ -18,6 +19,10 @@ bool is_remark(std::string_view rest) { return rest.empty() || rest[0] == '#' ||
 class LineReader {
  public:
   explicit LineReader(std::string_view content) : rest_(content) {
+    if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff")) {
+      from_utf16_ = label_text_as_utf8(rest_);
+      rest_ = from_utf16_;
+    }
     if (rest_.starts_with("\xef\xbb\xbf")) rest_.remove_prefix(3);
   }
 
@@ -45,6 +50,7 @@ class LineReader {
     return trimmed(piece);
   }
 
+  std::string from_utf16_;
   std::string_view rest_;
   std::int64_t pieces_ = 0;
   std::int64_t number_ = 0;

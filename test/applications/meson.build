@@ -11,4 +11,14 @@ if is_variable('kvant_command') and not meson.is_cross_build()
     },
     timeout: 300,
   )
+  if enabled_formats.has('KVANT_WITH_INI')
+    test(
+      'quantizing',
+      import('python').find_installation(),
+      args: ['-B', files('quantizing_test.py')],
+      depends: kvant_command,
+      env: {'PROGRAMS': meson.project_build_root() / 'Applications'},
+      timeout: 300,
+    )
+  endif
 endif

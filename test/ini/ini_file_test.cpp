@@ -26,6 +26,7 @@ TEST(IniFile, ReadsFilesAsPeopleSaveThem) {
     EXPECT_EQ(parsed_ini(content), "[Fc1]unit=3|size=1,2|") << printable(content);
     EXPECT_TRUE(ini::starts_with_section(content));
   }
+  EXPECT_EQ(parsed_ini({"\xff\xfe[\0a\0]\0\n\0k\0=\0v\0", 16}), "[a]k=v|");
   EXPECT_FALSE(ini::starts_with_section("# only a comment\ntext"));
 }
 

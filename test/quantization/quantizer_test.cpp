@@ -125,6 +125,15 @@ TEST(Quantizer, EachSchemeStaysNearTheFloatModel) {
   }
 }
 
+TEST(Quantizer, FinishesAModelThatIsPartlyDynamic) {
+  const Model model = branching_model();
+  const auto partly =
+      quantize_model(model, std::nullopt, {.scheme = Scheme::dynamic, .keep_float = {"head"}});
+  const auto result = quantized_with(*partly, {});
+  EXPECT_EQ(dtypes_of(*result, "stem"), "int8 int8 float32 int8 ");
+  EXPECT_GT(compared(model, *result).outputs[0].decibels(), 30);
+}
+
 TEST(Quantizer, GivesTheSameFileOnEveryBackend) {
   const ScratchFolder folder;
   for (const char* backend : {"reference", "auto"}) {

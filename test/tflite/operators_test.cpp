@@ -35,6 +35,14 @@ TEST(TfliteOperators, AddAnIntegerBiasWhateverItsScale) {
             (Doubles{3.5, 6}));
 }
 
+TEST(TfliteOperators, FakeQuantize) {
+  TfliteWriter writer;
+  const int y = writer.apply(Builtin::FAKE_QUANT, {writer.input({.shape = {3}})}, {},
+                             CreateFakeQuantOptions(writer.builder, -3, 3, 3, true));
+  Runner runner = tflite_runner(writer.finish({y}));
+  EXPECT_EQ(first_output(runner, {floats({3}, {-9, 0.4F, 1.5F})}), (Doubles{-3, 0, 2}));
+}
+
 TEST(TfliteOperators, RunDynamicRangeAndFloat16Weights) {
   TfliteWriter writer;
   const int x = writer.input({.shape = {1, 1, 2}});

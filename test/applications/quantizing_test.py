@@ -1,0 +1,102 @@
+"""Runs kvant quantize and kvant compare as a user does."""
+
+import json
+import math
+import os
+import pty
+import random
+import struct
+import subprocess
+import unittest
+
+import applications_test as common
+from applications_test import bmp, floats, npy
+
+
+class QuantizingTest(common.ProgramTest):
+    def setUp(self) -> None:
+        super().setUp()
+        noise = random.Random(1)
+        weights = [noise.uniform(-1, 1) for _ in range(48 * 3)]
+        self.model = self.linear_model("3:4:4", weights, [0, 1, 2], "")
+        self.rows = [floats([noise.random() for _ in range(48)]) for _ in range(5)]
+        self.write("all.npy", npy((5, 3, 4, 4), b"".join(self.rows)))
+
+    def quantize(self, samples: str, *words: str, status: int = 0) -> str:
+        command = ["quantize", self.model, "--calibration", samples, "--output", "q.kvant"]
+        return self.call("kvant", *command, *words, status=status)
+
+    def test_a_folder_gives_the_same_file_as_one_array(self) -> None:
+        self.assertIn("Weights: 588 B before, 180 B after", self.quantize("all.npy"))
+        first = (self.folder / "q.kvant").read_bytes()
+        (self.folder / "a, b/more").mkdir(parents=True)
+        self.write("a, b/0.npy", npy((3, 4, 4), self.rows[0]))
+        self.write("a, b/1.NPY", npy((2, 1, 3, 4, 4), b"".join(self.rows[1:3])))
+        self.write("a, b/more/2.npy", npy((2, 3, 4, 4), b"".join(self.rows[3:])))
+        self.write("a, b/._0.npy", b"left by another system")
+        self.write("a, b/notes.txt", b"not a sample")
+        self.assertEqual(json.loads(self.quantize("a, b", "--json"))["samples"], 5)
+        self.assertEqual((self.folder / "q.kvant").read_bytes(), first)
+
+    def test_pictures_calibrate_with_their_normalization(self) -> None:
+        (self.folder / "pictures").mkdir()
+        self.write("pictures/white.bmp", bmp(8, 8, 255))
+        self.quantize("pictures", "--quantize-inputs", "--mean", "0", "--std", "0.5")
+        self.assertIn("scale 2,", self.call("kvant", "info", "q.kvant"))
+
+    def test_compare_reports_the_noise(self) -> None:
+        figures = {}
+        for scheme in ("int4", "int8"):
+            self.quantize("all.npy", "--scheme", scheme)
+            words = ["compare", self.model, "q.kvant", "all.npy"]
+            report = json.loads(self.call("kvant", *words, "--json"))
+            figures[scheme] = report["outputs"][0]["snr_db"]
+            self.assertRegex(self.call("kvant", *words), r"#+\.* +0.00% +loses most +matmul")
+            self.assertAlmostEqual(figures[scheme], self.measured_decibels(), places=2)
+        self.assertGreater(figures["int8"], figures["int4"] + 10)
+
+    def measured_decibels(self) -> float:
+        outputs = []
+        for model in (self.model, "q.kvant"):
+            self.call("kvant", "run", model, "all.npy", "--output", "out", "--no-blas")
+            data = (self.folder / "out/output_0.npy").read_bytes()
+            outputs.append(struct.unpack("<15f", data[-60:]))
+        return 20 * math.log10(math.hypot(*outputs[0]) / math.dist(*outputs))
+
+    def test_progress_shows_on_a_terminal(self) -> None:
+        screen, terminal = pty.openpty()
+        self.addCleanup(os.close, screen)
+        self.addCleanup(os.close, terminal)
+        command = [f"{os.environ['PROGRAMS']}/kvant", "quantize", "model.ini", "-o", "q.kvant"]
+        command += ["--calibration", "all.npy"]
+        subprocess.run(command, cwd=self.folder, stdout=terminal, stderr=terminal, check=True)
+        shown = b""
+        while b"File:" not in shown:
+            shown += os.read(screen, 4096)
+        self.assertIn(b"100%", shown)
+
+    def test_bad_samples_are_refused_by_name(self) -> None:
+        (self.folder / "empty").mkdir()
+        spoilt = self.rows[0] + floats([math.nan] * 48)
+        for name, content, words in (
+            ("empty", None, "empty: the folder has no samples"),
+            ("absent.npy", None, "absent.npy: cannot read it"),
+            ("none.npy", npy((0, 3, 4, 4), b""), "holds no samples"),
+            ("cut.npy", npy((2, 3, 4, 4), self.rows[0]), "cut.npy: it has 192 bytes of data"),
+            ("turned.npy", npy((1, 4, 4, 3), self.rows[0]), "expects samples of [any, 3, 4, 4]"),
+            (
+                "nan.npy",
+                npy((2, 3, 4, 4), spoilt),
+                "nan.npy, sample 1: element 0 of input 0 is NaN",
+            ),
+        ):
+            if content:
+                self.write(name, content)
+            self.assertIn(words, self.quantize(name, status=1))
+        self.assertFalse((self.folder / "q.kvant").exists())
+        words = self.call("kvant", "quantize", self.model, "--output", "q.kvant", status=2)
+        self.assertIn("needs --calibration", words)
+
+
+if __name__ == "__main__":
+    unittest.main()
