@@ -15,6 +15,8 @@ subdir('graph')
 subdir('ini')
 subdir('layers')
 subdir('properties')
+subdir('lowering')
+subdir('onnx')
 subdir('quantization')
 subdir('serialization')
 subdir('runtime')
@@ -48,6 +50,7 @@ foreach name, sources : suites
 endforeach
 
 subdir('applications')
+subdir('docs')
 
 if not cuda_option.disabled()
   subdir('backends/cuda')

@@ -1,3 +1,5 @@
+#include "layers/gather.h"
+#include "layers/linear_quantization.h"
 #include "layers/matmul.h"
 #include "layers/normalization.h"
 #include "serialization/onnx/operators.h"
@@ -108,6 +110,16 @@ void translate_matmul_n_bits(Translation& node) {
                       {node.input(0), node.constant(weights), node.optional_input(5)}));
 }
 
+void translate_gather_block_quantized(Translation& node) {
+  const ValueId table = node.input(0);
+  if (!is_4_bit(node[table].dtype)) fail(Fault::unsupported, "a table of ", node[table].dtype);
+  node.expect("bits", {4});
+  const DequantizeLinear layer{{node.integer("quantize_axis", 1), node.integer("block_size", 128)}};
+  const ValueId reals =
+      node.emit(layer, {table, node.input(2), node.optional_input(3)}, DType::float32);
+  node.give(node.emit(Gather{node.integer("gather_axis", 0)}, {reals, node.input(1)}));
+}
+
 }  // namespace
 
 std::span<const Operator> fused_operators() {
@@ -117,6 +129,7 @@ std::span<const Operator> fused_operators() {
       {"com.microsoft.FastGelu", floats, translate_biased_gelu<UnaryOp::gelu_tanh>},
       {"com.microsoft.FusedConv", floats, translate_fused_conv},
       {"com.microsoft.FusedMatMul", floats, translate_fused_matmul},
+      {"com.microsoft.GatherBlockQuantized", integers, translate_gather_block_quantized},
       {"com.microsoft.MatMulNBits", floats, translate_matmul_n_bits},
       {"com.microsoft.SkipLayerNormalization", floats,
        translate_skip_normalization<Normalization::Kind::standard>},

@@ -18,6 +18,7 @@ if has_onnx
     'selection_operators.cpp',
     'spatial_operators.cpp',
     'tensor_reader.cpp',
+    'transformer_operators.cpp',
     'translation.cpp',
   )
 endif

@@ -107,11 +107,6 @@ void translate_range(Translation& node) {
   node.give(Range{}, 3);
 }
 
-// 0, 1, ... up to the one element of `length`.
-ValueId count_up_to(Translation& node, ValueId length) {
-  return node.emit(Range{}, {node.scalar(0, DType::int64), length, node.scalar(1, DType::int64)});
-}
-
 void translate_trilu(Translation& node) {
   const ValueId x = node.input(0);
   const ValueId rows = node.emit(Reshape{Reshape::Mode::unsqueeze, {1}},

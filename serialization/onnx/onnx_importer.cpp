@@ -255,6 +255,17 @@ class ModelImporter {
 }  // namespace
 }  // namespace onnx
 
+std::vector<OnnxOperator> onnx_operators() {
+  // In the order of `Operator::Takes`.
+  constexpr std::string_view type_lists[] = {"floats", "floats, integers", "integers", "bool",
+                                             "any"};
+  std::vector<OnnxOperator> list;
+  for (const onnx::Operator& entry : onnx::operator_list()) {
+    list.push_back({entry.name, type_lists[static_cast<int>(entry.takes)], entry.oldest_opset});
+  }
+  return list;
+}
+
 bool looks_like_onnx(const Bytes& file) { return onnx::starts_like_model(as_text(file.span())); }
 
 Graph import_onnx(const Bytes& file, const std::string& folder) {

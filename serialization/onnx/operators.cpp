@@ -27,9 +27,10 @@ Ints channels_last_order(int rank) {
 const std::vector<Operator>& operator_list() {
   static const std::vector<Operator> list = [] {
     std::vector<Operator> all = {{"If", Operator::Takes::booleans, nullptr}};
-    for (const auto family : {elementwise_operators(), fused_operators(), movement_operators(),
-                              product_operators(), quantized_operators(), recurrent_operators(),
-                              reduction_operators(), selection_operators(), spatial_operators()}) {
+    for (const auto family :
+         {elementwise_operators(), fused_operators(), movement_operators(), product_operators(),
+          quantized_operators(), recurrent_operators(), reduction_operators(),
+          selection_operators(), spatial_operators(), transformer_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     std::sort(all.begin(), all.end(),
@@ -84,6 +85,10 @@ ValueId to_channels_first(Translation& node, ValueId x, int rank) {
 
 ValueId sizes_of(Translation& node, ValueId x, std::int64_t start, std::int64_t end) {
   return node.emit(ShapeOf{.start = start, .end = end}, {x}, DType::int64);
+}
+
+ValueId count_up_to(Translation& node, ValueId length) {
+  return node.emit(Range{}, {node.scalar(0, DType::int64), length, node.scalar(1, DType::int64)});
 }
 
 ValueId along_channels(Translation& node, ValueId vector, ValueId x) {

@@ -31,6 +31,7 @@ std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> selection_operators();
 std::span<const Operator> spatial_operators();
+std::span<const Operator> transformer_operators();
 
 // All of them, by name.
 const std::vector<Operator>& operator_list();
@@ -51,10 +52,14 @@ ValueId to_channels_first(Translation& node, ValueId x, int rank);
 // The sizes of the axes of `x` from `start` up to `end`.
 ValueId sizes_of(Translation& node, ValueId x, std::int64_t start = 0,
                  std::int64_t end = INT32_MAX);
+// 0, 1, ... up to the one element of `length`.
+ValueId count_up_to(Translation& node, ValueId length);
 // A vector, shaped to broadcast along axis 1 of `x`.
 ValueId along_channels(Translation& node, ValueId vector, ValueId x);
 // The value of a constant with one element.
 std::optional<float> known_scalar(const Translation& node, ValueId id);
+// `inputs` are left and right codes, their scales, their zero points, and a bias.
+ValueId scaled_integer_product(Translation& node, const ValueIds& inputs);
 Window read_window(Translation& node);
 Convolution read_convolution(Translation& node);
 int convolution_rank(Translation& node, ValueId x, ValueId weights);

@@ -1,7 +1,9 @@
 #include "layers/convert.h"
 #include "layers/linear_quantization.h"
 #include "layers/matmul.h"
+#include "layers/reduce.h"
 #include "layers/reshape.h"
+#include "layers/slice.h"
 #include "layers/softmax.h"
 #include "serialization/onnx/operators.h"
 
@@ -127,8 +129,11 @@ void translate_qlinear_average_pool(Translation& node) {
 }
 
 void translate_qlinear_global_average_pool(Translation& node) {
-  node.expect("channels_last", {0});
-  qlinear_of_one(node, "GlobalAveragePool");
+  if (!node.flag("channels_last")) return qlinear_of_one(node, "GlobalAveragePool");
+  const ValueId x = reals_at(node, 0);
+  const ValueId last = sizes_of(node, sizes_of(node, x, 1));
+  const ValueId axes = node.emit(Slice{{1}, {INT32_MAX}}, {count_up_to(node, last)});
+  codes_like_input(node, 3).give(node.emit(Reduce{Reduce::Kind::mean}, {x, axes}));
 }
 
 void translate_qlinear_concat(Translation& node) {
@@ -190,29 +195,28 @@ void translate_conv_integer(Translation& node) {
       to_channels_first(node, node.emit(read_convolution(node), operands, DType::int32), rank));
 }
 
-// `inputs` are left, right, their scales, their zero points, and a bias.
-void give_scaled_integer_product(Translation& node, const ValueIds& inputs) {
-  node.replace_inputs({inputs[0], inputs[1], inputs[4], inputs[5]});
-  translate_matmul_integer(node);
-  const ValueId sums = cast(node, node.outputs()[0], DType::float32);
-  const ValueId scale = binary(node, BinaryOp::multiply, inputs[2], inputs[3]);
-  const ValueId product = binary(node, BinaryOp::multiply, sums, scale);
-  node.give(inputs[6] == no_value ? product : binary(node, BinaryOp::add, product, inputs[6]));
-}
-
 void translate_matmul_integer_to_float(Translation& node) {
-  give_scaled_integer_product(
+  node.give(scaled_integer_product(
       node, {node.input(0), node.input(1), node.input(2), node.input(3), node.optional_input(4),
-             node.optional_input(5), node.optional_input(6)});
+             node.optional_input(5), node.optional_input(6)}));
 }
 
 void translate_dynamic_quantize_matmul(Translation& node) {
   const ValueIds left = quantize_dynamically(node);
-  give_scaled_integer_product(node, {left[0], node.input(1), left[1], node.input(2), left[2],
-                                     node.optional_input(3), node.optional_input(4)});
+  node.give(scaled_integer_product(node, {left[0], node.input(1), left[1], node.input(2), left[2],
+                                          node.optional_input(3), node.optional_input(4)}));
 }
 
 }  // namespace
+
+ValueId scaled_integer_product(Translation& node, const ValueIds& inputs) {
+  const ValueIds operands = {centred(node, inputs[0], inputs[4], 1),
+                             centred(node, inputs[1], inputs[5], 0)};
+  const ValueId sums = cast(node, node.emit(MatMul{}, operands, DType::int32), DType::float32);
+  const ValueId scale = binary(node, BinaryOp::multiply, inputs[2], inputs[3]);
+  const ValueId product = binary(node, BinaryOp::multiply, sums, scale);
+  return inputs[6] == no_value ? product : binary(node, BinaryOp::add, product, inputs[6]);
+}
 
 std::span<const Operator> quantized_operators() {
   using enum Operator::Takes;

@@ -1,0 +1,118 @@
+#include "layers/concat.h"
+#include "layers/matmul.h"
+#include "layers/pad.h"
+#include "layers/pooling.h"
+#include "layers/reduce.h"
+#include "layers/reshape.h"
+#include "layers/resize.h"
+#include "layers/softmax.h"
+#include "layers/transpose.h"
+#include "test/lowering/lowering_fixture.h"
+
+namespace kvant::core::testing {
+namespace {
+
+class FloatPasses : public Lowering {
+ protected:
+  ValueId add(ValueId a, ValueId b) { return binary(BinaryOp::add, a, b); }
+  ValueId times(ValueId a, ValueId b) { return binary(BinaryOp::multiply, a, b); }
+  ValueId over(ValueId a, ValueId b) { return binary(BinaryOp::divide, a, b); }
+  ValueId relu(ValueId x) { return unary({UnaryOp::clamp, 0, infinity}, x); }
+  ValueId mean(ValueId x, std::int64_t axis) {
+    return layer(Reduce{Reduce::Kind::mean, {axis}}, {x});
+  }
+  ValueId features() { return convolved(input({1, 3, 4, 5}), weights({6, 3, 1, 1})); }
+
+  ValueId gelu(ValueId x, float root) {
+    return times(times(x, add(unary({UnaryOp::erf}, over(x, scalar(root))), scalar(1))),
+                 scalar(0.5F));
+  }
+  ValueId normalized(ValueId d, std::int64_t axis) {
+    const ValueId variance = mean(binary(BinaryOp::power, d, scalar(2)), axis);
+    return over(d, unary({UnaryOp::sqrt}, add(variance, scalar(1e-3F))));
+  }
+};
+
+TEST_F(FloatPasses, RecognizeActivations) {
+  const ValueId x = input({40});
+  const ValueId cubic = add(x, times(scalar(0.044715F), binary(BinaryOp::power, x, scalar(3))));
+  const ValueId curve = unary({UnaryOp::tanh}, times(scalar(0.7978846F), cubic));
+  EXPECT_EQ(lowered({gelu(x, 1.4142135F), times(times(scalar(0.5F), x), add(scalar(1), curve)),
+                     times(unary({UnaryOp::sigmoid}, x), x),
+                     over(times(x, unary({UnaryOp::clamp, 0, 6}, add(x, scalar(3)))), scalar(6)),
+                     times(x, unary({UnaryOp::hard_sigmoid, 1.0F / 6, 0.5F}, x)),
+                     times(x, unary({UnaryOp::tanh}, unary({UnaryOp::softplus}, x)))},
+                    1e-5),
+            "unary unary unary unary unary unary");
+}
+
+TEST_F(FloatPasses, LeaveWhatOnlyResemblesAnActivation) {
+  EXPECT_EQ(lowered({gelu(input({9}), 1.41F)}), "binary unary binary binary binary");
+  const ValueId x = input({9});
+  EXPECT_EQ(lowered({times(x, unary({UnaryOp::hard_sigmoid, 0.2F, 0.5F}, x)),
+                     times(input({9}), unary({UnaryOp::sigmoid}, x))}),
+            "unary binary unary binary");
+}
+
+TEST_F(FloatPasses, RecognizeNormalization) {
+  const ValueId x = input({3, 8});
+  const ValueId standard = normalized(binary(BinaryOp::subtract, x, mean(x, -1)), -1);
+  EXPECT_EQ(lowered({add(times(standard, weights({8})), weights({8})), normalized(x, 0)}, 1e-5),
+            "normalization normalization");
+  const ValueId y = input({4, 4});
+  EXPECT_EQ(lowered({normalized(binary(BinaryOp::subtract, y, mean(y, 0)), 1)}, 1e-5),
+            "reduce binary normalization");
+}
+
+TEST_F(FloatPasses, FoldBatchNormalizationPaddingAndRelu) {
+  const ValueId padded = layer(Pad{.before = {0, 0, 1, 0}, .after = {0, 0, 2, 1}}, {features()});
+  const ValueId sums = convolved(padded, weights({2, 6, 3, 3}));
+  EXPECT_EQ(lowered({relu(add(times(sums, weights({2, 1, 1})), weights({2, 1, 1})))}, 1e-4),
+            "transpose convolution convolution transpose");
+}
+
+TEST_F(FloatPasses, FoldOnlyWhatKeepsTheMeaning) {
+  const auto product = [&] { return layer(MatMul{}, {input({3, 4}), weights({4, 3})}); };
+  EXPECT_EQ(lowered({add(product(), weights({3, 1}))}), "matmul binary");
+  EXPECT_EQ(lowered({add(relu(product()), weights({3}))}), "matmul binary");
+  EXPECT_EQ(lowered({binary(BinaryOp::subtract, weights({3}), product())}), "matmul binary");
+  const ValueId shared = product();
+  EXPECT_EQ(lowered({relu(shared), shared}), "matmul unary");
+  const ValueId padded = layer(Pad{.before = {0, 1, 0}, .after = {0, 1, 0}}, {input({1, 5, 9})});
+  EXPECT_EQ(lowered({layer(Pooling{.window = {.size = {2}}}, {padded})}), "pad pooling");
+}
+
+TEST_F(FloatPasses, StayChannelsLastBetweenConvolutions) {
+  const ValueId x = features();
+  const ValueId gate = unary({UnaryOp::sigmoid}, mean(mean(x, 2), 3));
+  const ValueId joined = layer(Concat{1}, {times(x, gate), layer(Softmax{1}, {x})});
+  const ValueId y =
+      convolved(layer(Resize{.scales = {1, 1, 2, 2}}, {joined}), weights({2, 12, 1, 1}));
+  const ValueId tokens = layer(Transpose{{0, 2, 1}}, {layer(Reshape{.dims = {1, 2, -1}}, {y})});
+  EXPECT_EQ(
+      lowered({tokens}),
+      "transpose convolution reduce reduce unary binary softmax concat resize convolution reshape");
+}
+
+TEST_F(FloatPasses, ShuffleChannelsWithOneTranspose) {
+  const ValueId groups = layer(Reshape{.dims = {1, 2, 3, 4, 5}}, {features()});
+  const ValueId mixed =
+      layer(Reshape{.dims = {1, 6, 4, 5}}, {layer(Transpose{{0, 2, 1, 3, 4}}, {groups})});
+  EXPECT_EQ(lowered({convolved(mixed, weights({1, 6, 1, 1}))}),
+            "transpose convolution reshape transpose reshape convolution reshape");
+}
+
+TEST_F(FloatPasses, TransposeBeforeAnOutputGrows) {
+  EXPECT_EQ(lowered({layer(Resize{.scales = {1, 1, 4, 4}}, {features()})}),
+            "transpose convolution transpose resize");
+}
+
+TEST_F(FloatPasses, LetAMatMulTranspose) {
+  const Transpose swap{{0, 2, 1}};
+  EXPECT_EQ(lowered({layer(MatMul{},
+                           {layer(swap, {input({2, 4, 3})}), layer(swap, {input({2, 5, 4})})})}),
+            "matmul");
+}
+
+}  // namespace
+}  // namespace kvant::core::testing

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <variant>
+
+#include "serialization/onnx/onnx_importer.h"
+#include "test/support/values.h"
+
+namespace kvant::core::testing {
+
+// Writes an ONNX file, or one branch of an `If`.
+class OnnxWriter {
+ public:
+  struct Branch {
+    std::string message;
+  };
+  using Names = std::vector<std::string>;
+  using AttributeValue = std::variant<int, float, std::string, Ints, Branch>;
+  using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
+  using Entries = std::vector<std::pair<std::string, std::string>>;
+
+  // `prefix` keeps a branch's names apart from those around it.
+  explicit OnnxWriter(std::string prefix = "t") : prefix_(std::move(prefix)) {}
+
+  std::string input(const std::string& name, DType dtype, const Ints& dims);
+  std::string constant(const Tensor& tensor);
+  std::string listed_constant(const Tensor& tensor);  // in a typed field, not as raw bytes
+  std::string external_constant(const Shape& shape, const Entries& entries);
+  std::string scalar(float value) { return constant(floats({}, {value})); }
+  std::string list(const Ints& values);
+  std::string code(DType dtype, std::int64_t value);
+  // An operator is named with its domain, as in "com.microsoft.QGemm". A node's name is that of its
+  // first output.
+  std::string node(const std::string& op, const Names& inputs, const Attributes& attributes = {});
+  Names node(const std::string& op, const Names& inputs, const Attributes& attributes,
+             const Names& outputs);
+  void output(const std::string& name, std::optional<DType> dtype = {});
+
+  Branch branch() const { return {graph_}; }
+  Bytes file(int opset = 17, const Entries& metadata = {}) const;
+  Graph imported(int opset = 17) const { return import_onnx(file(opset), ""); }
+
+ private:
+  std::string next_name() { return text(prefix_, names_++); }
+  std::string add_tensor(DType dtype, const Shape& shape, const std::string& data_fields);
+
+  std::string prefix_;
+  int names_ = 0;
+  std::string graph_;
+};
+
+}  // namespace kvant::core::testing
