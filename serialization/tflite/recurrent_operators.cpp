@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "layers/concat.h"
 #include "layers/recurrent.h"
@@ -112,7 +113,39 @@ ValueId state_matrix(Operation& op, std::size_t index, std::int64_t width) {
 void keep_state(Operation& op, std::size_t index, ValueId value) {
   const Shape declared = op.input_type(index).shape;
   if (declared.rank() != 2) value = op.move(Reshape{.dims = declared.dims()}, {value});
-  op.translation.write_stored(op.input_info(index), value);
+  op.translation.write_stored(op.input_info(index),
+                              op.reinterpreted(value, op.graph[op.input(index)]));
+}
+
+// The integer kernel writes its state with the parameters of its last intermediate tensor, but
+// reads it back with the state's own. Where a converter made them differ, this moves the difference
+// into the recurrent weights and bias.
+void adopt_written_encoding(Operation& op, ValueIds& operands) {
+  const Value& state = op.graph[operands[Recurrent::first_state]];
+  const QuantizedTensor weights = op.graph.constant(operands[Recurrent::recurrent_weights]);
+  if (!state.is_byte_codes() || !weights.params() || size_of(op.info.intermediates()) != 5 ||
+      operands[Recurrent::projection] != no_value) {
+    return;
+  }
+  const TensorType written = op.declared(op.tensor(op.info.intermediates()->Get(4)));
+  if (!written.is_byte_codes() || written.dtype != state.dtype || written.same_encoding(state)) {
+    return;
+  }
+  const float shift = state.dequantizer()(written.quant.zero_point());
+  const Tensor reals = dequantize(weights);
+  const std::int64_t width = reals.shape()[-1];
+  QuantParams::Scales scales = weights.params().scales();
+  std::vector<float> bias;
+  for (float& scale : scales) {
+    const float* row = reals.data<float>() + std::ssize(bias) * width;
+    bias.push_back(shift * std::accumulate(row, row + width, 0.0F));
+    scale *= state.quant.scale() / written.quant.scale();
+  }
+  operands[Recurrent::recurrent_weights] = op.graph.add_constant(
+      {weights.codes(), QuantParams::per_axis(0, scales, weights.params().zero_points())});
+  operands[Recurrent::recurrent_bias] =
+      op.graph.add_constant(Tensor::of_floats({std::ssize(bias)}, bias));
+  operands[Recurrent::first_state] = op.reinterpreted(operands[Recurrent::first_state], written);
 }
 
 // Returns the state after each step.
@@ -122,6 +155,7 @@ ValueId add_lstm(Operation& op, ValueId x, const LstmInputs& at, const LstmSetti
   const Shape recurrent = op.graph[operands[Recurrent::recurrent_weights]].shape;
   operands[Recurrent::first_state] = state_matrix(op, at.state, recurrent[-1]);
   operands[Recurrent::first_memory] = state_matrix(op, at.state + 1, recurrent[0] / 4);
+  adopt_written_encoding(op, operands);
   const Value& state = op.graph[operands[Recurrent::first_state]];
   const Value& memory = op.graph[operands[Recurrent::first_memory]];
 

@@ -190,6 +190,33 @@ TEST(TfliteOperators, OrderAnLstmsGatesAndCarryItsState) {
   }
 }
 
+TEST(TfliteOperators, WriteAndReadAnIntegerLstmsStateWithTheirOwnScales) {
+  TfliteWriter writer;
+  const TensorSpec written{DType::int8, {}, {0x1p-7F}, {-10}};
+  TfliteWriter::Tensors inputs(24, -1);
+  inputs[0] = writer.input({DType::int8, {1, 1, 1}, {1}, {0}});
+  const int one =
+      writer.constant({Tensor::of_ints(DType::int8, {1, 1}, {1}), QuantParams::per_tensor(1)});
+  std::fill_n(inputs.begin() + 1, 8, one);
+  std::fill_n(inputs.begin() + 12, 4, writer.constant(int32_list({0})));
+  inputs[18] = writer.tensor({DType::int8, {1, 1}, {0x1p-6F}, {20}, 0, "", {}, true});
+  inputs[19] = writer.tensor({DType::int16, {1, 1}, {0x1p-12F}, {0}, 0, "", {}, true});
+  const int y = writer.tensor({DType::int8, {}, {1}, {0}});
+  writer.add(Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM, inputs, {y},
+             CreateSequenceLstmOptions(writer.builder, Activation::TANH),
+             TfliteWriter::Tensors(5, writer.tensor(written)));
+  Runner runner = tflite_runner(writer.finish({y}));
+  double code = 20;
+  double memory = 0;
+  for (int step = 0; step < 3; ++step) {
+    const double sum = 1 + (code - 20) / 64;
+    const double opening = 1 / (1 + std::exp(-sum));
+    memory = opening * (memory + std::tanh(sum));
+    code = std::round(opening * std::tanh(memory) * 128) - 10;
+    EXPECT_EQ(first_output(runner, {Tensor::of_ints(DType::int8, {1, 1, 1}, {1})})[0], code);
+  }
+}
+
 TEST(TfliteOperators, TakeTheMagnitudeOfASpectrum) {
   TfliteWriter writer;
   const TensorSpec complex{.foreign_type = ElementType::COMPLEX64};

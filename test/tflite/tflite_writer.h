@@ -45,7 +45,7 @@ class TfliteWriter {
   std::uint32_t buffer_at(std::uint64_t offset, std::uint64_t size);
 
   void add(tflite::Builtin code, const Tensors& inputs, const Tensors& outputs,
-           const OperatorOptions& options = {});
+           const OperatorOptions& options = {}, const Tensors& intermediates = {});
   // Adds an operator with one new output, and returns that.
   int apply(tflite::Builtin code, const Tensors& inputs, const TensorSpec& output = {},
             const OperatorOptions& options = {});
