@@ -22,6 +22,7 @@ QuantizeOptions quantize_options_from(const kvant_quantize_options& given) {
 std::vector<Tensor> codes_of(const kvant_tensor* const* tensors, std::size_t count,
                              const char* argument) {
   std::vector<Tensor> list;
+  list.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     list.push_back(tensor_from(not_null(tensors, argument)[i], argument).codes());
   }

@@ -10,6 +10,7 @@ namespace {
 
 Json differences_as_json(const std::vector<LayerDifference>& differences) {
   Json::List list;
+  list.reserve(differences.size());
   for (const LayerDifference& layer : differences) {
     list.push_back(Json::object({{"name", layer.name},
                                  {"kind", layer.kind},

@@ -139,6 +139,7 @@ Samples samples_from_files(const std::vector<std::string>& paths, const Graph& g
   }
   const auto read = [inputs](std::int64_t index) {
     std::vector<Tensor> tensors;
+    tensors.reserve(inputs->size());
     for (SampleFiles& files : *inputs) tensors.push_back(files.read(index));
     return tensors;
   };

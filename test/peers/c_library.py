@@ -1,9 +1,11 @@
 """Just enough of kvant.h for the checks in this folder."""
 
 import ctypes as c
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 DTYPES = ["float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "int64"]
 DTYPES += ["int4", "uint4"]
@@ -36,11 +38,11 @@ class FakeRanges(c.Structure):
     ]
 
 
-def c_array(kind: Any, values: Any) -> Any:
+def c_array(kind: type[Any], values: Sequence[object]) -> c.Array[Any]:
     return (kind * len(values))(*values)
 
 
-def c_shape(dims: Any) -> Shape:
+def c_shape(dims: Sequence[int]) -> Shape:
     return Shape(len(dims), c_array(c.c_int64, dims))
 
 
@@ -60,16 +62,18 @@ class Library:
         self.raw.kvant_tensor_bytes.restype = c.c_size_t
         self.raw.kvant_tensor_data.restype = c.c_void_p
 
-    def call(self, name: str, *arguments: Any) -> None:
+    def call(self, name: str, *arguments: object) -> None:
         if getattr(self.raw, f"kvant_{name}")(*arguments) != 0:
             raise AssertionError(self.raw.kvant_last_error().decode())
 
-    def make(self, name: str, *arguments: Any) -> c.c_void_p:
+    def make(self, name: str, *arguments: object) -> c.c_void_p:
         result = c.c_void_p()
         self.call(name, *arguments, c.byref(result))
         return result
 
-    def tensor(self, values: Any, dtype: str = "float32", shape: Any = -1) -> c.c_void_p:
+    def tensor(
+        self, values: ArrayLike, dtype: str = "float32", shape: Sequence[int] = (-1,)
+    ) -> c.c_void_p:
         array = np.array(values, dtype).reshape(shape)
         arguments = (c_shape(array.shape), array.tobytes(), c.c_size_t(array.nbytes), None)
         return self.make("tensor_create", DTYPES.index(dtype), *arguments)

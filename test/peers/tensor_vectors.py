@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 from c_library import DTYPES, FakeRanges, Library, c_array, c_shape, unpack_nibbles
+from numpy.typing import ArrayLike
 from safetensors.numpy import load_file
 
 Case = dict[str, Any]
 
 
-def expect(actual: Any, expected: Any, what: str) -> None:
+def expect(actual: ArrayLike, expected: ArrayLike, what: str) -> None:
     actual = np.asarray(actual)
     assert np.array_equal(actual.ravel(), np.array(expected, actual.dtype).ravel()), what
 
@@ -70,11 +71,12 @@ def check_safetensors(kvant: Library, case: Case, scratch: Path) -> None:
     x = kvant.tensor(random.normal(size=shape), shape=shape)
     scales = kvant.tensor(random.uniform(0.01, 0.4, grid))
     zeros = kvant.tensor(random.integers(0, 7, grid), "int32")
-    form, placing = {
+    forms: dict[str, tuple[str, list[object]]] = {
         "tensor": ("per_tensor_by_tensors", []),
         "channel": ("per_channel", [0]),
         "block": ("per_block", [1, c.c_int64(block)]),
-    }[case["scheme"]]
+    }
+    form, placing = forms[case["scheme"]]
     dtype = DTYPES.index(case["dtype"])
     tensor = kvant.make(f"quantize_{form}", x, scales, zeros, *placing, dtype, None)
     path = scratch / "tensors.kvant"
