@@ -42,10 +42,15 @@ subdir('quantization')
 
 optimized = get_option('optimization') in ['2', '3']
 size_options = optimized ? ['optimization=s'] : []
-foreach name, part : {'setup': [setup_sources, 's'], 'compute': [compute_sources, '3']}
+# Private copies of standard templates, which the linker cannot merge, would be a tenth of the code.
+size_flags = cpp.get_supported_arguments('-fno-ipa-cp', '-fno-ipa-sra', '-fno-partial-inlining')
+vector_flags = cpp.get_supported_arguments('-ftree-vectorize', '-fvect-cost-model=dynamic', '--param=vect-epilogues-nomask=0')
+type_flags = get_option('b_sanitize') == 'none' ? ['-fno-rtti'] : []
+foreach name, part : {'setup': [setup_sources, 's', size_flags], 'compute': [compute_sources, '2', vector_flags]}
   core_parts += static_library(
     'kvant-' + name,
     part[0],
+    cpp_args: optimized ? part[2] + type_flags : [],
     include_directories: root_include,
     dependencies: core_dependencies,
     gnu_symbol_visibility: 'inlineshidden',
@@ -59,6 +64,12 @@ core = declare_dependency(
   include_directories: root_include,
   dependencies: core_dependencies,
 )
+
+# The loader must know them too, which came with glibc 2.36, as did arc4random.
+packed_relocations = []
+if cpp.has_function('arc4random', prefix: '#include <stdlib.h>')
+  packed_relocations = cpp.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+endif
 
 subdir('backends/cuda')
 subdir('api')

@@ -24,7 +24,7 @@ kvant_library = library(
   'kvant',
   link_whole: [api_part] + core_parts,
   dependencies: core_dependencies,
-  link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' + exports],
+  link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' + exports] + packed_relocations,
   link_depends: exports,
   version: meson.project_version(),
   soversion: 0,

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "tensor/tensor.h"
 
@@ -19,6 +20,21 @@ class WeightCache {
     Entry& entry = entries_[{weights.data(), layout}];
     if (entry.source.expired()) entry = {weights.bytes().watch(), std::make_shared<Packed>(make())};
     return std::static_pointer_cast<Packed>(entry.packed);
+  }
+
+  // Says that the next weights to be packed will take at least `bytes` from `allocate`. They then
+  // come as one block, whose pages are far quicker to get and to reach.
+  void expect(std::int64_t bytes) {
+    const std::lock_guard lock(mutex_);
+    expected_bytes_ = bytes;
+  }
+
+  // Zeroed memory, for `make` alone.
+  Bytes allocate(std::int64_t bytes) {
+    if (expected_bytes_ > 0) room_ = Bytes::allocate(std::exchange(expected_bytes_, 0));
+    const auto taken = static_cast<std::uint64_t>(round_up(bytes, byte_alignment));
+    if (taken > room_.size()) return Bytes::allocate(bytes);
+    return std::exchange(room_, room_.slice(taken, room_.size() - taken)).slice(0, bytes);
   }
 
   // Forgets what was made from constants that no longer exist, such as those of an earlier shape.
@@ -39,6 +55,8 @@ class WeightCache {
   };
 
   mutable std::mutex mutex_;
+  std::int64_t expected_bytes_ = 0;
+  Bytes room_;
   std::map<std::pair<const void*, std::string>, Entry> entries_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <new>
 
@@ -16,12 +17,30 @@ namespace {
 constexpr std::size_t smallest_mapping = std::size_t{128} << 10;
 constexpr std::size_t largest_prefaulted = std::size_t{256} << 20;
 
-std::shared_ptr<std::byte> map_zeros(std::size_t size) {
-  const int populate = size <= largest_prefaulted ? MAP_POPULATE : 0;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+std::byte* map_pages(std::size_t size, int flags) {
   void* start =
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
-  return {static_cast<std::byte*>(start), [size](std::byte* block) { munmap(block, size); }};
+  return static_cast<std::byte*>(start);
+}
+
+std::shared_ptr<std::byte> map_zeros(std::size_t size) {
+  // The last huge page is taken whole if little of it is wasted.
+  const std::size_t huge_part = (size + huge_page / 8) / huge_page * huge_page;
+  if (huge_part == 0)
+    return {map_pages(size, MAP_POPULATE), [size](std::byte* block) { munmap(block, size); }};
+
+  const std::size_t mapped = std::max(size, huge_part) + huge_page;
+  std::byte* mapping = map_pages(mapped, 0);
+  std::byte* start = mapping + (-reinterpret_cast<std::uintptr_t>(mapping) & (huge_page - 1));
+  // Both are hints, which older kernels refuse.
+  madvise(start, huge_part, MADV_HUGEPAGE);
+#ifdef MADV_POPULATE_WRITE
+  if (size <= largest_prefaulted) madvise(start, size, MADV_POPULATE_WRITE);
+#endif
+  return {start, [mapping, mapped](std::byte* /*start*/) { munmap(mapping, mapped); }};
 }
 
 std::shared_ptr<std::byte> heap_zeros(std::size_t size) {

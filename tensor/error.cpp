@@ -33,6 +33,10 @@ std::string to_text(double number) {
   return {digits.begin(), end};
 }
 
+void Piece::append_literal(std::string& text, const void* pointer) {
+  text += static_cast<const char*>(pointer);
+}
+
 std::string join_pieces(std::initializer_list<Piece> pieces) {
   std::string joined;
   for (const Piece& piece : pieces) piece.append_to(joined);

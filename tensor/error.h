@@ -34,11 +34,14 @@ std::string to_text(double number);
 // its argument, so a check that passes formats and allocates nothing.
 class Piece {
  public:
+  Piece(const char* literal) : value_(literal), append_(&append_literal) {}
   template <class T>
+    requires(!std::convertible_to<const T&, const char*>)
   Piece(const T& value) : value_(&value), append_(&append<T>) {}
   void append_to(std::string& text) const { append_(text, value_); }
 
  private:
+  static void append_literal(std::string& text, const void* pointer);
   template <class T>
   static void append(std::string& text, const void* pointer) {
     const T& value = *static_cast<const T*>(pointer);
@@ -55,30 +58,23 @@ class Piece {
   void (*append_)(std::string&, const void*);
 };
 
-// Lets literals of every length share one formatter.
-inline std::string_view as_piece(const char* literal) { return literal; }
-template <class T>
-  requires(!std::convertible_to<const T&, const char*>)
-const T& as_piece(const T& value) {
-  return value;
-}
-
 std::string join_pieces(std::initializer_list<Piece> pieces);
 [[noreturn]] void throw_pieces(Fault fault, std::initializer_list<Piece> pieces);
 
-// Joins its arguments, whatever the host's locale.
+// Joins its arguments, whatever the host's locale. These three are always inlined, since nearly
+// every use has its own list of types, and would otherwise be a function of its own.
 template <class... Parts>
-std::string text(const Parts&... parts) {
-  return join_pieces({as_piece(parts)...});
+[[gnu::always_inline]] inline std::string text(const Parts&... parts) {
+  return join_pieces({parts...});
 }
 
 template <class... Parts>
-[[noreturn]] void fail(Fault fault, const Parts&... parts) {
-  throw_pieces(fault, {as_piece(parts)...});
+[[noreturn, gnu::always_inline]] inline void fail(Fault fault, const Parts&... parts) {
+  throw_pieces(fault, {parts...});
 }
 
 template <class... Parts>
-void require(bool holds, const Parts&... parts) {
+[[gnu::always_inline]] inline void require(bool holds, const Parts&... parts) {
   if (!holds) fail(Fault::invalid_argument, parts...);
 }
 

@@ -50,14 +50,6 @@ const QuantParams::Lists& QuantParams::lists() const {
 const QuantParams::Scales& QuantParams::scales() const { return lists().scales; }
 const QuantParams::ZeroPoints& QuantParams::zero_points() const { return lists().zero_points; }
 
-float QuantParams::scale(std::int64_t index) const {
-  return scales()[scales().size() == 1 ? 0 : index];
-}
-
-std::int32_t QuantParams::zero_point(std::int64_t index) const {
-  return zero_points()[zero_points().size() == 1 ? 0 : index];
-}
-
 Shape QuantParams::parameter_shape(const Shape& tensor) const {
   if (scheme_ == Scheme::per_axis) return {tensor[axis_]};
   if (scheme_ == Scheme::per_block)

@@ -35,8 +35,10 @@ class QuantParams {
   const Scales& scales() const;
   const ZeroPoints& zero_points() const;
   // Entry `index`, or the only entry.
-  float scale(std::int64_t index = 0) const;
-  std::int32_t zero_point(std::int64_t index = 0) const;
+  float scale(std::int64_t index = 0) const { return lists_ ? lists_->scales[entry(index)] : 1; }
+  std::int32_t zero_point(std::int64_t index = 0) const {
+    return lists_ ? lists_->zero_points[entry(index)] : 0;
+  }
 
   // The shape of `scales()` for a tensor of this shape.
   Shape parameter_shape(const Shape& tensor) const;
@@ -56,6 +58,7 @@ class QuantParams {
   };
   QuantParams(Scheme scheme, int axis, std::int64_t block_size, Lists lists);
   const Lists& lists() const;
+  std::size_t entry(std::int64_t index) const { return lists_->scales.size() == 1 ? 0 : index; }
 
   Scheme scheme_ = Scheme::none;
   int axis_ = 0;

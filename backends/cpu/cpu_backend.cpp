@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/drivers/drivers.h"
+#include "backends/cpu/drivers/weighted_product.h"
 #include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/passes/passes.h"
 #include "graph/optimizing/compose_tables.h"
@@ -11,20 +12,12 @@ namespace kvant::core {
 namespace {
 
 // The first that accepts a layer runs it.
-constexpr std::array<cpu::Driver, 13> cpu_drivers = {
-    cpu::drive_weighted_product,
-    cpu::drive_transposed_convolution,
-    cpu::drive_computed_matmul,
-    cpu::drive_binary,
-    cpu::drive_unary,
-    cpu::drive_lookup,
-    cpu::drive_pooling,
-    cpu::drive_reduce,
-    cpu::drive_arg_extreme,
-    cpu::drive_softmax,
-    cpu::drive_normalization,
-    cpu::drive_resize,
-    cpu::drive_moves,
+constexpr std::array cpu_drivers = {
+    cpu::drive_weighted_product, cpu::drive_chain,   cpu::drive_transposed_convolution,
+    cpu::drive_computed_matmul,  cpu::drive_binary,  cpu::drive_unary,
+    cpu::drive_lookup,           cpu::drive_pooling, cpu::drive_reduce,
+    cpu::drive_arg_extreme,      cpu::drive_softmax, cpu::drive_normalization,
+    cpu::drive_resize,           cpu::drive_moves,
 };
 
 cpu::Preparer find_preparer(const Layer& layer, const Signature& signature) {
@@ -60,6 +53,9 @@ void CpuBackend::optimize(Graph& graph) const {
                    context_.kernels.gemm_format.signed_activations ? DType::int8 : DType::uint8);
   compose_tables(graph, [](const Node& node) { return cpu::is_on_host(node); });
   cpu::fuse_followups(graph);
+  if (context_.weights->size() == 0)
+    context_.weights->expect(cpu::packed_weight_bytes(graph, context_.kernels));
+  cpu::chain_bands(graph, context_.caches);
 }
 
 Kernel CpuBackend::prepare(const Layer& layer, const Signature& signature) {

@@ -29,6 +29,11 @@ std::string listed(const Names& names) {
 
 }  // namespace
 
+void apply_one_by_one(UnaryFunction function, const float* input, float* output,
+                      std::ptrdiff_t count) {
+  for (std::ptrdiff_t i = 0; i < count; ++i) output[i] = function(input[i]);
+}
+
 std::vector<std::string> available_instruction_sets() {
   std::vector<std::string> names;
   for (const InstructionSet& set : present_sets()) names.emplace_back(set.name);

@@ -197,6 +197,10 @@ struct FloatRange {
   float highest = 0;
 };
 
+// Built for the baseline, for all instruction sets to call.
+void apply_one_by_one(UnaryFunction function, const float* input, float* output,
+                      std::ptrdiff_t count);
+
 inline constexpr int most_panel_vectors = 4;
 
 // Element-wise kernels may write over an input that has the output's element size.
@@ -216,6 +220,10 @@ struct MicroKernels {
 
   DotFormat depthwise_format;  // a group fills 32 bits
   void (*interleave)(const Interleaving&) = nullptr;
+  // Only if that is a format of any bytes: the sums of `row`, which is followed by zeros, times
+  // each of the dense `columns` XORed with `flip`.
+  void (*matvec)(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t flip,
+                 Count depth, Count count, std::int32_t* sums) = nullptr;
   void (*depthwise)(const Depthwise&) = nullptr;
   // For windows of 3 and 5 columns, with places 1 and 2 columns apart.
   void (*sliding_depthwise[2][2])(const SlidingDepthwise&) = {};

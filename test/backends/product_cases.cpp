@@ -154,10 +154,14 @@ void transposed_convolution_case(Case& c) {
 }
 
 void fully_connected_case(Case& c) {
-  const std::int64_t depth = c.size(c.random.integer(0, 7) == 0 ? 1100 : 130);
-  const std::int64_t columns = c.size(150);
-  const bool transposed = c.random.flip();
-  const Shape input{c.random.pick({1, 1, 2}), c.size(c.random.flip() ? 3 : 26), depth};
+  const bool large_matvec = c.random.integer(0, 9) == 0;
+  const std::int64_t depth =
+      large_matvec ? c.random.integer(500, 600) : c.size(c.random.integer(0, 7) == 0 ? 1100 : 130);
+  const std::int64_t columns = large_matvec ? c.random.integer(270, 300) : c.size(150);
+  const bool transposed = large_matvec || c.random.flip();
+  const Shape input =
+      large_matvec ? Shape{1, depth}
+                   : Shape{c.random.pick({1, 1, 2}), c.size(c.random.flip() ? 3 : 26), depth};
   const RandomProduct product(c, input, transposed ? Shape{columns, depth} : Shape{depth, columns},
                               transposed ? 0 : 1);
   c.finish(c.add(MatMul{false, transposed, product.options}, product.operands, product.output));
@@ -217,7 +221,7 @@ void residual_block_case(Case& c) {
                : c.add(Unary{{c.random.pick({UnaryOp::leaky_relu, UnaryOp::hard_swish}), 0.1F}},
                        {y}, c.encoding(dtype));
   };
-  const Shape shape{c.random.pick({1, 1, 2}), c.size(24), c.size(16), channels};
+  const Shape shape{c.random.pick({1, 1, 2}), c.size(33), c.size(12), channels};
   const ValueId x = c.input(c.encoding(dtype), shape);
   const std::int64_t size = c.random.pick({3, 3, 5});
   const ValueId expanded = convolve(x, {hidden, 1, 1, channels});

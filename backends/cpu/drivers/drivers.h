@@ -12,6 +12,7 @@ using Preparer = std::function<Kernel(Context&)>;
 using Driver = Preparer (*)(const Layer&, const Signature&);
 
 Preparer drive_weighted_product(const Layer& layer, const Signature& signature);
+Preparer drive_chain(const Layer& layer, const Signature& signature);
 Preparer drive_transposed_convolution(const Layer& layer, const Signature& signature);
 Preparer drive_computed_matmul(const Layer& layer, const Signature& signature);
 Preparer drive_binary(const Layer& layer, const Signature& signature);

@@ -29,7 +29,7 @@ class GemmSums {
             problem.packed_layout(
                 text("gemm ", kernels_.gemm_vectors, " ", Bands::segment_length(problem.shape)),
                 format_),
-            [&] { return pack(problem); })),
+            [&] { return pack(problem, *context.weights); })),
         terms_(problem, format_, weights_->column_sums),
         factors_(row_sum_factors(format_, problem.weight_dtype, problem.weight_zero_points)),
         team_(context, cycles(problem.shape)),
@@ -57,7 +57,7 @@ class GemmSums {
            static_cast<double>(weights_->panels.size()) / 32;
   }
 
-  PackedPanels pack(const IntegerProblem& problem) const {
+  PackedPanels pack(const IntegerProblem& problem, WeightCache& cache) const {
     const QuantizedTensor filters = problem.filters.read();
     const std::int64_t length = Bands::segment_length(problem.shape);
     const ByteMatrix matrix{filters.codes().data<std::uint8_t>(),
@@ -68,7 +68,7 @@ class GemmSums {
                             problem.shape.depth() / length,
                             length};
     PackedPanels packed{
-        Bytes::allocate((panels_.back().vectors_before + panels_.back().vectors) * vector_bytes_),
+        cache.allocate((panels_.back().vectors_before + panels_.back().vectors) * vector_bytes_),
         std::vector<std::int32_t>(columns_)};
     for (const Panel& panel : panels_) {
       pack_panel(format_, matrix, panel,

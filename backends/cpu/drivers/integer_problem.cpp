@@ -18,6 +18,8 @@ std::string IntegerProblem::packed_layout(std::string_view kind, const DotFormat
 }
 
 PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem problem) {
+  if (reads_weights_in_place(context.kernels, problem.shape, problem.filters))
+    return prepare_matvec_sums(context, kernel, problem);
   return problem.shape.is_depthwise() ? prepare_depthwise_sums(context, kernel, problem)
                                       : prepare_gemm_sums(context, kernel, std::move(problem));
 }

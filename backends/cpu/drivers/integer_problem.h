@@ -46,6 +46,10 @@ struct PreparedSums {
 PreparedSums prepare_gemm_sums(Context& context, Kernel& kernel, IntegerProblem problem);
 PreparedSums prepare_depthwise_sums(Context& context, Kernel& kernel,
                                     const IntegerProblem& problem);
+// Gives only int32 sums.
+PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const IntegerProblem& problem);
+bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& shape,
+                            const Filters& filters);
 PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem problem);
 
 // How a format reads codes: what to XOR them with, and the number that the zero point then is.

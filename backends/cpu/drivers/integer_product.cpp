@@ -48,7 +48,8 @@ Kernel from_bytes(Context& context, const WeightedProduct& work) {
   IntegerProblem problem = bare_problem(work);
   problem.input = byte_codes(product.left());
   problem.endings = column_endings(product, product.left().quant.scale(), work.bias);
-  problem.output = direct_codes(product, problem.endings);
+  if (!reads_weights_in_place(context.kernels, problem.shape, problem.filters))
+    problem.output = direct_codes(product, problem.endings);
 
   Kernel kernel;
   AfterRegion after = run_followups(context.kernels, work);

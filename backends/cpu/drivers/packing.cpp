@@ -9,31 +9,6 @@ namespace {
 
 std::uint8_t flip_to_unsigned(DType dtype) { return dtype == DType::int8 ? 0x80 : 0; }
 
-void sum_columns(const ByteMatrix& matrix, const Panel& panel, std::int32_t* sums) {
-  const std::uint8_t flip = flip_to_unsigned(matrix.dtype);
-  const std::int64_t depth = matrix.segments * matrix.length;
-  const std::int64_t end = panel.first + panel.columns;
-  for (std::int64_t c = panel.first; c < end; ++c) {
-    sums[c] = static_cast<std::int32_t>(-depth * (matrix.zero_points[c] + flip));
-  }
-  if (matrix.term_stride != 1) {
-    for (std::int64_t k = 0; k < depth; ++k) {
-      const std::uint8_t* line = matrix.codes + k * matrix.term_stride;
-      for (std::int64_t c = panel.first; c < end; ++c) sums[c] += line[c] ^ flip;
-    }
-    return;
-  }
-  for (std::int64_t c = panel.first; c < end; ++c) {
-    const std::uint8_t* line = matrix.codes + c * matrix.column_stride;
-    // In 16 bits, where vectors hold twice as many.
-    for (std::int64_t first = 0; first < depth; first += 256) {
-      std::uint16_t sum = 0;
-      for (std::int64_t k = first; k < at_most(first + 256, depth); ++k) sum += line[k] ^ flip;
-      sums[c] += sum;
-    }
-  }
-}
-
 // Packs the terms from `first_term` of each segment on.
 template <class Element>
 void pack_terms(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
@@ -93,6 +68,31 @@ std::int64_t pack_words(const DotFormat& format, const ByteMatrix& matrix, const
 }
 
 }  // namespace
+
+void sum_columns(const ByteMatrix& matrix, const Panel& panel, std::int32_t* sums) {
+  const std::uint8_t flip = flip_to_unsigned(matrix.dtype);
+  const std::int64_t depth = matrix.segments * matrix.length;
+  const std::int64_t end = panel.first + panel.columns;
+  for (std::int64_t c = panel.first; c < end; ++c) {
+    sums[c] = static_cast<std::int32_t>(-depth * (matrix.zero_points[c] + flip));
+  }
+  if (matrix.term_stride != 1) {
+    for (std::int64_t k = 0; k < depth; ++k) {
+      const std::uint8_t* line = matrix.codes + k * matrix.term_stride;
+      for (std::int64_t c = panel.first; c < end; ++c) sums[c] += line[c] ^ flip;
+    }
+    return;
+  }
+  for (std::int64_t c = panel.first; c < end; ++c) {
+    const std::uint8_t* line = matrix.codes + c * matrix.column_stride;
+    // In 16 bits, where vectors hold twice as many.
+    for (std::int64_t first = 0; first < depth; first += 256) {
+      std::uint16_t sum = 0;
+      for (std::int64_t k = first; k < at_most(first + 256, depth); ++k) sum += line[k] ^ flip;
+      sums[c] += sum;
+    }
+  }
+}
 
 void pack_panel(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
                 std::byte* packed, std::int32_t* sums) {

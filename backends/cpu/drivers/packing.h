@@ -22,8 +22,10 @@ inline std::int64_t vector_bytes(const DotFormat& format, std::int64_t segments,
   return segments * round_up(length, format.group) * format.lanes * format.element_bytes;
 }
 
-// Packs a panel for `IntegerGemm` into zeroed memory, and gives each of its columns' sum, less the
-// zero points, in `sums[column]`.
+// Gives each of the panel's columns' sum, less the zero points, in `sums[column]`.
+void sum_columns(const ByteMatrix& matrix, const Panel& panel, std::int32_t* sums);
+
+// Packs a panel for `IntegerGemm` into zeroed memory, and sums its columns.
 void pack_panel(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
                 std::byte* packed, std::int32_t* sums);
 

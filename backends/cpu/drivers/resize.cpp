@@ -144,6 +144,10 @@ Preparer drive_resize(const Layer& layer, const Signature& signature) {
   for (int axis = 0; axis < input.shape.rank(); ++axis) {
     if (resize->touches(input.shape, axis)) axes.push_back(axis);
   }
+  // With nothing to resize, the first axis serves as well as any.
+  if (axes.empty() && input.shape.rank() > 0 &&
+      (input.quant || resize->mode == Resize::Mode::nearest) && output.quant)
+    axes.push_back(0);
   if (axes.empty() || axes.back() - axes.front() > 1) return {};
   const auto plan = [resize, &input, last = axes.back()] {
     return ResizePlan(*resize, input.shape, last);

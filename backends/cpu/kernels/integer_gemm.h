@@ -246,6 +246,31 @@ void row_sums(const Rows& given, std::int32_t* sums) {
 }
 
 template <class V>
+void matvec(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t flip, Count depth,
+            Count count, std::int32_t* sums) {
+  using I32 = typename V::I32;
+  using U8 = typename V::U8;
+  constexpr int together = 8;
+  for (Count first = 0; first < count; first += together) {
+    I32 partial[together] = {};
+    const std::uint8_t* lines[together];
+    KVANT_UNROLLED for (int c = 0; c < together; ++c) lines[c] =
+        columns + at_most(first + c, count - 1) * depth;
+    for (Count at = 0; at < depth; at += sizeof(U8)) {
+      KVANT_UNROLLED for (int c = 0; c < together; ++c) {
+        partial[c] =
+            V::dot(partial[c], load<I32>(row + at), same_bits<I32>(load<U8>(lines[c] + at) ^ flip));
+      }
+    }
+    std::int32_t totals[together];
+    V::store_totals(partial, totals);
+    V::store_totals(partial + 4, totals + 4);
+    KVANT_UNROLLED for (int c = 0; c < together; ++c) sums[at_most(first + c, count - 1)] =
+        totals[c];
+  }
+}
+
+template <class V>
 void scale_sums(const SumScaling& given, void* sums, Count count) {
   using I32 = typename V::I32;
   using F32 = typename V::F32;

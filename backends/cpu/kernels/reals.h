@@ -5,22 +5,22 @@
 // Work on floats. The functors of tensor/ are scalar, and are vectorized by the compiler.
 namespace kvant::core::cpu {
 
-// output[i] = function(inputs[i]...), in blocks of one sum's lanes, so that even the tail is vector
-// code. Each block is read before it is written, so the output may be an input.
+// output[i] = function(inputs[i]...), in whole blocks, so that even the tail is vector code. Each
+// block is read before it is written, so the output may be an input.
 template <class V, class Output, class Function, class... Inputs>
 KVANT_FUNCTOR void map_blocks(Output* output, Count count, const Function& function,
                               const Inputs*... inputs) {
   constexpr Count vector = sizeof(typename V::U8);
   constexpr Count size = sizeof(Output);
-  constexpr Count block = sum_lanes;
-  const Count whole = count / block * block;
-#pragma GCC ivdep
-
-  for (Count i = 0; i < whole; ++i) output[i] = function(inputs[i]...);
-  if (whole == count) return;
+  constexpr Count block = 16;
   Output tail[64 / size];
-  _Pragma("GCC unroll 1") for (Count i = 0; i < block; ++i) tail[i] =
-      function(inputs[whole + i]...);
+  for (Count first = 0; first < count; first += block) {
+    Output* target = first + block <= count ? output + first : tail;
+#pragma GCC ivdep
+#pragma GCC unroll 1
+    for (Count i = 0; i < block; ++i) target[i] = function(inputs[first + i]...);
+  }
+  const Count whole = count / block * block;
   for (Count at = 0; at < (count - whole) * size; at += vector) {
     store_up_to<V>(output + whole + at / size, load<typename V::U8>(tail + at / size),
                    (count - whole) * size - at);
@@ -117,17 +117,26 @@ KVANT_FUNCTOR float largest_real(const float* reals, Count count) {
   return largest_lane<V>(best);
 }
 
-// Finds the instance for `op` among those from `Op` on.
-template <class V, int Op = 0>
+// The functions that networks spend time in each get a vector loop; the rest share a scalar one.
+inline constexpr UnaryOp vector_functions[] = {
+    UnaryOp::clamp,        UnaryOp::leaky_relu, UnaryOp::sigmoid,  UnaryOp::tanh,
+    UnaryOp::gelu,         UnaryOp::gelu_tanh,  UnaryOp::silu,     UnaryOp::hard_swish,
+    UnaryOp::hard_sigmoid, UnaryOp::elu,        UnaryOp::erf,      UnaryOp::exp,
+    UnaryOp::log,          UnaryOp::sqrt,       UnaryOp::rsqrt,    UnaryOp::square,
+    UnaryOp::abs,          UnaryOp::negate,     UnaryOp::softplus, UnaryOp::mish};
+
+template <class V, std::size_t Index = 0>
 KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float* output,
                               Count count) {
-  if (function.op == static_cast<UnaryOp>(Op)) {
+  if constexpr (Index == sizeof vector_functions) {
+    apply_one_by_one(function, input, output, count);
+  } else if (function.op == vector_functions[Index]) {
     const auto fixed = [&](float x) KVANT_INLINE_LAMBDA {
-      return UnaryFunction{static_cast<UnaryOp>(Op), function.alpha, function.beta}(x);
+      return UnaryFunction{vector_functions[Index], function.alpha, function.beta}(x);
     };
     map_blocks<V>(output, count, fixed, input);
-  } else if constexpr (Op + 1 < unary_op_count) {
-    unary_from<V, Op + 1>(function, input, output, count);
+  } else {
+    unary_from<V, Index + 1>(function, input, output, count);
   }
 }
 

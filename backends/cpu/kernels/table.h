@@ -24,6 +24,10 @@ void add_depthwise(MicroKernels& kernels) {
   kernels.depthwise_format = V::format;
   kernels.interleave = interleave<V>;
   kernels.depthwise = depthwise<V>;
+  kernels.matvec = nullptr;
+  if constexpr (V::format.element_bytes == 1 && V::format.lowest_weight == -128 &&
+                requires { V::store_totals; })
+    kernels.matvec = matvec<V>;
   kernels.sliding_depthwise[0][0] = sliding_depthwise<V, 3, 1>;
   kernels.sliding_depthwise[0][1] = sliding_depthwise<V, 3, 2>;
   kernels.sliding_depthwise[1][0] = sliding_depthwise<V, 5, 1>;

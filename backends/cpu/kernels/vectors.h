@@ -72,21 +72,26 @@ KVANT_FUNCTOR void store_up_to(void* to, Vector vector, Count bytes) {
   }
 }
 
+// Static, so that each instruction set has its own; and not inlined, since it is rare and long.
+template <Count First, Count Size, class Vector>
+[[gnu::noinline]] static void store_some(void* to, Vector vector, Count count) {
+  const char* bytes = reinterpret_cast<const char*>(&vector) + First;
+  Count done = 0;
+  KVANT_UNROLLED for (Count piece = Size / 2; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    memcpy(static_cast<char*>(to) + done, bytes + done, piece);
+    done += piece;
+  }
+}
+
 // `store_part` for instruction sets that have no masked stores.
 template <int Parts, int Part, class Vector>
 KVANT_FUNCTOR void store_part_by_pieces(void* to, Vector vector, Count count) {
   constexpr Count size = sizeof vector / Parts;
-  if (count == size) {
+  if (__builtin_expect(count == size, 1)) {
     memcpy(to, reinterpret_cast<const char*>(&vector) + Part * size, size);
-    return;
-  }
-  char bytes[sizeof vector];
-  store(bytes, vector);
-  Count done = 0;
-  KVANT_UNROLLED for (Count piece = size / 2; piece > 0; piece /= 2) {
-    if ((count & piece) == 0) continue;
-    memcpy(static_cast<char*>(to) + done, bytes + Part * size + done, piece);
-    done += piece;
+  } else {
+    store_some<Part * size, size>(to, vector, count);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/processors.h"
 #include "graph/graph.h"
 
 // The CPU backend's own rewrites. None changes a byte of any result.
@@ -18,5 +19,8 @@ void unify_signs(Graph& graph, DType preferred);
 
 // Moves tables and residual arithmetic into the convolution or matmul before them.
 void fuse_followups(Graph& graph);
+
+// Joins pointwise, depthwise and pointwise convolutions whose tensors would not fit in L2.
+void chain_bands(Graph& graph, const Caches& caches);
 
 }  // namespace kvant::core::cpu
