@@ -1,5 +1,6 @@
 #include "tensor/error.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -49,6 +50,8 @@ void throw_pieces(Fault fault, std::initializer_list<Piece> pieces) {
 
 std::string printable(std::string_view name) {
   constexpr std::string_view hex = "0123456789abcdef";
+  if (std::all_of(name.begin(), name.end(), [](char c) { return c >= 0x20 && c < 0x7f; }))
+    return std::string(name);
   std::string shown;
   while (!name.empty()) {
     const std::size_t length = printable_length(name);

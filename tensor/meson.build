@@ -1,6 +1,5 @@
 setup_sources += files(
   'error.cpp',
-  'quant_params.cpp',
   'quantized_tensor.cpp',
   'real_range.cpp',
 )
@@ -9,6 +8,7 @@ compute_sources += files(
   'bytes.cpp',
   'dtype.cpp',
   'float_mode.cpp',
+  'quant_params.cpp',
   'shape.cpp',
   'strided_copy.cpp',
   'tensor.cpp',

@@ -65,10 +65,14 @@ void QuantParams::check(DType dtype, const Shape& tensor) const {
           tensor, " needs ", expected, " along axis ", axis_);
   const std::int64_t lowest = lowest_code(dtype);
   const std::int64_t highest = highest_code(dtype);
+  std::int32_t least = 0;
+  std::int32_t most = 0;
   for (const std::int32_t zero : zero_points()) {
-    require(zero >= lowest && zero <= highest, "the zero point ", zero, " is outside ", dtype, " (",
-            lowest, " to ", highest, ")");
+    least = at_most(least, zero);
+    most = at_least(most, zero);
   }
+  require(least >= lowest && most <= highest, "the zero point ", least < lowest ? least : most,
+          " is outside ", dtype, " (", lowest, " to ", highest, ")");
 }
 
 QuantParams QuantParams::transposed(const Shape& tensor, const Ints& order) const {

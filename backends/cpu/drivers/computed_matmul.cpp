@@ -162,7 +162,7 @@ class ComputedCodes {
     for (const Panel& panel : panels_) {
       if (rows.length % format_.group != 0)
         std::memset(packed_.in(buffers, thread), 0, panel.vectors * vector_bytes_);
-      pack_panel(format_, matrix, panel, packed_.in(buffers, thread), starts);
+      packer_.pack(matrix, panel, packed_.in(buffers, thread), starts);
       gemm.terms = terms_.from(panel.first);
       for (std::int64_t c = 0; c < panel.columns; ++c) {
         std::int32_t& start = starts[panel.first + c];
@@ -191,6 +191,7 @@ class ComputedCodes {
   ColumnArrays terms_;
   std::vector<std::int32_t> factors_;
   SumFinisher finisher_;
+  PanelPacker packer_{kernels_, 1, tasks_.sizes.depth};
   ThreadScratch<std::byte> staging_;
   ThreadScratch<std::byte> packed_;
   ThreadScratch<std::int32_t> starts_;

@@ -70,10 +70,10 @@ class GemmSums {
     PackedPanels packed{
         cache.allocate((panels_.back().vectors_before + panels_.back().vectors) * vector_bytes_),
         std::vector<std::int32_t>(columns_)};
+    const PanelPacker packer(kernels_, matrix.segments, length);
     for (const Panel& panel : panels_) {
-      pack_panel(format_, matrix, panel,
-                 packed.panels.data() + panel.vectors_before * vector_bytes_,
-                 packed.column_sums.data());
+      packer.pack(matrix, panel, packed.panels.data() + panel.vectors_before * vector_bytes_,
+                  packed.column_sums.data());
     }
     return packed;
   }

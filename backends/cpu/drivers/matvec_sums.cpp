@@ -21,44 +21,46 @@ PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const Integer
   const auto depth = static_cast<std::ptrdiff_t>(problem.shape.depth());
   const std::int64_t columns = problem.shape.columns;
   const Tensor weights = problem.filters.source;
+  const auto flip = static_cast<std::uint8_t>(problem.weight_dtype == DType::uint8 ? 0x80 : 0);
   const auto column_sums = context.weights->get(weights, problem.packed_layout("sums", {}), [&] {
     std::vector<std::int32_t> sums(columns);
-    sum_columns({weights.data<std::uint8_t>(), problem.weight_dtype,
-                 problem.weight_zero_points.data(), depth, 1, 1, depth},
-                {.columns = columns}, sums.data());
+    std::vector<std::uint8_t> ones(depth, 1);
+    ones.resize(depth + read_slack);
+    kernels.matvec(ones.data(), weights.data<std::uint8_t>(), flip, depth, std::ssize(sums),
+                   sums.data());
+    for (std::int64_t c = 0; c < columns; ++c)
+      sums[c] += static_cast<std::int32_t>(depth * (flip - problem.weight_zero_points[c]));
     return sums;
   });
   const DotFormat& format = kernels.depthwise_format;
   const Team team(context, static_cast<double>(depth * columns) / 24);
   const auto row = kernel.reserve<std::byte>(depth + 2 * std::int64_t{read_slack});
-  const auto run =
-      [=, &kernels, input = FormattedInput(problem.input, format),
-       terms = ColumnArrays(problem, format, *column_sums),
-       factors = row_sum_factors(format, problem.weight_dtype, problem.weight_zero_points),
-       flip = static_cast<std::uint8_t>(problem.weight_dtype == DType::uint8 ? 0x80 : 0)](
-          const Buffers& buffers, const IntegerCall& call) {
-        auto* codes = reinterpret_cast<std::uint8_t*>(row.in(buffers));
-        std::int32_t row_sum = 0;
-        for (std::ptrdiff_t k = 0; k < depth; ++k) {
-          codes[k] = static_cast<const std::uint8_t*>(call.input)[k] ^ input.flip;
-          row_sum += kernels.depthwise_format.signed_activations
-                         ? static_cast<std::int8_t>(codes[k])
-                         : codes[k];
-        }
-        std::memset(codes + depth, 0, read_slack);
-        team.run_pieces(columns, team.piece(columns, 256, 16),
-                        [&](std::int64_t first, std::int64_t count, int /*thread*/) {
-                          std::int32_t* sums = static_cast<std::int32_t*>(call.output) + first;
-                          kernels.matvec(codes, weights.data<std::uint8_t>() + first * depth, flip,
-                                         depth, static_cast<std::ptrdiff_t>(count), sums);
-                          for (std::int64_t c = 0; c < count; ++c) {
-                            const std::int64_t factor = factors.empty() ? 0 : factors[first + c];
-                            sums[c] = static_cast<std::int32_t>(sums[c] + factor * row_sum +
-                                                                terms.from(first).start[c]);
-                          }
-                          if (call.after != nullptr) (*call.after)(buffers, {0, 1, first, count});
-                        });
-      };
+  const auto run = [=, &kernels, input = FormattedInput(problem.input, format),
+                    terms = ColumnArrays(problem, format, *column_sums),
+                    factors =
+                        row_sum_factors(format, problem.weight_dtype, problem.weight_zero_points)](
+                       const Buffers& buffers, const IntegerCall& call) {
+    auto* codes = reinterpret_cast<std::uint8_t*>(row.in(buffers));
+    std::int32_t row_sum = 0;
+    for (std::ptrdiff_t k = 0; k < depth; ++k) {
+      codes[k] = static_cast<const std::uint8_t*>(call.input)[k] ^ input.flip;
+      row_sum += kernels.depthwise_format.signed_activations ? static_cast<std::int8_t>(codes[k])
+                                                             : codes[k];
+    }
+    std::memset(codes + depth, 0, read_slack);
+    team.run_pieces(columns, team.piece(columns, 256, 16),
+                    [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+                      std::int32_t* sums = static_cast<std::int32_t*>(call.output) + first;
+                      kernels.matvec(codes, weights.data<std::uint8_t>() + first * depth, flip,
+                                     depth, static_cast<std::ptrdiff_t>(count), sums);
+                      for (std::int64_t c = 0; c < count; ++c) {
+                        const std::int64_t factor = factors.empty() ? 0 : factors[first + c];
+                        sums[c] = static_cast<std::int32_t>(sums[c] + factor * row_sum +
+                                                            terms.from(first).start[c]);
+                      }
+                      if (call.after != nullptr) (*call.after)(buffers, {0, 1, first, count});
+                    });
+  };
   return {"matvec", run, *column_sums};
 }
 

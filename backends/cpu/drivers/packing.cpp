@@ -69,40 +69,42 @@ std::int64_t pack_words(const DotFormat& format, const ByteMatrix& matrix, const
 
 }  // namespace
 
-void sum_columns(const ByteMatrix& matrix, const Panel& panel, std::int32_t* sums) {
-  const std::uint8_t flip = flip_to_unsigned(matrix.dtype);
-  const std::int64_t depth = matrix.segments * matrix.length;
-  const std::int64_t end = panel.first + panel.columns;
-  for (std::int64_t c = panel.first; c < end; ++c) {
-    sums[c] = static_cast<std::int32_t>(-depth * (matrix.zero_points[c] + flip));
-  }
-  if (matrix.term_stride != 1) {
-    for (std::int64_t k = 0; k < depth; ++k) {
-      const std::uint8_t* line = matrix.codes + k * matrix.term_stride;
-      for (std::int64_t c = panel.first; c < end; ++c) sums[c] += line[c] ^ flip;
-    }
-    return;
-  }
-  for (std::int64_t c = panel.first; c < end; ++c) {
-    const std::uint8_t* line = matrix.codes + c * matrix.column_stride;
-    // In 16 bits, where vectors hold twice as many.
-    for (std::int64_t first = 0; first < depth; first += 256) {
-      std::uint16_t sum = 0;
-      for (std::int64_t k = first; k < at_most(first + 256, depth); ++k) sum += line[k] ^ flip;
-      sums[c] += sum;
-    }
-  }
+PanelPacker::PanelPacker(const MicroKernels& kernels, std::int64_t segments, std::int64_t length)
+    : kernels_(kernels),
+      ones_(length * kernels.gemm_format.element_bytes + 2 * read_slack),
+      zeros_(at_least<std::int64_t>(segments, 16 * most_panel_vectors)) {
+  for (std::size_t i = 0; i < ones_.size(); i += kernels.gemm_format.element_bytes) ones_[i] = 1;
 }
 
-void pack_panel(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
-                std::byte* packed, std::int32_t* sums) {
-  sum_columns(matrix, panel, sums);
-  if (format.element_bytes == 2)
-    return pack_terms(format, matrix, panel, 0, reinterpret_cast<std::int16_t*>(packed));
-  const std::int64_t done = format.group == 4 ? pack_words(format, matrix, panel,
-                                                           reinterpret_cast<std::uint32_t*>(packed))
-                                              : 0;
-  pack_terms(format, matrix, panel, done, reinterpret_cast<std::int8_t*>(packed));
+void PanelPacker::pack(const ByteMatrix& matrix, const Panel& panel, std::byte* packed,
+                       std::int32_t* sums) const {
+  const DotFormat& format = kernels_.gemm_format;
+  if (format.element_bytes == 2) {
+    pack_terms(format, matrix, panel, 0, reinterpret_cast<std::int16_t*>(packed));
+  } else {
+    const std::int64_t done =
+        format.group == 4
+            ? pack_words(format, matrix, panel, reinterpret_cast<std::uint32_t*>(packed))
+            : 0;
+    pack_terms(format, matrix, panel, done, reinterpret_cast<std::int8_t*>(packed));
+  }
+  const Rows ones{reinterpret_cast<const std::byte*>(ones_.data()),
+                  zeros_.data(),
+                  1,
+                  zeros_.data(),
+                  static_cast<std::ptrdiff_t>(matrix.segments),
+                  static_cast<std::ptrdiff_t>(matrix.length)};
+  kernels_.integer_gemm[panel.vectors - 1](
+      {.rows = ones,
+       .weights = packed,
+       .columns = static_cast<std::ptrdiff_t>(panel.columns),
+       .terms = {zeros_.data()},
+       .output = reinterpret_cast<std::byte*>(sums + panel.first)});
+  const std::int32_t centre = 128 - flip_to_unsigned(matrix.dtype);
+  const auto depth = static_cast<std::int32_t>(matrix.segments * matrix.length);
+  for (std::int64_t c = panel.first; format.element_bytes == 1 && c < panel.first + panel.columns;
+       ++c)
+    sums[c] += depth * (centre - matrix.zero_points[c]);
 }
 
 std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,

@@ -22,12 +22,21 @@ inline std::int64_t vector_bytes(const DotFormat& format, std::int64_t segments,
   return segments * round_up(length, format.group) * format.lanes * format.element_bytes;
 }
 
-// Gives each of the panel's columns' sum, less the zero points, in `sums[column]`.
-void sum_columns(const ByteMatrix& matrix, const Panel& panel, std::int32_t* sums);
+// Packs panels for `IntegerGemm`.
+class PanelPacker {
+ public:
+  PanelPacker(const MicroKernels& kernels, std::int64_t segments, std::int64_t length);
 
-// Packs a panel for `IntegerGemm` into zeroed memory, and sums its columns.
-void pack_panel(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
-                std::byte* packed, std::int32_t* sums);
+  // `packed` must be zeroed. Gives each column's sum, less its zero points, in `sums[column]`.
+  void pack(const ByteMatrix& matrix, const Panel& panel, std::byte* packed,
+            std::int32_t* sums) const;
+
+ private:
+  const MicroKernels& kernels_;
+  // The sums are the product of the packed panel and a row of these.
+  std::vector<std::uint8_t> ones_;
+  std::vector<std::int32_t> zeros_;
+};
 
 // Byte formats hold signed weights with their zero points still in. These are the factors of the
 // row sums that take them out; there are none if all would be zero.
