@@ -102,7 +102,7 @@ def main() -> None:
         save_file(train(pictures, labels), f"{scratch}/weights")
         np.save(f"{scratch}/calibration.npy", pictures[:512])
         np.save(f"{scratch}/test.npy", test_pictures)
-        source = [HERE / "fashion.ini", "--weights", f"{scratch}/weights"]
+        source = [f"{HERE}/fashion.ini", "--weights", f"{scratch}/weights"]
         calibration = ["--calibration", f"{scratch}/calibration.npy"]
         subprocess.run([kvant, "quantize", *source, *calibration, "--output", model], check=True)
         subprocess.run([kvant, "run", model, f"{scratch}/test.npy", "-o", scratch], check=True)

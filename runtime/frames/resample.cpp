@@ -222,8 +222,13 @@ void write_strips(const FramePlan& plan) {
 }
 
 #ifdef __x86_64__
-// The same operations, eight at a time.
+// The same operations, on wider vectors.
 [[gnu::target("avx2"), gnu::flatten]] void write_strips_with_avx2(const FramePlan& plan) {
+  write_strips(plan);
+}
+
+[[gnu::target("avx512vbmi,avx512vl"), gnu::flatten]] void write_strips_with_avx512(
+    const FramePlan& plan) {
   write_strips(plan);
 }
 #endif
@@ -232,6 +237,9 @@ void write_strips(const FramePlan& plan) {
 
 void resample(const FramePlan& plan) {
 #ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vl")) {
+    return write_strips_with_avx512(plan);
+  }
   if (__builtin_cpu_supports("avx2")) return write_strips_with_avx2(plan);
 #endif
   write_strips(plan);

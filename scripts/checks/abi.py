@@ -53,7 +53,9 @@ def main() -> int:
     unpackaged = [f" {name}@Base {args.update}" for name in sorted(functions - packaged)]
     if args.update:
         PROMISES.write_text("\n".join(promised + added) + "\n")
-        SYMBOLS.write_text("\n".join(symbol_lines[:2] + sorted(symbol_lines[2:] + unpackaged)) + "\n")
+        SYMBOLS.write_text(
+            "\n".join(symbol_lines[:2] + sorted(symbol_lines[2:] + unpackaged)) + "\n"
+        )
     else:
         faults += [f"new; record it with --update: {line}" for line in added + unpackaged]
     for fault in faults:

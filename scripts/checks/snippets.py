@@ -42,7 +42,9 @@ def program_of(language: str, pages: list[Path]) -> tuple[str, int]:
 
 
 def main() -> None:
-    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "kvant"], text=True).split()
+    flags = subprocess.check_output(
+        ["pkg-config", "--cflags", "--libs", "kvant"], text=True
+    ).split()
     total = 0
     with tempfile.TemporaryDirectory() as folder:
         for name in ("model.tflite", "model.onnx", "model.kvant"):  # content decides the format
@@ -52,7 +54,9 @@ def main() -> None:
             program, count = program_of(language, [Path(name) for name in sys.argv[1:]])
             Path(folder, f"blocks.{language}").write_text(program)
             options = ["-Wall", "-Wextra", "-Werror", "-Wno-unused", "-pthread", "-o", "blocks"]
-            subprocess.run([*compiler, *options, f"blocks.{language}", *flags], cwd=folder, check=True)
+            subprocess.run(
+                [*compiler, *options, f"blocks.{language}", *flags], cwd=folder, check=True
+            )
             subprocess.run(["./blocks"], cwd=folder, check=True, stdout=subprocess.DEVNULL)
             total += count
     print(f"{total} passed, 0 failed")

@@ -43,9 +43,8 @@ std::string stored_float(float number) {
 
 float restored_float(std::string_view stored) {
   double number = 0;
-  const char* end = stored.data() + stored.size();
-  const auto result = std::from_chars(stored.data(), end, number);
-  if (result.ec != std::errc() || result.ptr != end) {
+  const auto result = std::from_chars(stored.data(), stored.data() + stored.size(), number);
+  if (result.ec != std::errc() || result.ptr != stored.data() + stored.size()) {
     fail(Fault::bad_file, "found ", quote(stored), "; expected a number");
   }
   return static_cast<float>(number);

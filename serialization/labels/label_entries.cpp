@@ -25,8 +25,10 @@ std::string unquoted_label(std::string_view cell) {
   if (cell.size() < 2 || cell.front() != '"' || cell.back() != '"') return std::string(cell);
   std::string name;
   for (std::size_t at = 1; at + 1 < cell.size(); ++at) {
-    if (cell[at] == '"' && (cell[++at] != '"' || at + 1 == cell.size())) return std::string(cell);
     name += cell[at];
+    if (cell[at] != '"') continue;
+    ++at;
+    if (cell[at] != '"' || at + 1 == cell.size()) return std::string(cell);
   }
   return std::string(trimmed_label(name));
 }
@@ -94,8 +96,9 @@ class LiteralScanner {
 
   std::optional<std::uint32_t> number(std::size_t most_digits, int base) {
     std::uint32_t value = 0;
-    const auto [end, fault] = std::from_chars(
-        rest_.data(), rest_.data() + std::min(most_digits, rest_.size()), value, base);
+    const std::string_view digits = rest_.substr(0, most_digits);
+    const auto [end, fault] =
+        std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
     rest_.remove_prefix(end - rest_.data());
     return fault == std::errc() ? std::optional(value) : std::nullopt;
   }

@@ -58,15 +58,21 @@ class ProgramTest(unittest.TestCase):
 class CommandTest(ProgramTest):
     def test_classifies_the_demo_pictures(self) -> None:
         pictures = sorted(DEMO.glob("pictures/*.png"))
-        report = json.loads(self.call("kvant", "run", MODEL, *pictures, "--labels", LABELS, "--json"))
-        names = [row[0]["label"].lower().replace(" ", "-") for row in report["outputs"][0]["classes"]]
+        report = json.loads(
+            self.call("kvant", "run", MODEL, *pictures, "--labels", LABELS, "--json")
+        )
+        names = [
+            row[0]["label"].lower().replace(" ", "-") for row in report["outputs"][0]["classes"]
+        ]
         self.assertEqual(names, [picture.stem for picture in pictures])
 
     def test_converting_keeps_the_output_files(self) -> None:
         self.call("kvant", "convert", MODEL, "--output", "copy.kvant")
         self.call("kvant", "run", MODEL, BAG, "--output", "a/b", "--backend", "reference")
         self.call("kvant", "run", "copy.kvant", BAG, "--output", "c", "--threads", 2)
-        first, second = ((self.folder / f"{name}/output_0.npy").read_bytes() for name in ("a/b", "c"))
+        first, second = (
+            (self.folder / f"{name}/output_0.npy").read_bytes() for name in ("a/b", "c")
+        )
         self.assertEqual(first, second)
         self.assertIn(b"'<f4', 'fortran_order': False, 'shape': (1, 1, 1, 10, )", first)
 
@@ -83,7 +89,9 @@ class CommandTest(ProgramTest):
         self.assertEqual(times["runs"], 3)
         self.assertTrue(0 < times["min_ms"] <= times["median_ms"] <= times["max_ms"])
         facts = json.loads(self.call("kvant", "info", MODEL, "--backend", "reference", "--json"))
-        self.assertEqual([layer["sums"] for layer in facts["layers"] if layer["sums"]], ["integer"] * 4)
+        self.assertEqual(
+            [layer["sums"] for layer in facts["layers"] if layer["sums"]], ["integer"] * 4
+        )
         work = 14 * 14 * 16 * 9 + 7 * 7 * 32 * 144 + 1568 * 64 + 64 * 10
         self.assertEqual(facts["multiply_accumulates"], work)
         self.assertIn("reference", self.call("kvant", "backends"))
@@ -103,10 +111,16 @@ class CommandTest(ProgramTest):
             ([MODEL], "the model takes 1"),
             ([MODEL, LABELS], "labels.txt: it has another format"),
             ([MODEL, self.write("a.npy", npy((2,), floats([1, 2])))], "holds float32[2]"),
-            ([MODEL, self.write("b.npy", npy((1, 1, 28, 28), bytes(784), "|u1"))], "expects float32"),
+            (
+                [MODEL, self.write("b.npy", npy((1, 1, 28, 28), bytes(784), "|u1"))],
+                "expects float32",
+            ),
             ([MODEL, self.write("a.png", BAG.read_bytes()[:99])], "a.png: the picture is damaged"),
             ([MODEL, self.write("a.bmp", bmp(4, 4, 0)[:-1])], "a.bmp: the picture is damaged"),
-            ([MODEL, BAG, "--labels", self.write("two", b"a\nb\n")], "2 names, but the model has 10"),
+            (
+                [MODEL, BAG, "--labels", self.write("two", b"a\nb\n")],
+                "2 names, but the model has 10",
+            ),
             ([MODEL, BAG, "--backend", "abacus"], "unknown backend 'abacus'"),
             ([MODEL, BAG, "--output", LABELS / "x"], "cannot make the folder"),
         ]
@@ -141,14 +155,20 @@ class ExampleTest(ProgramTest):
         words = [self.write("a.bmp", bmp(40, 80, 255)), "--anchors", "2,1", "--output", "out.png"]
         words += ["--labels", self.write("names", b'cat\r\nsay "dog"\r\n')]
         found = json.loads(self.call("detect", self.one_head_detector(), *words))["detections"]
-        self.assertEqual(found, [{"class": 1, "label": 'say "dog"', "score": 1, "box": [20, 55, 40, 65]}])
-        self.assertEqual(struct.unpack(">16xII", (self.folder / "out.png").read_bytes()[:24]), (40, 80))
+        self.assertEqual(
+            found, [{"class": 1, "label": 'say "dog"', "score": 1, "box": [20, 55, 40, 65]}]
+        )
+        self.assertEqual(
+            struct.unpack(">16xII", (self.folder / "out.png").read_bytes()[:24]), (40, 80)
+        )
 
     @needs_ini
     def test_detector_reads_frames_and_reports_a_cut_one(self) -> None:
         dark, bright = (bytes([luma]) * 64 + b"\x80" * 32 for luma in (16, 235))
         words = [self.one_head_detector(), "-", "--size", "8x8", "--anchors", "2,1"]
-        *lines, message = self.call("detect", *words, stdin=dark + bright + dark[:9], status=1).splitlines()
+        *lines, message = self.call(
+            "detect", *words, stdin=dark + bright + dark[:9], status=1
+        ).splitlines()
         self.assertEqual([len(json.loads(line)["detections"]) for line in lines], [0, 1])
         self.assertIn("frame 2 is cut off after 9 of 96 bytes", message)
 
