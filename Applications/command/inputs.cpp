@@ -23,6 +23,22 @@ std::int64_t frames_in(const Shape& shape, const Port& port) {
   return frames;
 }
 
+// A file that gives a usual batch size, as a .tflite does, often works at no other. So that size
+// counts as fixed wherever the inputs allow it.
+std::vector<Port> with_usual_batches(const std::vector<Port>& ports,
+                                     const std::vector<Tensor>& inputs) {
+  std::vector<Port> fixed = ports;
+  std::int64_t count = 1;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    Port& port = fixed.at(i);
+    if (port.dims.size() > 1 && !port.usual_dims.empty()) port.dims[0] = port.usual_dims[0];
+    const std::int64_t frames = frames_in(inputs[i].shape(), port);
+    if (frames <= 0 || (frames > 1 && count > 1 && frames != count)) return ports;
+    count = std::max(count, frames);
+  }
+  return fixed;
+}
+
 // NumPy holds 4-bit codes in bytes.
 Tensor narrowed_to_4_bits(const Tensor& tensor, DType dtype) {
   const Ints codes = tensor.to_ints();
@@ -128,8 +144,9 @@ Tensor joined(const std::vector<Tensor>& parts) {
 
 InputFrames::InputFrames(std::vector<Tensor> inputs, const Graph& graph)
     : inputs_(std::move(inputs)) {
+  const std::vector<Port> ports = with_usual_batches(graph.inputs, inputs_);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
-    const Port& port = graph.inputs.at(i);
+    const Port& port = ports.at(i);
     const Shape& shape = inputs_[i].shape();
     const std::int64_t frames = frames_in(shape, port);
     require(frames > 0, "input ", quote(port.name), " has the shape ", shape, "; expected ",

@@ -84,6 +84,13 @@ class CommandTest(ProgramTest):
         report = json.loads(self.call("kvant", "run", model, *words))
         self.assertEqual(report["outputs"][0]["values"], [45, 40, 35])
 
+    def test_runs_a_multiple_of_the_usual_batch_as_frames(self) -> None:
+        three = self.write("three.npy", npy((3, 1, 28, 28), bytes(3 * 784 * 4)))
+        facts = json.loads(self.call("kvant", "info", MODEL, three, "--json"))
+        self.assertEqual(facts["layers"][-1]["shape"][0], 1)
+        report = json.loads(self.call("kvant", "run", MODEL, three, "--json"))
+        self.assertEqual(report["outputs"][0]["shape"], [3, 1, 1, 10])
+
     def test_reports_time_and_layers(self) -> None:
         times = json.loads(self.call("kvant", "bench", MODEL, "--runs", 3, "--json"))
         self.assertEqual(times["runs"], 3)

@@ -29,7 +29,7 @@ TEST(Files, SayWhyTheyCannotBeRead) {
 
 TEST(Files, FailedSaveLeavesTheEarlierFileAndNoLitter) {
   const ScratchFolder folder;
-  const std::string path = folder.write("model", "earlier");
+  folder.write("model", "earlier");
   rlimit usual{};
   ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
   const rlimit full_disk{100, usual.rlim_max};
