@@ -10,8 +10,9 @@ void settle_weights(const Signature& signature, Window& window, std::int64_t& gr
   require(weights.rank() == input.rank() && input.rank() >= 3 && weights.count() > 0,
           "its weights ", weights, " do not fit its input ", input);
   const Ints size(weights.dims().begin() + 1, weights.dims().end() - 1);
-  require(window.size.empty() || window.size == size, "its window is ", to_text(window.size),
-          " but its weights are ", weights);
+  if (!window.size.empty() && window.size != size)
+    fail(Fault::invalid_argument, "its window is ", to_text(window.size), " but its weights are ",
+         weights);
   window.size = size;
   if (groups == 0) groups = input[-1] / weights[-1];
   require(groups > 0 && groups <= input[-1] && input[-1] == groups * weights[-1] &&

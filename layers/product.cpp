@@ -85,7 +85,7 @@ SumEnding Product::ending(std::int64_t column, float left_scale, const void* bia
     const bool same_scale =
         std::abs(bias_->quant.scale(column) - sum_scale) <= std::abs(sum_scale) * 0x1p-21;
     const std::int64_t code = load_integer(bias_->dtype, bias_data, column);
-    const double room = bits_of(left_.dtype) <= 8 ? 0x1p31 : 0x1p62;
+    const double room = is_8_bit(left_.dtype) || is_4_bit(left_.dtype) ? 0x1p31 : 0x1p62;
     if (same_scale && bias_->quant.zero_point(column) == 0 &&
         largest_sum_ + std::abs(static_cast<double>(code)) < room) {
       ending.integer_bias = code;

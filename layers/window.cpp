@@ -42,11 +42,13 @@ void Window::complete(const Shape& input, bool crops) {
   const auto complete_list = [&](Ints& list, const char* what, std::int64_t usual,
                                  std::int64_t least) {
     if (list.empty()) list.assign(rank, usual);
-    require(std::ssize(list) == rank, "its ", what, " ", to_text(list), " must have ", rank,
-            " entries for the input ", input);
+    if (std::ssize(list) != rank)
+      fail(Fault::invalid_argument, "its ", what, " ", to_text(list), " must have ", rank,
+           " entries for the input ", input);
     for (const std::int64_t value : list) {
-      require(value >= least && value <= max_elements, "its ", what, " ", to_text(list),
-              " must lie between ", least, " and ", max_elements);
+      if (value < least || value > max_elements)
+        fail(Fault::invalid_argument, "its ", what, " ", to_text(list), " must lie between ", least,
+             " and ", max_elements);
     }
   };
   complete_list(size, "window size", 0, 1);
@@ -72,8 +74,9 @@ Shape Window::settle(const Shape& input, bool round_up) {
       pads_after[i] = total - pads_before[i];
     }
     const std::int64_t room = extent + pads_before[i] + pads_after[i] - span;
-    require(room > (round_up ? -strides[i] : -1), "its window ", to_text(size),
-            " does not fit the padded input ", input);
+    if (room <= (round_up ? -strides[i] : -1))
+      fail(Fault::invalid_argument, "its window ", to_text(size), " does not fit the padded input ",
+           input);
     std::int64_t last = round_up ? divide_up(room, strides[i]) : room / strides[i];
     if (round_up && last > 0 && last * strides[i] >= extent + pads_before[i]) --last;
     output[i + 1] = last + 1;

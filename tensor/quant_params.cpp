@@ -1,6 +1,7 @@
 #include "tensor/quant_params.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "tensor/error.h"
 #include "tensor/limits.h"
@@ -65,14 +66,12 @@ void QuantParams::check(DType dtype, const Shape& tensor) const {
           tensor, " needs ", expected, " along axis ", axis_);
   const std::int64_t lowest = lowest_code(dtype);
   const std::int64_t highest = highest_code(dtype);
-  std::int32_t least = 0;
-  std::int32_t most = 0;
+  // Most are all zero, which this finds quickly.
+  if (std::accumulate(zero_points().begin(), zero_points().end(), 0, std::bit_or()) == 0) return;
   for (const std::int32_t zero : zero_points()) {
-    least = at_most(least, zero);
-    most = at_least(most, zero);
+    require(zero >= lowest && zero <= highest, "the zero point ", zero, " is outside ", dtype, " (",
+            lowest, " to ", highest, ")");
   }
-  require(least >= lowest && most <= highest, "the zero point ", least < lowest ? least : most,
-          " is outside ", dtype, " (", lowest, " to ", highest, ")");
 }
 
 QuantParams QuantParams::transposed(const Shape& tensor, const Ints& order) const {

@@ -13,9 +13,9 @@ Shape::Shape(Ints dims) : dims_(std::move(dims)) {
   }
   std::int64_t product = 1;
   for (const std::int64_t size : dims_) {
-    require(size >= 0, "the shape ", to_text(dims_), " has a negative size");
+    require(size >= 0, "the shape ", *this, " has a negative size");
     if (size > max_elements || (product *= std::max<std::int64_t>(size, 1)) > max_elements) {
-      fail(Fault::limit, "the shape ", to_text(dims_), " has over ", max_elements, " elements");
+      fail(Fault::limit, "the shape ", *this, " has over ", max_elements, " elements");
     }
   }
 }

@@ -82,7 +82,7 @@ void check_permutation(const Ints& order, int rank) {
   for (int axis = 0; whole && axis < rank; ++axis) {
     whole = std::find(order.begin(), order.end(), axis) != order.end();
   }
-  require(whole, to_text(order), " is not an order of ", rank, " axes");
+  if (!whole) fail(Fault::invalid_argument, to_text(order), " is not an order of ", rank, " axes");
 }
 
 Ints permuted(const Ints& values, const Ints& order) {

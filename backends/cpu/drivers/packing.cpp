@@ -67,6 +67,32 @@ std::int64_t pack_words(const DotFormat& format, const ByteMatrix& matrix, const
   return steps * 4;
 }
 
+// The same for pairs of int16, which are first widened a piece at a time.
+std::int64_t pack_pairs(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
+                        std::uint32_t* packed) {
+  constexpr std::int64_t piece = 64;
+  const std::uint8_t flip = flip_to_unsigned(matrix.dtype);
+  const std::int64_t width = std::int64_t{panel.vectors} * format.lanes;
+  const std::int64_t terms = matrix.term_stride == 1 ? matrix.length / 2 * 2 : 0;
+  alignas(16) std::int16_t wide[most_panel_vectors * 16][piece];
+  for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
+    for (std::int64_t first = 0; first < terms; first += piece) {
+      const std::int64_t count = at_most(piece, terms - first);
+      for (std::int64_t c = 0; c < panel.columns; ++c) {
+        const std::uint8_t* from = matrix.codes + (panel.first + c) * matrix.column_stride +
+                                   segment * matrix.length + first;
+        const auto centre = static_cast<std::int16_t>(matrix.zero_points[panel.first + c] + flip);
+        for (std::int64_t k = 0; k < count; ++k)
+          wide[c][k] = static_cast<std::int16_t>((from[k] ^ flip) - centre);
+      }
+      transpose_matrix({wide, sizeof wide[0],
+                        packed + (segment * divide_up(matrix.length, 2) + first / 2) * width,
+                        width * 4, count / 2, panel.columns, 4});
+    }
+  }
+  return terms;
+}
+
 }  // namespace
 
 PanelPacker::PanelPacker(const MicroKernels& kernels, std::int64_t segments, std::int64_t length)
@@ -80,7 +106,11 @@ void PanelPacker::pack(const ByteMatrix& matrix, const Panel& panel, std::byte* 
                        std::int32_t* sums) const {
   const DotFormat& format = kernels_.gemm_format;
   if (format.element_bytes == 2) {
-    pack_terms(format, matrix, panel, 0, reinterpret_cast<std::int16_t*>(packed));
+    const std::int64_t done =
+        format.group == 2
+            ? pack_pairs(format, matrix, panel, reinterpret_cast<std::uint32_t*>(packed))
+            : 0;
+    pack_terms(format, matrix, panel, done, reinterpret_cast<std::int16_t*>(packed));
   } else {
     const std::int64_t done =
         format.group == 4
