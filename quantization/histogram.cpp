@@ -14,7 +14,7 @@ struct TailCost {
 };
 
 template <class Iterator>
-std::vector<TailCost> tail_costs(Iterator count, Iterator end) {
+std::vector<TailCost> tail_costs(Iterator count, const Iterator& end) {
   std::vector<TailCost> costs(1);
   for (double distances = 0; count != end; ++count) {
     const TailCost before = costs.back();
