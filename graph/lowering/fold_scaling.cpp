@@ -55,15 +55,29 @@ class ScalingFolder {
         columns_(graph[node.inputs[1]].shape[axis]),
         owns_weights_(topology.only_reader(node.inputs[1]) == &node) {}
 
-  // Real models have at most a few steps, and each may copy the weights.
   bool run() {
-    constexpr int most_steps = 4;
-    int steps = 0;
-    while (steps < most_steps && fold_next()) ++steps;
-    return steps > 0;
+    if (is_followed_by_long_chain()) return false;
+    bool changed = false;
+    while (fold_next()) changed = true;
+    return changed;
   }
 
  private:
+  // Each step may copy the weights, and real models have only a few.
+  bool is_followed_by_long_chain() const {
+    constexpr int most_steps = 16;
+    ValueId id = node_.outputs[0];
+    for (int step = 0; step <= most_steps; ++step) {
+      const Node* reader = topology_.only_reader(id);
+      if (layer_of<Binary>(reader, 2) == nullptr ||
+          !column_constant(reader->inputs[reader->inputs[0] == id ? 1 : 0])) {
+        return false;
+      }
+      id = reader->outputs[0];
+    }
+    return true;
+  }
+
   bool fold_next() {
     const ValueId result = node_.outputs[0];
     ProductOptions options = *product_options(node_);

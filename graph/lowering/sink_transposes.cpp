@@ -2,6 +2,7 @@
 
 #include "graph/lowering/layouts.h"
 #include "graph/lowering/passes.h"
+#include "graph/settle.h"
 #include "layers/convert.h"
 #include "layers/matmul.h"
 #include "layers/normalization.h"
@@ -69,8 +70,9 @@ class TransposeSinker {
 
  private:
   bool feeds_transpose(const Node& node) const {
-    return std::any_of(node.outputs.begin(), node.outputs.end(),
-                       [&](ValueId id) { return feeds_transpose_[id]; });
+    return std::any_of(node.outputs.begin(), node.outputs.end(), [&](ValueId id) {
+      return id >= std::ssize(feeds_transpose_) || feeds_transpose_[id];
+    });
   }
 
   bool has_single_parameters(const Node& node) const {
@@ -88,8 +90,9 @@ class TransposeSinker {
     if (node.layer.as<MatMul>() != nullptr && product_options(node) != nullptr) {
       absorb_into_matmul(node, 0);
       absorb_into_matmul(node, 1);
-    } else if (has_single_parameters(node) && (pass_reshape(node) || pass(node))) {
-      return;
+    } else if (has_single_parameters(node)) {
+      split_off_squeeze(node);
+      if (pass_reshape(node) || pass(node)) return;
     }
     for (const ValueId id : node.inputs) layouts_.keep(id);
   }
@@ -130,7 +133,7 @@ class TransposeSinker {
     if (layer_of<Reshape>(&node, 1) == nullptr || !graph_.has_shapes(node)) return false;
     const ValueId input = node.inputs[0];
     const ValueId output = node.outputs[0];
-    if (graph_[input].count() == 0) return false;
+    if (graph_[input].count() == 0 || layouts_.form_of(input) == nullptr) return false;
     const Transposed form = *layouts_.form_of(input);
     const ReshapeLayout plan = plan_reshape(graph_[input].shape, form.order, graph_[output].shape);
     const bool ends_here = plan.output_order == unchanged_order(plan.output_order.size());
@@ -154,7 +157,6 @@ class TransposeSinker {
     std::optional<Layer> layer = node.layer;
     if (!is_pointwise(node.layer)) {
       if (!graph_.has_shapes(node)) return false;
-      if (split_off_squeeze(node)) return true;
       layer = layer_for_source(node.layer, *order);
     }
     if (!layer || (grows(node) && !feeds_transpose(node))) return false;
@@ -176,16 +178,18 @@ class TransposeSinker {
     offered_for_.set(node.outputs[0], node.inputs[0]);
   }
 
-  // A reduction that keeps its axes can be passed in the next round, and then so can the reshape.
-  bool split_off_squeeze(Node& node) {
+  // A reduction that keeps its axes can be passed, and then so can the reshape that drops them.
+  void split_off_squeeze(Node& node) {
     std::optional<Layer> keeping = keeping_axes<Reduce>(node.layer);
     if (!keeping) keeping = keeping_axes<ArgExtreme>(node.layer);
-    if (!keeping) return false;
+    if (!keeping || !graph_.has_shapes(node)) return;
     const Value& output = graph_[node.outputs[0]];
     node.inputs = {graph_.add_layer_near(node, *keeping, node.inputs, output.dtype, output.quant)};
     node.layer = Reshape{.dims = output.shape.dims()};
+    Node& reduction = graph_.nodes.back();
+    settle(graph_, reduction);
+    pass(reduction);
     sweep_.note_change();
-    return true;
   }
 
   void write_sources(Node& node, const Ints& order) {
@@ -206,11 +210,12 @@ class TransposeSinker {
     return graph_.has_shapes(node) && graph_[node.outputs[0]].bytes() > moved;
   }
 
-  // Whether the operand looks the same in every order of so many axes.
+  // Whether the operand can stay as it is, since it looks the same in every order of so many axes.
   bool is_scalar(ValueId id, std::size_t rank) const {
     if (id == no_value) return true;
     const Value& value = graph_[id];
-    return value.has_shape && value.count() == 1 && value.shape.dims().size() <= rank;
+    return value.has_shape && value.count() == 1 && value.shape.dims().size() <= rank &&
+           layouts_.form_of(id) == nullptr;
   }
 
   // The order of some input's form, if working on that source moves fewer bytes than not.

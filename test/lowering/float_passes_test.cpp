@@ -71,6 +71,22 @@ TEST_F(FloatPasses, FoldBatchNormalizationPaddingAndRelu) {
             "transpose convolution convolution transpose");
 }
 
+TEST_F(FloatPasses, FoldIntoWeightsBeforeShapesAreKnown) {
+  const ValueId x = graph.add_input("x", DType::float32, {dynamic_size, 3, dynamic_size, 5});
+  const ValueId sums = convolved(x, weights({2, 3, 3, 3}));
+  graph.add_output("y", relu(add(times(sums, weights({2, 1, 1})), weights({2, 1, 1}))));
+  const Model model(graph);
+  ASSERT_EQ(model.graph().nodes.size(), 3);
+  EXPECT_EQ(model.graph().nodes[1].layer.as<Convolution>()->options.clamp.lowest, 0);
+}
+
+TEST_F(FloatPasses, PassReductionsThatDropAxes) {
+  EXPECT_EQ(lowered({layer(Reduce{Reduce::Kind::max, {2, 3}, false}, {features()})}),
+            "transpose convolution reduce reshape");
+  const ValueId single = convolved(input({1, 3, 1, 1}), weights({1, 3, 1, 1}));
+  EXPECT_EQ(lowered({unary({UnaryOp::tanh}, single)}), "reshape convolution unary");
+}
+
 TEST_F(FloatPasses, FoldOnlyWhatKeepsTheMeaning) {
   const auto product = [&] { return layer(MatMul{}, {input({3, 4}), weights({4, 3})}); };
   EXPECT_EQ(lowered({add(product(), weights({3, 1}))}), "matmul binary");

@@ -179,6 +179,18 @@ TEST(OnnxModels, ContractWithEinsum) {
                        float64_product(doubles(a), doubles(b.transposed({2, 1, 0})), 6), 1e-5));
 }
 
+TEST(OnnxModels, AttendOnlyToKeysThatTheMaskShows) {
+  // Queries and keys are zero, so each token gets the mean of the values that it may see.
+  OnnxWriter model;
+  model.output(model.node(
+      "com.microsoft.Attention",
+      {model.input("x", DType::float32, {2, 3, 1}), model.constant(floats({1, 3}, {0, 0, 2})),
+       model.constant(floats({3}, {0, 0, 1})), model.constant(int32_list({3, 2}))},
+      {{"num_heads", 1}}));
+  EXPECT_TRUE(close_to(run_graph(model.imported(), {floats({2, 3, 1}, {1, 2, 6, 1, 2, 6})})[0],
+                       {7, 7, 7, 4, 4, 4}, 1e-5));
+}
+
 // Picks the scores above 0.5, and of those the best of each pile of boxes.
 std::string best_scores(OnnxWriter& model) {
   const std::string all = model.input("scores", DType::float32, {-1});
