@@ -33,9 +33,10 @@ def program_of(language: str, pages: list[Path]) -> tuple[str, int]:
             code = re.sub(r"(?m)^#include .*", "", block[2])
             code = f'#line {line} "{page}"\n{code}'
             if "int main(" in code:
-                parts.append(code.replace("int main(", f"int block_{count}("))
+                code = code.replace("int main(", f"int block_{count}(").rstrip().removesuffix("}")
             else:
-                parts.append(f"int block_{count}(void) {{\n{code}return 0;\n}}")
+                code = f"int block_{count}(void) {{\n{code}"
+            parts.append(code + "return 0;\n}")
             count += 1
     calls = " || ".join(f"block_{number}()" for number in range(count))
     return "\n".join([*parts, f"int main(void) {{ return {calls}; }}\n"]), count
