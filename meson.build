@@ -74,6 +74,7 @@ endif
 subdir('backends/cuda')
 subdir('api')
 subdir('Applications')
+subdir('benchmarks')
 
 gtest = dependency('gtest_main', required: get_option('tests'))
 if gtest.found()

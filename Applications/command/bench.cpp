@@ -1,6 +1,5 @@
-#include <sys/resource.h>
-
 #include <algorithm>
+#include <fstream>
 #include <numeric>
 
 #include "Applications/command/command_list.h"
@@ -34,10 +33,14 @@ std::vector<double> time_runs(Runner& runner, int runs) {
   return times;
 }
 
+// getrusage would count the process that started this one, whose peak survives the exec.
 std::int64_t peak_resident_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return std::int64_t{usage.ru_maxrss} * 1024;
+  std::ifstream status("/proc/self/status");
+  std::int64_t kilobytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kilobytes;
+  }
+  return kilobytes * 1024;
 }
 
 class BenchCommand final : public Command {

@@ -7,4 +7,6 @@ backend_suite_sources = files(
 
 suites += {'cpu': backend_suite_sources + files(
   'cpu_backend_test.cpp',
+  'cpu_passes_test.cpp',
+  'thread_pool_test.cpp',
 )}

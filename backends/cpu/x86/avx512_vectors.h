@@ -55,6 +55,8 @@ struct Avx512Vectors {
   KVANT_FUNCTOR static void store_part(void* to, U8 bytes, Count count) {
     const std::uint64_t mask = _bzhi_u64(~0ULL, static_cast<unsigned>(count));
     if constexpr (Parts == 1) {
+      // A later load cannot take its bytes straight from a masked store.
+      if (count == 64) return store(to, bytes);
       _mm512_mask_storeu_epi8(to, mask, raw(bytes));
     } else if constexpr (Parts == 2) {
       _mm256_mask_storeu_epi8(to, static_cast<__mmask32>(mask),
