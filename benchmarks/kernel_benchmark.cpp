@@ -2,6 +2,7 @@
 // `of_peak` is the rate over that of the set's bare multiply instructions, measured just before.
 #include <benchmark/benchmark.h>
 
+#include <chrono>
 #include <cstdio>
 
 #include "backends/cpu/instruction_sets.h"
@@ -28,19 +29,27 @@ struct Workload {
 
 Tensor varied_bytes(DType dtype, const Shape& shape) {
   Tensor tensor(dtype, shape);
-  for (std::size_t i = 0; i < tensor.bytes().size(); ++i) tensor.data<std::uint8_t>()[i] = static_cast<std::uint8_t>(i * 2654435761U >> 13);
+  for (std::size_t i = 0; i < tensor.bytes().size(); ++i)
+    tensor.data<std::uint8_t>()[i] = static_cast<std::uint8_t>(i * 2654435761U >> 13);
   return tensor;
 }
 
-QuantizedTensor int8_weights(const Shape& shape) { return {varied_bytes(DType::int8, shape), QuantParams::per_tensor(1e-4F)}; }
+QuantizedTensor int8_weights(const Shape& shape) {
+  return {varied_bytes(DType::int8, shape), QuantParams::per_tensor(1e-4F)};
+}
 
-Workload convolution_workload(const char* kind, std::int64_t side, std::int64_t channels, const Shape& weights, std::int64_t stride = 1) {
-  return {text(kind, "_", weights[1], "x", weights[2], "_s", stride, "_", side, "x", side, "x", channels, "_to_", weights[0]),
-          Convolution{{.strides = {stride, stride}, .padding = Window::Padding::same}, 0}, {{1, side, side, channels}}, int8_weights(weights)};
+Workload convolution_workload(const char* kind, std::int64_t side, std::int64_t channels,
+                              const Shape& weights, std::int64_t stride = 1) {
+  return {text(kind, "_", weights[1], "x", weights[2], "_s", stride, "_", side, "x", side, "x",
+               channels, "_to_", weights[0]),
+          Convolution{{.strides = {stride, stride}, .padding = Window::Padding::same}, 0},
+          {{1, side, side, channels}},
+          int8_weights(weights)};
 }
 
 std::vector<Workload> workloads() {
-  const QuantizedTensor nibbles(varied_bytes(DType::int4, {2048, 2048}), QuantParams::per_block(1, 32, std::vector(2048 * 64, 0.01F)));
+  const QuantizedTensor nibbles(varied_bytes(DType::int4, {2048, 2048}),
+                                QuantParams::per_block(1, 32, std::vector(2048 * 64, 0.01F)));
   return {
       convolution_workload("conv", 56, 64, {64, 3, 3, 64}),
       convolution_workload("conv", 28, 128, {128, 3, 3, 128}),
@@ -56,7 +65,9 @@ std::vector<Workload> workloads() {
       {"attention_12x128x32", MatMul{false, true}, {{12, 128, 32}, {12, 128, 32}}},
       {"add_65536", Binary{}, {{65536}, {65536}}},
       {"table_65536", Unary{{UnaryOp::leaky_relu, 0.1F}}, {{65536}}},
-      {"max_pool_3x3_s2_112x112x64", Pooling{.window = {.size = {3, 3}, .strides = {2, 2}}}, {{1, 112, 112, 64}}},
+      {"max_pool_3x3_s2_112x112x64",
+       Pooling{.window = {.size = {3, 3}, .strides = {2, 2}}},
+       {{1, 112, 112, 64}}},
       {"softmax_float_512x128", Softmax{}, {{512, 128}}, {}, true},
       {"gelu_float_65536", Unary{{UnaryOp::gelu}}, {{65536}}, {}, true},
   };
@@ -64,14 +75,16 @@ std::vector<Workload> workloads() {
 
 void time_workload(benchmark::State& state, const Workload& workload, const std::string& isa) {
   const DType dtype = workload.on_floats ? DType::float32 : DType::uint8;
-  const QuantParams quant = workload.on_floats ? QuantParams() : QuantParams::per_tensor(0.02F, 100);
+  const QuantParams quant =
+      workload.on_floats ? QuantParams() : QuantParams::per_tensor(0.02F, 100);
   Graph graph;
   ValueIds operands;
   std::vector<Tensor> inputs;
   for (const Shape& shape : workload.inputs) {
     operands.push_back(graph.add_input(text("x", operands.size()), dtype, shape.dims(), quant));
     const Tensor codes = varied_bytes(DType::uint8, shape);
-    inputs.push_back(workload.on_floats ? dequantize({codes, QuantParams::per_tensor(0.02F, 100)}) : codes);
+    inputs.push_back(workload.on_floats ? dequantize({codes, QuantParams::per_tensor(0.02F, 100)})
+                                        : codes);
   }
   if (workload.weights) operands.push_back(graph.add_constant(*workload.weights));
   graph.add_output("y", graph.add_layer(workload.layer, operands, dtype, quant));
@@ -80,12 +93,16 @@ void time_workload(benchmark::State& state, const Workload& workload, const std:
   runner.run_on(inputs);
 
   const Node& node = model->graph().nodes.front();
-  const auto products = static_cast<double>(node.layer.multiply_accumulates(model->graph().signature(node)));
-  if (products > 0) state.counters["MAC"] = {products, benchmark::Counter::kIsIterationInvariantRate};
-  if (products > 0 && !workload.on_floats) {
-    state.counters["of_peak"] = {products / cpu::measure_integer_peak(cpu::micro_kernels(isa)), benchmark::Counter::kIsIterationInvariantRate};
-  }
+  const auto products =
+      static_cast<double>(node.layer.multiply_accumulates(model->graph().signature(node)));
+  const bool has_peak = products > 0 && !workload.on_floats;
+  const double peak = has_peak ? cpu::measure_integer_peak(cpu::micro_kernels(isa)) : 0;
+  const auto start = std::chrono::steady_clock::now();
   for ([[maybe_unused]] auto iteration : state) runner.run();
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+  const double rate = products * static_cast<double>(state.iterations()) / seconds.count();
+  if (products > 0) state.counters["GMAC/s"] = rate / 1e9;
+  if (has_peak) state.counters["of_peak"] = rate / peak;
 }
 
 }  // namespace
@@ -95,7 +112,9 @@ int main(int argc, char** argv) try {
   using namespace kvant::core;
   for (const std::string& isa : cpu::available_instruction_sets()) {
     for (const Workload& workload : workloads()) {
-      benchmark::RegisterBenchmark(text(isa, "/", workload.name).c_str(), time_workload, workload, isa)->Unit(benchmark::kMicrosecond);
+      benchmark::RegisterBenchmark(text(isa, "/", workload.name).c_str(), time_workload, workload,
+                                   isa)
+          ->Unit(benchmark::kMicrosecond);
     }
   }
   benchmark::Initialize(&argc, argv);

@@ -1,5 +1,6 @@
 #include "graph/topology.h"
 
+#include <numeric>
 #include <utility>
 
 namespace kvant::core {
@@ -92,24 +93,79 @@ void for_each_read(Node& node, const Visit& visit) {
   }
 }
 
+// Keeps the items that `order` lists, in that order. In place, since a graph may be far larger than
+// the caches, and most calls move little.
+template <class Item>
+void rearrange(std::deque<Item>& items, const std::vector<std::int32_t>& order) {
+  std::vector<std::int32_t> place(items.size());  // of each item, as it was numbered at the start
+  std::iota(place.begin(), place.end(), 0);
+  std::vector<std::int32_t> occupant = place;
+  for (std::int32_t to = 0; to < std::ssize(order); ++to) {
+    const std::int32_t from = place[order[to]];
+    if (from == to) continue;
+    std::swap(items[to], items[from]);
+    occupant[from] = occupant[to];
+    place[occupant[from]] = from;
+  }
+  items.erase(items.begin() + std::ssize(order), items.end());
+}
+
+template <class Visit>
+void for_each_use(Graph& graph, const Visit& visit) {
+  for (Port& port : graph.inputs) visit(port.value);
+  for (State& state : graph.states) visit(state.current);
+  for (Node& node : graph.nodes) {
+    for_each_read(node, visit);
+    for (ValueId& id : node.outputs) visit(id);
+  }
+  Graph::for_each_result(graph, visit);
+}
+
+// Fills each gap with the last value that is in use.
 void drop_unused_values(Graph& graph) {
   ValueIds numbers(graph.values.size(), no_value);
-  std::deque<Value> kept;
-  const auto renumber = [&](ValueId& id) {
-    if (numbers[id] == no_value) {
-      numbers[id] = static_cast<ValueId>(kept.size());
-      kept.push_back(std::move(graph[id]));
-    }
-    id = numbers[id];
-  };
-  for (Port& port : graph.inputs) renumber(port.value);
-  for (State& state : graph.states) renumber(state.current);
-  for (Node& node : graph.nodes) {
-    for_each_read(node, renumber);
-    for (ValueId& id : node.outputs) renumber(id);
+  for_each_use(graph, [&](ValueId id) { numbers[id] = id; });
+  auto end = static_cast<ValueId>(numbers.size());
+  bool moved = false;
+  for (ValueId gap = 0; gap < end; ++gap) {
+    if (numbers[gap] != no_value) continue;
+    --end;
+    while (end > gap && numbers[end] == no_value) --end;
+    if (end == gap) break;
+    graph[gap] = std::move(graph[end]);
+    numbers[end] = gap;
+    moved = true;
   }
-  Graph::for_each_result(graph, renumber);
-  graph.values = std::move(kept);
+  graph.values.resize(end);
+  if (moved) for_each_use(graph, [&](ValueId& id) { id = numbers[id]; });
+}
+
+// Whether the nodes are all needed and in running order already, which one sweep can tell.
+bool has_tidy_nodes(Graph& graph, const std::vector<std::int32_t>& sources) {
+  std::vector<bool> needed(graph.nodes.size());
+  auto index = static_cast<std::int32_t>(graph.nodes.size());
+  bool in_order = true;
+  const auto need = [&](ValueId id) {
+    in_order = in_order && id >= 0 && id < std::ssize(sources) && sources[id] != unproduced &&
+               sources[id] < index;
+    if (in_order && sources[id] != given) needed[sources[id]] = true;
+  };
+  Graph::for_each_result(graph, need);
+  while (in_order && index-- > 0) {
+    in_order = needed[index];
+    for_each_read(graph.nodes[index], need);
+  }
+  return in_order;
+}
+
+void sort_nodes(Graph& graph, const std::vector<std::int32_t>& sources) {
+  NodeWalk needed(graph, sources);
+  Graph::for_each_result(graph, [&](ValueId id) { needed.visit(id); });
+  NodeWalk sorted(graph, sources);
+  for (std::int32_t index = 0; index < std::ssize(graph.nodes); ++index) {
+    if (needed.has_seen(index)) sorted.visit(graph.nodes[index].outputs[0]);
+  }
+  rearrange(graph.nodes, sorted.order());
 }
 
 }  // namespace
@@ -130,15 +186,7 @@ const std::vector<Node*>& Topology::readers(ValueId id) const {
 
 void tidy(Graph& graph) {
   const std::vector<std::int32_t> sources = find_sources(graph);
-  NodeWalk needed(graph, sources);
-  Graph::for_each_result(graph, [&](ValueId id) { needed.visit(id); });
-  NodeWalk sorted(graph, sources);
-  for (std::int32_t index = 0; index < std::ssize(graph.nodes); ++index) {
-    if (needed.has_seen(index)) sorted.visit(graph.nodes[index].outputs[0]);
-  }
-  std::deque<Node> nodes;
-  for (const std::int32_t index : sorted.order()) nodes.push_back(std::move(graph.nodes[index]));
-  graph.nodes = std::move(nodes);
+  if (!has_tidy_nodes(graph, sources)) sort_nodes(graph, sources);
   drop_unused_values(graph);
 }
 
