@@ -14,6 +14,7 @@ struct Context {
   ThreadPool pool;
   std::shared_ptr<WeightCache> weights;
   bool use_blas = false;
+  bool uneven_cores = false;
   // A layer of fewer cycles stays on one thread: moving its data between cores would cost more.
   double least_shared_cycles = 12000;
 
@@ -37,6 +38,8 @@ class Team {
     if (context.pool.threads() == 1 || cycles < context.least_shared_cycles) return;
     pool_ = &context.pool;
     pool_->start();
+    // Fast cores can only relieve a slow one of pieces that it has not begun.
+    fewest_pieces_ = context.uneven_cores ? 3 * size() : 1;
   }
 
   int size() const { return pool_ == nullptr ? 1 : pool_->threads(); }
@@ -53,7 +56,8 @@ class Team {
   std::int64_t piece(std::int64_t count, std::int64_t largest, std::int64_t step = 1) const {
     largest = at_least<std::int64_t>(largest, 1);
     if (step > largest) step = 1;
-    const std::int64_t pieces = round_up(divide_up(count, largest / step * step), size());
+    const std::int64_t pieces =
+        round_up(at_least(divide_up(count, largest / step * step), fewest_pieces_), size());
     return round_up(divide_up(count, pieces), step);
   }
 
@@ -75,6 +79,7 @@ class Team {
 
  private:
   ThreadPool* pool_ = nullptr;
+  std::int64_t fewest_pieces_ = 1;
 };
 
 inline ByteCodes byte_codes(const TensorType& type) {

@@ -30,13 +30,15 @@ cpu::Preparer find_preparer(const Layer& layer, const Signature& signature) {
 }  // namespace
 
 CpuBackend::CpuBackend(const BackendOptions& options)
-    : CpuBackend(options, options.threads > 0 ? cpu::Processors{options.threads}
-                                              : cpu::usable_processors()) {}
+    : CpuBackend(options, cpu::usable_processors(options.threads)) {}
 
 CpuBackend::CpuBackend(const BackendOptions& options, const cpu::Processors& processors)
-    : context_{cpu::micro_kernels(options.isa), cpu::core_caches(),
-               cpu::ThreadPool(processors.count, processors.preferred), options.weights,
-               options.use_blas} {}
+    : context_{cpu::micro_kernels(options.isa),
+               cpu::core_caches(),
+               cpu::ThreadPool(processors.count, processors.preferred),
+               options.weights,
+               options.use_blas,
+               processors.uneven} {}
 
 std::string CpuBackend::description() const {
   const int threads = context_.pool.threads();

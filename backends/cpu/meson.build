@@ -47,6 +47,8 @@ cpu_units = [
 
 if host_machine.cpu_family() == 'x86_64'
   subdir('x86')
+elif host_machine.cpu_family() == 'aarch64' or cpp.get_define('__ARM_PCS_VFP') == '1'
+  subdir('arm')
 else
   setup_sources += files('other_processor.cpp')
 endif

@@ -54,21 +54,60 @@ std::int64_t cgroup_limit(const std::string& root) {
   }
 }
 
-}  // namespace
+std::string read_processor_file(const std::string& root, int processor, std::string_view name) {
+  return read_system_file(text(root, "/sys/devices/system/cpu/cpu", processor, "/", name));
+}
 
-Processors usable_processors(const std::string& root) {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return {};
-  // Two threads of one core share its multipliers, so the second gains nothing.
+// Linux rates each core against the fastest. Little cores come out near a half or below, and the
+// middle ones of three kinds well above two thirds.
+std::vector<int> fast_processors(const std::vector<int>& allowed, const std::string& root) {
+  Ints capacities;
+  for (const int processor : allowed) {
+    capacities.push_back(leading_number(read_processor_file(root, processor, "cpu_capacity")));
+    if (capacities.back() <= 0) return allowed;
+  }
+  const auto best = std::max_element(capacities.begin(), capacities.end());
+  std::vector<int> fast;
+  for (std::size_t i = 0; i < allowed.size(); ++i) {
+    if (capacities[i] >= *best - *best / 3) fast.push_back(allowed[i]);
+  }
+  return fast;
+}
+
+// Two threads of one core share its multipliers, so the second gains nothing.
+std::int64_t count_cores(const std::vector<int>& processors, const std::string& root) {
   std::set<std::string> cores;
-  for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
-    if (!CPU_ISSET(processor, &allowed)) continue;
-    const std::string siblings = read_system_file(
-        text(root, "/sys/devices/system/cpu/cpu", processor, "/topology/thread_siblings_list"));
+  for (const int processor : processors) {
+    const std::string siblings =
+        read_processor_file(root, processor, "topology/thread_siblings_list");
     cores.insert(siblings.empty() ? text(processor) : siblings);
   }
-  return {.count =
-              static_cast<int>(std::clamp<std::int64_t>(std::ssize(cores), 1, cgroup_limit(root)))};
+  return std::ssize(cores);
+}
+
+}  // namespace
+
+Processors choose_processors(int threads, const std::vector<int>& allowed,
+                             const std::string& root) {
+  if (threads == 1) return {};
+  const std::vector<int> fast = fast_processors(allowed, root);
+  Processors chosen{.count = threads, .uneven = fast.size() < allowed.size()};
+  if (threads <= 0)
+    chosen.count =
+        static_cast<int>(std::clamp<std::int64_t>(count_cores(fast, root), 1, cgroup_limit(root)));
+  if (chosen.uneven && chosen.count <= std::ssize(fast)) chosen.preferred = fast;
+  return chosen;
+}
+
+Processors usable_processors(int threads) {
+  cpu_set_t mask;
+  std::vector<int> allowed;
+  if (sched_getaffinity(0, sizeof mask, &mask) == 0) {
+    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+      if (CPU_ISSET(processor, &mask)) allowed.push_back(processor);
+    }
+  }
+  return choose_processors(threads, allowed, {});
 }
 
 Caches core_caches() {

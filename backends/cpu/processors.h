@@ -10,11 +10,15 @@ struct Processors {
   int count = 1;
   // Where workers should stay; empty if anywhere will do.
   std::vector<int> preferred;
+  // Some thread may find itself on a slow core.
+  bool uneven = false;
 };
 
-// Counts the cores of the thread's affinity mask, one thread for each, within any cgroup quota.
+// With `threads` at 0, one thread for each fast core of `allowed`, within any cgroup quota.
 // `root` is put before /sys and /proc, for tests.
-Processors usable_processors(const std::string& root = {});
+Processors choose_processors(int threads, const std::vector<int>& allowed, const std::string& root);
+// The same, among those of the calling thread's affinity mask.
+Processors usable_processors(int threads);
 
 // Bytes of one core's caches, or cautious guesses where the system does not say.
 struct Caches {

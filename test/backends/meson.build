@@ -9,4 +9,5 @@ suites += {'cpu': backend_suite_sources + files(
   'cpu_backend_test.cpp',
   'cpu_passes_test.cpp',
   'thread_pool_test.cpp',
+  'processors_test.cpp',
 )}

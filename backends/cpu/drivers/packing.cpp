@@ -37,34 +37,39 @@ void pack_terms(const DotFormat& format, const ByteMatrix& matrix, const Panel& 
   }
 }
 
-// Whole groups of four bytes, which move as words. Returns the terms done in each segment.
+// Whole groups of bytes, which move as `Words` words. Returns the terms done in each segment.
+template <std::int64_t Words>
 std::int64_t pack_words(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
                         std::uint32_t* packed) {
-  const std::int64_t steps = matrix.length / 4;
-  const std::int64_t width = std::int64_t{panel.vectors} * format.lanes;
+  constexpr std::int64_t group = 4 * Words;
+  const std::int64_t steps = matrix.length / group;
+  const std::int64_t width = std::int64_t{panel.vectors} * format.lanes * Words;
   const std::int64_t columns = panel.columns;
   const std::uint32_t flip = matrix.dtype == DType::int8 ? 0 : 0x80808080U;
   for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
     const std::uint8_t* from = matrix.codes + panel.first * matrix.column_stride +
                                segment * matrix.length * matrix.term_stride;
-    std::uint32_t* to = packed + segment * divide_up(matrix.length, 4) * width;
+    std::uint32_t* to = packed + segment * divide_up(matrix.length, group) * width;
     if (matrix.term_stride == 1)
-      transpose_matrix({from, matrix.column_stride, to, width * 4, steps, columns, 4});
+      transpose_matrix({from, matrix.column_stride, to, width * 4, steps, columns, group});
     if (matrix.term_stride == 1 && flip == 0) continue;
     const std::int64_t line = matrix.term_stride;
-    for (std::int64_t step = 0; step < steps; ++step, to += width, from += 4 * line) {
+    for (std::int64_t step = 0; step < steps; ++step, to += width, from += group * line) {
       if (line == 1) {
-        for (std::int64_t c = 0; c < columns; ++c) to[c] ^= flip;
+        for (std::int64_t i = 0; i < columns * Words; ++i) to[i] ^= flip;
         continue;
       }
       for (std::int64_t c = 0; c < columns; ++c) {
-        to[c] = (from[c] | from[line + c] << 8 | from[2 * line + c] << 16 |
-                 std::uint32_t{from[3 * line + c]} << 24) ^
-                flip;
+        for (std::int64_t word = 0; word < Words; ++word) {
+          const std::uint8_t* four = from + 4 * word * line + c;
+          to[c * Words + word] = (four[0] | four[line] << 8 | four[2 * line] << 16 |
+                                  std::uint32_t{four[3 * line]} << 24) ^
+                                 flip;
+        }
       }
     }
   }
-  return steps * 4;
+  return steps * group;
 }
 
 // The same for pairs of int16, which are first widened a piece at a time.
@@ -112,10 +117,9 @@ void PanelPacker::pack(const ByteMatrix& matrix, const Panel& panel, std::byte* 
             : 0;
     pack_terms(format, matrix, panel, done, reinterpret_cast<std::int16_t*>(packed));
   } else {
+    const auto pack_groups = format.group == 4 ? pack_words<1> : pack_words<2>;
     const std::int64_t done =
-        format.group == 4
-            ? pack_words(format, matrix, panel, reinterpret_cast<std::uint32_t*>(packed))
-            : 0;
+        pack_groups(format, matrix, panel, reinterpret_cast<std::uint32_t*>(packed));
     pack_terms(format, matrix, panel, done, reinterpret_cast<std::int8_t*>(packed));
   }
   const Rows ones{reinterpret_cast<const std::byte*>(ones_.data()),

@@ -4,8 +4,26 @@
 
 namespace kvant::core::cpu {
 
-// `Height` neighbouring places by one vector of channels. Each word is loaded once, and serves
-// every window that holds it.
+// Each word is loaded once, and serves every window that holds it.
+template <class V, int Columns, int Step, int Height>
+KVANT_FUNCTOR void add_sliding_line(typename V::I32 (&sums)[Height], const std::uint32_t* place,
+                                    Count column_pitch, const std::byte* weights) {
+  using I32 = typename V::I32;
+  I32 taps[Columns];
+  KVANT_UNROLLED for (int x = 0; x < Columns; ++x) taps[x] = load<I32>(weights + x * sizeof(I32));
+  KVANT_UNROLLED for (int column = 0; column < (Height - 1) * Step + Columns; ++column) {
+    const auto word = load<I32>(place);
+    place += column_pitch;
+    // Or the compiler keeps an address for each column, and runs out of registers.
+    asm("" : "+r"(place));
+    KVANT_UNROLLED for (int p = 0; p < Height; ++p) {
+      if (const int x = column - p * Step; x >= 0 && x < Columns)
+        sums[p] = V::dot(sums[p], word, taps[x]);
+    }
+  }
+}
+
+// `Height` neighbouring places by one vector of channels.
 template <class V, int Columns, int Step, int Height>
 KVANT_FUNCTOR void sliding_vector(const SlidingDepthwise& task, const typename V::Narrowing& narrow,
                                   const std::uint32_t* words, std::byte* output, Count channel,
@@ -16,20 +34,13 @@ KVANT_FUNCTOR void sliding_vector(const SlidingDepthwise& task, const typename V
   const std::byte* weights = task.weights + channel * task.lines * Columns * 4;
   const std::int32_t* line = task.line_offsets;
   do {
-    I32 taps[Columns];
-    KVANT_UNROLLED for (int x = 0; x < Columns; ++x) taps[x] = load<I32>(weights + x * sizeof(I32));
-    weights += Columns * sizeof(I32);
-    const std::uint32_t* place = words + *line + channel;
-    KVANT_UNROLLED for (int column = 0; column < (Height - 1) * Step + Columns; ++column) {
-      const auto word = load<I32>(place);
-      place += task.column_pitch;
-      // Or the compiler keeps an address for each column, and runs out of registers.
-      asm("" : "+r"(place));
-      KVANT_UNROLLED for (int p = 0; p < Height; ++p) {
-        if (const int x = column - p * Step; x >= 0 && x < Columns)
-          sums[p] = V::dot(sums[p], word, taps[x]);
-      }
+    const std::uint32_t* first = words + *line + channel;
+    if constexpr (requires { typename V::WindowLoop; }) {
+      V::WindowLoop::template add<Columns, Step>(sums, first, task.column_pitch, weights);
+    } else {
+      add_sliding_line<V, Columns, Step>(sums, first, task.column_pitch, weights);
     }
+    weights += Columns * sizeof(I32);
   } while (++line != task.line_offsets + task.lines);
 
   const auto steps = [&](int p) KVANT_INLINE_LAMBDA {

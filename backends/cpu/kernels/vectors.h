@@ -27,6 +27,7 @@
 // and, if it has inner loops of its own for tiles of products:
 //
 //   IntegerLoop, FloatLoop            with add(sums[height][width], Rows, first row, weights)
+//   WindowLoop                        with an add<columns, step> like `add_sliding_line`
 #define KVANT_UNROLLED _Pragma("GCC unroll 32")
 #define KVANT_INLINE_LAMBDA __attribute__((always_inline))
 

@@ -1,0 +1,62 @@
+#include "backends/cpu/arm/arm64_vectors.h"
+#include "backends/cpu/arm/kernel_sets.h"
+#include "backends/cpu/arm/wide_arithmetic.h"
+#include "backends/cpu/arm/widening.h"
+#include "backends/cpu/arm/window_loop.h"
+#include "backends/cpu/kernels/table.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+// Each vector of sums takes two registers.
+struct Neon : WideningProducts<Arm64Vectors> {
+  using WindowLoop = OrderedWindowLoop<WideningDots>;
+  static constexpr int tile_rows[] = {8, 4, 3, 3};
+};
+
+struct NeonFloats : Arm64Vectors {
+  using FloatLoop = ByElementLoop<NeonFloats, 4>;
+  static constexpr int tile_rows[] = {8, 8, 6, 6};
+
+  template <int Element>
+  KVANT_FUNCTOR static void add(F32& sums, int8x16_t weights, int8x16_t terms) {
+    asm volatile("fmla %0.4s, %1.4s, %2.s[%3]"
+                 : "+w"(sums)
+                 : "w"(weights), "w"(terms), "n"(Element));
+  }
+};
+
+// One instruction looks up 64 entries, and leaves the lanes whose index is beyond them.
+void lookup_in_registers(const std::uint8_t* table, const std::uint8_t* input, std::uint8_t* output,
+                         Count count) {
+  const uint8x16x4_t first = vld1q_u8_x4(table);
+  const uint8x16x4_t second = vld1q_u8_x4(table + 64);
+  const uint8x16x4_t third = vld1q_u8_x4(table + 128);
+  const uint8x16x4_t fourth = vld1q_u8_x4(table + 192);
+  const auto entries = [&](Count at) KVANT_INLINE_LAMBDA {
+    const uint8x16_t codes = vld1q_u8(input + at);
+    const uint8x16_t low = vqtbx4q_u8(vqtbl4q_u8(first, codes), second, codes ^ 64);
+    return vqtbx4q_u8(vqtbx4q_u8(low, third, codes ^ 128), fourth, codes ^ 192);
+  };
+  Count at = 0;
+  // Two chains at once, since each look-up waits for the one before.
+  for (; at + 32 <= count; at += 32) {
+    const uint8x16_t both[] = {entries(at), entries(at + 16)};
+    store(output + at, both[0]);
+    store(output + at + 16, both[1]);
+  }
+  for (; at < count; at += 16) store_up_to<Neon>(output + at, entries(at), count - at);
+}
+
+}  // namespace
+
+void add_neon_kernels(MicroKernels& kernels) {
+  add_integer_products<Neon>(kernels);
+  add_float_products<NeonFloats>(kernels);
+  add_elementwise<Neon>(kernels);
+  kernels.integer_peak = WideningLoop::peak;
+  kernels.byte_arithmetic = wide_byte_arithmetic<Neon>;
+  kernels.lookup_bytes = lookup_in_registers;
+}
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,91 @@
+#include "backends/cpu/processors.h"
+
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+
+#include "backends/cpu/cpu_backend.h"
+#include "test/support/scratch_folder.h"
+
+namespace kvant::core::testing {
+namespace {
+
+// The files in which Linux describes a machine.
+class DescribedMachine {
+ public:
+  explicit DescribedMachine(const std::vector<int>& capacities) {
+    for (const int capacity : capacities) {
+      if (capacity > 0) describe(all_.size(), "cpu_capacity", text(capacity));
+      all_.push_back(static_cast<int>(all_.size()));
+    }
+  }
+
+  void write(const std::string& name, const std::string& line) const {
+    for (auto end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1))
+      mkdir(folder_.path(name.substr(0, end)).c_str(), 0700);
+    folder_.write(name, line + "\n");
+  }
+  void describe(std::size_t processor, const char* name, const std::string& line) const {
+    write(text("sys/devices/system/cpu/cpu", processor, "/", name), line);
+  }
+
+  std::string choice(int threads, const std::vector<int>& allowed = {}) const {
+    const auto chosen =
+        cpu::choose_processors(threads, allowed.empty() ? all_ : allowed, folder_.path());
+    std::string words = text(chosen.count, chosen.uneven ? " uneven" : " even");
+    for (const int processor : chosen.preferred) words += text(" ", processor);
+    return words;
+  }
+
+ private:
+  ScratchFolder folder_;
+  std::vector<int> all_;
+};
+
+TEST(Processors, EqualOrUnratedCoresAreAllUsed) {
+  EXPECT_EQ(DescribedMachine({1024, 1024, 1024, 1024}).choice(0), "4 even");
+  EXPECT_EQ(DescribedMachine({0, 0, 0}).choice(0), "3 even");
+  EXPECT_EQ(DescribedMachine({400, 1024, 0}).choice(0), "3 even");
+}
+
+TEST(Processors, LittleCoresAreLeftOutUnlessThreadsNeedThem) {
+  const DescribedMachine board({410, 410, 410, 410, 860, 860, 1024});
+  EXPECT_EQ(board.choice(0), "3 uneven 4 5 6");
+  EXPECT_EQ(board.choice(2), "2 uneven 4 5 6");
+  EXPECT_EQ(board.choice(7), "7 uneven");
+  EXPECT_EQ(board.choice(0, {0, 1, 2}), "3 even");
+  EXPECT_EQ(board.choice(0, {0, 1, 5}), "1 uneven 5");
+}
+
+TEST(Processors, SiblingsAndQuotasLimitOnlyTheDefault) {
+  const DescribedMachine server({0, 0, 0, 0, 0, 0});
+  for (std::size_t i = 0; i < 6; ++i)
+    server.describe(i, "topology/thread_siblings_list", text(i % 3, ",", i % 3 + 3));
+  EXPECT_EQ(server.choice(0), "3 even");
+  server.write("proc/self/cgroup", "0::/slice/app");
+  server.write("sys/fs/cgroup/slice/app/cpu.max", "max 100000");
+  server.write("sys/fs/cgroup/slice/cpu.max", "150000 100000");
+  EXPECT_EQ(server.choice(0), "2 even");
+  EXPECT_EQ(server.choice(5), "5 even");
+}
+
+TEST(Processors, OthersTakeOverTheShareOfAThreadThatIsHeldUp) {
+  CpuBackend backend(BackendOptions{{}, 2});
+  backend.context().uneven_cores = true;
+  const cpu::Team team(backend.context(), 1e9);
+  constexpr std::int64_t rows = 60;
+  const std::int64_t piece = team.piece(rows, rows);
+  std::atomic<std::int64_t> done[2] = {};
+  std::atomic<int> slow_thread = -1;
+  team.run_pieces(rows, piece, [&](std::int64_t /*first*/, std::int64_t length, int thread) {
+    done[thread] += length;
+    // The thread that starts first stalls until there is nothing left.
+    if (int nobody = -1; !slow_thread.compare_exchange_strong(nobody, thread)) return;
+    for (int waits = 0; done[0] + done[1] < rows && waits < 20'000; ++waits)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
+  EXPECT_EQ(done[slow_thread], 10);
+  EXPECT_EQ(done[1 - slow_thread], 50);
+}
+
+}  // namespace
+}  // namespace kvant::core::testing
