@@ -2,7 +2,7 @@
 if is_variable('kvant_command') and not meson.is_cross_build()
   test(
     'applications',
-    import('python').find_installation(),
+    find_program('python3'),
     args: ['-B', files('applications_test.py')],
     depends: [kvant_command, examples['classify'], examples['detect'], examples['saved_weights']],
     env: {
@@ -14,7 +14,7 @@ if is_variable('kvant_command') and not meson.is_cross_build()
   if enabled_formats.has('KVANT_WITH_INI')
     test(
       'quantizing',
-      import('python').find_installation(),
+      find_program('python3'),
       args: ['-B', files('quantizing_test.py')],
       depends: kvant_command,
       env: {'PROGRAMS': meson.project_build_root() / 'Applications'},
