@@ -18,12 +18,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 Array = np.ndarray[Any, Any]
 Step = Callable[[], object]
 
 
-def make_input(model: Path, index: int, shape: Sequence[object], dtype: Any) -> Array:
+def make_input(model: Path, index: int, shape: Sequence[object], dtype: DTypeLike) -> Array:
     sizes = [size if isinstance(size, int) and size >= 0 else None for size in shape]
     sample = model.parent / "set0" / f"input_{index}.npy"
     if sample.exists():

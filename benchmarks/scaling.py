@@ -10,10 +10,10 @@ import statistics
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
 CHANNELS = 32
@@ -25,11 +25,11 @@ def save_network(path: Path, batch: int, rows: int, blocks: int) -> None:
     nodes: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
 
-    def constant(values: Any) -> str:
+    def constant(values: ArrayLike) -> str:
         constants.append(numpy_helper.from_array(np.asarray(values), f"c{len(constants)}"))
         return str(constants[-1].name)
 
-    def layer(kind: str, *inputs: str, **attributes: Any) -> str:
+    def layer(kind: str, *inputs: str, **attributes: list[int]) -> str:
         nodes.append(helper.make_node(kind, inputs, [f"v{len(nodes)}"], **attributes))
         return str(nodes[-1].output[0])
 
@@ -46,7 +46,9 @@ def save_network(path: Path, batch: int, rows: int, blocks: int) -> None:
     for _ in range(blocks):
         x = rounded(layer("Add", x, convolve(convolve(x, 3), 1)))
     shape = [batch, CHANNELS, rows, 64]
-    first, last = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, shape) for n in ("x", x))
+    first, last = (
+        helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, shape) for n in ("x", x)
+    )
     graph = helper.make_graph(nodes, "scaling", [first], [last], constants)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
 
@@ -69,7 +71,11 @@ def main() -> None:
     idle = measure(kvant, 1, 1, 1)[2]
     load, run, memory = measure(kvant, 1, 64, 50)
     print("| ten times the | load | run | memory |\n|---|--:|--:|--:|")
-    for name, sizes in (("pixels", (1, 640, 50)), ("batch", (10, 64, 50)), ("layers", (1, 64, 500))):
+    for name, sizes in (
+        ("pixels", (1, 640, 50)),
+        ("batch", (10, 64, 50)),
+        ("layers", (1, 64, 500)),
+    ):
         more = measure(kvant, *sizes)
         ratios = more[0] / load, more[1] / run, (more[2] - idle) / (memory - idle)
         print(f"| {name} | " + " | ".join(f"{ratio:.1f}" for ratio in ratios) + " |")

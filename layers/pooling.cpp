@@ -77,8 +77,8 @@ std::int64_t Pooling::divisor(const WindowGeometry& geometry, std::int64_t outpu
 }
 
 Kernel Pooling::reference(const Signature& signature) const {
-  const TensorType input = signature.input(0);
-  const TensorType output = signature.output();
+  const TensorType& input = signature.input(0);
+  const TensorType& output = signature.output();
   const WindowGeometry geometry = window.geometry(input.shape, output.shape);
   if (kind == Kind::average && input.is_narrow_codes() && output.is_narrow_codes()) {
     return {.run = [=, *this](const Buffers& buffers) {

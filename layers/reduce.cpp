@@ -89,8 +89,8 @@ bool Reduce::permute(const Ints& order) {
 }
 
 Kernel Reduce::reference(const Signature& signature) const {
-  const TensorType input = signature.input(0);
-  const TensorType output = signature.output();
+  const TensorType& input = signature.input(0);
+  const TensorType& output = signature.output();
   const Folding folding(input.shape, axes);
   const FoldStep step = fold_step(kind);
   const std::int64_t divisor = kind == Kind::mean ? folding.folded.count() : 1;
@@ -148,7 +148,7 @@ bool ArgExtreme::permute(const Ints& order) {
 
 Kernel ArgExtreme::reference(const Signature& signature) const {
   Kernel kernel;
-  const TensorType input = signature.input(0);
+  const TensorType& input = signature.input(0);
   const Lines lines(input.shape, axis);
   const auto reals = kernel.reserve<float>(input.is_real() ? input.count() : 0);
   kernel.run = [=, *this, index_type = signature.output().dtype](const Buffers& buffers) {

@@ -153,8 +153,8 @@ std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
 }
 
 Kernel Resize::reference(const Signature& signature) const {
-  const TensorType input = signature.input(0);
-  const TensorType output = signature.output();
+  const TensorType& input = signature.input(0);
+  const TensorType& output = signature.output();
   const std::int64_t count = output.count();
   Sampling sampling{output.shape, input.shape.strides(), {}};
   for (int axis = 0; axis < input.shape.rank(); ++axis) {

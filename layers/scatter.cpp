@@ -56,8 +56,8 @@ void Scatter::infer(Signature& signature) {
 }
 
 Kernel Scatter::reference(const Signature& signature) const {
-  const TensorType data = signature.input(0);
-  const TensorType indexes = signature.input(1);
+  const TensorType& data = signature.input(0);
+  const TensorType& indexes = signature.input(1);
   const std::int64_t width = by_element ? 1 : indexes.shape[-1];
   const std::int64_t run = by_element ? 1 : data.shape.count(width, data.shape.rank());
   const std::int64_t rows = signature.input(2).count() / run;

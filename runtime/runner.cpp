@@ -84,7 +84,7 @@ class RunScope {
 
 }  // namespace
 
-Runner::Runner(std::shared_ptr<const Model> model, const Settings& settings)
+Runner::Runner(const std::shared_ptr<const Model>& model, const Settings& settings)
     : Runner(model, choose_backends(settings, model->graph(), model->packed_weights())) {}
 
 Runner::Runner(std::shared_ptr<const Model> model, Backends backends)

@@ -13,7 +13,7 @@ class Runner {
  public:
   // Prepares at once if no input is dynamic. Otherwise that waits for `resize`, or for the first
   // use, which takes each input's usual sizes.
-  Runner(std::shared_ptr<const Model> model, const Settings& settings = {});
+  Runner(const std::shared_ptr<const Model>& model, const Settings& settings = {});
   // With these backends instead of those that settings would choose.
   Runner(std::shared_ptr<const Model> model, Backends backends);
 

@@ -13,8 +13,10 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-Runner portable_runner(const std::shared_ptr<const Model>& model, cpu::Caches caches = {32 << 10, 1 << 20}) {
-  auto backend = std::make_unique<CpuBackend>(BackendOptions{"portable", 1, false, model->packed_weights()});
+Runner portable_runner(const std::shared_ptr<const Model>& model,
+                       cpu::Caches caches = {32 << 10, 1 << 20}) {
+  auto backend =
+      std::make_unique<CpuBackend>(BackendOptions{"portable", 1, false, model->packed_weights()});
   backend->context().caches = caches;
   Backends backends;
   backends.push_back(std::move(backend));
@@ -33,11 +35,13 @@ Names kernels_of(Runner&& runner) {
 
 // Builds int8 networks on one image input.
 struct Network : Case {
-  explicit Network(Ints dims) : Case(1), x(graph.add_input("x", DType::int8, std::move(dims), codes().quant)) {}
+  explicit Network(Ints dims)
+      : Case(1), x(graph.add_input("x", DType::int8, std::move(dims), codes().quant)) {}
 
   Encoding codes() { return {DType::int8, random.activation(DType::int8)}; }
   ValueId convolve(ValueId from, const Shape& weights) {
-    return add(Convolution{{.padding = Window::Padding::same}, 0}, {from, constant({DType::int8, QuantParams::per_tensor(0.002F)}, weights)}, codes());
+    return add(Convolution{{.padding = Window::Padding::same}, 0},
+               {from, constant({DType::int8, QuantParams::per_tensor(0.002F)}, weights)}, codes());
   }
   std::shared_ptr<const Model> model(ValueId output) {
     finish(output);
@@ -49,27 +53,32 @@ struct Network : Case {
 
 std::shared_ptr<const Model> inverted_residual(Ints dims) {
   Network net(std::move(dims));
-  const ValueId wide = net.add(Unary{{UnaryOp::leaky_relu, 0.1F}}, {net.convolve(net.x, {48, 1, 1, 8})}, net.codes());
+  const ValueId wide = net.add(Unary{{UnaryOp::leaky_relu, 0.1F}},
+                               {net.convolve(net.x, {48, 1, 1, 8})}, net.codes());
   const ValueId narrow = net.convolve(net.convolve(wide, {48, 3, 3, 1}), {8, 1, 1, 48});
   return net.model(net.add(Binary{}, {net.x, narrow}, net.codes()));
 }
 
 TEST(CpuPasses, FuseTablesAndSumsIntoConvolutions) {
-  EXPECT_EQ(kernels_of(portable_runner(inverted_residual({1, 16, 16, 8}))), (Names{"int8 gemm+table", "int8 depthwise", "int8 gemm+arithmetic"}));
+  EXPECT_EQ(kernels_of(portable_runner(inverted_residual({1, 16, 16, 8}))),
+            (Names{"int8 gemm+table", "int8 depthwise", "int8 gemm+arithmetic"}));
 }
 
 TEST(CpuPasses, KeepAValueThatSomethingElseReads) {
   Network net({1, 4, 4, 8});
   const ValueId sums = net.convolve(net.x, {8, 1, 1, 8});
   net.finish(sums);
-  EXPECT_EQ(kernels_of(portable_runner(net.model(net.add(Unary{{UnaryOp::tanh}}, {sums}, net.codes())))), (Names{"int8 gemm", "table"}));
+  EXPECT_EQ(
+      kernels_of(portable_runner(net.model(net.add(Unary{{UnaryOp::tanh}}, {sums}, net.codes())))),
+      (Names{"int8 gemm", "table"}));
 }
 
 TEST(CpuPasses, RunWideBlocksBandByBandInLessMemory) {
   const auto model = inverted_residual({1, 64, 64, 8});
   const cpu::Caches small{32 << 10, 128 << 10};
   EXPECT_EQ(kernels_of(portable_runner(model, small)), Names{"int8 gemm, depthwise, gemm"});
-  EXPECT_LT(portable_runner(model, small).program().arena_bytes(), portable_runner(model).program().arena_bytes() / 2);
+  EXPECT_LT(portable_runner(model, small).program().arena_bytes(),
+            portable_runner(model).program().arena_bytes() / 2);
 }
 
 TEST(CpuPasses, ComposeABranchingChainIntoOneTable) {
@@ -101,9 +110,11 @@ TEST(CpuBackend, PacksWeightsOnceForAllRunnersAndSizes) {
 }
 
 TEST(CpuBackend, NamesTheInstructionSetsThatThereAre) {
-  EXPECT_TRUE(fails_with([] { CpuBackend({"sse9"}); }, "unknown instruction set 'sse9'; expected one of portable, avx2"));
+  EXPECT_TRUE(fails_with([] { CpuBackend({"sse9"}); },
+                         "unknown instruction set 'sse9'; expected one of portable, avx2"));
 #ifdef __x86_64__
-  EXPECT_TRUE(fails_with([] { CpuBackend({"neon"}); }, "lacks the instruction set 'neon'; it has portable"));
+  EXPECT_TRUE(fails_with([] { CpuBackend({"neon"}); },
+                         "lacks the instruction set 'neon'; it has portable"));
 #endif
 }
 
@@ -111,17 +122,21 @@ TEST(CpuBackend, GivesFloatModelsToOpenBlasUnlessToldNotTo) {
   if (cpu::Blas::open() == nullptr) GTEST_SKIP() << "OpenBLAS is not installed";
   for (const std::int64_t size : {1, 3}) {
     Case c(size);
-    const ValueIds operands = {c.input({}, {2, 9, 7, 5}), c.constant({}, {6, size, size, 5}), c.constant({}, {6})};
+    const ValueIds operands = {c.input({}, {2, 9, 7, 5}), c.constant({}, {6, size, size, 5}),
+                               c.constant({}, {6})};
     c.finish(c.add(Convolution{{.padding = Window::Padding::same}, 1, {{-3, 3}}}, operands, {}));
     const auto model = std::make_shared<const Model>(c.graph);
     const auto expected = run_graph(c.graph, c.inputs)[0];
-    EXPECT_TRUE(identical(Runner(model, Settings{.backend = "cpu", .use_blas = false}).run_on(c.inputs)[0], expected));
+    EXPECT_TRUE(
+        identical(Runner(model, Settings{.backend = "cpu", .use_blas = false}).run_on(c.inputs)[0],
+                  expected));
 
     Runner runner(model, Settings{.backend = "cpu", .threads = 2, .use_blas = true});
     EXPECT_EQ(runner.program().kernel_name(0), "openblas");
     const auto actual = runner.run_on(c.inputs)[0].codes().to_floats();
     // Each of 45 terms of up to 4 may round differently.
-    for (std::int64_t i = 0; i < std::ssize(actual); ++i) ASSERT_NEAR(actual[i], expected.codes().data<float>()[i], 45 * 4 * 0x1p-22);
+    for (std::int64_t i = 0; i < std::ssize(actual); ++i)
+      ASSERT_NEAR(actual[i], expected.codes().data<float>()[i], 45 * 4 * 0x1p-22);
   }
 }
 

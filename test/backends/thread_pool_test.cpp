@@ -25,7 +25,8 @@ std::string switches_of(pid_t thread) {
   std::ifstream status(text("/proc/self/task/", thread, "/status"));
   std::string found;
   for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("State:") || line.find("ctxt_switches") != std::string::npos) found += line;
+    if (line.starts_with("State:") || line.find("ctxt_switches") != std::string::npos)
+      found += line;
   }
   return found;
 }

@@ -36,7 +36,8 @@ struct FloatBands {
   Bytes bias;
   FloatRange clamp;
 
-  FloatBands(Context& context, Kernel& kernel, const WeightedProduct& work, std::size_t panels, const Caches& caches)
+  FloatBands(Context& context, Kernel& kernel, const WeightedProduct& work, std::size_t panels,
+             const Caches& caches)
       : team(context, work.shape.multiply_accumulates() / context.kernels.float_lanes),
         bands(work.shape, {4, 4, 4}, panels, team, caches),
         staging(team.reserve<std::byte>(kernel, bands.staging_bytes())),
@@ -98,7 +99,7 @@ Kernel by_channels(Context& context, const WeightedProduct& work) {
         return taps.bytes();
       });
   Kernel kernel{.name = "float depthwise"};
- const FloatBands plan(context, kernel, work, 1, context.caches);
+  const FloatBands plan(context, kernel, work, 1, context.caches);
   kernel.run = [=, &kernels = context.kernels, shape = work.shape](const Buffers& buffers) {
     plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int /*thread*/) {
       const auto size = [](std::int64_t number) { return static_cast<std::ptrdiff_t>(number); };
@@ -130,7 +131,9 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
                                                   [&] { return float_filters(work); });
   Kernel kernel{.name = "openblas"};
   // Each call packs the weights again, so bands are sized for L2.
-  const FloatBands plan(context, kernel, work, 1, {context.caches.level2 / (work.shape.taps() > 1 ? 4 : 1), context.caches.level2});
+  const FloatBands plan(
+      context, kernel, work, 1,
+      {context.caches.level2 / (work.shape.taps() > 1 ? 4 : 1), context.caches.level2});
   const std::int64_t depth = work.shape.depth();
   const bool in_place = work.shape.is_flat() && work.shape.height.stride == 1;
   const auto patches =

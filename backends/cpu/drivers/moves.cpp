@@ -39,6 +39,7 @@ FastCopy::FastCopy(Context& context, DType dtype, const StridedCopy& copy)
       team_(context, copy_cycles(copy, element_bytes_)) {
   const StridedCopy simple = copy.simplified();
   std::vector<Axis> axes;
+  axes.reserve(simple.sizes.size());
   for (std::size_t i = 0; i < simple.sizes.size(); ++i) {
     axes.push_back({simple.sizes[i], simple.from_strides[i] * element_bytes_,
                     simple.to_strides[i] * element_bytes_});

@@ -84,6 +84,7 @@ Kernel prepare_nibble_product(Context& context, const WeightedProduct& work) {
   const Team team(context, work.shape.multiply_accumulates() / kernels.float_lanes);
   const auto unpacked = team.reserve<float>(kernel, by_rows ? nibble_columns : width * depth);
   std::vector<std::int32_t> offsets;
+  offsets.reserve(nibble_band_rows);
   for (std::int64_t row = 0; row < at_most(rows, nibble_band_rows); ++row)
     offsets.push_back(static_cast<std::int32_t>(row * depth * 4));
 

@@ -78,7 +78,7 @@ Kernel nearest_resize(Context& context, const ResizePlan& plan, std::int64_t ele
 Kernel linear_resize(Context& context, const ResizePlan& plan, const Signature& signature) {
   const MicroKernels& kernels = context.kernels;
   TensorType from = signature.input(0);
-  const TensorType to = signature.output();
+  const TensorType& to = signature.output();
   const bool on_codes = from.quant && to.quant;
   const float multiplier = Resize::code_multiplier(from, to);
   if (on_codes) from.quant = QuantParams::per_tensor(1, from.quant.zero_point());

@@ -16,8 +16,8 @@ namespace kvant::core::cpu {
 namespace {
 
 WeightedProduct start_work(Product product, const Signature& signature) {
-  const QuantizedTensor weights(signature.input(1).require_constant("its weights"),
-                                signature.input(1).quant);
+  QuantizedTensor weights(signature.input(1).require_constant("its weights"),
+                          signature.input(1).quant);
   return {.product = std::move(product),
           .filters = {weights.codes(), "", [weights] { return weights; }},
           .bias = signature.has_input(2) ? signature.input(2).constant_data() : nullptr};

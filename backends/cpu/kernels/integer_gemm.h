@@ -60,11 +60,9 @@ struct IntegerTile {
 
   template <GemmEnding Ending>
   KVANT_FUNCTOR void finish(const IntegerGemm& task, Count row) const {
-    if constexpr (Ending == GemmEnding::sums) {
-      store_sums(task, row);
-    } else if constexpr (Ending != GemmEnding::any) {
+    if constexpr (Ending != GemmEnding::any && Ending != GemmEnding::sums) {
       store_codes<Ending != GemmEnding::codes, Ending == GemmEnding::corrected_codes>(task, row);
-    } else if (task.terms.multiplier == nullptr) {
+    } else if (Ending == GemmEnding::sums || task.terms.multiplier == nullptr) {
       store_sums(task, row);
     } else if (task.row_sums == nullptr) {
       store_codes<true, false>(task, row);

@@ -59,8 +59,8 @@ void quantize_reals(DType dtype, const Quantize& given, const float* reals, void
   write_codes<V>(narrow, static_cast<std::uint8_t*>(codes), count,
                  [&](Count at) KVANT_INLINE_LAMBDA {
                    const F32 steps = load<F32>(reals + at) / function.scale;
-                   return clamp_floats<V>(steps == steps ? steps : F32{}, -512,
-                                          512);  // NOLINT(misc-redundant-expression)
+                   // Only NaN fails the comparison.
+                   return clamp_floats<V>(steps <= infinity ? steps : F32{}, -512, 512);
                  });
 }
 
