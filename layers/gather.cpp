@@ -97,7 +97,7 @@ Kernel gather_singles(const Walk& walk) {
 // each run that the output holds, in order.
 template <class Walk>
 Kernel gather_kernel(const Signature& signature, std::int64_t length, const Walk& walk) {
-  const TensorType output = signature.output();
+  const TensorType& output = signature.output();
   if (gathers_bytes(signature) && !is_4_bit(output.dtype)) {
     const std::size_t size = bytes_of(output.dtype, length);
     if (size == 1) return gather_singles<std::uint8_t>(walk);
@@ -228,7 +228,7 @@ void GatherElements::infer(Signature& signature) {
 
 Kernel GatherElements::reference(const Signature& signature) const {
   const Shape& table = signature.input(0).shape;
-  const TensorType indexes = signature.input(1);
+  const TensorType& indexes = signature.input(1);
   Ints strides = table.strides();
   const std::int64_t stride = strides[axis];
   strides[axis] = 0;

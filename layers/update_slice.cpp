@@ -22,7 +22,7 @@ void UpdateSlice::infer(Signature& signature) {
 }
 
 Kernel UpdateSlice::reference(const Signature& signature) const {
-  const TensorType whole = signature.input(0);
+  const TensorType& whole = signature.input(0);
   const Shape part = signature.input(1).shape;
   const Ints strides = whole.shape.strides();
   return {.run = [=, copy = StridedCopy{part.dims(), part.strides(), strides}.simplified(),

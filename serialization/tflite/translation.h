@@ -18,7 +18,7 @@ class Translation {
   explicit Translation(ModelFile& model_file) : file(model_file) {}
 
   // Adds a subgraph's operators, reading these values, and returns its outputs.
-  ValueIds call(std::int64_t subgraph, const ValueIds& inputs);
+  ValueIds call(std::int64_t index, const ValueIds& inputs);
   // Lists everything that was found to be unsupported.
   void fail_if_refused() const;
 
