@@ -32,6 +32,7 @@ bool picks_from_first_input(const Layer& layer) {
 }  // namespace
 
 bool Sweep::run(const std::function<void(Node&)>& visit) {
+  // NOLINTNEXTLINE(modernize-loop-convert): adding nodes invalidates iterators.
   for (std::size_t i = 0, count = graph_.nodes.size(); i < count; ++i) {
     Node& node = graph_.nodes[i];
     if (node.outputs.empty()) continue;

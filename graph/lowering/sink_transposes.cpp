@@ -50,9 +50,10 @@ class TransposeSinker {
  public:
   explicit TransposeSinker(Graph& graph)
       : graph_(graph), sweep_(graph), layouts_(graph), feeds_transpose_(graph.values.size()) {
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      if (node->layer.as<Transpose>() == nullptr && !feeds_transpose(*node)) continue;
-      for (const ValueId id : node->inputs) {
+    for (std::size_t i = graph.nodes.size(); i-- > 0;) {
+      const Node& node = graph.nodes[i];
+      if (node.layer.as<Transpose>() == nullptr && !feeds_transpose(node)) continue;
+      for (const ValueId id : node.inputs) {
         if (id != no_value) feeds_transpose_[id] = true;
       }
     }

@@ -91,9 +91,9 @@ class ModelImporter {
   }
 
   ValueId look_up(std::string_view name) {
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      const auto found = scope->find(name);
-      if (found == scope->end()) continue;
+    for (std::size_t depth = scopes_.size(); depth-- > 0;) {
+      const auto found = scopes_[depth].find(name);
+      if (found == scopes_[depth].end()) continue;
       Binding& binding = found->second;
       if (const auto message = std::exchange(binding.unread_initializer, std::nullopt)) {
         binding.value = unknown_;

@@ -23,9 +23,8 @@ constexpr std::int64_t float64_number = 11;
 
 std::uint64_t parse_byte_count(std::string_view key, std::string_view digits) {
   std::uint64_t number = 0;
-  const char* end = digits.data() + digits.size();
-  const auto result = std::from_chars(digits.data(), end, number);
-  if (result.ec != std::errc() || result.ptr != end) {
+  const auto result = std::from_chars(digits.begin(), digits.end(), number);
+  if (result.ec != std::errc() || result.ptr != digits.end()) {
     fail(Fault::bad_file, "its external ", key, " is ", quote(digits), "; expected a byte count");
   }
   return number;

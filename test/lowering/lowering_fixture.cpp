@@ -52,6 +52,7 @@ ValueId Lowering::convolved(ValueId x, ValueId filters, const Convolution& convo
 std::string Lowering::lowered(const ValueIds& outputs, double slack) {
   for (const ValueId id : outputs) graph.add_output(text("y", id), id);
   std::vector<Tensor> inputs;
+  inputs.reserve(graph.inputs.size());
   for (const Port& port : graph.inputs) {
     inputs.push_back(random.tensor(graph[port.value].dtype, port.dims));
   }
