@@ -23,8 +23,8 @@ std::string path_of_own_file() {
   Dl_info own{};
   Dl_info program{};
   if (dladdr(cuda_module_name.data(), &own) == 0) return {};
-  dladdr(reinterpret_cast<const void*>(getauxval(AT_PHDR)),
-         &program);  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  dladdr(reinterpret_cast<const void*>(getauxval(AT_PHDR)), &program);
   char path[PATH_MAX];
   return realpath(own.dli_fbase == program.dli_fbase ? "/proc/self/exe" : own.dli_fname, path) !=
                  nullptr
@@ -61,7 +61,7 @@ const cuda::Module& load_cuda_module() {
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   void* entry = library != nullptr ? dlsym(library, cuda::module_entry_name) : nullptr;
   if (entry == nullptr) {
-    const char* cause = dlerror();  // NOLINT(concurrency-mt-unsafe): its state is each thread's own
+    const char* cause = dlerror();
     fail(Fault::unavailable,
          "the CUDA module cannot be loaded: ", printable(cause != nullptr ? cause : path),
          "; install libkvant-cuda again");

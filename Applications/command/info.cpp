@@ -4,6 +4,7 @@
 #include "Applications/command/common_options.h"
 #include "Applications/command/inputs.h"
 #include "Applications/command/report.h"
+#include "backends/cuda/segment.h"
 #include "layers/convolution.h"
 #include "layers/matmul.h"
 
@@ -39,17 +40,29 @@ std::string arithmetic_of(const Layer& layer, const Signature& signature) {
   return sums;
 }
 
+LayerFacts facts_of(const Graph& graph, const Node& node, const std::string& kernel) {
+  const Signature signature = graph.signature(node);
+  return {node.name.empty() ? graph[node.outputs[0]].name : node.name,
+          std::string(node.layer.name()),
+          signature.output(),
+          node.layer.multiply_accumulates(signature),
+          arithmetic_of(node.layer, signature),
+          std::string(node.backend),
+          kernel};
+}
+
 std::vector<LayerFacts> layers_of(const Program& program) {
   const Graph& graph = program.graph();
   std::vector<LayerFacts> layers;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    const Signature signature = graph.signature(node);
-    layers.push_back({node.name.empty() ? graph[node.outputs[0]].name : node.name,
-                      std::string(node.layer.name()), signature.output(),
-                      node.layer.multiply_accumulates(signature),
-                      arithmetic_of(node.layer, signature), std::string(node.backend),
-                      program.kernel_name(index)});
+    const std::string& kernel = program.kernel_name(index);
+    if (const auto* segment = node.layer.as<cuda::Segment>()) {
+      const Graph& parts = *segment->layers;
+      for (const Node& part : parts.nodes) layers.push_back(facts_of(parts, part, kernel));
+    } else {
+      layers.push_back(facts_of(graph, node, kernel));
+    }
   }
   return layers;
 }

@@ -22,7 +22,6 @@ cuda_kernel_sources = files(
   'kernels/sampling.cpp',
   'kernels/tiled_product.cpp',
 )
-cuda_module_args = ['-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version())]
 
 cuda_option = get_option('cuda').require(
   not meson.is_cross_build(),
@@ -35,15 +34,18 @@ if not nvcc.found()
   subdir_done()
 endif
 
-nvcc_version = run_command(nvcc, '--version', check: true).stdout().split('release ')[1].split(',')[0]
-if nvcc_version.version_compare('< 12')
-  assert(not cuda_option.enabled(), 'the CUDA module needs CUDA 12 or later, not ' + nvcc_version)
+# This fails before CUDA 12, and with a host compiler that nvcc refuses. It also says where the
+# toolkit is, which the path of a link or a wrapper does not.
+nvcc_trial = run_command(nvcc, '-v', '-std=c++20', '-M', '-x', 'cu', '/dev/null', check: false)
+if nvcc_trial.returncode() != 0
+  problem = 'the CUDA module needs CUDA 12 or later, and a g++ that nvcc accepts:\n' + nvcc_trial.stderr()
+  assert(not cuda_option.enabled(), problem)
+  warning(problem)
   subdir_done()
 endif
 
-# nvcc may be a link or a wrapper; a dry run says where its toolkit is.
 toolkit_roots = []
-foreach line : run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: true).stderr().split('\n')
+foreach line : nvcc_trial.stderr().split('\n')
   if line.startswith('#$ TOP=')
     toolkit_roots += line.split('=')[1].strip()
   endif
@@ -102,7 +104,7 @@ cuda_module = shared_module(
   'kvant-cuda',
   cuda_host_sources,
   cuda_kernels,
-  cpp_args: cuda_module_args,
+  cpp_args: version_define,
   dependencies: [core, cuda_runtime],
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [
@@ -111,7 +113,7 @@ cuda_module = shared_module(
     '-Wl,--version-script=' + meson.current_source_dir() / 'module.map',
   ],
   link_depends: 'module.map',
-  override_options: optimized ? ['optimization=s'] : [],
+  override_options: size_options,
   install: true,
   install_dir: module_folder,
 )

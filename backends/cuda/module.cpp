@@ -2,6 +2,7 @@
 
 #include "backends/cuda/segment.h"
 #include "backends/cuda/segment_program.h"
+#include "graph/optimizing/compose_tables.h"
 
 namespace kvant::core::cuda {
 namespace {
@@ -17,7 +18,10 @@ class CudaBackend final : public Backend {
   bool claims(const Layer& layer, const Signature& /*signature*/) const override {
     return layer.as<Segment>() != nullptr;
   }
-  void optimize(Graph& graph) const override { form_segments(graph); }
+  void optimize(Graph& graph) const override {
+    compose_tables(graph, [](const Node& /*node*/) { return true; });
+    form_segments(graph);
+  }
 
   Kernel prepare(const Layer& layer, const Signature& /*signature*/) override {
     const Device::Scope scope(device_);

@@ -25,6 +25,8 @@ KVANT_DEVICE float team_sum(const SumTeam& team, std::uint32_t count, const Term
   return fold_lanes(lanes);
 }
 
+}  // namespace
+
 class TeamLine {
  public:
   KVANT_DEVICE TeamLine(const LineTeams& kernel, std::uint32_t line, const void* input)
@@ -44,8 +46,6 @@ class TeamLine {
   const void* input_;
   std::uint32_t start_;
 };
-
-}  // namespace
 
 KVANT_DEVICE void run(const SoftmaxLines& kernel, const Operands& operands) {
   const SumTeam team(kernel);

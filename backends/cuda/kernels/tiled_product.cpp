@@ -41,16 +41,18 @@ class SliceCopier {
     }
   }
 
-  KVANT_DEVICE void start(std::uint32_t slice, std::uint8_t* stage) const {
+  KVANT_DEVICE void start(std::uint32_t slice, std::uint8_t* stage) {
     const std::uint32_t word = (slice * slice_chunks + chunk()) * (chunk_bytes / 4);
     std::uint32_t tap = word;
     const std::uint32_t channel = kernel_.tap_words.take(tap) * 4;
+    if (tap != tap_) move_to(tap);
     std::uint8_t* to = stage + staged_at(line(), chunk());
-    KVANT_UNROLLED
-    for (int i = 0; i < rows_each; ++i, to += pass_bytes) {
-      copy_left(to, tap < kernel_.window.taps() ? kernel_.window.source(origins_[i], tap) : -1,
-                channel);
+    if (kernel_.items.channels % chunk_bytes == 0) {
+      copy_left_chunks(to, channel);
+    } else {
+      copy_left_words(to, channel);
     }
+    to += rows_each * pass_bytes;
     KVANT_UNROLLED
     for (int i = 0; i < columns_each; ++i, to += pass_bytes) {
       const std::uint32_t column = at_most(first_column_ + i * lines_at_once, last_column_);
@@ -67,16 +69,39 @@ class SliceCopier {
   KVANT_DEVICE static std::uint32_t line() { return thread_index() / slice_chunks; }
   KVANT_DEVICE static std::uint32_t chunk() { return thread_index() % slice_chunks; }
 
-  KVANT_DEVICE void copy_left(std::uint8_t* to, std::int32_t pixel, std::uint32_t channel) const {
-    if (pixel < 0) return store_aligned(to, quad_of([&](int /*i*/) { return kernel_.padding; }));
-    const std::uint8_t* from = left_ + (pixel * kernel_.items.pixel_stride + channel);
-    if (kernel_.items.channels % chunk_bytes == 0) return start_copy_16(to, from);
+  // Only here is the window consulted, so deep sums spend little on it.
+  KVANT_DEVICE void move_to(std::uint32_t tap) {
+    tap_ = tap;
     KVANT_UNROLLED
-    for (int byte = 0; byte < chunk_bytes; byte += 4) {
-      if (channel + byte < kernel_.items.channels) {
-        start_copy_4(to + byte, from + byte);
+    for (int i = 0; i < rows_each; ++i) {
+      const std::int32_t pixel =
+          tap < kernel_.window.taps() ? kernel_.window.source(origins_[i], tap) : -1;
+      sources_[i] = pixel < 0 ? -1 : static_cast<std::int32_t>(pixel * kernel_.items.pixel_stride);
+    }
+  }
+
+  KVANT_DEVICE void copy_left_chunks(std::uint8_t* to, std::uint32_t channel) const {
+    const auto padding = quad_of([&](int /*i*/) { return kernel_.padding; });
+    KVANT_UNROLLED
+    for (int i = 0; i < rows_each; ++i, to += pass_bytes) {
+      if (sources_[i] < 0) {
+        store_aligned(to, padding);
       } else {
-        store_aligned(to + byte, kernel_.padding);
+        start_copy_16(to, left_ + (sources_[i] + channel));
+      }
+    }
+  }
+
+  KVANT_DEVICE void copy_left_words(std::uint8_t* to, std::uint32_t channel) const {
+    KVANT_ROLLED
+    for (int byte = 0; byte < chunk_bytes; byte += 4, to += 4, channel += 4) {
+      KVANT_UNROLLED
+      for (int i = 0; i < rows_each; ++i) {
+        if (sources_[i] < 0 || channel >= kernel_.items.channels) {
+          store_aligned(to + i * pass_bytes, kernel_.padding);
+        } else {
+          start_copy_4(to + i * pass_bytes, left_ + (sources_[i] + channel));
+        }
       }
     }
   }
@@ -87,6 +112,8 @@ class SliceCopier {
   std::uint32_t first_column_;
   std::uint32_t last_column_;
   PlaneWindow::Origin origins_[rows_each];
+  std::uint32_t tap_ = UINT32_MAX;
+  std::int32_t sources_[rows_each] = {};  // where each row's tap starts, or -1 in the padding
 };
 
 // One warp's outputs, as fragments of 16 rows by 8 columns. Lane 4g + t holds columns 2t and
@@ -226,7 +253,7 @@ KVANT_DEVICE void multiply_tile(const Tiles& kernel, const Operands& operands) {
     return shared_memory() +
            slice % Tiles::stages * std::size_t{Tiles::shared_bytes / Tiles::stages};
   };
-  const SliceCopier<Tiles> copier(kernel, operands, tile);
+  SliceCopier<Tiles> copier(kernel, operands, tile);
   const auto fetch = [&](std::uint32_t slice) {
     if (slice < slices) copier.start(slice, stage_of(slice));
     end_copy_group();  // even an empty one, so that the count of groups says which have arrived

@@ -114,15 +114,18 @@ void launch_copy(StepBuilder& step, const StridedCopy& copy, std::int64_t elemen
 
 }  // namespace
 
+StepPlan plan_whole_copy(const Signature& signature) {
+  const auto size = static_cast<std::int64_t>(signature.output().bytes());
+  if (size > max_elements) return {};
+  return [size](StepBuilder& step) {
+    launch_copy(step, {{size}, {1}, {1}}, 1, step.input(0), StepBuilder::output());
+  };
+}
+
 StepPlan plan_conversion(const Signature& signature) {
   const Operand& input = signature.input(0);
   const Operand& output = signature.output();
-  if (input.same_encoding(output)) {
-    if (std::int64_t{max_elements} < static_cast<std::int64_t>(output.bytes())) return {};
-    return [size = static_cast<std::int64_t>(output.bytes())](StepBuilder& step) {
-      launch_copy(step, {{size}, {1}, {1}}, 1, step.input(0), StepBuilder::output());
-    };
-  }
+  if (input.same_encoding(output)) return plan_whole_copy(signature);
   if (!has_one_scale(input) || !has_one_scale(output)) return launch_code_conversion;
   return [](StepBuilder& step) { launch_map(step, std::nullopt); };
 }

@@ -8,8 +8,9 @@
 namespace kvant::core::cuda {
 
 StepPlan plan_step(const Layer& layer, const Signature& signature) {
-  if (layer.as<Convert>() != nullptr && signature.output().count() > 0)
-    return plan_conversion(signature);
+  if (signature.output().count() == 0) return {};
+  if (layer.role() == Role::view) return plan_whole_copy(signature);
+  if (layer.as<Convert>() != nullptr) return plan_conversion(signature);
   const auto readable = [](const std::optional<Operand>& input) {
     return !input || (input->count() > 0 && (input->constant || has_one_scale(*input)));
   };

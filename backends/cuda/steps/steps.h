@@ -17,7 +17,8 @@ StepPlan plan_moves(const Layer& layer, const Signature& signature);
 StepPlan plan_product(const Layer& layer, const Signature& signature);
 StepPlan plan_sampling(const Layer& layer, const Signature& signature);
 
-// For any encodings.
+// These two are for any encodings.
+StepPlan plan_whole_copy(const Signature& signature);
 StepPlan plan_conversion(const Signature& signature);
 // The mean or sum along `axes` of input 0, which has this shape; both are narrow codes.
 StepPlan plan_sum_of_codes(const Signature& signature, const Shape& shape, const Ints& axes,

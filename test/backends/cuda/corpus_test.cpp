@@ -21,7 +21,7 @@ constexpr std::string_view importable_models =
 
 std::vector<std::string> paths_matching(const std::string& pattern) {
   glob_t found{};
-  glob(pattern.c_str(), GLOB_BRACE, nullptr, &found);  // NOLINT(concurrency-mt-unsafe)
+  glob(pattern.c_str(), GLOB_BRACE, nullptr, &found);
   std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   globfree(&found);
   return paths;

@@ -1,8 +1,8 @@
 #include <thread>
 
 #include "layers/binary.h"
-#include "layers/convert.h"
 #include "layers/convolution.h"
+#include "layers/cumulative_sum.h"
 #include "layers/merge.h"
 #include "layers/reshape.h"
 #include "layers/softmax.h"
@@ -26,9 +26,9 @@ DeviceCase small_network() {
   return sample.output(sample.layer(Softmax{}, {sum}, {}));
 }
 
-// The module has no kernel for a cast.
+// The module has no kernel for a cumulative sum.
 ValueId add_host_layer(DeviceCase& sample, Random& random, ValueId x) {
-  return sample.layer(Cast{}, {x}, random_encoding(random, DType::uint8));
+  return sample.layer(CumulativeSum{}, {x}, random_encoding(random, DType::uint8));
 }
 
 TEST_F(CudaExecution, BranchesShareTheirCrossings) {

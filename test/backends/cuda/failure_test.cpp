@@ -37,14 +37,12 @@ class CudaFailures : public StandInTest {
     EXPECT_FALSE(auto_takes_gpu(model));
   }
 
-  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs
   static void expect_unusable_module(const char* path, std::string_view cause) {
     const std::string stand_in = std::getenv("KVANT_CUDA_MODULE");
     setenv("KVANT_CUDA_MODULE", path, 1);
     expect_unavailable(cause, "install libkvant-cuda");
     setenv("KVANT_CUDA_MODULE", stand_in.c_str(), 1);
   }
-  // NOLINTEND(concurrency-mt-unsafe)
 
   static DeviceCase two_convolutions() {
     Random random(1);

@@ -1,24 +1,32 @@
 # The module's own sources, built for the CPU against the stand-in. It is never installed.
-stand_in_module = shared_module(
-  'kvant-cuda-stand-in',
-  cuda_host_sources,
-  files('stand_in/runtime.cpp'),
-  link_whole: static_library(
-    'kvant-cuda-stand-in-kernels',
+stand_in_modules = {}
+foreach name, sanitizers : {'stand-in': [], 'sanitized-stand-in': ['-fsanitize=address', '-g1']}
+  kernels = static_library(
+    'kvant-cuda-@0@-kernels'.format(name),
     cuda_kernel_sources,
     files('stand_in/block.cpp', 'stand_in/fiber.cpp', 'stand_in/warp.cpp'),
     # Sums wrap around on a GPU.
-    cpp_args: '-fwrapv',
+    cpp_args: ['-fwrapv', sanitizers],
     include_directories: [root_include, 'stand_in'],
     gnu_symbol_visibility: 'inlineshidden',
     override_options: ['optimization=2'],
-  ),
-  cpp_args: cuda_module_args,
-  include_directories: 'stand_in',
-  dependencies: core,
-  gnu_symbol_visibility: 'inlineshidden',
-  override_options: test_options,
-)
+    build_by_default: false,
+  )
+  stand_in_modules += {name: shared_module(
+    'kvant-cuda-' + name,
+    cuda_host_sources,
+    files('stand_in/runtime.cpp'),
+    link_whole: kernels,
+    cpp_args: [version_define, sanitizers],
+    link_args: sanitizers,
+    include_directories: 'stand_in',
+    dependencies: core,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: test_options,
+    build_by_default: sanitizers.length() == 0,
+  )}
+endforeach
+stand_in_module = stand_in_modules['stand-in']
 
 other_version_module = shared_module(
   'kvant-cuda-other-version',
@@ -29,8 +37,10 @@ other_version_module = shared_module(
 
 cuda_test = executable(
   'cuda_test',
+  backend_suite_sources,
   files(
     'cases.cpp',
+    'common_suites_test.cpp',
     'corpus_test.cpp',
     'execution_test.cpp',
     'failure_test.cpp',
@@ -58,3 +68,18 @@ foreach name, filter : {'cuda-stand-in': '-CudaCorpus.*', 'cuda-stand-in-corpus'
     timeout: 900,
   )
 endforeach
+
+# For scripts/check-gpu.
+if cuda_runtime.found()
+  executable(
+    'gpu_benchmark',
+    'benchmarks/gpu_benchmark.cpp',
+    objects: cuda_test.extract_objects('cases.cpp'),
+    dependencies: test_support,
+    override_options: test_options,
+  )
+  cublas = cpp.find_library('cublasLt', dirs: toolkit_library_folders, required: false)
+  if cublas.found() and cpp.has_header('cublasLt.h', dependencies: cuda_runtime)
+    executable('cublas_benchmark', 'benchmarks/cublas_benchmark.cpp', dependencies: [cuda_runtime, cublas, core_dependencies])
+  endif
+endif

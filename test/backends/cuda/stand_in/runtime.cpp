@@ -52,8 +52,7 @@ std::map<const std::byte*, Allocation> allocations;
 template <class Action>
 cudaError_t fallible(const Action& action) {
   const std::lock_guard lock(runtime_mutex);
-  if (machine.calls_before_failure >= 0 && machine.calls_before_failure-- == 0)
-    return cudaErrorLaunchFailure;
+  if (machine.calls_before_failure-- == 0) return cudaErrorLaunchFailure;
   if constexpr (std::is_void_v<decltype(action())>) {
     action();
     return cudaSuccess;
