@@ -6,6 +6,7 @@ setup_sources += files(
   'convert.cpp',
   'convolution.cpp',
   'cumulative_sum.cpp',
+  'detection_post_process.cpp',
   'fake_quantize.cpp',
   'filled.cpp',
   'gather.cpp',
@@ -38,7 +39,6 @@ setup_sources += files(
 )
 
 compute_sources += files(
-  'detection_post_process.cpp',
   'product.cpp',
   'product_reference.cpp',
   'recurrent_step.cpp',

@@ -4,14 +4,14 @@ setup_sources += files(
   'frames/frame.cpp',
   'load.cpp',
   'model.cpp',
+  'program.cpp',
+  'runner.cpp',
   'settings.cpp',
   'tensor_functions.cpp',
 )
 
 compute_sources += files(
   'frames/resample.cpp',
-  'program.cpp',
-  'runner.cpp',
 )
 
 module_folder = get_option('libdir') / 'kvant'

@@ -60,13 +60,6 @@ Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
   return graph;
 }
 
-// Processors give NaNs different signs and payloads.
-void make_nans_canonical(float* values, std::int64_t count) {
-  int found = 0;
-  for (std::int64_t i = 0; i < count; ++i) found |= is_nan(values[i]) ? -1 : 0;
-  if (found != 0) std::replace_if(values, values + count, is_nan, not_a_number());
-}
-
 class RunScope {
  public:
   explicit RunScope(const Backends& backends) : backends_(backends) {

@@ -4,6 +4,10 @@
 #include <xmmintrin.h>
 #endif
 
+#include <algorithm>
+
+#include "tensor/scalar.h"
+
 namespace kvant::core {
 
 #ifdef __x86_64__
@@ -29,5 +33,11 @@ StandardFloatMode::StandardFloatMode() {
 StandardFloatMode::~StandardFloatMode() { std::fesetenv(&host_mode_); }
 
 #endif
+
+void make_nans_canonical(float* values, std::int64_t count) {
+  int found = 0;
+  for (std::int64_t i = 0; i < count; ++i) found |= is_nan(values[i]) ? -1 : 0;
+  if (found != 0) std::replace_if(values, values + count, is_nan, not_a_number());
+}
 
 }  // namespace kvant::core

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cfenv>
+#include <cstdint>
 
 namespace kvant::core {
 
@@ -20,5 +21,8 @@ class StandardFloatMode {
   std::fenv_t host_mode_{};
 #endif
 };
+
+// Processors give NaNs different signs and payloads.
+void make_nans_canonical(float* values, std::int64_t count);
 
 }  // namespace kvant::core

@@ -57,7 +57,7 @@ foreach unit : cpu_units
   core_parts += static_library(
     'kvant-cpu-' + unit[0],
     unit[1],
-    cpp_args: unit[2] + cpp.get_supported_arguments('--param=vect-epilogues-nomask=0'),
+    cpp_args: unit[2] + cpp.get_supported_arguments('--param=vect-epilogues-nomask=0', '-fno-align-jumps'),
     include_directories: root_include,
     gnu_symbol_visibility: 'inlineshidden',
     override_options: get_option('optimization') == '0' ? [] : ['optimization=3'],

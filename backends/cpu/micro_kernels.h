@@ -225,7 +225,7 @@ struct MicroKernels {
   void (*matvec)(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t flip,
                  Count depth, Count count, std::int32_t* sums) = nullptr;
   void (*depthwise)(const Depthwise&) = nullptr;
-  // For windows of 3 and 5 columns, with places 1 and 2 columns apart.
+  // For windows of 3 and 5 columns, with places 1 and 2 columns apart. May all be null.
   void (*sliding_depthwise[2][2])(const SlidingDepthwise&) = {};
 
   int float_lanes = 0;

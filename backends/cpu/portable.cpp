@@ -14,6 +14,7 @@ struct Portable {
   using U32 = std::uint32_t __attribute__((vector_size(16)));
   using F32 = float __attribute__((vector_size(16)));
   using U8 = std::uint8_t __attribute__((vector_size(16)));
+  static constexpr bool keeps_small = true;
   static constexpr int lanes = 4;
   static constexpr DotFormat format{lanes, 2, 2};
   static constexpr int tile_rows[] = {8, 4, 0, 0};

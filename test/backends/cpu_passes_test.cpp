@@ -109,6 +109,21 @@ TEST(CpuBackend, PacksWeightsOnceForAllRunnersAndSizes) {
   EXPECT_EQ(model->packed_weights()->size(), 3U);
 }
 
+TEST(CpuBackend, TakesDeepSumsOnlyIfTheyFitInt32) {
+  constexpr std::int64_t depth = 40'000;
+  for (const std::int64_t weight : {30, 255}) {
+    Network net({1, 1, 1, depth});
+    const QuantParams params = net.graph[net.x].quant = QuantParams::per_tensor(1, -128);
+    const ValueId weights = net.graph.add_constant(
+        {Tensor::of_ints(DType::int8, {1, 1, 1, depth}, Ints(depth, weight - 128)), params});
+    const auto model = net.model(net.add(Convolution{}, {net.x, weights}, {}));
+    const Tensor x = Tensor::of_ints(DType::int8, {1, 1, 1, depth}, Ints(depth, 127));
+    EXPECT_EQ(portable_runner(model).run_on({x})[0].codes().to_floats()[0],
+              static_cast<float>(255 * weight * depth));
+    EXPECT_EQ(kernels_of(portable_runner(model)), Names{weight == 30 ? "int8 gemm" : "reference"});
+  }
+}
+
 TEST(CpuBackend, NamesTheInstructionSetsThatThereAre) {
   EXPECT_TRUE(fails_with([] { CpuBackend({"sse9"}); },
                          "unknown instruction set 'sse9'; expected one of portable, avx2"));

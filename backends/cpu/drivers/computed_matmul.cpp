@@ -217,8 +217,8 @@ Preparer drive_computed_matmul(const Layer& layer, const Signature& signature) {
       return computed_floats(context, *matmul, signature);
     };
   }
-  if (!has_byte_sums(product) || !is_8_bit(product.left().dtype) ||
-      !is_8_bit(product.right().dtype))
+  if (!has_byte_sums(product) || product.layout().depth > safe_sum_depth ||
+      !is_8_bit(product.left().dtype) || !is_8_bit(product.right().dtype))
     return {};
   return [matmul, &signature, product](Context& context) {
     Kernel kernel{.name = "int8 matmul"};

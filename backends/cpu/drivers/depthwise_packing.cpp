@@ -32,7 +32,8 @@ std::vector<std::int16_t> centred_taps(const IntegerProblem& problem, std::int64
 
 }  // namespace
 
-DepthwiseLayout::DepthwiseLayout(const IntegerProblem& problem, const DotFormat& format)
+DepthwiseLayout::DepthwiseLayout(const IntegerProblem& problem, const DotFormat& format,
+                                 bool has_sliding_kernels)
     : group(format.group), lines(divide_up(problem.shape.height.size, group)), line_step(lines) {
   const WindowAxis& down = problem.shape.height;
   const WindowAxis& across = problem.shape.width;
@@ -42,7 +43,8 @@ DepthwiseLayout::DepthwiseLayout(const IntegerProblem& problem, const DotFormat&
     if (block_rows * down.stride == group) line_step = 1;
   }
 
-  const bool may_slide = (across.size == 3 || across.size == 5) && problem.output &&
+  const bool may_slide = has_sliding_kernels && (across.size == 3 || across.size == 5) &&
+                         problem.output &&
                          std::all_of(problem.endings.begin(), problem.endings.end(),
                                      [](const SumEnding& ending) { return ending.bias == 0; });
   std::int64_t least_cost = INT64_MAX;

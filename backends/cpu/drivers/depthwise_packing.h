@@ -17,7 +17,7 @@ struct DepthwiseLayout {
   // The window's columns from one place to the next, if a sliding kernel applies; else 0.
   std::int64_t slide = 0;
 
-  DepthwiseLayout(const IntegerProblem& problem, const DotFormat& format);
+  DepthwiseLayout(const IntegerProblem& problem, const DotFormat& format, bool has_sliding_kernels);
 };
 
 struct PackedDepthwise {

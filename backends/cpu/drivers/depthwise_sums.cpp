@@ -11,7 +11,7 @@ class DepthwiseSums {
   DepthwiseSums(Context& context, Kernel& kernel, const IntegerProblem& problem)
       : kernels_(context.kernels),
         shape_(problem.shape),
-        layout_(problem, kernels_.depthwise_format),
+        layout_(problem, kernels_.depthwise_format, kernels_.sliding_depthwise[0][0] != nullptr),
         input_(problem.input, kernels_.depthwise_format),
         output_bytes_(problem.output_bytes()),
         weights_(context.weights->get(

@@ -65,6 +65,21 @@ std::optional<WeightedProduct> from_matmul(const MatMul& layer, const Signature&
   return work;
 }
 
+// Whether these very weights keep every sum within int32, as trained ones do at far greater depths.
+bool has_small_weights(const WeightedProduct& work) {
+  if (!is_8_bit(work.product.right().dtype)) return false;
+  const QuantizedTensor filters = work.filters.read();
+  const int flip = work.product.right().dtype == DType::int8 ? 0x80 : 0;
+  const auto* codes = filters.codes().data<std::uint8_t>();
+  for (const std::int32_t zero_point : column_zero_points(work.product)) {
+    std::int64_t total = 0;
+    for (const auto* end = codes + work.shape.depth(); codes != end; ++codes)
+      total += std::abs((*codes ^ flip) - flip - zero_point);
+    if (total * 255 > INT32_MAX) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool has_constant_weights(const Signature& signature) {
@@ -80,15 +95,15 @@ bool WeightedProduct::is_supported() const {
       static_cast<double>(shape.channels);
   if ((shape.is_flat() ? static_cast<double>(shape.channels) * 1024 : padded) >= 0x1p28)
     return false;
-  return product.is_exact() ? has_byte_sums(product)
+  return product.is_exact() ? has_byte_sums(product) &&
+                                  (shape.depth() <= safe_sum_depth || has_small_weights(*this))
                             : is_streamable(product.left()) && is_streamable(product.output());
 }
 
 bool has_byte_sums(const Product& product) {
   const TensorType& left = product.left();
   const TensorType& output = product.output();
-  // Beyond this depth, a sum of products of bytes may not fit int32.
-  if (bits_of(product.right().dtype) > 8 || product.layout().depth > 0x7fff) return false;
+  if (bits_of(product.right().dtype) > 8) return false;
   if (product.is_dynamic()) return output.dtype == DType::float32;
   const bool one_scale = !left.quant || left.quant.is_per_tensor();
   if (is_16_bit(left.dtype)) return one_scale && is_streamable(output);

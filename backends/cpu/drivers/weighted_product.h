@@ -33,7 +33,9 @@ Kernel prepare_integer_product(Context& context, const WeightedProduct& work);
 Kernel prepare_float_product(Context& context, const WeightedProduct& work);
 Kernel prepare_nibble_product(Context& context, const WeightedProduct& work);
 
-// Whether an exact product can be built from int32 sums of products of bytes.
+// Up to this depth, any sum of products of bytes fits int32.
+inline constexpr std::int64_t safe_sum_depth = 0x7fff;
+// Whether an exact product's types let it be built from such sums.
 bool has_byte_sums(const Product& product);
 std::vector<std::int32_t> column_zero_points(const Product& product);
 // The endings of all columns, for one scale of the left operand.

@@ -77,12 +77,14 @@ template <class V, int Columns, int Step, int Height>
       const std::uint32_t* words = task.words + row * task.row_words + x * task.pixel_words;
       std::byte* output = task.output + row * task.row_bytes + x * pixel_bytes;
       Count channel = 0;
-      for (; channel + V::lanes <= task.channels; channel += V::lanes) {
+      // Whole vectors get code of their own, except in the rare single places.
+      for (; Height > 1 && channel + V::lanes <= task.channels; channel += V::lanes) {
         sliding_vector<V, Columns, Step, Height>(task, narrow, words, output, channel, V::lanes);
       }
-      if (channel < task.channels)
+      for (; channel < task.channels; channel += V::lanes) {
         sliding_vector<V, Columns, Step, Height>(task, narrow, words, output, channel,
-                                                 task.channels - channel);
+                                                 at_most<Count>(task.channels - channel, V::lanes));
+      }
     }
   }
 }

@@ -28,10 +28,12 @@ void add_depthwise(MicroKernels& kernels) {
   if constexpr (V::format.element_bytes == 1 && V::format.lowest_weight == -128 &&
                 requires { V::store_totals; })
     kernels.matvec = matvec<V>;
-  kernels.sliding_depthwise[0][0] = sliding_depthwise<V, 3, 1>;
-  kernels.sliding_depthwise[0][1] = sliding_depthwise<V, 3, 2>;
-  kernels.sliding_depthwise[1][0] = sliding_depthwise<V, 5, 1>;
-  kernels.sliding_depthwise[1][1] = sliding_depthwise<V, 5, 2>;
+  if constexpr (!requires { V::keeps_small; }) {
+    kernels.sliding_depthwise[0][0] = sliding_depthwise<V, 3, 1>;
+    kernels.sliding_depthwise[0][1] = sliding_depthwise<V, 3, 2>;
+    kernels.sliding_depthwise[1][0] = sliding_depthwise<V, 5, 1>;
+    kernels.sliding_depthwise[1][1] = sliding_depthwise<V, 5, 2>;
+  }
 }
 
 template <class V>

@@ -28,6 +28,8 @@
 //
 //   IntegerLoop, FloatLoop            with add(sums[height][width], Rows, first row, weights)
 //   WindowLoop                        with an add<columns, step> like `add_sliding_line`
+//
+// A set that few processors are left with declares `keeps_small`, and gets only general kernels.
 #define KVANT_UNROLLED _Pragma("GCC unroll 32")
 #define KVANT_INLINE_LAMBDA __attribute__((always_inline))
 
