@@ -1,5 +1,6 @@
 setup_sources += files(
   'activations.cpp',
+  'calibration.cpp',
   'comparison.cpp',
   'probe.cpp',
   'quantizer.cpp',
@@ -10,6 +11,5 @@ setup_sources += files(
 )
 
 compute_sources += files(
-  'calibration.cpp',
   'histogram.cpp',
 )

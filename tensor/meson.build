@@ -2,6 +2,7 @@ setup_sources += files(
   'error.cpp',
   'quantized_tensor.cpp',
   'real_range.cpp',
+  'tensor.cpp',
 )
 
 compute_sources += files(
@@ -11,6 +12,5 @@ compute_sources += files(
   'quant_params.cpp',
   'shape.cpp',
   'strided_copy.cpp',
-  'tensor.cpp',
   'tensor_type.cpp',
 )

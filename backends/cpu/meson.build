@@ -1,6 +1,8 @@
 setup_sources += files(
   'cpu_backend.cpp',
+  'drivers/binary.cpp',
   'drivers/chain.cpp',
+  'drivers/computed_matmul.cpp',
   'drivers/dynamic_quantizer.cpp',
   'drivers/float_product.cpp',
   'drivers/lines.cpp',
@@ -23,8 +25,6 @@ setup_sources += files(
 
 compute_sources += files(
   'drivers/bands.cpp',
-  'drivers/binary.cpp',
-  'drivers/computed_matmul.cpp',
   'drivers/depthwise_packing.cpp',
   'drivers/depthwise_sums.cpp',
   'drivers/gemm_sums.cpp',

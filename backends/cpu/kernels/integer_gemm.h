@@ -8,12 +8,6 @@ namespace kvant::core::cpu {
 // the compiler spill the sums; `any` chooses while running.
 enum class GemmEnding : std::uint8_t { codes, biased_codes, corrected_codes, sums, any };
 
-KVANT_FUNCTOR GemmEnding ending_of(const IntegerGemm& task) {
-  if (task.terms.multiplier == nullptr) return GemmEnding::sums;
-  if (task.row_sums != nullptr) return GemmEnding::corrected_codes;
-  return task.terms.has_bias ? GemmEnding::biased_codes : GemmEnding::codes;
-}
-
 // The sums of `Height` rows and `Width` vectors of columns, in registers.
 template <class V, int Height, int Width>
 struct IntegerTile {
@@ -64,7 +58,7 @@ struct IntegerTile {
       store_codes<Ending != GemmEnding::codes, Ending == GemmEnding::corrected_codes>(task, row);
     } else if (Ending == GemmEnding::sums || task.terms.multiplier == nullptr) {
       store_sums(task, row);
-    } else if (task.row_sums == nullptr) {
+    } else if (V::format.element_bytes != 1 || task.row_sums == nullptr) {
       store_codes<true, false>(task, row);
     } else {
       store_codes<true, true>(task, row);
@@ -82,7 +76,9 @@ struct IntegerTile {
     KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
       KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
         const I32 sum =
-            __builtin_expect(task.row_sums == nullptr, 1) ? sums[r][v] : corrected(task, row, r, v);
+            V::format.element_bytes != 1 || __builtin_expect(task.row_sums == nullptr, 1)
+                ? sums[r][v]
+                : corrected(task, row, r, v);
         store_up_to<V>(output + v * sizeof(I32), sum,
                        (v < Width - 1 ? lanes : task.columns - v * lanes) * 4);
       }
@@ -167,18 +163,27 @@ template <class V, int Height, int Width, GemmEnding Ending>
 }
 
 template <class V, int Width>
+KVANT_FUNCTOR Count tall_tiles(const IntegerGemm& task) {
+  constexpr int height = V::tile_rows[Width - 1];
+  if constexpr (requires { V::keeps_small; }) {
+    return integer_tiles<V, height, Width, GemmEnding::any>(task, 0);
+  } else {
+    if (task.terms.multiplier == nullptr)
+      return integer_tiles<V, height, Width, GemmEnding::sums>(task, 0);
+    if constexpr (V::format.element_bytes == 1) {
+      if (task.row_sums != nullptr)
+        return integer_tiles<V, height, Width, GemmEnding::corrected_codes>(task, 0);
+    }
+    return task.terms.has_bias ? integer_tiles<V, height, Width, GemmEnding::biased_codes>(task, 0)
+                               : integer_tiles<V, height, Width, GemmEnding::codes>(task, 0);
+  }
+}
+
+template <class V, int Width>
 void integer_gemm(const IntegerGemm& task) {
   constexpr int height = V::tile_rows[Width - 1];
-  constexpr Count (*tall_tiles[])(const IntegerGemm&, Count) = {
-      integer_tiles<V, height, Width, GemmEnding::codes>,
-      integer_tiles<V, height, Width, GemmEnding::biased_codes>,
-      integer_tiles < V,
-      height,
-      Width,
-      V::format.element_bytes == 1 ? GemmEnding::corrected_codes : GemmEnding::codes >,
-      integer_tiles<V, height, Width, GemmEnding::sums>};
   const Count count = task.rows.count;
-  Count row = count >= height ? tall_tiles[static_cast<int>(ending_of(task))](task, 0) : 0;
+  Count row = count >= height ? tall_tiles<V, Width>(task) : 0;
   if constexpr (height > 4) {
     if (count - row >= 4) row = integer_tiles<V, 4, Width, GemmEnding::any>(task, row);
   }
