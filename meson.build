@@ -23,6 +23,11 @@ add_project_arguments(
   language: 'cpp',
 )
 
+# Before Meson 0.63 a subproject has its parent's standard.
+if meson.is_subproject() and get_option('cpp_std') != 'c++20'
+  add_project_arguments('-std=c++20', language: 'cpp')
+endif
+
 root_include = include_directories('.')
 version_define = '-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version())
 
