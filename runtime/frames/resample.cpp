@@ -7,7 +7,8 @@
 namespace kvant::core {
 namespace {
 
-constexpr int strip_columns = 256;
+constexpr int widest_vector = 64;
+constexpr int strip_columns = 4 * widest_vector;
 constexpr std::uint32_t whole_row_weight = 256;
 
 // Two neighbouring samples, and the second one's share.
@@ -38,20 +39,19 @@ class Strip {
   Strip(const FramePlan& plan, int first_column, int count)
       : plan_(plan), first_column_(first_column), count_(count) {}
 
-  void write_padding(int first_row, int end_row) {
-    if (first_row == end_row) return;
-    for (auto& channel : pixels_) std::fill_n(channel, count_, plan_.padding);
-    for (int row = first_row; row < end_row; ++row) store(row);
-  }
-
-  void write_picture() {
+  // A strip that shows no picture is all padding.
+  void write(bool shows_picture) {
     const Components& components = plan_.components;
     // A grey input needs only luma.
     const int used = components.is_yuv && plan_.channels == 1 ? 1 : components.count;
     for (int i = 0; i < at_most(used, 2); ++i) find_taps(components.list[i], taps_[i]);
-    for (int row = plan_.rows.first_output; row < plan_.rows.end_output; ++row) {
-      for (int i = 0; i < used;) i += sample(i, row);
-      convert_colors(used);
+    for (int row = 0; row < plan_.height; ++row) {
+      if (shows_picture && row >= plan_.rows.first_output && row < plan_.rows.end_output) {
+        for (int i = 0; i < used;) i += sample(i, row);
+        convert_colors(used);
+      } else {
+        for (auto& channel : pixels_) std::fill_n(channel, count_, plan_.padding);
+      }
       store(row);
     }
   }
@@ -99,7 +99,6 @@ class Strip {
   template <class Word>
   void gather(const std::uint8_t* top, const std::uint8_t* bottom, const ColumnTaps& taps) {
     const int count = count_;
-#pragma GCC unroll 4
     for (int x = 0; x < count; ++x) {
       const int at = taps.offsets[x];
       Word upper = 0;
@@ -181,17 +180,23 @@ class Strip {
           encode((sources[channel][x] - levels[channel].mean) * levels[channel].gain));
     };
     const std::ptrdiff_t place = static_cast<std::ptrdiff_t>(row) * plan_.width + first_column_;
+    // Whole vectors go to the stack, so that no scalar tail is left.
+    const int padded = (count + widest_vector - 1) & -widest_vector;
+    T line[strip_columns * 3];
+    T* out = static_cast<T*>(plan_.data);
     if (plan_.channels == 3 && !plan_.channels_first) {
-      T* __restrict out = static_cast<T*>(plan_.data) + place * 3;
-      for (std::ptrdiff_t x = 0; x < count; ++x) {
-        for (int channel = 0; channel < 3; ++channel) out[x * 3 + channel] = element(channel, x);
+      for (std::ptrdiff_t x = 0; x < padded; ++x) {
+        line[x * 3] = element(0, x);
+        line[x * 3 + 1] = element(1, x);
+        line[x * 3 + 2] = element(2, x);
       }
+      std::copy_n(line, count * 3, out + place * 3);
       return;
     }
     const std::ptrdiff_t area = static_cast<std::ptrdiff_t>(plan_.height) * plan_.width;
     for (int channel = 0; channel < plan_.channels; ++channel) {
-      T* __restrict out = static_cast<T*>(plan_.data) + channel * area + place;
-      for (int x = 0; x < count; ++x) out[x] = element(channel, x);
+      for (int x = 0; x < padded; ++x) line[x] = element(channel, x);
+      std::copy_n(line, count, out + channel * area + place);
     }
   }
 
@@ -210,13 +215,7 @@ void write_strips(const FramePlan& plan) {
   for (int part = 0; part < 3; ++part) {
     for (int first = edges[part], count = 0; first < edges[part + 1]; first += count) {
       count = at_most(edges[part + 1] - first, strip_columns);
-      Strip strip(plan, first, count);
-      const bool shows_picture = part == 1;
-      if (shows_picture) strip.write_picture();
-      const int bars[2][2] = {
-          {0, plan.rows.first_output},
-          {shows_picture ? plan.rows.end_output : plan.rows.first_output, plan.height}};
-      for (const auto& bar : bars) strip.write_padding(bar[0], bar[1]);
+      Strip(plan, first, count).write(part == 1);
     }
   }
 }
