@@ -23,7 +23,8 @@ ValueId operand_of(const Node& node, std::size_t index) {
 bool is_float_weight(const Graph& graph, ValueId id) {
   if (id == no_value || !graph[id].constant || !is_float(graph[id].dtype)) return false;
   const std::vector<float> reals = graph.constant(id).codes().to_floats();
-  return !reals.empty() && std::all_of(reals.begin(), reals.end(), is_finite);
+  return !reals.empty() &&
+         std::all_of(reals.begin(), reals.end(), [](float x) { return is_finite(x); });
 }
 
 }  // namespace

@@ -37,7 +37,8 @@ StandardFloatMode::~StandardFloatMode() { std::fesetenv(&host_mode_); }
 void make_nans_canonical(float* values, std::int64_t count) {
   int found = 0;
   for (std::int64_t i = 0; i < count; ++i) found |= is_nan(values[i]) ? -1 : 0;
-  if (found != 0) std::replace_if(values, values + count, is_nan, not_a_number());
+  if (found != 0)
+    std::replace_if(values, values + count, [](float x) { return is_nan(x); }, not_a_number());
 }
 
 }  // namespace kvant::core
