@@ -62,7 +62,9 @@ Kernel by_panels(Context& context, const WeightedProduct& work) {
       make_panels(shape.columns, shape.groups, kernels.float_lanes, kernels.float_gemm_vectors);
   const std::int64_t vector_size = shape.depth() * kernels.float_lanes;
   const auto weights = context.weights->get(
-      work.filters.source, float_layout(text("panels ", kernels.float_lanes), work), [&] {
+      work.filters.source,
+      float_layout(text("panels ", kernels.float_lanes, " ", kernels.float_gemm_vectors), work),
+      [&] {
         const Tensor filters = float_filters(work);
         Bytes packed = Bytes::allocate((panels.back().vectors_before + panels.back().vectors) *
                                        vector_size * 4);

@@ -5,10 +5,11 @@
 namespace kvant::core::cpu {
 
 std::string IntegerProblem::packed_layout(std::string_view kind, const DotFormat& format) const {
-  std::string layout = text(kind, " ", filters.layout, " ", weight_dtype,
-                            to_text(Ints{format.lanes, format.group, format.element_bytes,
-                                         format.lowest_weight, shape.columns, shape.groups,
-                                         shape.height.size, shape.width.size, shape.channels}));
+  std::string layout =
+      text(kind, " ", filters.layout, " ", weight_dtype,
+           to_text(Ints{format.lanes, format.group, format.element_bytes, format.lowest_weight,
+                        format.lowest_weight, shape.columns, shape.groups, shape.height.size,
+                        shape.width.size, shape.channels}));
   const auto& zeros = weight_zero_points;
   const bool uniform =
       std::adjacent_find(zeros.begin(), zeros.end(), std::not_equal_to()) == zeros.end();
