@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/declared_dims.h"
 #include "tensor/elements.h"
 
 namespace kvant::core {
@@ -49,16 +50,9 @@ Stacking::Stacking(const Shape& array, const Port& input) {
     const std::int64_t batch = at_least<std::int64_t>(wanted[0], 1);
     if (dims[0] % batch == 0) count = std::exchange(dims[0], batch) / batch;
   }
-  const auto fits = [](std::int64_t size, std::int64_t declared) {
-    return declared == dynamic_size || size == declared;
-  };
-  if (!std::equal(dims.begin(), dims.end(), wanted.begin(), wanted.end(), fits)) {
-    std::string sizes;
-    for (const std::int64_t size : wanted) {
-      sizes += text(sizes.empty() ? "" : ", ", size == dynamic_size ? "any" : text(size));
-    }
+  if (!fits_declared_dims(dims, wanted)) {
     fail(Fault::invalid_argument, "its shape is ", array, "; input ", quote(input.name),
-         " expects samples of [", sizes, "], stacked along the first axis");
+         " expects samples of ", declared_dims_text(wanted), ", stacked along the first axis");
   }
   sample = dims;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "graph/declared_dims.h"
 #include "graph/lowering/lower.h"
 #include "runtime/backend_list.h"
 #include "tensor/elements.h"
@@ -10,14 +11,6 @@
 
 namespace kvant::core {
 namespace {
-
-std::string declared_dims(const Port& port) {
-  std::string shown;
-  for (const std::int64_t size : port.dims) {
-    shown += text(shown.empty() ? "" : ", ", size == dynamic_size ? "any" : text(size));
-  }
-  return "[" + shown + "]";
-}
 
 Shape usual_shape(const Port& port) {
   Ints dims = port.dims;
@@ -33,13 +26,9 @@ Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
   graph.metadata.clear();
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const Port& port = graph.inputs[i];
-    const Ints& dims = shapes[i].dims();
-    if (!std::equal(dims.begin(), dims.end(), port.dims.begin(), port.dims.end(),
-                    [](std::int64_t size, std::int64_t wanted) {
-                      return wanted == dynamic_size || size == wanted;
-                    })) {
+    if (!fits_declared_dims(shapes[i].dims(), port.dims)) {
       fail(Fault::invalid_argument, "input ", quote(port.name), " has the shape ", shapes[i],
-           "; expected ", declared_dims(port));
+           "; expected ", declared_dims_text(port.dims));
     }
     graph.set_shape(port.value, shapes[i]);
   }

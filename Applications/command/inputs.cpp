@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "graph/declared_dims.h"
 #include "serialization/files.h"
 #include "serialization/npy/npy.h"
 #include "tensor/elements.h"
@@ -195,11 +196,7 @@ void feed_noise(Runner& runner) {
 }
 
 std::string declared_type(const Graph& graph, const Port& port) {
-  std::string sizes;
-  for (const std::int64_t size : port.dims) {
-    sizes += text(sizes.empty() ? "" : ", ", size == dynamic_size ? "any" : text(size));
-  }
-  return text(graph[port.value].dtype, "[", sizes, "]");
+  return text(graph[port.value].dtype, declared_dims_text(port.dims));
 }
 
 }  // namespace kvant::core::command
