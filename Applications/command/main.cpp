@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <csignal>
 #include <cstdio>
 
 #include "Applications/command/command.h"
@@ -101,6 +102,8 @@ int parse_and_run(int count, char** words) {
 }  // namespace kvant::core::command
 
 int main(int count, char** words) {
+  // A write past the file-size limit then fails with a message, like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
   namespace command = kvant::core::command;
   try {
     return command::parse_and_run(count, words);

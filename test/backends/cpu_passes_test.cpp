@@ -124,6 +124,33 @@ TEST(CpuBackend, TakesDeepSumsOnlyIfTheyFitInt32) {
   }
 }
 
+TEST(CpuBackend, RunsWindowsWithHugeStepsAndPads) {
+  constexpr std::int64_t huge = 1 << 30;
+  const std::vector<std::pair<Window, Shape>> cases = {
+      {{.dilations = {huge, 1}}, {2, 1, 3, 1}},
+      {{.strides = {huge, 1}, .pads_before = {huge, 0}}, {2, 1, 1, 2}},
+      {{.dilations = {7000, 7000}, .pads_before = {7000, 7000}, .pads_after = {7000, 7000}},
+       {2, 3, 3, 2}}};
+  for (const auto& [window, weights] : cases) {
+    Case c(1);
+    const Encoding codes{DType::uint8, QuantParams::per_tensor(0.01F, 100)};
+    c.finish(c.add(Convolution{window, 0},
+                   {c.input(codes, {1, 3, weights[2], 2}), c.constant(codes, weights)}, codes));
+    Runner runner = portable_runner(std::make_shared<const Model>(c.graph));
+    EXPECT_LT(runner.program().arena_bytes(), 1 << 20);
+    EXPECT_TRUE(identical(runner.run_on(c.inputs)[0], run_graph(c.graph, c.inputs)[0]));
+  }
+}
+
+TEST(CpuBackend, KeepsInfinityOutOfTheGapsOfATransposedConvolution) {
+  Case c(1);
+  c.finish(c.add(TransposedConvolution{{.strides = {2, 2}}},
+                 {c.input({}, {1, 2, 2, 1}), c.constant({}, {1, 1, 1, 1})}, {}));
+  *c.inputs[0].data<float>() = infinity;
+  EXPECT_TRUE(identical(portable_runner(std::make_shared<const Model>(c.graph)).run_on(c.inputs)[0],
+                        run_graph(c.graph, c.inputs)[0]));
+}
+
 TEST(CpuBackend, NamesTheInstructionSetsThatThereAre) {
   EXPECT_TRUE(fails_with([] { CpuBackend({"sse9"}); },
                          "unknown instruction set 'sse9'; expected one of portable, avx2"));

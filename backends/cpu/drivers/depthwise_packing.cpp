@@ -37,7 +37,7 @@ DepthwiseLayout::DepthwiseLayout(const IntegerProblem& problem, const DotFormat&
     : group(format.group), lines(divide_up(problem.shape.height.size, group)), line_step(lines) {
   const WindowAxis& down = problem.shape.height;
   const WindowAxis& across = problem.shape.width;
-  if (down.stride == 1) phases = down.dilation;
+  if (down.stride == 1) phases = at_most(down.dilation, down.output);
   if (down.stride == 1 || down.dilation == 1) {
     block_rows = (lines * group - down.size) / down.stride + 1;
     if (block_rows * down.stride == group) line_step = 1;

@@ -137,7 +137,7 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
       context, kernel, work, 1,
       {context.caches.level2 / (work.shape.taps() > 1 ? 4 : 1), context.caches.level2});
   const std::int64_t depth = work.shape.depth();
-  const bool in_place = work.shape.is_flat() && work.shape.height.stride == 1;
+  const bool in_place = work.shape.is_flat();
   const auto patches =
       plan.team.reserve<float>(kernel, in_place ? 0 : plan.bands.most_pixels() * depth);
   kernel.run = [=, &blas, &kernels = context.kernels,

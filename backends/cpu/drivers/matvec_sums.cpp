@@ -9,11 +9,9 @@ namespace kvant::core::cpu {
 
 bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& shape,
                             const Filters& filters) {
-  return kernels.matvec != nullptr && shape.batch * shape.pixels() == 1 &&
-         shape.input_size() == shape.depth() && shape.taps() == 1 && shape.height.pad_before == 0 &&
-         shape.width.pad_before == 0 && shape.depth() >= 256 &&
-         shape.depth() * shape.columns >= (1 << 17) && filters.layout.empty() &&
-         is_8_bit(filters.source.dtype());
+  return kernels.matvec != nullptr && shape.is_flat() && shape.batch * shape.pixels() == 1 &&
+         shape.groups == 1 && shape.depth() >= 256 && shape.depth() * shape.columns >= (1 << 17) &&
+         filters.layout.empty() && is_8_bit(filters.source.dtype());
 }
 
 PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const IntegerProblem& problem) {

@@ -19,11 +19,7 @@ ProblemShape folded_shape(ProblemShape shape, std::int64_t pixels) {
 
 bool can_fold(const ProblemShape& shape, std::int64_t pixels) {
   if (shape.groups != 1 || shape.reversed || shape.width.dilation != 1) return false;
-  if (!shape.is_flat()) return shape.width.output % pixels == 0;
-  const bool dense = shape.height.stride == 1 && shape.height.pad_before == 0 &&
-                     shape.width.pad_before == 0 && shape.width.stride == 1 &&
-                     shape.height.input == shape.height.output;
-  return dense && shape.height.output % pixels == 0;
+  return (shape.is_flat() ? shape.height : shape.width).output % pixels == 0;
 }
 
 // In vector instructions, for all pixels.

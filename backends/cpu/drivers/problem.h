@@ -27,7 +27,11 @@ struct ProblemShape {
   bool is_depthwise() const {
     return groups > 1 && groups == channels && groups == columns && !reversed;
   }
-  bool is_flat() const { return width.input == 1 && width.output == 1 && taps() == 1; }
+  // Whether each output row reads just the input row of its own number.
+  bool is_flat() const {
+    return width.input == 1 && width.output == 1 && width.pad_before == 0 && taps() == 1 &&
+           height.stride == 1 && height.pad_before == 0 && height.input == height.output;
+  }
 
   static ProblemShape flat(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
     return {.height = {.input = rows, .output = rows}, .channels = depth, .columns = columns};

@@ -25,6 +25,8 @@ struct AxisPhase {
         taps.push_back(tap);
     }
     axis = {.input = whole.input, .output = divide_up(whole.output - phase, whole.stride)};
+    // With no taps it reads only the padding past the end, since zero times infinity is not zero.
+    axis.pad_before = -whole.input;
     if (taps.empty()) return;
     axis.size = std::ssize(taps);
     axis.dilation = whole.dilation / std::gcd(whole.dilation, whole.stride);

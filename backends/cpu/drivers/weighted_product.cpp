@@ -95,6 +95,11 @@ bool WeightedProduct::is_supported() const {
       static_cast<double>(shape.channels);
   if ((shape.is_flat() ? static_cast<double>(shape.channels) * 1024 : padded) >= 0x1p28)
     return false;
+  // Staging would be nearly all padding that no window touches.
+  const double touched =
+      static_cast<double>(shape.input_size()) +
+      static_cast<double>(shape.pixels()) * static_cast<double>(shape.taps() * shape.channels);
+  if (padded > 0x1p22 + 16 * touched) return false;
   return product.is_exact() ? has_byte_sums(product) &&
                                   (shape.depth() <= safe_sum_depth || has_small_weights(*this))
                             : is_streamable(product.left()) && is_streamable(product.output());

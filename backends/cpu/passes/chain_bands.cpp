@@ -19,8 +19,7 @@ std::optional<ProblemShape> stage_shape(const Graph& graph, const Node* node) {
 
 bool is_pointwise(const Graph& graph, const Node* node) {
   const auto shape = stage_shape(graph, node);
-  return shape && shape->is_flat() && shape->groups == 1 && shape->height.stride == 1 &&
-         shape->height.input == shape->height.output && shape->batch == 1;
+  return shape && shape->is_flat() && shape->groups == 1 && shape->batch == 1;
 }
 
 // 0 where bands would be mostly the rows that they share.
