@@ -1,6 +1,7 @@
 #include "tensor/quant_params.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "tensor/error.h"
