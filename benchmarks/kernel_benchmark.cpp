@@ -13,6 +13,7 @@
 #include "layers/pooling.h"
 #include "layers/softmax.h"
 #include "layers/unary.h"
+#include "runtime/frames/frame.h"
 #include "runtime/runner.h"
 
 namespace kvant::core {
@@ -105,6 +106,21 @@ void time_workload(benchmark::State& state, const Workload& workload, const std:
   if (has_peak) state.counters["of_peak"] = rate / peak;
 }
 
+// Takes turns between some frames; a camera's next one is seldom still in cache.
+void time_nv12_frame(benchmark::State& state) {
+  constexpr std::int64_t frame_bytes = 1920 * 1080 * 3 / 2;
+  const Tensor frames = varied_bytes(DType::uint8, {state.range(0), frame_bytes});
+  const TensorType type{DType::uint8, {1, 224, 224, 3}, QuantParams::per_tensor(1.0F / 128, 128)};
+  const Tensor input(type.dtype, type.shape);
+  std::int64_t index = 0;
+  for ([[maybe_unused]] auto iteration : state) {
+    const Plane pixels{frames.data<std::uint8_t>() + index++ % state.range(0) * frame_bytes,
+                       frame_bytes};
+    write_frame({PixelFormat::nv12, ColorSpace::bt601_limited, 1920, 1080, {pixels}}, {}, type,
+                input.data());
+  }
+}
+
 }  // namespace
 }  // namespace kvant::core
 
@@ -117,6 +133,11 @@ int main(int argc, char** argv) try {
           ->Unit(benchmark::kMicrosecond);
     }
   }
+  benchmark::RegisterBenchmark("frame/nv12_1080p_to_224", time_nv12_frame)
+      ->ArgName("frames")
+      ->Arg(1)
+      ->Arg(64)
+      ->Unit(benchmark::kMicrosecond);
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   benchmark::RunSpecifiedBenchmarks();

@@ -99,8 +99,11 @@ class Strip {
   template <class Word>
   void gather(const std::uint8_t* top, const std::uint8_t* bottom, const ColumnTaps& taps) {
     const int count = count_;
+#pragma GCC unroll 4
     for (int x = 0; x < count; ++x) {
-      const int at = taps.offsets[x];
+      std::ptrdiff_t at = taps.offsets[x];
+      // Keeps the loop scalar: vectors that are filled lane by lane are slower.
+      asm("" : "+r"(at));
       Word upper = 0;
       Word lower = 0;
       std::memcpy(&upper, top + at, sizeof upper);
