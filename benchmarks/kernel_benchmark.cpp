@@ -1,5 +1,5 @@
 // Times one layer at a time on one thread, for each instruction set that this processor has.
-// `of_peak` is the rate over that of the set's bare multiply instructions, measured just before.
+// `of_peak` is the fastest run's rate over that of the set's bare multiply instructions.
 #include <benchmark/benchmark.h>
 
 #include <chrono>
@@ -98,10 +98,15 @@ void time_workload(benchmark::State& state, const Workload& workload, const std:
       static_cast<double>(node.layer.multiply_accumulates(model->graph().signature(node)));
   const bool has_peak = products > 0 && !workload.on_floats;
   const double peak = has_peak ? cpu::measure_integer_peak(cpu::micro_kernels(isa)) : 0;
-  const auto start = std::chrono::steady_clock::now();
-  for ([[maybe_unused]] auto iteration : state) runner.run();
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  const double rate = products * static_cast<double>(state.iterations()) / seconds.count();
+  // The peak is the fastest of several tries, so the rate is too.
+  std::chrono::duration<double> fastest{infinity};
+  for ([[maybe_unused]] auto iteration : state) {
+    const auto start = std::chrono::steady_clock::now();
+    runner.run();
+    fastest =
+        at_most<std::chrono::duration<double>>(fastest, std::chrono::steady_clock::now() - start);
+  }
+  const double rate = products / fastest.count();
   if (products > 0) state.counters["GMAC/s"] = rate / 1e9;
   if (has_peak) state.counters["of_peak"] = rate / peak;
 }

@@ -38,8 +38,21 @@ class GemmSums {
                 input_.flip != 0 || format_.element_bytes != 1},
                panels_.size(), team_, context.caches),
         staging_(team_.reserve<std::byte>(kernel, bands_.staging_bytes())),
-        row_sums_(team_.reserve<std::int32_t>(kernel, factors_.empty() ? 0 : bands_.most_pixels())),
-        prefetches_(std::ssize(weights_->panels.span()) > context.caches.level1) {}
+        row_sums_(
+            team_.reserve<std::int32_t>(kernel, factors_.empty() ? 0 : bands_.most_pixels())) {
+    const bool prefetches = std::ssize(weights_->panels.span()) > context.caches.level1;
+    gemms_.reserve(panels_.size());
+    for (const Panel& panel : panels_) {
+      const std::byte* weights = weights_->panels.data() + panel.vectors_before * vector_bytes_;
+      const auto bytes = static_cast<std::ptrdiff_t>(panel.vectors * vector_bytes_);
+      gemms_.push_back({.weights = weights,
+                        .columns = static_cast<std::ptrdiff_t>(panel.columns),
+                        .terms = terms_.from(panel.first),
+                        .output_stride = static_cast<std::ptrdiff_t>(columns_ * output_bytes_),
+                        .upcoming = weights + bytes,
+                        .upcoming_bytes = prefetches ? bytes : 0});
+    }
+  }
 
   const std::vector<std::int32_t>& column_sums() const { return weights_->column_sums; }
 
@@ -86,25 +99,21 @@ class GemmSums {
           staging.fill = input_.padding(call, task.item);
           kernels_.stage(staging);
         });
-    IntegerGemm gemm{.output_stride = static_cast<std::ptrdiff_t>(columns_ * output_bytes_)};
+    auto* output =
+        static_cast<std::byte*>(call.output) + task.first_pixel * columns_ * output_bytes_;
     for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
       const Panel& panel = panels_[index];
+      IntegerGemm gemm = gemms_[index];
       gemm.rows = bands_.of_group(rows, panel.group);
+      gemm.output = output + panel.first * output_bytes_;
+      // Later bands find the next panel in cache, and the next run of panels is another thread's.
+      if (task.first_row > 0 || index + 1 == task.end_panel) gemm.upcoming_bytes = 0;
       if (!factors_.empty()) {
         gemm.row_sums = row_sums_.in(buffers, thread);
         gemm.row_sum_factors = factors_.data() + panel.first;
         if (index == task.first_panel || panel.group != panels_[index - 1].group)
           kernels_.row_sums(gemm.rows, row_sums_.in(buffers, thread));
       }
-      gemm.weights = weights_->panels.data() + panel.vectors_before * vector_bytes_;
-      gemm.upcoming = gemm.weights + panel.vectors * vector_bytes_;
-      const bool next_is_cold = prefetches_ && task.first_row == 0 && index + 1 < task.end_panel;
-      gemm.upcoming_bytes = static_cast<std::ptrdiff_t>(
-          next_is_cold ? panels_[index + 1].vectors * vector_bytes_ : 0);
-      gemm.columns = static_cast<std::ptrdiff_t>(panel.columns);
-      gemm.terms = terms_.from(panel.first);
-      gemm.output = static_cast<std::byte*>(call.output) +
-                    (task.first_pixel * columns_ + panel.first) * output_bytes_;
       kernels_.integer_gemm[panel.vectors - 1](gemm);
     }
     if (call.after == nullptr) return;
@@ -130,7 +139,7 @@ class GemmSums {
   Bands bands_;
   ThreadScratch<std::byte> staging_;
   ThreadScratch<std::int32_t> row_sums_;
-  bool prefetches_;
+  std::vector<IntegerGemm> gemms_;  // by panel: all that is the same in every call
 };
 
 }  // namespace
