@@ -16,7 +16,14 @@ constexpr std::int64_t max_attributes = 64;
 class WireField {
  public:
   WireField(protozero::pbf_reader& reader, const char* message)
-      : reader_(reader), message_(message) {}
+      : reader_(reader), message_(message) {
+    if (!is_packed()) return;
+    // On a 32-bit system, protozero's own check takes a length of 2 GB or more as negative.
+    const char* next = reader.data().data();
+    const char* const end = next + reader.data().size();
+    const std::uint64_t length = protozero::decode_varint(&next, end);
+    if (length > static_cast<std::uint64_t>(end - next)) throw protozero::end_of_buffer_exception();
+  }
 
   bool is(protozero::pbf_tag_type number) const { return reader_.tag() == number; }
 
