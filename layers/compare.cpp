@@ -70,7 +70,7 @@ KVANT_FUNCTOR bool comparison_holds(Compare::Op op, Number a, Number b) {
 bool selects_bytes(const Signature& signature) {
   const Operand& output = signature.output();
   return signature.input(1).same_encoding(output) && signature.input(2).same_encoding(output) &&
-         (!output.quant || output.quant.is_per_tensor());
+         output.quant.has_one_scale();
 }
 
 template <class Element>

@@ -10,7 +10,7 @@ namespace {
 
 bool gathers_bytes(const Signature& signature) {
   const Operand& table = signature.input(0);
-  return table.same_encoding(signature.output()) && (!table.quant || table.quant.is_per_tensor());
+  return table.same_encoding(signature.output()) && table.quant.has_one_scale();
 }
 
 void check_gather(const Signature& signature) {
@@ -40,7 +40,7 @@ class TableReader {
  public:
   explicit TableReader(const TensorType& table)
       : table_(table), parameter_(table.quant, table.shape) {
-    if (!table.quant || table.quant.is_per_tensor()) return;
+    if (table.quant.has_one_scale()) return;
     const int axis = table.quant.axis();
     const std::int64_t inner = table.shape.count(axis + 1, table.shape.rank());
     const std::int64_t block = table.quant.block_size();

@@ -7,7 +7,7 @@ void check_moved_encodings(Role role, const Signature& signature) {
   const std::size_t moved = role == Role::moves_all ? signature.inputs.size() : 1;
   for (std::size_t i = 0; i < moved; ++i) {
     const Operand& input = signature.input(i);
-    if (input.quant && !input.quant.is_per_tensor()) {
+    if (!input.quant.has_one_scale()) {
       fail(Fault::unsupported, "it moves codes with one scale, but input ", i, " is ", input);
     }
     for (const Operand& output : signature.outputs) {

@@ -108,13 +108,7 @@ void DynamicQuantize::infer(Signature& signature) {
 Kernel DynamicQuantize::reference(const Signature& signature) const {
   return {.run = [count = signature.input(0).count()](const Buffers& buffers) {
     const auto* reals = buffers.input<float>(0);
-    float lowest = 0;
-    float highest = 0;
-    for (std::int64_t i = 0; i < count; ++i) {
-      lowest = at_most(lowest, reals[i]);
-      highest = at_least(highest, reals[i]);
-    }
-    const Quantize quantize = dynamic_quantizer(lowest, highest);
+    const Quantize quantize = dynamic_quantizer_of(reals, count);
     for (std::int64_t i = 0; i < count; ++i) {
       buffers.output<std::uint8_t>(0)[i] = static_cast<std::uint8_t>(quantize(reals[i]));
     }

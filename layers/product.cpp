@@ -53,8 +53,7 @@ Product::Product(const ProductOptions& options, const Signature& signature, cons
     }
   }
   exact_ = (is_dynamic() || sums_exactly(left_, layout.left_row_axis)) &&
-           sums_exactly(right_, layout.right_column_axis) &&
-           (!output_.quant || output_.quant.is_per_tensor());
+           sums_exactly(right_, layout.right_column_axis) && output_.quant.has_one_scale();
   require(!is_dynamic() || (exact_ && left_.dtype == DType::float32 && output_.is_real()),
           "dynamic quantization needs a float32 input and weights with one scale per output "
           "channel, not ",

@@ -65,13 +65,7 @@ void subtract_zero_points(const TensorType& type, const void* codes, std::int32_
 
 // Returns the scale that it chose.
 float quantize_dynamically(const float* reals, std::int64_t count, std::int32_t* centred) {
-  float lowest = 0;
-  float highest = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    lowest = at_most(lowest, reals[i]);
-    highest = at_least(highest, reals[i]);
-  }
-  const Quantize quantize = dynamic_quantizer(lowest, highest);
+  const Quantize quantize = dynamic_quantizer_of(reals, count);
   for (std::int64_t i = 0; i < count; ++i) {
     centred[i] = static_cast<std::int32_t>(quantize(reals[i]) - quantize.rounding.zero_point);
   }

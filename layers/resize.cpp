@@ -163,7 +163,7 @@ Kernel Resize::reference(const Signature& signature) const {
   }
 
   if (mode == Mode::nearest && input.same_encoding(output) && !is_float(input.dtype) &&
-      (!input.quant || input.quant.is_per_tensor())) {
+      input.quant.has_one_scale()) {
     return {.run = [=](const Buffers& buffers) {
       for (std::int64_t i = 0; i < count; ++i) {
         store_integer(output.dtype, buffers.output(), i,

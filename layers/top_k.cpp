@@ -57,7 +57,7 @@ void TopK::infer(Signature& signature) {
   require(count >= 0 && count <= input.shape[axis], "it cannot pick ", count, " values along axis ",
           axis, " of ", input.shape);
   require(input.same_encoding(signature.output()) && !is_4_bit(input.dtype) &&
-              (!input.quant || input.quant.is_per_tensor()),
+              input.quant.has_one_scale(),
           "it cannot take values of ", input, " to ", signature.output().dtype);
   require(is_integer(places.dtype) && !places.quant &&
               input.shape[axis] - 1 <= highest_code(places.dtype),

@@ -10,8 +10,7 @@ void UpdateSlice::infer(Signature& signature) {
   const Operand& part = signature.input(1);
   const Operand& place = signature.input(2);
   bool fits = part.shape.rank() == whole.shape.rank() && whole.same_encoding(part) &&
-              whole.same_encoding(signature.output()) &&
-              (!whole.quant || whole.quant.is_per_tensor());
+              whole.same_encoding(signature.output()) && whole.quant.has_one_scale();
   for (int axis = 0; fits && axis < part.shape.rank(); ++axis) {
     fits = part.shape[axis] <= whole.shape[axis];
   }

@@ -76,7 +76,7 @@ void QuantParams::check(DType dtype, const Shape& tensor) const {
 }
 
 QuantParams QuantParams::transposed(const Shape& tensor, const Ints& order) const {
-  if (scheme_ == Scheme::none || is_per_tensor()) return *this;
+  if (has_one_scale()) return *this;
   check_permutation(order, tensor.rank());
   QuantParams result = *this;
   result.axis_ = static_cast<int>(inverse_permutation(order)[tensor.resolve_axis(axis_)]);
@@ -93,7 +93,7 @@ QuantParams QuantParams::transposed(const Shape& tensor, const Ints& order) cons
 }
 
 QuantParams QuantParams::reshaped(const Shape& from, const Shape& to) const {
-  if (scheme_ == Scheme::none || is_per_tensor()) return *this;
+  if (has_one_scale()) return *this;
   for (int axis = 0; axis < to.rank(); ++axis) {
     if (to[axis] == from[axis_] && to.count(0, axis) == from.count(0, axis_)) {
       QuantParams result = *this;

@@ -28,6 +28,8 @@ class QuantParams {
   explicit operator bool() const { return scheme_ != Scheme::none; }
   Scheme scheme() const { return scheme_; }
   bool is_per_tensor() const { return scheme_ == Scheme::per_tensor; }
+  // Plain tensors count too: their one scale is 1.
+  bool has_one_scale() const { return scheme_ == Scheme::none || is_per_tensor(); }
   int axis() const { return axis_; }                       // never negative
   std::int64_t block_size() const { return block_size_; }  // 0 unless per block
 

@@ -90,6 +90,17 @@ KVANT_FUNCTOR Quantize dynamic_quantizer(float lowest, float highest) {
   return {scale, {zero_point, 0, 255}};
 }
 
+// The same for the range of these values, in which NaN does not count.
+KVANT_FUNCTOR Quantize dynamic_quantizer_of(const float* reals, std::int64_t count) {
+  float lowest = 0;
+  float highest = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    lowest = at_most(lowest, reals[i]);
+    highest = at_least(highest, reals[i]);
+  }
+  return dynamic_quantizer(lowest, highest);
+}
+
 // Float sums over a row have one order everywhere: element i is added to lane i % 16, and the
 // lanes are then folded by halves.
 inline constexpr int sum_lanes = 16;

@@ -23,7 +23,7 @@ Place StepBuilder::input(std::size_t index) {
 StepBuilder::RealInput StepBuilder::real_input(std::size_t index) {
   if (!signature_.has_input(index)) return {};
   const Operand& operand = signature_.input(index);
-  if (has_one_scale(operand)) return {input(index), coding_of(operand)};
+  if (operand.quant.has_one_scale()) return {input(index), coding_of(operand)};
   const auto copy = shared(operand, "reals", [&] {
     std::vector<float> reals(operand.count());
     operand.read_reals(operand.constant_data(), reals.data());

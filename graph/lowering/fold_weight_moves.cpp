@@ -9,7 +9,7 @@ namespace {
 // Also where the quantized axis is merged with others, or becomes blocks of the last one.
 std::optional<QuantParams> parameters_after_reshape(const QuantParams& params, const Shape& from,
                                                     const Shape& to) {
-  if (!params || params.is_per_tensor()) return params;
+  if (params.has_one_scale()) return params;
   if (from.count() == 0 || to.rank() == 0) return std::nullopt;
   const std::int64_t outer = from.count(0, params.axis());
   const std::int64_t inner = from.count(params.axis() + 1, from.rank());

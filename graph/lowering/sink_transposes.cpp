@@ -78,7 +78,7 @@ class TransposeSinker {
 
   bool has_single_parameters(const Node& node) const {
     const auto is_single = [&](ValueId id) {
-      return id == no_value || !graph_[id].quant || graph_[id].quant.is_per_tensor();
+      return id == no_value || graph_[id].quant.has_one_scale();
     };
     return std::all_of(node.inputs.begin(), node.inputs.end(), is_single) &&
            std::all_of(node.outputs.begin(), node.outputs.end(), is_single);

@@ -44,13 +44,9 @@ class TableComposer {
   }
 
  private:
-  static bool has_one_scale(const Value& value) {
-    return !value.quant || value.quant.is_per_tensor();
-  }
-
   std::optional<Tabulation> table_of(ValueId id) const {
     if (const auto known = tables_.find(id); known != tables_.end()) return known->second;
-    if (!is_8_bit(graph_[id].dtype) || !has_one_scale(graph_[id])) return std::nullopt;
+    if (!is_8_bit(graph_[id].dtype) || !graph_[id].quant.has_one_scale()) return std::nullopt;
     return Tabulation{id, Tensor(graph_[id].dtype, {256}, every_byte_)};
   }
 
@@ -59,11 +55,11 @@ class TableComposer {
         node.outputs.size() != 1)
       return std::nullopt;
     const Value& output = graph_[node.outputs[0]];
-    if (!has_one_scale(output) || is_4_bit(output.dtype)) return std::nullopt;
+    if (!output.quant.has_one_scale() || is_4_bit(output.dtype)) return std::nullopt;
     Signature signature{.outputs = {{{output.dtype, {256}, output.quant}}}};
     ValueId root = no_value;
     for (const ValueId id : node.inputs) {
-      if (id == no_value || !has_one_scale(graph_[id])) return std::nullopt;
+      if (id == no_value || !graph_[id].quant.has_one_scale()) return std::nullopt;
       const Value& input = graph_[id];
       if (input.constant && input.count() == 1) {
         signature.inputs.emplace_back(

@@ -65,7 +65,7 @@ void set_levels(FramePlan& plan, const FrameOptions& options, const TensorType& 
 void set_target(FramePlan& plan, const FrameOptions& options, const TensorType& type, void* data) {
   const bool fits = is_float(type.dtype) || is_8_bit(type.dtype) || is_16_bit(type.dtype) ||
                     type.dtype == DType::int32;
-  if (!fits || (type.quant && !type.quant.is_per_tensor())) {
+  if (!fits || !type.quant.has_one_scale()) {
     fail(Fault::unsupported, "a picture cannot fill ", type,
          "; expected floats, or integers of 8 to 32 bits with one scale");
   }

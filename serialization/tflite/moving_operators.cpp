@@ -163,7 +163,7 @@ void translate_nearest(Operation& op) {
 
 void add_gather(Operation& op, Layer layer, ValueId table, ValueId indexes) {
   const Value& source = op.graph[table];
-  if (source.dtype == op.output_type().dtype && (!source.quant || source.quant.is_per_tensor())) {
+  if (source.dtype == op.output_type().dtype && source.quant.has_one_scale()) {
     return op.finish_moving(std::move(layer), {table, indexes});
   }
   op.finish(std::move(layer), {table, indexes});

@@ -110,7 +110,7 @@ bool has_byte_sums(const Product& product) {
   const TensorType& output = product.output();
   if (bits_of(product.right().dtype) > 8) return false;
   if (product.is_dynamic()) return output.dtype == DType::float32;
-  const bool one_scale = !left.quant || left.quant.is_per_tensor();
+  const bool one_scale = left.quant.has_one_scale();
   if (is_16_bit(left.dtype)) return one_scale && is_streamable(output);
   return is_8_bit(left.dtype) && one_scale &&
          (is_streamable(output) || (output.dtype == DType::int32 && !output.quant));

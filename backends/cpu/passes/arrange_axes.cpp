@@ -13,9 +13,7 @@
 namespace kvant::core::cpu {
 namespace {
 
-bool can_move(const Value& value) {
-  return value.constant || !value.quant || value.quant.is_per_tensor();
-}
+bool can_move(const Value& value) { return value.constant || value.quant.has_one_scale(); }
 
 // The order that takes `axis` to the end.
 Ints order_with_last(int rank, std::int64_t axis) {

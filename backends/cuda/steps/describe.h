@@ -8,10 +8,6 @@
 // The layers' types and shapes, as the parameters of kernels.
 namespace kvant::core::cuda {
 
-inline bool has_one_scale(const TensorType& type) {
-  return !type.quant || type.quant.is_per_tensor();
-}
-
 // For a type with one scale. The rounding of codes keeps within `clamp`.
 Coding coding_of(const TensorType& type, const Clamp& clamp = {});
 inline Limits limits_of(const Clamp& clamp) { return {clamp.lowest, clamp.highest}; }

@@ -38,7 +38,7 @@ ParameterGrid grid_of(StepBuilder& step, const TensorType& type) {
                      .highest = highest_code(type.dtype),
                      .scales = step.upload(quant.scales()),
                      .zero_points = step.upload(quant.zero_points())};
-  if (has_one_scale(type)) return grid;
+  if (type.quant.has_one_scale()) return grid;
   const Lines lines(type.shape, quant.axis());
   grid.inner = Divisor(lines.inner);
   grid.size = Divisor(lines.length);
@@ -126,7 +126,7 @@ StepPlan plan_conversion(const Signature& signature) {
   const Operand& input = signature.input(0);
   const Operand& output = signature.output();
   if (input.same_encoding(output)) return plan_whole_copy(signature);
-  if (!has_one_scale(input) || !has_one_scale(output)) return launch_code_conversion;
+  if (!input.quant.has_one_scale() || !output.quant.has_one_scale()) return launch_code_conversion;
   return [](StepBuilder& step) { launch_map(step, std::nullopt); };
 }
 

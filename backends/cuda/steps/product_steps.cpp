@@ -79,7 +79,7 @@ StepPlan plan_product(const Layer& layer, const Signature& signature) {
   // The endings are computed once, on the host.
   const Product& product = form->product;
   if (product.is_dynamic() || (product.has_bias() && !signature.input(2).constant) ||
-      (product.is_exact() && !has_one_scale(product.left()))) {
+      (product.is_exact() && !product.left().quant.has_one_scale())) {
     return {};
   }
   const auto launch =

@@ -95,7 +95,7 @@ StepPlan plan_resampling(Resampling plan, const Signature& signature, bool keeps
   const Operand& output = signature.output();
   const auto changed = std::count_if(plan.samples.begin(), plan.samples.end(),
                                      [](const auto& list) { return !list.empty(); });
-  if (!has_one_scale(input) || changed > Resample::most_axes ||
+  if (!input.quant.has_one_scale() || changed > Resample::most_axes ||
       (keeps_bits && bits_of(input.dtype) > 32))
     return {};
   Resample& kernel = plan.kernel;

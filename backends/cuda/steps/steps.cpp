@@ -12,10 +12,10 @@ StepPlan plan_step(const Layer& layer, const Signature& signature) {
   if (layer.role() == Role::view) return plan_whole_copy(signature);
   if (layer.as<Convert>() != nullptr) return plan_conversion(signature);
   const auto readable = [](const std::optional<Operand>& input) {
-    return !input || (input->count() > 0 && (input->constant || has_one_scale(*input)));
+    return !input || (input->count() > 0 && (input->constant || input->quant.has_one_scale()));
   };
   const auto writable = [](const Operand& output) {
-    return output.count() > 0 && has_one_scale(output) && !is_4_bit(output.dtype);
+    return output.count() > 0 && output.quant.has_one_scale() && !is_4_bit(output.dtype);
   };
   if (!std::all_of(signature.inputs.begin(), signature.inputs.end(), readable) ||
       !std::all_of(signature.outputs.begin(), signature.outputs.end(), writable)) {
