@@ -27,7 +27,9 @@ std::vector<kvant_tensor> descriptions_of(const Graph& graph, const std::vector<
 
 LoadOptions load_options_from(const kvant_load_options* options) {
   const kvant_load_options given = sized_struct(options, "kvant_load_options");
-  return {.folder = text_or_empty(given.folder), .weights = text_or_empty(given.weights)};
+  return {.folder = text_or_empty(given.folder),
+          .weights = text_or_empty(given.weights),
+          .memory_limit = given.memory_limit};
 }
 
 // A port's own name wins over another's alias.
@@ -71,7 +73,7 @@ kvant_status kvant_model_load_memory(const void* data, size_t bytes,
   return guarded([&] {
     not_null(model, "model");
     if (bytes > 0) not_null(data, "data");
-    *model = new kvant_model(load_model(Bytes::copy_of(data, bytes), load_options_from(options)));
+    *model = new kvant_model(load_copied_model(data, bytes, load_options_from(options)));
   });
 }
 

@@ -1,21 +1,46 @@
 #include "runtime/load.h"
 
+#include <algorithm>
+
 #include "serialization/files.h"
 #include "tensor/float_mode.h"
 
 namespace kvant::core {
+namespace {
 
-std::shared_ptr<const Model> load_model(const std::string& path, LoadOptions options) {
-  if (options.folder.empty()) options.folder = folder_of(path);
-  return load_model(read_file(path), options, path);
+std::shared_ptr<MemoryBudget> budget_for(const LoadOptions& options) {
+  if (options.memory_limit == 0) return nullptr;
+  const auto limit = std::min<std::uint64_t>(options.memory_limit, INT64_MAX);
+  return std::shared_ptr<MemoryBudget>(new MemoryBudget{static_cast<std::int64_t>(limit)});
 }
 
-std::shared_ptr<const Model> load_model(const Bytes& bytes, const LoadOptions& options,
-                                        const std::string& origin) {
+std::shared_ptr<const Model> load_within_budget(const Bytes& bytes, const LoadOptions& options,
+                                                const std::string& origin) {
   const StandardFloatMode float_mode;
   Graph graph = within([&] { return import_model(bytes, options); },
                        origin.empty() ? "the model" : printable(origin));
   return std::make_shared<const Model>(std::move(graph), origin);
+}
+
+}  // namespace
+
+std::shared_ptr<const Model> load_model(const std::string& path, LoadOptions options) {
+  const BudgetScope budget(budget_for(options));
+  if (options.folder.empty()) options.folder = folder_of(path);
+  return load_within_budget(read_file(path), options, path);
+}
+
+std::shared_ptr<const Model> load_model(const Bytes& bytes, const LoadOptions& options,
+                                        const std::string& origin) {
+  const BudgetScope budget(budget_for(options));
+  return load_within_budget(bytes, options, origin);
+}
+
+std::shared_ptr<const Model> load_copied_model(const void* data, std::size_t size,
+                                               const LoadOptions& options) {
+  const BudgetScope budget(budget_for(options));
+  return load_within_budget(within([&] { return Bytes::copy_of(data, size); }, "the model"),
+                            options, {});
 }
 
 }  // namespace kvant::core

@@ -12,4 +12,8 @@ std::shared_ptr<const Model> load_model(const std::string& path, LoadOptions opt
 std::shared_ptr<const Model> load_model(const Bytes& bytes, const LoadOptions& options = {},
                                         const std::string& origin = {});
 
+// From the caller's memory, which may go afterwards.
+std::shared_ptr<const Model> load_copied_model(const void* data, std::size_t size,
+                                               const LoadOptions& options);
+
 }  // namespace kvant::core

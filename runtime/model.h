@@ -2,6 +2,7 @@
 
 #include "backends/weight_cache.h"
 #include "graph/graph.h"
+#include "tensor/memory_budget.h"
 
 namespace kvant::core {
 
@@ -15,11 +16,14 @@ class Model {
   const std::string& origin() const { return origin_; }
   bool has_dynamic_inputs() const;
   const std::shared_ptr<WeightCache>& packed_weights() const { return packed_weights_; }
+  // The one that was in force when the model was made, on which its runners draw too.
+  const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }
 
  private:
   Graph graph_;
   std::string origin_;
   std::shared_ptr<WeightCache> packed_weights_ = std::make_shared<WeightCache>();
+  std::shared_ptr<MemoryBudget> budget_ = BudgetScope::current();
 };
 
 }  // namespace kvant::core

@@ -92,6 +92,7 @@ void Runner::resize(const std::vector<Shape>& shapes) {
     return;
   }
   const StandardFloatMode float_mode;
+  const BudgetScope budget(model_->budget());
   auto program =
       within([&] { return std::make_unique<Program>(specialized(*model_, shapes), backends_); },
              model_->origin().empty() ? "the model" : printable(model_->origin()));

@@ -10,6 +10,8 @@ struct LoadOptions {
   std::string folder;
   // For an INI model: its weights file, in place of the one that it names.
   std::string weights;
+  // In bytes, for the model and all its runners; 0 for none. `load_model` applies it.
+  std::uint64_t memory_limit = 0;
 };
 
 // Reads a model of any format, which its content decides. The graph may share `bytes`.

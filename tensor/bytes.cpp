@@ -8,6 +8,7 @@
 
 #include "tensor/error.h"
 #include "tensor/limits.h"
+#include "tensor/memory_budget.h"
 
 namespace kvant::core {
 namespace {
@@ -50,6 +51,13 @@ std::shared_ptr<std::byte> heap_zeros(std::size_t size) {
           [](std::byte* block) { ::operator delete(block, alignment); }};
 }
 
+// AddressSanitizer guards only the heap.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+constexpr bool may_map = false;
+#else
+constexpr bool may_map = true;
+#endif
+
 }  // namespace
 
 Bytes Bytes::allocate(std::int64_t size) {
@@ -57,8 +65,15 @@ Bytes Bytes::allocate(std::int64_t size) {
     fail(Fault::limit, size, " bytes are needed in one piece; the limit is ", max_bytes);
   }
   const std::size_t padded = static_cast<std::size_t>(size) + read_slack;
-  return {padded >= smallest_mapping ? map_zeros(padded) : heap_zeros(padded),
-          static_cast<std::size_t>(size)};
+  std::shared_ptr<void> charge = charge_budget(size);
+  auto block = padded >= smallest_mapping && may_map ? map_zeros(padded) : heap_zeros(padded);
+  if (charge) {
+    std::byte* start = block.get();
+    block = {std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<void>>>(
+                 std::move(charge), std::move(block)),
+             start};
+  }
+  return {std::move(block), static_cast<std::size_t>(size)};
 }
 
 Bytes Bytes::copy_of(const void* data, std::size_t size) {

@@ -1,5 +1,6 @@
 setup_sources += files(
   'error.cpp',
+  'memory_budget.cpp',
   'quantized_tensor.cpp',
   'real_range.cpp',
   'tensor.cpp',

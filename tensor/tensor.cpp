@@ -5,6 +5,7 @@
 
 #include "tensor/elements.h"
 #include "tensor/error.h"
+#include "tensor/memory_budget.h"
 #include "tensor/strided_copy.h"
 
 namespace kvant::core {
@@ -60,6 +61,7 @@ Tensor Tensor::transposed(const Ints& order) const {
 }
 
 std::vector<float> Tensor::to_floats() const {
+  check_budget(storage_size(DType::float32, shape_));
   std::vector<float> values(count());
   for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_float(dtype_, data(), i);
   return values;
@@ -67,6 +69,7 @@ std::vector<float> Tensor::to_floats() const {
 
 Ints Tensor::to_ints() const {
   require(!is_float(dtype_), "expected integers, not ", dtype_);
+  check_budget(storage_size(DType::int64, shape_));
   Ints values(count());
   for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_integer(dtype_, data(), i);
   return values;

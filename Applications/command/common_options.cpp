@@ -6,7 +6,15 @@ Options ModelArgument::options() {
   return {
       {"MODEL", &path, "A .tflite, .onnx, .kvant or INI model", "", true},
       {"--weights", &load_options.weights, "The weights of an INI model", "FILE"},
+      {"--memory-limit", &memory_limit_mib,
+       "Refuse a model that needs more memory than this, in mebibytes", "MIB"},
   };
+}
+
+std::shared_ptr<const Model> ModelArgument::load() const {
+  LoadOptions limited = load_options;
+  limited.memory_limit = static_cast<std::uint64_t>(memory_limit_mib) << 20;
+  return load_model(path, limited);
 }
 
 Options SettingsArguments::options() {

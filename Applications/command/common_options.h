@@ -10,9 +10,10 @@ namespace kvant::core::command {
 struct ModelArgument {
   std::string path;
   LoadOptions load_options;
+  int memory_limit_mib = 0;
 
   Options options();
-  std::shared_ptr<const Model> load() const { return load_model(path, load_options); }
+  std::shared_ptr<const Model> load() const;
 };
 
 // --backend, --threads, --isa and --no-blas.

@@ -142,6 +142,9 @@ typedef struct kvant_load_options {
    * memory may refer to none. */
   const char* folder;
   const char* weights; /* for an INI model: its weights file, in place of the one that it names */
+  /* The most bytes that the model and all its runners may hold together: the file, constants,
+   * packed weights and arenas. A call that needs more fails with KVANT_ERROR_LIMIT. 0: no limit. */
+  size_t memory_limit;
 } kvant_load_options;
 
 /* .tflite, .onnx, .kvant or INI, whichever the content is. */

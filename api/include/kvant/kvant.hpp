@@ -300,6 +300,8 @@ inline std::map<std::string, Tensor> load(const std::string& path) {
 struct LoadOptions {
   std::string folder;   // where the files that the model refers to lie
   std::string weights;  // for an INI model
+  // The most bytes that the model and all its runners may hold together; 0 for no limit.
+  std::size_t memory_limit = 0;
 };
 
 // Immutable, so copies share it and any thread may use it.
@@ -358,7 +360,7 @@ class Model {
  private:
   static kvant_load_options to_c(const LoadOptions& options) {
     return {sizeof(kvant_load_options), detail::c_text(options.folder),
-            detail::c_text(options.weights)};
+            detail::c_text(options.weights), options.memory_limit};
   }
   Tensor lend(const kvant_tensor* tensor) const {
     detail::require(tensor != nullptr, "the model has no input or output with that index");

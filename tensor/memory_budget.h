@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+namespace kvant::core {
+
+// The memory that one model and its runners may hold together.
+struct MemoryBudget {
+  const std::int64_t limit;
+  std::atomic<std::int64_t> used{0};
+};
+
+// While it exists, `Bytes::allocate` on this thread draws on `budget`. Null means no limit.
+class BudgetScope {
+ public:
+  explicit BudgetScope(std::shared_ptr<MemoryBudget> budget);
+  ~BudgetScope();
+  BudgetScope(const BudgetScope&) = delete;
+  BudgetScope& operator=(const BudgetScope&) = delete;
+
+  static std::shared_ptr<MemoryBudget> current();
+
+ private:
+  std::shared_ptr<MemoryBudget> budget_;
+  const BudgetScope* outer_;
+};
+
+// Holds `bytes` of this thread's budget until the last copy goes, or fails if they are not left.
+// Null if there is no budget.
+std::shared_ptr<void> charge_budget(std::int64_t bytes);
+
+// Fails unless `bytes` are left: for memory that is held only briefly.
+inline void check_budget(std::int64_t bytes) { charge_budget(bytes); }
+
+}  // namespace kvant::core
