@@ -1,10 +1,14 @@
 #include "backends/cpu/thread_pool.h"
 
+#include <linux/futex.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <chrono>
+#include <climits>
 #include <csignal>
-#include <system_error>
+#include <utility>
 
 #include "tensor/error.h"
 #include "tensor/float_mode.h"
@@ -29,13 +33,16 @@ void relax() {
 std::uint64_t first_of(std::uint64_t range) { return range & UINT32_MAX; }
 std::uint64_t end_of(std::uint64_t range) { return range >> 32; }
 
-// Workers inherit the mask, so the host's signals never land on them.
+// Workers inherit the mask, so the host's signals never land on them. Faults stay unblocked, or
+// they would end the process without reaching the host's crash handler.
 class BlockedSignals {
  public:
   BlockedSignals() {
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS})
+      sigdelset(&all, fault);
+    pthread_sigmask(SIG_BLOCK, &all, &before_);
   }
   ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
   BlockedSignals(const BlockedSignals&) = delete;
@@ -60,24 +67,42 @@ ThreadPool::ThreadPool(int threads, std::vector<int> processors)
     : shares_(threads), processors_(std::move(processors)) {}
 
 ThreadPool::~ThreadPool() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_all();
-  for (std::thread& worker : workers_) worker.join();
+  if (workers_.empty()) return;
+  forget_parents_workers();
+  stopping_ = true;
+  wake_sleepers();
+  for (const pthread_t worker : workers_) pthread_join(worker, nullptr);
+}
+
+void ThreadPool::forget_parents_workers() {
+  const pid_t process = getpid();
+  if (std::exchange(process_, process) == process) return;
+  workers_.clear();
+  numbered_workers_ = 0;
 }
 
 void ThreadPool::start() {
+  forget_parents_workers();
   if (std::ssize(workers_) + 1 == threads()) return;
+  workers_.reserve(threads());
+  const auto enter = [](void* pool) -> void* {
+    static_cast<ThreadPool*>(pool)->work();
+    return nullptr;
+  };
   const BlockedSignals blocked;
-  try {
-    for (int thread = static_cast<int>(workers_.size()) + 1; thread < threads(); ++thread) {
-      workers_.emplace_back([this, thread] { work(thread); });
+  while (std::ssize(workers_) + 1 < threads()) {
+    pthread_t worker{};
+    if (pthread_create(&worker, nullptr, enter, this) != 0) {
+      fail(Fault::limit, "the system cannot start ", threads(), " threads; ask for fewer");
     }
-  } catch (const std::system_error& error) {
-    fail(Fault::limit, "cannot start ", threads(), " threads (", error.what(), "); ask for fewer");
+    workers_.push_back(worker);
   }
+}
+
+void ThreadPool::wake_sleepers() {
+  has_sleepers_ = false;
+  ++wakeups_;
+  syscall(SYS_futex, &wakeups_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
 void ThreadPool::run_erased(std::int64_t count, const void* context, Call call) {
@@ -92,13 +117,7 @@ void ThreadPool::run_erased(std::int64_t count, const void* context, Call call) 
     share.range.store(bound(thread) | bound(thread + 1) << 32, std::memory_order_release);
   }
   // A worker that falls asleep just now is missed, and is woken by the next job instead.
-  if (has_sleepers_.load(std::memory_order_relaxed)) {
-    {
-      const std::lock_guard lock(mutex_);
-      has_sleepers_ = false;
-    }
-    wake_.notify_all();
-  }
+  if (has_sleepers_.load(std::memory_order_relaxed)) wake_sleepers();
   expected_from_workers_ += count - drain(0);
   for (int spins = 1; done_by_workers_.load(std::memory_order_acquire) != expected_from_workers_;
        ++spins) {
@@ -145,15 +164,16 @@ bool ThreadPool::wait_for_work(int thread) {
       sched_yield();
       continue;
     }
-    std::unique_lock lock(mutex_);
+    const std::uint32_t seen = wakeups_;
     has_sleepers_ = true;
-    if (!stopping_) wake_.wait(lock);
+    if (!stopping_) syscall(SYS_futex, &wakeups_, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
     spins = 0;
   }
   return true;
 }
 
-void ThreadPool::work(int thread) {
+void ThreadPool::work() {
+  const int thread = ++numbered_workers_;
   const StandardFloatMode float_mode;
   stay_on(processors_);
   while (wait_for_work(thread))

@@ -1,10 +1,9 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
-#include <mutex>
-#include <thread>
 #include <vector>
 
 namespace kvant::core::cpu {
@@ -14,7 +13,8 @@ namespace kvant::core::cpu {
 // Each thread starts on its own contiguous share, so that a layer finds the rows of the one before
 // in its own cache, and then takes tasks from the ends of the others'. Nobody waits for a worker
 // that is asleep or slow to start. Workers spin between the jobs of a run,
-// and sleep soon after `rest`.
+// and sleep soon after `rest`. There is no lock, so in the child of a fork the caller simply does
+// all the tasks, until `start` is called again.
 class ThreadPool {
  public:
   // `threads` counts the caller. If `processors` is not empty, workers stay on those.
@@ -56,18 +56,21 @@ class ThreadPool {
   std::int64_t drain(int thread);
   bool has_work(int thread) const;
   bool wait_for_work(int thread);
-  void work(int thread);
+  void wake_sleepers();
+  void work();
+  void forget_parents_workers();
 
   std::vector<Share> shares_;
   std::vector<int> processors_;
-  std::vector<std::thread> workers_;
+  std::vector<pthread_t> workers_;
+  pid_t process_ = 0;  // that the workers belong to
+  std::atomic<int> numbered_workers_{0};
   std::uint64_t expected_from_workers_ = 0;
   alignas(apart) std::atomic<std::uint64_t> done_by_workers_{0};
   alignas(apart) std::atomic<bool> in_run_{false};
   std::atomic<bool> stopping_{false};
   std::atomic<bool> has_sleepers_{false};
-  std::mutex mutex_;
-  std::condition_variable wake_;
+  std::atomic<std::uint32_t> wakeups_{0};  // the futex that workers sleep on
 };
 
 }  // namespace kvant::core::cpu
