@@ -12,6 +12,7 @@ setup_sources += files(
   'labels/label_entries.cpp',
   'labels/labels.cpp',
   'npy/npy.cpp',
+  'open_file.cpp',
 )
 core_dependencies += [dependency('nlohmann_json'), dependency('libxxhash')]
 

@@ -1,7 +1,7 @@
 #include "serialization/ini/value_reader.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <memory>
@@ -12,44 +12,31 @@
 #include <iniparser.h>
 #endif
 
+#include "serialization/open_file.h"
 #include "tensor/error.h"
 
 namespace kvant::core::ini {
 namespace {
 
-// iniparser 4.1 reads only from a path. This one names memory.
-class MemoryFile {
- public:
-  MemoryFile() : descriptor_(memfd_create("kvant-ini", MFD_CLOEXEC)) {}
-  ~MemoryFile() {
-    if (descriptor_ >= 0) close(descriptor_);
+// iniparser 4.1 reads only from a path. This one names memory. It is checked too, since iniparser
+// would print its failure to open it.
+std::string path_with(const OpenFile& memory, const std::string& content) {
+  std::string path = text("/proc/self/fd/", memory.number());
+  if (!memory.is_open() || !OpenFile(path, O_RDONLY).is_open()) {
+    fail(Fault::io, "reading INI text needs two free file descriptors and a mounted /proc");
   }
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-
-  // Checks the path too, since iniparser would print its failure to open it.
-  std::string path_with(const std::string& content) const {
-    std::string path = text("/proc/self/fd/", descriptor_);
-    if (descriptor_ < 0 ||
-        write(descriptor_, content.data(), content.size()) != std::ssize(content) ||
-        access(path.c_str(), R_OK) != 0) {
-      fail(Fault::io, "reading INI text needs a free file descriptor and a mounted /proc");
-    }
-    return path;
-  }
-
- private:
-  int descriptor_;
-};
+  within([&] { memory.append({bytes_in(content)}); }, "a copy of the INI text in memory");
+  return path;
+}
 
 // Keys are numbers, so iniparser has no names to merge or to lower.
 void read_batch(std::span<Entry* const> entries) {
   std::string content = "[s]\n";
   for (std::size_t i = 0; i < entries.size(); ++i)
     content += text(i, " = ", entries[i]->value, "\n");
-  const MemoryFile file;
+  const OpenFile memory(memfd_create("kvant-ini", MFD_CLOEXEC));
   const std::unique_ptr<dictionary, void (*)(dictionary*)> values(
-      iniparser_load(file.path_with(content).c_str()), iniparser_freedict);
+      iniparser_load(path_with(memory, content).c_str()), iniparser_freedict);
   if (!values) fail(Fault::io, "iniparser could not read the text");
   for (std::size_t i = 0; i < entries.size(); ++i) {
     const char* value = iniparser_getstring(values.get(), text("s:", i).c_str(), nullptr);
