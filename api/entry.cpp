@@ -1,5 +1,8 @@
 #include "api/entry.h"
 
+#include <cxxabi.h>
+#include <pthread.h>
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -25,11 +28,30 @@ static_assert(static_cast<int>(DType::int4) == KVANT_INT4 &&
               static_cast<int>(DType::boolean) == KVANT_BOOL);
 static_assert(static_cast<int>(QuantParams::Scheme::per_block) == KVANT_PER_BLOCK);
 
+// Cancelling a thread inside a destructor's `close` or `pthread_join` would abort the process.
+class DeferredCancellation {
+ public:
+  DeferredCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  ~DeferredCancellation() { pthread_setcancelstate(before_, nullptr); }
+  DeferredCancellation(const DeferredCancellation&) = delete;
+  DeferredCancellation& operator=(const DeferredCancellation&) = delete;
+
+ private:
+  int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
 }  // namespace
 
-kvant_status status_of_exception() noexcept {
+kvant_status call_guarded(void (*call)(const void* action), const void* action) {
+  const DeferredCancellation deferred;
+  const StandardFloatMode float_mode;
   try {
-    throw;
+    call(action);
+    return KVANT_OK;
+#ifdef __GLIBCXX__
+  } catch (const abi::__forced_unwind&) {
+    throw;  // the caller's callback ends its thread, and glibc aborts if that is stopped
+#endif
   } catch (const Error& error) {
     return report_failure(static_cast<kvant_status>(error.fault()) + 1, error.what());
   } catch (const std::bad_alloc&) {
@@ -75,6 +97,8 @@ QuantParams params_from(const kvant_quantization* quantization) {
   if (scheme == Scheme::none) return {};
   require(given.count <= max_elements, "there are ", given.count, " scales; the limit is ",
           max_elements);
+  require(scheme != Scheme::per_tensor || given.count == 1, "there are ", given.count,
+          " scales; per tensor there is one");
   if (given.count > 0) not_null(given.scales, "scales");
   QuantParams::Scales scales(given.scales, given.scales + given.count);
   QuantParams::ZeroPoints zero_points(given.count);
@@ -87,13 +111,11 @@ QuantParams params_from(const kvant_quantization* quantization) {
     return QuantParams::per_block(given.axis, given.block_size, std::move(scales),
                                   std::move(zero_points));
   }
-  require(given.count == 1, "there are ", given.count, " scales; per tensor there is one");
   return QuantParams::per_tensor(scales[0], zero_points[0]);
 }
 
 Settings settings_from(const kvant_settings* settings) {
   const kvant_settings given = sized_struct(settings, "kvant_settings");
-  require(given.threads >= 0, "the thread count is ", given.threads, "; expected 0 or more");
   Settings result{.backend = text_or_empty(given.backend),
                   .isa = text_or_empty(given.isa),
                   .threads = given.threads};

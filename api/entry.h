@@ -10,19 +10,13 @@
 // What every C entry point shares: catching exceptions, and checking what the caller passed.
 namespace kvant::core::api {
 
-// Call it inside a catch block. It keeps the message for `kvant_last_error`.
-kvant_status status_of_exception() noexcept;
+kvant_status call_guarded(void (*call)(const void* action), const void* action);
 
-// The body of an entry point that can fail.
+// The body of an entry point. It runs in the standard floating-point mode and cannot be cancelled.
+// An exception becomes a status, and the message of `kvant_last_error`.
 template <class Action>
-kvant_status guarded(const Action& action) noexcept {
-  const StandardFloatMode float_mode;
-  try {
-    action();
-    return KVANT_OK;
-  } catch (...) {
-    return status_of_exception();
-  }
+kvant_status guarded(const Action& action) {
+  return call_guarded([](const void* erased) { (*static_cast<const Action*>(erased))(); }, &action);
 }
 
 template <class T>

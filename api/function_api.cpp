@@ -12,7 +12,7 @@ namespace {
 
 // The body of an entry point that makes one tensor.
 template <class Make>
-kvant_status making_tensor(kvant_tensor** result, const Make& make) noexcept {
+kvant_status making_tensor(kvant_tensor** result, const Make& make) {
   return guarded([&] {
     not_null(result, "result");
     *result = new_tensor(make());

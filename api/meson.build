@@ -24,7 +24,8 @@ kvant_library = library(
   'kvant',
   link_whole: [api_part] + core_parts,
   dependencies: core_dependencies,
-  link_args: ['-Wl,--gc-sections', '-Wl,--version-script=' + exports] + packed_relocations,
+  # nodelete: after dlclose, the workers of a runner that was not freed still need their code.
+  link_args: ['-Wl,--gc-sections', '-Wl,-z,nodelete', '-Wl,--version-script=' + exports] + packed_relocations,
   link_depends: exports,
   version: meson.project_version(),
   soversion: 0,

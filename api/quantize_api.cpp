@@ -37,8 +37,10 @@ std::optional<Samples> samples_from(const kvant_quantize_options& given, const G
   require(given.array_count == 0, "both arrays and read_sample are given; expected one of them");
   const auto read = [given, count = graph.inputs.size()](std::int64_t index) {
     std::vector<const kvant_tensor*> inputs(count);
-    const kvant_status status =
-        given.read_sample(given.context, static_cast<std::size_t>(index), inputs.data());
+    const kvant_status status = [&] {
+      const StandardFloatMode restored;  // in case the callback changes it
+      return given.read_sample(given.context, static_cast<std::size_t>(index), inputs.data());
+    }();
     require(status == KVANT_OK, "read_sample gave the status ", status, " for sample ", index);
     return codes_of(inputs.data(), count, "inputs");
   };

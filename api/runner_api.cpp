@@ -1,5 +1,6 @@
 #include "api/handles.h"
 #include "runtime/runner.h"
+#include "tensor/limits.h"
 
 using namespace kvant::core;
 using namespace kvant::core::api;
@@ -13,10 +14,20 @@ struct kvant_runner {
                      runner.backends().front()->description(), ")")),
         inputs(model.inputs),
         outputs(model.outputs) {
+    for (kvant_tensor& tensor : inputs) make_room_for_any_rank(tensor.type.shape);
+    for (kvant_tensor& tensor : outputs) make_room_for_any_rank(tensor.type.shape);
     if (!model.model->has_dynamic_inputs()) refresh();
   }
 
-  // Points the lent tensors at the runner's. It allocates only when a rank grows.
+  // Copying into a shape keeps its capacity.
+  static void make_room_for_any_rank(Shape& shape) {
+    Shape roomy = Ints(max_rank);
+    roomy = shape;
+    shape = std::move(roomy);
+  }
+
+  // Points the lent tensors at the runner's. It allocates nothing: a failure after a resize would
+  // leave them pointing into the freed arena.
   void refresh() {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       follow(inputs[i], runner.input_type(i), runner.input_data(i));
@@ -58,7 +69,9 @@ kvant_status kvant_runner_create(const kvant_model* model, const kvant_settings*
   });
 }
 
-void kvant_runner_free(kvant_runner* runner) { delete runner; }
+void kvant_runner_free(kvant_runner* runner) {
+  guarded([&] { delete runner; });
+}
 
 const char* kvant_runner_backend(const kvant_runner* runner) {
   return runner != nullptr ? runner->backend.c_str() : nullptr;

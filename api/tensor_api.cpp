@@ -3,6 +3,7 @@
 
 #include "api/handles.h"
 #include "serialization/kvant/kvant_file.h"
+#include "serialization/kvant/safetensors.h"
 
 namespace kvant::core::api {
 
@@ -62,12 +63,13 @@ kvant_status kvant_tensor_create(kvant_dtype dtype, kvant_shape shape, const voi
                                  kvant_tensor** tensor) {
   return guarded([&] {
     not_null(tensor, "tensor");
-    const Tensor codes(dtype_from(dtype), shape_from(shape));
-    if (data != nullptr) {
-      require(bytes == codes.bytes().size(), "the data has ", bytes, " bytes; ", codes.dtype(),
-              codes.shape(), " takes ", codes.bytes().size());
-      std::memcpy(codes.data(), data, bytes);
-    }
+    const TensorType type{dtype_from(dtype), shape_from(shape)};
+    require(data == nullptr || bytes == type.bytes(), "the data has ", bytes, " bytes; ",
+            type.dtype, type.shape, " takes ", type.bytes());
+    const Tensor codes(type.dtype, type.shape);
+    if (data != nullptr) std::memcpy(codes.data(), data, bytes);
+    require(type.dtype != DType::boolean || holds_only_booleans(codes.bytes()),
+            "a bool is neither 0 nor 1");
     *tensor = new_tensor({codes, params_from(quantization)});
   });
 }

@@ -34,8 +34,9 @@
 namespace kvant::core {
 
 const std::vector<Layer>& layer_list() {
+  // Never destroyed, since the host may load or save a model while it exits.
   // clang-format off
-  static const std::vector<Layer> list = {
+  static const auto& list = *new std::vector<Layer>{
       ArgExtreme{},
       BatchShuffle{},
       Binary{},

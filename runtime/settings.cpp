@@ -75,6 +75,8 @@ ini::Section read_settings_file(const std::string& path, bool is_named) {
 }  // namespace
 
 void use_settings(const Settings& given, const std::function<void(const Settings&)>& use) {
+  require(given.threads >= 0 && given.threads <= most_threads, "the thread count is ",
+          given.threads, "; expected 0 to ", most_threads);
   const std::string_view named = environment_value("KVANT_CONFIG");
   const std::string path(named.empty() ? system_settings_file : named);
   const ini::Section file = read_settings_file(path, !named.empty());

@@ -45,7 +45,7 @@ QuantParams QuantParams::per_block(int axis, std::int64_t block_size, Scales sca
 
 const QuantParams::Lists& QuantParams::lists() const {
   if (lists_) return *lists_;
-  static const Lists identity{{1.0F}, {0}};
+  static const Lists& identity = *new Lists{{1.0F}, {0}};  // kept for calls during exit
   return identity;
 }
 

@@ -124,7 +124,9 @@ class StoredGraphReader {
   void add_value(const JsonTree& json) {
     if (const JsonTree* constant = json.find("constant")) {
       json.allow_only({"name", "constant"});
-      graph_.add_constant(tensor(*constant), stored_name_of(json));
+      const JsonTree* name = json.find("name");
+      graph_.add_constant(tensor(*constant),
+                          restored_bytes((name != nullptr ? name : constant)->string()));
       return;
     }
     json.allow_only({"name", "dtype", "scheme", "axis", "block_size", "scales", "zero_points"});

@@ -101,10 +101,12 @@ class ConstantStore {
 
 Json value_as_json(const Value& value, ConstantStore& constants) {
   Json::Members members;
-  if (!value.name.empty()) members.emplace_back("name", stored_bytes(value.name));
+  // A constant has its tensor's name by default, and others have none.
+  const std::string stored =
+      value.constant ? constants.add({*value.constant, value.quant}, value.name) : "";
+  if (value.name != stored) members.emplace_back("name", stored_bytes(value.name));
   if (value.constant) {
-    members.emplace_back("constant",
-                         stored_bytes(constants.add({*value.constant, value.quant}, value.name)));
+    members.emplace_back("constant", stored_bytes(stored));
     return Json::object(members);
   }
   members.emplace_back("dtype", to_text(value.dtype));

@@ -29,9 +29,23 @@ DType zero_point_type(DType codes) {
   return is_4_bit(codes) ? DType::int8 : (is_8_bit(codes) ? DType::int16 : DType::int32);
 }
 
+// An app can write any byte into a tensor. In a file a boolean is 0 or 1, and a spare nibble is 0.
+Tensor without_stray_bits(const Tensor& codes) {
+  const bool has_spare_nibble = is_4_bit(codes.dtype()) && codes.count() % 2 != 0;
+  if (!has_spare_nibble && codes.dtype() != DType::boolean) return codes;
+  const Bytes copy = Bytes::copy_of(codes.data(), codes.bytes().size());
+  const std::span bytes(copy.as<std::uint8_t>(), copy.size());
+  if (has_spare_nibble) {
+    bytes.back() &= 15;
+  } else {
+    for (std::uint8_t& byte : bytes) byte = byte != 0 ? 1 : 0;
+  }
+  return {codes.dtype(), codes.shape(), copy};
+}
+
 // In the order of `entry_names`.
 std::vector<Tensor> entry_tensors(const QuantizedTensor& tensor) {
-  const Tensor& codes = tensor.codes();
+  const Tensor codes = without_stray_bits(tensor.codes());
   const QuantParams& params = tensor.params();
   std::vector<Tensor> parts = {codes};
   if (is_4_bit(codes.dtype())) {
@@ -82,15 +96,17 @@ std::string_view metadata_or_empty(const SafetensorsReader& reader, const char* 
 
 void check_version_and_header(const SafetensorsReader& reader) {
   const std::string_view version = metadata_or_empty(reader, version_key);
-  if (!version.empty() && version != file_version) {
-    fail(Fault::unsupported, "it has format version ", printable(version.substr(0, 20)),
-         "; this Kvant reads version ", file_version, ", so a newer one is needed");
-  }
   const std::string_view header = reader.header_text();
   const std::size_t covered = header_start.size() + checksum_digits;
-  if (version.empty() || !header.starts_with(header_start) || header.size() < covered ||
-      header.substr(header_start.size(), checksum_digits) !=
-          checksum({bytes_in(header.substr(covered))})) {
+  const bool is_whole = header.starts_with(header_start) && header.size() >= covered &&
+                        header.substr(header_start.size(), checksum_digits) ==
+                            checksum({bytes_in(header.substr(covered))});
+  if (!version.empty() && version != file_version) {
+    fail(Fault::unsupported, "it has format version ", printable(version.substr(0, 20)),
+         "; this Kvant reads version ", file_version, ", so a newer one is needed",
+         is_whole ? "" : ", unless the file is damaged");
+  }
+  if (version.empty() || !is_whole) {
     fail(Fault::bad_file,
          "its header does not match its checksum: it is damaged, or another program rewrote it");
   }

@@ -46,8 +46,7 @@ Tensor entry_tensor(const std::string& type, const Shape& shape, const Bytes& by
       return static_cast<float>(same_bits<double>(bits));
     });
   }
-  if (type == "BOOL" &&
-      as_text(bytes.span()).find_first_not_of("\0\1", 0, 2) != std::string::npos) {
+  if (type == "BOOL" && !holds_only_booleans(bytes)) {
     fail(Fault::bad_file, "it holds a boolean that is neither 0 nor 1");
   }
   std::string known;
@@ -66,6 +65,10 @@ std::string_view safetensors_name_of(DType dtype) {
 }
 
 }  // namespace
+
+bool holds_only_booleans(const Bytes& bytes) {
+  return as_text(bytes.span()).find_first_not_of("\0\1", 0, 2) == std::string::npos;
+}
 
 SafetensorsReader::SafetensorsReader(const Bytes& file) {
   if (file.size() <= length_bytes) fail(Fault::bad_file, "it is cut off inside its header");

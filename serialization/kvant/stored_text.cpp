@@ -5,6 +5,7 @@
 
 #include "tensor/error.h"
 #include "tensor/limits.h"
+#include "tensor/scalar.h"
 
 namespace kvant::core {
 
@@ -34,6 +35,7 @@ std::string restored_bytes(std::string_view stored) {
 }
 
 std::string stored_float(float number) {
+  if (is_nan(number)) return "nan";  // its sign depends on the processor that made it
   std::array<char, 32> digits{};
   std::string shortest(digits.begin(), std::to_chars(digits.begin(), digits.end(), number).ptr);
   if (restored_float(shortest) == number) return shortest;

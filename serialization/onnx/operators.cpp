@@ -25,7 +25,8 @@ Ints channels_last_order(int rank) {
 }  // namespace
 
 const std::vector<Operator>& operator_list() {
-  static const std::vector<Operator> list = [] {
+  // Never destroyed, since the host may load a model while it exits.
+  static const auto& list = *[] {
     std::vector<Operator> all = {{"If", Operator::Takes::booleans, nullptr}};
     for (const auto family :
          {elementwise_operators(), fused_operators(), movement_operators(), product_operators(),
@@ -35,7 +36,7 @@ const std::vector<Operator>& operator_list() {
     }
     std::sort(all.begin(), all.end(),
               [](const Operator& a, const Operator& b) { return a.name < b.name; });
-    return all;
+    return new std::vector(std::move(all));
   }();
   return list;
 }

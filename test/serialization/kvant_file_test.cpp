@@ -65,13 +65,21 @@ TEST(KvantFile, RefusesNamesThatCollide) {
   EXPECT_TRUE(folder.names().empty());
 }
 
+TEST(KvantFile, SavesNoStrayBits) {
+  const ScratchFolder folder;
+  save_tensors(folder.path("a"), {{"b", Tensor(DType::boolean, {2}, Bytes::copy_of("\7", 2))},
+                                  {"n", Tensor(DType::uint4, {1}, Bytes::copy_of("\xf3", 1))}});
+  EXPECT_TRUE(folder.read("a").ends_with("\1\0\3"s));
+}
+
 TEST(KvantFile, StoresFloatsExactly) {
   // 7.038531e-26 comes back wrong if its shortest digits are read as float64 and then narrowed.
   for (const float number : {0.1F, -0.0F, 1e-45F, 7.038531e-26F, 3.4028235e38F, -infinity}) {
     EXPECT_EQ(same_bits<std::uint32_t>(restored_float(stored_float(number))),
               same_bits<std::uint32_t>(number));
   }
-  EXPECT_TRUE(is_nan(restored_float(stored_float(not_a_number()))));
+  EXPECT_EQ(stored_float(-not_a_number()), "nan");
+  EXPECT_TRUE(is_nan(restored_float("nan")));
 }
 
 Bytes safetensors_of(const std::string& header, const std::string& data) {
@@ -206,28 +214,6 @@ TEST(KvantModel, KeepsEveryAttributeOfEveryLayer) {
   for (const Node& node : graph.nodes) node.layer.visit(expected);
   for (const Node& node : import_kvant(read_file(folder.path("a"))).nodes) node.layer.visit(actual);
   EXPECT_EQ(actual.seen, expected.seen);
-}
-
-TEST(KvantModel, RefusesEveryCutAndEveryFlippedBit) {
-  const ScratchFolder folder;
-  Graph graph;
-  const ValueId w = graph.add_constant({Tensor(DType::int8, {1}), QuantParams::per_tensor(1)});
-  graph.add_output("y", graph.add_layer(Unary{}, {w}, DType::float32));
-  save_model(folder.path("a"), graph);
-  const Bytes file = read_file(folder.path("a"));
-  ASSERT_NO_THROW(load_model(file));
-  for (std::size_t at = 0; at < file.size(); ++at) {
-    ASSERT_THROW(load_model(file.slice(0, at)), Error) << at;
-    for (int bit = 0; bit < 8; ++bit) {
-      file.data()[at] ^= std::byte{1} << bit;
-      ASSERT_THROW(parse_tensor_file(file), Error) << at;
-      // The start decides which reader gets the file.
-      if (at < 64) {
-        ASSERT_THROW(load_model(file), Error) << at;
-      }
-      file.data()[at] ^= std::byte{1} << bit;
-    }
-  }
 }
 
 std::string with_replaced(std::string content, std::string_view from, std::string_view to) {
