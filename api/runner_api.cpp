@@ -95,8 +95,8 @@ kvant_status kvant_runner_output(kvant_runner* runner, size_t index, kvant_tenso
 
 kvant_status kvant_runner_resize(kvant_runner* runner, const kvant_shape* shapes, size_t count) {
   return guarded([&] {
-    require(count == not_null(runner, "runner")->inputs.size(), "the model takes ",
-            runner->inputs.size(), " input(s), not ", count);
+    const std::size_t inputs = not_null(runner, "runner")->inputs.size();
+    require(count == inputs, "the model takes ", inputs, " input(s), not ", count);
     std::vector<Shape> list(count);
     for (size_t i = 0; i < count; ++i) list[i] = shape_from(not_null(shapes, "shapes")[i]);
     runner->runner.resize(list);

@@ -116,8 +116,13 @@ std::shared_ptr<const Model> quantize_model(const Model& model,
     const ValueIds ranged =
         options.has_quantized_activations() ? float_activations(graph, varies) : ValueIds{};
     if (!ranged.empty() || !errors.empty()) {
-      calibration = calibrate(observed, ranged, errors, *samples, options);
-      note_usual_shapes(graph, samples->read(0));
+      Samples noted = *samples;
+      noted.read = [&](std::int64_t index) {
+        std::vector<Tensor> sample = samples->read(index);
+        if (index == 0) note_usual_shapes(graph, sample);
+        return sample;
+      };
+      calibration = calibrate(observed, ranged, errors, noted, options);
     }
   }
   if (options.has_quantized_activations()) {

@@ -34,7 +34,8 @@ class ModelImporter {
  public:
   ModelImporter(const Bytes& file, const std::string& folder)
       : model_(parse_model(as_text(file.span()))),
-        to_{.tensors = {file, folder}},
+        // Not `{.tensors = ...}`: if that throws, GCC 12 destroys the graph twice.
+        to_{Graph(), TensorReader(file, folder)},
         opsets_(model_.opsets.begin(), model_.opsets.end()),
         unknown_(to_.graph.add_value(DType::float32)) {}
 
