@@ -73,8 +73,17 @@ std::vector<bool> find_given(const Graph& graph) {
   return given;
 }
 
+// Kernels may read past a tensor's end, into a neighbour that another thread is writing, and ignore
+// what they find. ThreadSanitizer cannot know that, so for it the tensors stand apart.
+#ifdef __SANITIZE_THREAD__
+constexpr std::int64_t gap_after_tensors = read_slack;
+#else
+constexpr std::int64_t gap_after_tensors = 0;
+#endif
+
 std::int64_t planned_bytes(const Value& value) {
-  return round_up(divide_up(value.count() * bits_of(value.dtype), 8), byte_alignment);
+  const std::int64_t bytes = divide_up(value.count() * bits_of(value.dtype), 8);
+  return round_up(bytes + gap_after_tensors, byte_alignment);
 }
 
 }  // namespace

@@ -49,8 +49,11 @@ foreach name, sources : suites
   )
 endforeach
 
+source_folder_define = '-DKVANT_SOURCE_FOLDER="@0@"'.format(meson.project_source_root())
 subdir('applications')
 subdir('docs')
+subdir('format')
+subdir('service')
 
 if not cuda_option.disabled()
   subdir('backends/cuda')

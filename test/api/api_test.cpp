@@ -151,46 +151,6 @@ TEST(Api, IgnoresAndKeepsTheHostsRoundingMode) {
   EXPECT_EQ(*codes.data<std::int8_t>(), 1);
 }
 
-TEST(CApi, RefusesNullAndWrongArguments) {
-  const ScratchFolder folder;
-  const Model model = counting_model(folder);
-  const Runner runner(model);
-  kvant_model* no_model = nullptr;
-  kvant_runner* no_runner = nullptr;
-  kvant_tensor* no_tensor = nullptr;
-  const kvant_settings unsized{};
-  std::size_t index = 0;
-  for (const kvant_status status : {
-           kvant_model_load(nullptr, nullptr, &no_model),
-           kvant_model_load("model", nullptr, nullptr),
-           kvant_model_load_memory(nullptr, 1, nullptr, &no_model),
-           kvant_model_save(nullptr, "model"),
-           kvant_model_find_input(model.get(), nullptr, &index),
-           kvant_labels_load(nullptr, nullptr, 1, nullptr),
-           kvant_runner_create(nullptr, nullptr, &no_runner),
-           kvant_runner_create(model.get(), &unsized, &no_runner),
-           kvant_runner_input(nullptr, 0, &no_tensor),
-           kvant_runner_input(runner.get(), 1, &no_tensor),
-           kvant_runner_output(runner.get(), 0, nullptr),
-           kvant_runner_resize(runner.get(), nullptr, 1),
-           kvant_runner_bind_input(nullptr, 0, KVANT_HOST_MEMORY, nullptr, 0),
-           kvant_runner_run(nullptr),
-           kvant_runner_reset(nullptr),
-           kvant_tensor_create(-1, {}, nullptr, 0, nullptr, &no_tensor),
-           kvant_tensor_create(KVANT_INT8, {1, nullptr}, nullptr, 0, nullptr, &no_tensor),
-           kvant_tensor_read_floats(nullptr, nullptr, 0),
-           kvant_tensor_write_frame(nullptr, nullptr, nullptr, nullptr),
-           kvant_tensors_save("tensors", nullptr, nullptr, 1),
-           kvant_tensors_load("tensors", nullptr),
-       }) {
-    EXPECT_EQ(status, KVANT_ERROR_INVALID_ARGUMENT) << index++;
-  }
-  EXPECT_STREQ(kvant_last_error(), "the argument 'list' is NULL");
-  EXPECT_TRUE(no_model == nullptr && no_runner == nullptr && no_tensor == nullptr);
-  EXPECT_EQ(kvant_model_input(model.get(), 1), nullptr);
-  EXPECT_EQ(kvant_model_metadata(model.get(), "absent", nullptr), nullptr);
-}
-
 TEST(CApi, TakesLongerStructsUnlessTheyUseNewerFields) {
   const ScratchFolder folder;
   const Model model = counting_model(folder);

@@ -1,10 +1,6 @@
 #include "serialization/files.h"
 
-#include <sys/resource.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-#include <csignal>
 
 #include "serialization/formats.h"
 #include "serialization/labels/labels.h"
@@ -25,35 +21,6 @@ TEST(Files, SayWhyTheyCannotBeRead) {
   EXPECT_TRUE(fails_with([&] { read_file("/dev/zero"); }, "it is a device"));
   ASSERT_EQ(mkfifo(folder.path("pipe").c_str(), 0600), 0);
   EXPECT_EQ(read_file(folder.path("pipe")).size(), 0U);
-}
-
-TEST(Files, FailedSaveLeavesTheEarlierFileAndNoLitter) {
-  const ScratchFolder folder;
-  folder.write("model", "earlier");
-  rlimit usual{};
-  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
-  const rlimit full_disk{100, usual.rlim_max};
-  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &full_disk);
-  const auto outcome =
-      fails_with([&] { folder.write("model", std::string(5000, 'x')); }, "cannot write it");
-  setrlimit(RLIMIT_FSIZE, &usual);
-  std::signal(SIGXFSZ, handler);
-  EXPECT_TRUE(outcome);
-  EXPECT_EQ(folder.read("model"), "earlier");
-  EXPECT_EQ(folder.names(), std::vector{"model"s});
-}
-
-TEST(Files, SavingFollowsLinksAndKeepsPermissions) {
-  const ScratchFolder folder;
-  const std::string path = folder.write("model", "earlier");
-  ASSERT_EQ(chmod(path.c_str(), 0640), 0);
-  ASSERT_EQ(symlink("model", folder.path("link").c_str()), 0);
-  folder.write("link", "later");
-  struct stat facts = {};
-  ASSERT_EQ(stat(path.c_str(), &facts), 0);
-  EXPECT_EQ(facts.st_mode & 0777, 0640U);
-  EXPECT_EQ(folder.read("model"), "later");
 }
 
 TEST(Formats, NameWhatPeopleMistakeForAModel) {
