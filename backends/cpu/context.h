@@ -17,8 +17,6 @@ struct Context {
   bool uneven_cores = false;
   // A layer of fewer cycles stays on one thread: moving its data between cores would cost more.
   double least_shared_cycles = 12000;
-
-  std::string kernel_name(std::string_view kind) const { return text(kind, " ", kernels.isa); }
 };
 
 // An array in scratch memory for each thread.

@@ -52,7 +52,7 @@ bool CpuBackend::claims(const Layer& layer, const Signature& signature) const {
 void CpuBackend::optimize(Graph& graph) const {
   cpu::arrange_axes(graph);
   cpu::unify_signs(graph,
-                   context_.kernels.gemm_format.signed_activations ? DType::int8 : DType::uint8);
+                   context_.kernels.gemm.format.signed_activations ? DType::int8 : DType::uint8);
   compose_tables(graph, [](const Node& node) { return cpu::is_on_host(node); });
   cpu::fuse_followups(graph);
   if (context_.weights->size() == 0)
@@ -64,7 +64,7 @@ Kernel CpuBackend::prepare(const Layer& layer, const Signature& signature) {
   const cpu::Preparer preparer = find_preparer(layer, signature);
   if (!preparer) fail(Fault::unsupported, "the cpu backend does not run it");
   Kernel kernel = preparer(context_);
-  if (!kernel.name.ends_with("openblas")) kernel.name = context_.kernel_name(kernel.name);
+  kernel.name = text(kernel.name, " ", context_.kernels.isa);
   return kernel;
 }
 

@@ -18,6 +18,7 @@ setup_sources += files(
   'passes/arrange_axes.cpp',
   'passes/chain_bands.cpp',
   'passes/fuse_followups.cpp',
+  'passes/packed_weight_bytes.cpp',
   'passes/unify_signs.cpp',
   'peak.cpp',
   'processors.cpp',
@@ -33,8 +34,11 @@ compute_sources += files(
   'drivers/matvec_sums.cpp',
   'drivers/moves.cpp',
   'drivers/packing.cpp',
+  'drivers/screened_sums.cpp',
   'drivers/sum_finisher.cpp',
   'drivers/transposing.cpp',
+  'drivers/winograd_packing.cpp',
+  'drivers/winograd_sums.cpp',
   'thread_pool.cpp',
 )
 

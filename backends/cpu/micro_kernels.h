@@ -13,6 +13,13 @@
 // output is scratch memory with that many spare bytes.
 namespace kvant::core::cpu {
 
+using Count = std::ptrdiff_t;
+
+// For sizes that the limits on tensors keep within any architecture's `Count`.
+KVANT_FUNCTOR Count as_count(std::int64_t size) { return static_cast<Count>(size); }
+
+KVANT_FUNCTOR std::uint8_t flip_to_unsigned(DType dtype) { return dtype == DType::int8 ? 0x80 : 0; }
+
 // Kernels see 8-bit codes as unsigned; `flip` (0x80 for int8, else 0) is XORed on the way in or
 // out.
 struct ByteCodes {
@@ -22,8 +29,8 @@ struct ByteCodes {
   std::uint8_t highest = 255;
 
   KVANT_FUNCTOR static ByteCodes of(DType dtype, const Rounding& rounding) {
-    const int flip = dtype == DType::int8 ? 0x80 : 0;
-    return {static_cast<std::uint8_t>(flip), static_cast<std::uint8_t>(rounding.zero_point + flip),
+    const std::uint8_t flip = flip_to_unsigned(dtype);
+    return {flip, static_cast<std::uint8_t>(rounding.zero_point + flip),
             static_cast<std::uint8_t>(rounding.lowest + flip),
             static_cast<std::uint8_t>(rounding.highest + flip)};
   }
@@ -44,10 +51,10 @@ struct DotFormat {
 struct Rows {
   const std::byte* base = nullptr;
   const std::int32_t* offsets = nullptr;
-  std::ptrdiff_t count = 0;
+  Count count = 0;
   const std::int32_t* segment_offsets = nullptr;
-  std::ptrdiff_t segments = 0;
-  std::ptrdiff_t length = 0;
+  Count segments = 0;
+  Count length = 0;
 };
 
 // By column, padded to whole vectors. Sums start from `start`. With no `multiplier` they are stored
@@ -64,28 +71,28 @@ struct ColumnTerms {
 struct IntegerGemm {
   Rows rows;
   const std::byte* weights = nullptr;
-  std::ptrdiff_t columns = 0;  // that are stored; the panel is padded to whole vectors
+  Count columns = 0;  // that are stored; the panel is padded to whole vectors
   ColumnTerms terms;
   // For weights with zero points: each sum also gains row_sums[row] * row_sum_factors[column].
   const std::int32_t* row_sums = nullptr;
   const std::int32_t* row_sum_factors = nullptr;
   std::byte* output = nullptr;
-  std::ptrdiff_t output_stride = 0;  // bytes
+  Count output_stride = 0;  // bytes
   // The weights that come next, which the kernel may prefetch.
   const std::byte* upcoming = nullptr;
-  std::ptrdiff_t upcoming_bytes = 0;
+  Count upcoming_bytes = 0;
 };
 
 // The same in floats, with a panel laid out [term][column]: clamp(sum + bias).
 struct FloatGemm {
   Rows rows;
   const float* weights = nullptr;
-  std::ptrdiff_t columns = 0;
+  Count columns = 0;
   const float* bias = nullptr;
   float lowest = 0;
   float highest = 0;
   float* output = nullptr;
-  std::ptrdiff_t output_stride = 0;  // floats
+  Count output_stride = 0;  // floats
 };
 
 // One panel of 4-bit weights. Byte i of a term holds columns i and i + 32 as unsigned nibbles.
@@ -94,18 +101,18 @@ struct NibblePanel {
   const std::uint8_t* codes = nullptr;        // [term][32]
   const float* scales = nullptr;              // [block][64]
   const std::uint8_t* zero_points = nullptr;  // [block][64]
-  std::ptrdiff_t depth = 0;
-  std::ptrdiff_t block_size = 0;
+  Count depth = 0;
+  Count block_size = 0;
 };
 
 // Copies lines of codes into a `DotFormat`, between runs of `fill`. Spills.
 struct Staging {
   const std::uint8_t* input = nullptr;  // unread if `length` is 0
-  std::ptrdiff_t input_stride = 0;
-  std::ptrdiff_t lines = 0;
-  std::ptrdiff_t before = 0;  // elements
-  std::ptrdiff_t length = 0;
-  std::ptrdiff_t after = 0;
+  Count input_stride = 0;
+  Count lines = 0;
+  Count before = 0;  // elements
+  Count length = 0;
+  Count after = 0;
   std::uint8_t flip = 0;  // takes the input to the format's signedness
   std::uint8_t fill = 0;  // in that signedness
   std::byte* output = nullptr;
@@ -114,9 +121,9 @@ struct Staging {
 // Puts element i of `group` lines into 32-bit word i, between runs of `fill`. Spills.
 struct Interleaving {
   const std::uint8_t* lines[4] = {};
-  std::ptrdiff_t before = 0;
-  std::ptrdiff_t length = 0;
-  std::ptrdiff_t after = 0;
+  Count before = 0;
+  Count length = 0;
+  Count after = 0;
   std::uint8_t flip = 0;
   std::uint8_t fill = 0;  // after the flip
   std::uint32_t* output = nullptr;
@@ -128,11 +135,11 @@ struct Depthwise {
   const std::uint32_t* words = nullptr;
   const std::int32_t* input_offsets = nullptr;
   const std::int32_t* output_offsets = nullptr;
-  std::ptrdiff_t places = 0;
+  Count places = 0;
   const std::int32_t* tap_offsets = nullptr;
-  std::ptrdiff_t taps = 0;
+  Count taps = 0;
   const std::byte* weights = nullptr;
-  std::ptrdiff_t channels = 0;
+  Count channels = 0;
   ColumnTerms terms;
   std::byte* output = nullptr;
 };
@@ -141,19 +148,19 @@ struct Depthwise {
 // `place_pixels` neighbouring outputs, whose `channels` lie side by side; a row has at least one.
 struct SlidingDepthwise {
   const std::uint32_t* words = nullptr;
-  std::ptrdiff_t rows = 0;
-  std::ptrdiff_t row_words = 0;
-  std::ptrdiff_t pixels = 0;  // of a row of the output
-  std::ptrdiff_t pixel_words = 0;
-  std::ptrdiff_t place_pixels = 1;
-  std::ptrdiff_t column_pitch = 0;  // words between a window's columns
+  Count rows = 0;
+  Count row_words = 0;
+  Count pixels = 0;  // of a row of the output
+  Count pixel_words = 0;
+  Count place_pixels = 1;
+  Count column_pitch = 0;  // words between a window's columns
   const std::int32_t* line_offsets = nullptr;
-  std::ptrdiff_t lines = 0;
+  Count lines = 0;
   const std::byte* weights = nullptr;
-  std::ptrdiff_t channels = 0;
+  Count channels = 0;
   ColumnTerms terms;
   std::byte* output = nullptr;
-  std::ptrdiff_t row_bytes = 0;
+  Count row_bytes = 0;
 };
 
 // Each of `count` windows, `step` elements apart, folds `rows` x `columns` pixels of `channels`
@@ -161,13 +168,13 @@ struct SlidingDepthwise {
 struct Windows {
   const void* input = nullptr;
   void* output = nullptr;
-  std::ptrdiff_t count = 1;
-  std::ptrdiff_t step = 0;
-  std::ptrdiff_t rows = 1;
-  std::ptrdiff_t row_stride = 0;
-  std::ptrdiff_t columns = 1;
-  std::ptrdiff_t column_stride = 0;
-  std::ptrdiff_t channels = 0;
+  Count count = 1;
+  Count step = 0;
+  Count rows = 1;
+  Count row_stride = 0;
+  Count columns = 1;
+  Count column_stride = 0;
+  Count channels = 0;
 };
 
 // `CodeArithmetic` on 8-bit codes. No result may reach 2^31 steps.
@@ -198,32 +205,128 @@ struct FloatRange {
 };
 
 // Built for the baseline, for all instruction sets to call.
-void apply_one_by_one(UnaryFunction function, const float* input, float* output,
-                      std::ptrdiff_t count);
+void apply_one_by_one(UnaryFunction function, const float* input, float* output, Count count);
 
 inline constexpr int most_panel_vectors = 4;
 
-// Element-wise kernels may write over an input that has the output's element size.
-struct MicroKernels {
-  using Count = std::ptrdiff_t;
-  const char* isa = nullptr;
-
-  DotFormat gemm_format;
-  int gemm_vectors = 0;                                               // in the widest panel
-  void (*integer_gemm[most_panel_vectors])(const IntegerGemm&) = {};  // by vectors less one
+struct GemmKernels {
+  DotFormat format;
+  int vectors = 0;                                                // in the widest panel
+  void (*multiply[most_panel_vectors])(const IntegerGemm&) = {};  // by vectors less one
   void (*stage)(const Staging&) = nullptr;
   // Of each row's `length` elements, as the format reads them. Only byte formats need it. Spills.
   void (*row_sums)(const Rows&, std::int32_t* sums) = nullptr;
+};
+
+// Four terms that screening took out of a row, to be multiplied by themselves.
+struct Outlier {
+  std::int32_t start_offset;  // the row's
+  std::int32_t step;
+  std::int32_t terms;
+  std::int32_t same_row;  // -1 if the outlier before is of this row too, else 0
+};
+
+// A band of dense rows on its way to an instruction that adds each pair of products in 16 bits.
+// Screening makes that exact for any unsigned weights: `terms` become the codes less `centre`, as
+// int8, such that no pair of them adds up to more than 128 in size. What is then missing goes to
+// `outliers`. All but `codes` is scratch memory, and spills.
+struct ScreenedRows {
+  static constexpr int panel_columns = 16;
+  static constexpr int spare_outliers = 16;
+
+  const std::uint8_t* codes = nullptr;
+  Count count = 0;
+  Count depth = 0;          // a multiple of 4
+  std::int32_t centre = 0;  // 64 to 192
+  std::int32_t weight_zero_point = 0;
+  Count most_outliers = 0;
+
+  std::int8_t* terms = nullptr;
+  Outlier* outliers = nullptr;        // with `spare_outliers` more than the most
+  Count outlier_count = 0;            // -1 if there were too many: `multiply` is then half as fast
+  std::int32_t* row_terms = nullptr;  // given as each row's sum of codes
+  std::int32_t* start_offsets = nullptr;  // by row, into `starts`
+  std::int32_t* starts = nullptr;         // `panel_columns` for each row, and once more
+};
+
+// Such rows times a panel of unsigned weights, which is laid out [step][column][4].
+struct ScreenedPanel {
+  const std::byte* weights = nullptr;
+  Count columns = 0;
+  const std::int32_t* column_sums = nullptr;  // less the zero point
+  ColumnTerms terms;
+  Count output_stride = 0;  // bytes
+};
+
+struct ScreeningKernels {
+  // As in `GemmKernels`, for unsigned bytes.
+  void (*stage)(const Staging&) = nullptr;
+  void (*row_sums)(const Rows&, std::int32_t* sums) = nullptr;
+  // Makes rows dense. Spills.
+  void (*gather)(const Rows&, std::uint8_t* output) = nullptr;
+  void (*screen)(ScreenedRows&) = nullptr;
+  void (*multiply)(const ScreenedRows&, const ScreenedPanel&, std::byte* output) = nullptr;
+  // Turns a panel into one for `MicroKernels::gemm`.
+  void (*widen_panel)(const std::byte* panel, int vectors, Count depth, std::int32_t zero_point,
+                      std::byte* output) = nullptr;
+};
+
+// The transformed terms of one tile of a 3x3 convolution's output, from the unsigned codes that it
+// reads. Term i of a channel is `output[i * plane + channel]`. Spills.
+struct WinogradInput {
+  const std::uint8_t* input = nullptr;
+  Count row_stride = 0;
+  Count channels = 0;
+  std::int16_t* output = nullptr;
+  Count plane = 0;
+};
+
+// Where a tile goes, and how much of it lies inside the output.
+struct TilePlace {
+  std::int32_t pixel;
+  std::int16_t rows;
+  std::int16_t columns;
+};
+
+// Turns one panel's transformed sums, `sums[tile * tile_stride + i * plane + column]`, into
+// outputs.
+struct WinogradOutput {
+  const std::int32_t* sums = nullptr;
+  Count tile_stride = 0;
+  Count plane = 0;
+  const TilePlace* places = nullptr;
+  Count tiles = 0;
+  Count columns = 0;
+  ColumnTerms terms;
+  std::byte* output = nullptr;
+  Count pixel_bytes = 0;
+  Count row_bytes = 0;
+};
+
+struct WinogradKernels {
+  void (*transform_input)(const WinogradInput&) = nullptr;
+  void (*transform_output)(const WinogradOutput&) = nullptr;
+};
+
+// Element-wise kernels may write over an input that has the output's element size.
+struct MicroKernels {
+  const char* isa = nullptr;
+
+  GemmKernels gemm;
+  // Both may be empty. They serve sets whose `gemm` multiplies int16.
+  ScreeningKernels screening;
+  WinogradKernels winograd[2];  // for tiles of 2 and 4 pixels a side
   void (*scale_sums)(const SumScaling&, void* sums, Count count) = nullptr;
-  // Runs the bare multiply instructions of `integer_gemm`; returns the multiply-accumulates done.
+  // Runs the bare multiply instructions of 8-bit products; returns the multiply-accumulates done.
   std::int64_t (*integer_peak)(Count rounds) = nullptr;
 
   DotFormat depthwise_format;  // a group fills 32 bits
   void (*interleave)(const Interleaving&) = nullptr;
-  // Only if that is a format of any bytes: the sums of `row`, which is followed by zeros, times
-  // each of the dense `columns` XORed with `flip`.
+  // May be null. The sums of `row`, which is followed by zeros, times each of the dense `columns`
+  // XORed with `flip`.
   void (*matvec)(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t flip,
                  Count depth, Count count, std::int32_t* sums) = nullptr;
+  DotFormat matvec_format;
   void (*depthwise)(const Depthwise&) = nullptr;
   // For windows of 3 and 5 columns, with places 1 and 2 columns apart. May all be null.
   void (*sliding_depthwise[2][2])(const SlidingDepthwise&) = {};

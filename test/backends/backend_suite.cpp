@@ -74,6 +74,8 @@ void BackendSuite::compare(CaseMaker make_case) {
 
 TEST_P(BackendSuite, Convolution) { compare(convolution_case); }
 TEST_P(BackendSuite, PointwiseConvolution) { compare(pointwise_case); }
+TEST_P(BackendSuite, Wide3x3Convolution) { compare(wide_3x3_case); }
+TEST_P(BackendSuite, ProductWithFewLargeInputs) { compare(calm_product_case); }
 TEST_P(BackendSuite, DepthwiseConvolution) { compare(depthwise_case); }
 TEST_P(BackendSuite, TransposedConvolution) { compare(transposed_convolution_case); }
 TEST_P(BackendSuite, FullyConnected) { compare(fully_connected_case); }

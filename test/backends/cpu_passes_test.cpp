@@ -174,7 +174,7 @@ TEST(CpuBackend, GivesFloatModelsToOpenBlasUnlessToldNotTo) {
                   expected));
 
     Runner runner(model, Settings{.backend = "cpu", .threads = 2, .use_blas = true});
-    EXPECT_EQ(runner.program().kernel_name(0), "openblas");
+    EXPECT_TRUE(runner.program().kernel_name(0).starts_with("openblas"));
     const auto actual = runner.run_on(c.inputs)[0].codes().to_floats();
     // Each of 45 terms of up to 4 may round differently.
     for (std::int64_t i = 0; i < std::ssize(actual); ++i)

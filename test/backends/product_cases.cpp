@@ -4,6 +4,7 @@
 #include "layers/convolution.h"
 #include "layers/matmul.h"
 #include "layers/unary.h"
+#include "tensor/elements.h"
 #include "test/backends/cases.h"
 
 namespace kvant::core::testing {
@@ -118,7 +119,41 @@ void add_convolution(Case& c, const Window& window, std::int64_t extent, std::in
   c.finish(c.add(Convolution{window, groups, product.options}, product.operands, product.output));
 }
 
+// Draws all but a few values towards zero, as they are inside real networks.
+void calm_input(Case& c) {
+  Tensor& input = c.inputs[0];
+  const TensorType& type = c.graph[c.graph.inputs[0].value];
+  const std::int64_t spacing = c.random.pick({8, 40, 300, 100'000});
+  const std::int64_t share = c.random.pick({3, 4, 8});
+  for (std::int64_t i = 0; i < input.count(); ++i) {
+    if (c.random.integer(1, spacing) == 1) continue;
+    if (is_float(type.dtype)) {
+      input.data<float>()[i] /= static_cast<float>(share);
+    } else {
+      const std::int64_t zero = type.quant.zero_point();
+      store_integer(type.dtype, input.data(), i,
+                    zero + (load_integer(type.dtype, input.data(), i) - zero) / share);
+    }
+  }
+}
+
 }  // namespace
+
+void wide_3x3_case(Case& c) {
+  Window window = random_window(c, 2, 3);
+  window.size = {3, 3};
+  window.strides = window.dilations = {1, 1};
+  const bool is_deep = c.random.integer(0, 19) == 0;
+  const std::int64_t channels = is_deep ? 250 + c.size(9) : 10 + c.size(26);
+  add_convolution(c, window, is_deep ? 4 : 13, 1, channels, is_deep ? 104 + c.size(9) : 7 + c.size(26));
+}
+
+void calm_product_case(Case& c) {
+  const Window window = c.random.flip() ? Window{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}} : random_window(c, 2, 2);
+  const std::int64_t channels = 4 * (1 + c.size(window.size[0] == 1 ? 24 : 5));
+  add_convolution(c, window, c.random.pick({2, 9}), c.random.pick({1, 1, 1, 2}), channels, 15 + c.size(50));
+  calm_input(c);
+}
 
 void convolution_case(Case& c) {
   const Window window = random_window(c, c.random.pick({1, 2, 2, 2, 2}), 5);

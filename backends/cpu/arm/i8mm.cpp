@@ -80,8 +80,8 @@ struct I8mm : Arm64Vectors {
 
 // Staging, row sums and depthwise convolutions stay those of `dotprod`.
 void add_i8mm_kernels(MicroKernels& kernels) {
-  kernels.gemm_format = I8mm::format;
-  for_constants<most_panel_vectors>([&](auto i) { add_integer_gemm<I8mm, i + 1>(kernels); });
+  kernels.gemm.format = I8mm::format;
+  for_constants<most_panel_vectors>([&](auto i) { add_integer_gemm<I8mm, i + 1>(kernels.gemm); });
   kernels.integer_peak = integer_peak<I8mm>;
 }
 

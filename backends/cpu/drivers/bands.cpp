@@ -38,7 +38,7 @@ Bands::Bands(const ProblemShape& shape, const Format& format, std::size_t panels
       stages_(format.always_stage || across_.is_padded() || Reach(shape.height).is_padded()),
       panels_(static_cast<std::int64_t>(panels)),
       group_bytes_(shape.channels / shape.groups * format.staged_bytes),
-      segment_length_(static_cast<std::ptrdiff_t>(segment_length(shape))) {
+      segment_length_(as_count(segment_length(shape))) {
   choose_sizes(team, caches);
   make_offsets();
 }
@@ -53,7 +53,9 @@ void Bands::choose_sizes(const Team& team, const Caches& caches) {
   const std::int64_t width = shape_.width.output;
   const std::int64_t weight_bytes = shape_.columns * shape_.depth() * format_.staged_bytes;
   const std::int64_t input_row =
-      shape_.height.stride * across_.size() * shape_.channels * format_.staged_bytes;
+      (format_.gathers ? 2 * width * shape_.depth()
+                       : shape_.height.stride * across_.size() * shape_.channels) *
+      format_.staged_bytes;
   const std::int64_t output_row = width * shape_.columns * format_.output_bytes;
 
   // Each band passes over all the weights. While those stay in L2, a band should stay in L1;

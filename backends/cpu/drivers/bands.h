@@ -14,6 +14,7 @@ class Bands {
     std::int64_t staged_bytes = 1;
     std::int64_t output_bytes = 1;
     bool always_stage = false;
+    bool gathers = false;  // each window is then copied whole
   };
   struct Task {
     std::int64_t item = 0;
@@ -51,20 +52,19 @@ class Bands {
     const auto at = [&](std::int64_t row) {
       return staging + row * staged_line * format_.staged_bytes;
     };
-    const auto count = [](std::int64_t number) { return static_cast<std::ptrdiff_t>(number); };
     if (down.before > 0)
-      stage({.lines = 1, .before = count(down.before * staged_line), .output = staging});
+      stage({.lines = 1, .before = as_count(down.before * staged_line), .output = staging});
     const bool whole_lines = !across_.is_padded() && staged_line == line;
     stage({.input = first,
-           .input_stride = count(line),
-           .lines = count(whole_lines ? 1 : down.length),
-           .before = count(across_.before * channels),
-           .length = count(whole_lines ? down.length * line : across_.length * channels),
-           .after = count(across_.after * channels),
+           .input_stride = as_count(line),
+           .lines = as_count(whole_lines ? 1 : down.length),
+           .before = as_count(across_.before * channels),
+           .length = as_count(whole_lines ? down.length * line : across_.length * channels),
+           .after = as_count(across_.after * channels),
            .output = at(down.before)});
     if (down.after > 0)
       stage({.lines = 1,
-             .before = count(down.after * staged_line),
+             .before = as_count(down.after * staged_line),
              .output = at(down.before + down.length)});
     return rows_at(staging, task);
   }
@@ -81,7 +81,7 @@ class Bands {
   Rows rows_at(const std::byte* base, const Task& task) const {
     return {base,
             offsets_.data(),
-            static_cast<std::ptrdiff_t>(task.rows * shape_.width.output),
+            as_count(task.rows * shape_.width.output),
             segment_offsets_.data(),
             std::ssize(segment_offsets_),
             segment_length_};
@@ -96,7 +96,7 @@ class Bands {
   std::int64_t bands_ = 1;
   std::int64_t panel_runs_ = 1;
   std::int64_t group_bytes_ = 0;
-  std::ptrdiff_t segment_length_;
+  Count segment_length_;
   std::vector<std::int32_t> offsets_;
   std::vector<std::int32_t> segment_offsets_;
 };

@@ -136,9 +136,9 @@ Kernel binary_on_bytes(Context& context, const Signature& signature,
     pieces.run(
         buffers, {buffers.input(0), buffers.input(1)},
         [&](const void* a, const void* b, std::int64_t first, std::int64_t count, int /*thread*/) {
-          kernels.byte_arithmetic(
-              arithmetic, static_cast<const std::uint8_t*>(a), static_cast<const std::uint8_t*>(b),
-              buffers.output<std::uint8_t>() + first, static_cast<std::ptrdiff_t>(count));
+          kernels.byte_arithmetic(arithmetic, static_cast<const std::uint8_t*>(a),
+                                  static_cast<const std::uint8_t*>(b),
+                                  buffers.output<std::uint8_t>() + first, as_count(count));
         });
   };
   return kernel;
@@ -187,7 +187,7 @@ Kernel binary_on_floats(Context& context, const Binary& layer, const Signature& 
         [&](const void* a, const void* b, std::int64_t first, std::int64_t count, int thread) {
           float* floats = buffer.in(buffers, thread);
           float* target = output.target(buffers.output(), first, floats);
-          const auto size = static_cast<std::ptrdiff_t>(count);
+          const auto size = as_count(count);
           kernels.binary(op, multiplier ? FloatRange{-infinity, infinity} : clamp,
                          left.read(a, 0, count, floats),
                          right.read(b, 0, count, floats + stream_piece), target, size);

@@ -45,10 +45,10 @@ struct MatMulTasks {
       const std::int64_t row = index % bands * band_rows;
       const Rows rows{nullptr,
                       offsets.data(),
-                      static_cast<std::ptrdiff_t>(at_most(band_rows, sizes.rows - row)),
+                      as_count(at_most(band_rows, sizes.rows - row)),
                       offsets.data(),
                       1,
-                      static_cast<std::ptrdiff_t>(sizes.depth)};
+                      as_count(sizes.depth)};
       use(strided_offset(item, sizes.batch, sizes.left_strides) + row * sizes.depth,
           strided_offset(item, sizes.batch, sizes.right_strides), item * sizes.rows + row, rows,
           thread);
@@ -64,7 +64,7 @@ Kernel computed_floats(Context& context, const MatMul& layer, const Signature& s
   const MicroKernels& kernels = context.kernels;
   Kernel kernel{.name = "float matmul"};
   const MatMulTasks tasks(context, layer, signature, 4, kernels.float_lanes);
-  const auto columns = static_cast<std::ptrdiff_t>(tasks.sizes.columns);
+  const auto columns = as_count(tasks.sizes.columns);
   const auto panels = make_panels(columns, 1, kernels.float_lanes, kernels.float_gemm_vectors);
   const std::int64_t vector_size = tasks.sizes.depth * kernels.float_lanes;
   const auto packed = tasks.team.reserve<float>(kernel, panels[0].vectors * vector_size);
@@ -80,9 +80,8 @@ Kernel computed_floats(Context& context, const MatMul& layer, const Signature& s
         pack_float_panel(kernels.float_lanes, buffers.input<float>(1) + right, tasks.column_stride,
                          tasks.term_stride, tasks.sizes.depth, panel, weights);
         kernels.float_gemm[panel.vectors - 1](
-            {rows, weights, static_cast<std::ptrdiff_t>(panel.columns),
-             bias.as<float>() + panel.first, clamp.lowest, clamp.highest,
-             buffers.output<float>() + first_row * columns + panel.first, columns});
+            {rows, weights, as_count(panel.columns), bias.as<float>() + panel.first, clamp.lowest,
+             clamp.highest, buffers.output<float>() + first_row * columns + panel.first, columns});
       }
     });
   };
@@ -95,11 +94,11 @@ class ComputedCodes {
   ComputedCodes(Context& context, Kernel& kernel, const MatMul& layer, const Signature& signature,
                 const Product& product)
       : kernels_(context.kernels),
-        format_(kernels_.gemm_format),
+        format_(kernels_.gemm.format),
         tasks_(context, layer, signature, format_.element_bytes, format_.lanes * format_.group),
         problem_(describe(product, signature)),
         input_(problem_.input, format_),
-        panels_(make_panels(tasks_.sizes.columns, 1, format_.lanes, kernels_.gemm_vectors)),
+        panels_(make_panels(tasks_.sizes.columns, 1, format_.lanes, kernels_.gemm.vectors)),
         vector_bytes_(vector_bytes(format_, 1, tasks_.sizes.depth)),
         terms_(problem_, format_, std::vector<std::int32_t>(tasks_.sizes.columns)),
         factors_(row_sum_factors(format_, problem_.weight_dtype, problem_.weight_zero_points)),
@@ -137,18 +136,17 @@ class ComputedCodes {
            std::int64_t first_row, Rows rows, int thread) const {
     const std::int64_t columns = tasks_.sizes.columns;
     rows.base = staging_.in(buffers, thread);
-    kernels_.stage({.input = left,
-                    .lines = 1,
-                    .length = rows.count * rows.length,
-                    .flip = input_.flip,
-                    .output = staging_.in(buffers, thread)});
-    IntegerGemm gemm{
-        .rows = rows,
-        .weights = packed_.in(buffers, thread),
-        .output_stride = static_cast<std::ptrdiff_t>(columns * problem_.output_bytes())};
+    kernels_.gemm.stage({.input = left,
+                         .lines = 1,
+                         .length = rows.count * rows.length,
+                         .flip = input_.flip,
+                         .output = staging_.in(buffers, thread)});
+    IntegerGemm gemm{.rows = rows,
+                     .weights = packed_.in(buffers, thread),
+                     .output_stride = as_count(columns * problem_.output_bytes())};
     if (!factors_.empty()) {
       gemm.row_sums = row_sums_.in(buffers, thread);
-      kernels_.row_sums(rows, row_sums_.in(buffers, thread));
+      kernels_.gemm.row_sums(rows, row_sums_.in(buffers, thread));
     }
     void* output = apart_ ? apart_->in(buffers) : buffers.output();
     const ByteMatrix matrix{right,
@@ -171,10 +169,10 @@ class ComputedCodes {
       }
       gemm.terms.start = starts + panel.first;
       gemm.row_sum_factors = factors_.empty() ? nullptr : factors_.data() + panel.first;
-      gemm.columns = static_cast<std::ptrdiff_t>(panel.columns);
+      gemm.columns = as_count(panel.columns);
       gemm.output = static_cast<std::byte*>(output) +
                     (first_row * columns + panel.first) * problem_.output_bytes();
-      kernels_.integer_gemm[panel.vectors - 1](gemm);
+      kernels_.gemm.multiply[panel.vectors - 1](gemm);
     }
     if (!problem_.output)
       finisher_.run(static_cast<std::int32_t*>(output), buffers.output(),
@@ -191,7 +189,7 @@ class ComputedCodes {
   ColumnArrays terms_;
   std::vector<std::int32_t> factors_;
   SumFinisher finisher_;
-  PanelPacker packer_{kernels_, 1, tasks_.sizes.depth};
+  PanelPacker packer_{kernels_.gemm, 1, tasks_.sizes.depth};
   ThreadScratch<std::byte> staging_;
   ThreadScratch<std::byte> packed_;
   ThreadScratch<std::int32_t> starts_;

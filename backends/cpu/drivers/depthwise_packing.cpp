@@ -16,7 +16,7 @@ std::vector<std::int16_t> centred_taps(const IntegerProblem& problem, std::int64
   const QuantizedTensor filters = problem.filters.read();
   std::vector<std::uint8_t> codes(taps * channels);
   transpose_matrix({filters.codes().data(), taps, codes.data(), channels, taps, channels, 1});
-  const int flip = problem.weight_dtype == DType::int8 ? 0x80 : 0;
+  const int flip = flip_to_unsigned(problem.weight_dtype);
   std::vector<std::int16_t> centred(taps * width);
   for (std::int64_t tap = 0; tap < taps; ++tap) {
     for (std::int64_t pixel = 0; pixel < pixels; ++pixel) {

@@ -69,7 +69,6 @@ class DepthwiseSums {
     int thread;
   };
 
-  static std::ptrdiff_t size(std::int64_t number) { return static_cast<std::ptrdiff_t>(number); }
   std::int64_t lines_of(std::int64_t blocks) const {
     return (blocks - 1) * layout_.line_step + layout_.lines;
   }
@@ -104,9 +103,9 @@ class DepthwiseSums {
     const std::int64_t channels = shape_.channels;
     const auto* image = static_cast<const std::uint8_t*>(call.input) +
                         band.item * shape_.input_size() + across.first * channels;
-    Interleaving task{.before = size(across.before * channels),
-                      .length = size(across.length * channels),
-                      .after = size(across.after * channels),
+    Interleaving task{.before = as_count(across.before * channels),
+                      .length = as_count(across.length * channels),
+                      .after = as_count(across.after * channels),
                       .flip = input_.flip,
                       .fill = input_.padding(call, band.item),
                       .output = words_.in(buffers, band.thread)};
@@ -145,27 +144,27 @@ class DepthwiseSums {
                           (first_pixel(band, row) + x) * channels * output_bytes_;
       if (layout_.slide == 0) {
         kernels_.depthwise({words, input_offsets_.data(), output_offsets_.data(),
-                            size(blocks * divide_up(pixels, layout_.pixels)), tap_offsets_.data(),
-                            std::ssize(tap_offsets_), weights, size(layout_.pixels * channels),
-                            terms_.from(0), output});
+                            as_count(blocks * divide_up(pixels, layout_.pixels)),
+                            tap_offsets_.data(), std::ssize(tap_offsets_), weights,
+                            as_count(layout_.pixels * channels), terms_.from(0), output});
         continue;
       }
       kernels_.sliding_depthwise[shape_.width.size == 5 ? 1 : 0][layout_.slide - 1](
           {.words = words,
-           .rows = size(blocks),
-           .row_words = size(layout_.line_step * line_words_),
-           .pixels = size(pixels),
-           .pixel_words = size(shape_.width.stride * channels),
-           .place_pixels = size(layout_.pixels),
-           .column_pitch = size(shape_.width.dilation * channels),
+           .rows = as_count(blocks),
+           .row_words = as_count(layout_.line_step * line_words_),
+           .pixels = as_count(pixels),
+           .pixel_words = as_count(shape_.width.stride * channels),
+           .place_pixels = as_count(layout_.pixels),
+           .column_pitch = as_count(shape_.width.dilation * channels),
            .line_offsets = tap_offsets_.data(),
            .lines = std::ssize(tap_offsets_),
            .weights = weights,
-           .channels = size(layout_.pixels * channels),
+           .channels = as_count(layout_.pixels * channels),
            .terms = terms_.from(0),
            .output = output,
            .row_bytes =
-               size(layout_.block_rows * layout_.phases * shape_.width.output * channels)});
+               as_count(layout_.block_rows * layout_.phases * shape_.width.output * channels)});
     }
   }
 

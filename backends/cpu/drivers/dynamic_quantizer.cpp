@@ -10,14 +10,14 @@ void DynamicQuantizer::run(const Buffers& buffers, const float* reals) const {
   };
   const auto quantize = [&](const Quantize& function, std::int64_t first, std::int64_t count) {
     kernels_.quantize(DType::uint8, function, reals + first, codes_.in(buffers) + first,
-                      static_cast<std::ptrdiff_t>(count));
+                      as_count(count));
   };
   if (runs_ > 1 || team_.size() == 1) {
     team_.run_pieces(runs_, team_.piece(runs_, runs_),
                      [&](std::int64_t first, std::int64_t count, int /*thread*/) {
                        for (std::int64_t run = first; run < first + count; ++run) {
-                         const FloatRange range = kernels_.widen_range(
-                             {}, reals + run * length_, static_cast<std::ptrdiff_t>(length_));
+                         const FloatRange range =
+                             kernels_.widen_range({}, reals + run * length_, as_count(length_));
                          quantize(choose(run, range), run * length_, length_);
                        }
                      });
@@ -27,7 +27,7 @@ void DynamicQuantizer::run(const Buffers& buffers, const float* reals) const {
   const std::int64_t piece = round_up(divide_up(length_, team_.size()), byte_alignment);
   team_.run_pieces(length_, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
     *ranges_.in(buffers, static_cast<int>(first / piece)) =
-        kernels_.widen_range({}, reals + first, static_cast<std::ptrdiff_t>(count));
+        kernels_.widen_range({}, reals + first, as_count(count));
   });
   FloatRange range;
   for (int i = 0; i * piece < length_; ++i) {

@@ -11,7 +11,7 @@ namespace {
 
 void stage_floats(const Staging& task) {
   auto* output = reinterpret_cast<float*>(task.output);
-  for (std::ptrdiff_t line = 0; line < task.lines;
+  for (Count line = 0; line < task.lines;
        ++line, output += task.before + task.length + task.after) {
     std::memset(output, 0, task.before * sizeof(float));
     if (task.length > 0)
@@ -83,11 +83,10 @@ Kernel by_panels(Context& context, const WeightedProduct& work) {
         const Panel& panel = panels[index];
         kernels.float_gemm[panel.vectors - 1](
             {plan.bands.of_group(rows, panel.group),
-             weights->as<float>() + panel.vectors_before * vector_size,
-             static_cast<std::ptrdiff_t>(panel.columns), plan.bias.as<float>() + panel.first,
-             plan.clamp.lowest, plan.clamp.highest,
+             weights->as<float>() + panel.vectors_before * vector_size, as_count(panel.columns),
+             plan.bias.as<float>() + panel.first, plan.clamp.lowest, plan.clamp.highest,
              buffers.output<float>() + task.first_pixel * columns + panel.first,
-             static_cast<std::ptrdiff_t>(columns)});
+             as_count(columns)});
       }
     });
   };
@@ -104,16 +103,15 @@ Kernel by_channels(Context& context, const WeightedProduct& work) {
   const FloatBands plan(context, kernel, work, 1, context.caches);
   kernel.run = [=, &kernels = context.kernels, shape = work.shape](const Buffers& buffers) {
     plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int /*thread*/) {
-      const auto size = [](std::int64_t number) { return static_cast<std::ptrdiff_t>(number); };
       Windows windows{
-          .count = size(shape.width.output),
-          .step = size(shape.width.stride * shape.channels),
-          .rows = size(shape.height.size),
+          .count = as_count(shape.width.output),
+          .step = as_count(shape.width.stride * shape.channels),
+          .rows = as_count(shape.height.size),
           .row_stride = shape.height.size > 1 ? rows.segment_offsets[shape.width.size] / 4 : 0,
-          .columns = size(shape.width.size),
-          .column_stride = size(shape.width.dilation * shape.channels),
-          .channels = size(shape.channels)};
-      for (std::ptrdiff_t pixel = 0; pixel < rows.count; pixel += windows.count) {
+          .columns = as_count(shape.width.size),
+          .column_stride = as_count(shape.width.dilation * shape.channels),
+          .channels = as_count(shape.channels)};
+      for (Count pixel = 0; pixel < rows.count; pixel += windows.count) {
         windows.input = rows.base + rows.offsets[pixel];
         windows.output = buffers.output<float>() + (task.first_pixel + pixel) * shape.channels;
         kernels.float_depthwise(windows, weights->as<float>(), plan.bias.as<float>(), plan.clamp);
@@ -145,8 +143,8 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
     const Blas::OneThread one_thread(blas);
     plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int thread) {
       float* patch = patches.in(buffers, thread);
-      for (std::ptrdiff_t row = 0; row < rows.count && !in_place; ++row) {
-        for (std::ptrdiff_t segment = 0; segment < rows.segments; ++segment, patch += rows.length) {
+      for (Count row = 0; row < rows.count && !in_place; ++row) {
+        for (Count segment = 0; segment < rows.segments; ++segment, patch += rows.length) {
           std::memcpy(patch, rows.base + rows.offsets[row] + rows.segment_offsets[segment],
                       rows.length * sizeof(float));
         }
@@ -156,9 +154,9 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
           in_place ? reinterpret_cast<const float*>(rows.base) : patches.in(buffers, thread);
       blas.multiply(rows.count, columns, depth, left, depth, weights->data<float>(), output,
                     columns);
-      for (std::ptrdiff_t row = 0; row < rows.count; ++row, output += columns) {
+      for (Count row = 0; row < rows.count; ++row, output += columns) {
         kernels.binary(BinaryOp::add, plan.clamp, output, plan.bias.as<float>(), output,
-                       static_cast<std::ptrdiff_t>(columns));
+                       as_count(columns));
       }
     });
   };

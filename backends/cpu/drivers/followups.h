@@ -17,10 +17,9 @@ struct Followup {
     std::uint8_t* codes = buffers.output<std::uint8_t>() + first;
     const auto* operand = buffers.input<std::uint8_t>(input);
     if (arithmetic) {
-      kernels.byte_arithmetic(*arithmetic, codes, operand + first, codes,
-                              static_cast<std::ptrdiff_t>(count));
+      kernels.byte_arithmetic(*arithmetic, codes, operand + first, codes, as_count(count));
     } else {
-      kernels.lookup_bytes(operand, codes, codes, static_cast<std::ptrdiff_t>(count));
+      kernels.lookup_bytes(operand, codes, codes, as_count(count));
     }
   }
 };

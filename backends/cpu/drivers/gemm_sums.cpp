@@ -5,34 +5,29 @@
 namespace kvant::core::cpu {
 namespace {
 
-struct PackedPanels {
-  Bytes panels;
-  std::vector<std::int32_t> column_sums;
-};
-
 class GemmSums {
  public:
-  GemmSums(Context& context, Kernel& kernel, const IntegerProblem& problem,
-           std::int64_t folded_pixels)
-      : kernels_(context.kernels),
-        format_(kernels_.gemm_format),
+  [[gnu::cold]] GemmSums(Context& context, Kernel& kernel, const IntegerProblem& problem,
+                         std::int64_t folded_pixels)
+      : kernels_(context.kernels.gemm),
+        format_(kernels_.format),
         input_(problem.input, format_),
         columns_(problem.shape.columns),
         output_bytes_(problem.output_bytes()),
         folded_pixels_(folded_pixels),
-        panels_(make_panels(columns_, problem.shape.groups, format_.lanes, kernels_.gemm_vectors)),
+        panels_(make_panels(columns_, problem.shape.groups, format_.lanes, kernels_.vectors)),
         vector_bytes_(vector_bytes(format_,
                                    problem.shape.depth() / Bands::segment_length(problem.shape),
                                    Bands::segment_length(problem.shape))),
         weights_(context.weights->get(
             problem.filters.source,
             problem.packed_layout(
-                text("gemm ", kernels_.gemm_vectors, " ", Bands::segment_length(problem.shape)),
+                text("gemm ", kernels_.vectors, " ", Bands::segment_length(problem.shape)),
                 format_),
             [&] { return pack(problem, *context.weights); })),
         terms_(problem, format_, weights_->column_sums),
         factors_(row_sum_factors(format_, problem.weight_dtype, problem.weight_zero_points)),
-        team_(context, cycles(problem.shape)),
+        team_(context, gemm_cycles(problem.shape, format_, weights_->panels.size())),
         bands_(problem.shape,
                {1, format_.element_bytes, output_bytes_,
                 input_.flip != 0 || format_.element_bytes != 1},
@@ -44,11 +39,11 @@ class GemmSums {
     gemms_.reserve(panels_.size());
     for (const Panel& panel : panels_) {
       const std::byte* weights = weights_->panels.data() + panel.vectors_before * vector_bytes_;
-      const auto bytes = static_cast<std::ptrdiff_t>(panel.vectors * vector_bytes_);
+      const auto bytes = as_count(panel.vectors * vector_bytes_);
       gemms_.push_back({.weights = weights,
-                        .columns = static_cast<std::ptrdiff_t>(panel.columns),
+                        .columns = as_count(panel.columns),
                         .terms = terms_.from(panel.first),
-                        .output_stride = static_cast<std::ptrdiff_t>(columns_ * output_bytes_),
+                        .output_stride = as_count(columns_ * output_bytes_),
                         .upcoming = weights + bytes,
                         .upcoming_bytes = prefetches ? bytes : 0});
     }
@@ -63,13 +58,6 @@ class GemmSums {
   }
 
  private:
-  // Multiplying, scaling the sums, and fetching the weights.
-  double cycles(const ProblemShape& shape) const {
-    const auto outputs = static_cast<double>(shape.batch * shape.pixels() * shape.columns);
-    return (shape.multiply_accumulates() / format_.group / 2 + 2 * outputs) / format_.lanes +
-           static_cast<double>(weights_->panels.size()) / 32;
-  }
-
   PackedPanels pack(const IntegerProblem& problem, WeightCache& cache) const {
     const QuantizedTensor filters = problem.filters.read();
     const std::int64_t length = Bands::segment_length(problem.shape);
@@ -114,17 +102,15 @@ class GemmSums {
         if (index == task.first_panel || panel.group != panels_[index - 1].group)
           kernels_.row_sums(gemm.rows, row_sums_.in(buffers, thread));
       }
-      kernels_.integer_gemm[panel.vectors - 1](gemm);
+      kernels_.multiply[panel.vectors - 1](gemm);
     }
     if (call.after == nullptr) return;
-    const std::int64_t first = panels_[task.first_panel].first;
-    const std::int64_t count =
-        panels_[task.end_panel - 1].first + panels_[task.end_panel - 1].columns - first;
-    (*call.after)(buffers, {task.first_pixel * folded_pixels_, rows.count * folded_pixels_, first,
-                            count / folded_pixels_});
+    const Region region = region_of(task, rows, panels_);
+    (*call.after)(buffers, {region.first_pixel * folded_pixels_, region.pixels * folded_pixels_,
+                            region.first_column, region.columns / folded_pixels_});
   }
 
-  const MicroKernels& kernels_;
+  const GemmKernels& kernels_;
   DotFormat format_;
   FormattedInput input_;
   std::int64_t columns_;
@@ -144,8 +130,9 @@ class GemmSums {
 
 }  // namespace
 
-PreparedSums prepare_gemm_sums(Context& context, Kernel& kernel, IntegerProblem problem) {
-  const std::int64_t folded_pixels = fold_pixels(problem, context.kernels);
+[[gnu::cold]] PreparedSums prepare_gemm_sums(Context& context, Kernel& kernel,
+                                             IntegerProblem problem) {
+  const std::int64_t folded_pixels = fold_pixels(problem, context.kernels.gemm);
   GemmSums sums(context, kernel, problem, folded_pixels);
   std::vector<std::int32_t> column_sums = sums.column_sums();
   return {"gemm", std::move(sums), std::move(column_sums)};

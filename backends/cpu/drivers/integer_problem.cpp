@@ -2,27 +2,51 @@
 
 #include <algorithm>
 
+#include "backends/cpu/drivers/bands.h"
+#include "backends/cpu/drivers/packing.h"
+
 namespace kvant::core::cpu {
 
+bool IntegerProblem::has_one_weight_zero_point() const {
+  return std::equal(weight_zero_points.begin() + 1, weight_zero_points.end(),
+                    weight_zero_points.begin());
+}
+
 std::string IntegerProblem::packed_layout(std::string_view kind, const DotFormat& format) const {
-  std::string layout =
-      text(kind, " ", filters.layout, " ", weight_dtype,
-           to_text(Ints{format.lanes, format.group, format.element_bytes, format.lowest_weight,
-                        format.lowest_weight, shape.columns, shape.groups, shape.height.size,
-                        shape.width.size, shape.channels}));
-  const auto& zeros = weight_zero_points;
-  const bool uniform =
-      std::adjacent_find(zeros.begin(), zeros.end(), std::not_equal_to()) == zeros.end();
-  for (std::size_t i = 0; i < (uniform ? 1 : zeros.size()); ++i)
-    layout += static_cast<char>(zeros[i]);
+  std::string layout = text(kind, " ", filters.layout, " ", weight_dtype,
+                            to_text(Ints{format.lanes, format.group, format.element_bytes,
+                                         format.lowest_weight, shape.columns, shape.groups,
+                                         shape.height.size, shape.width.size, shape.channels}));
+  const std::size_t zeros = has_one_weight_zero_point() ? 1 : weight_zero_points.size();
+  for (std::size_t i = 0; i < zeros; ++i) layout += static_cast<char>(weight_zero_points[i]);
   return layout;
+}
+
+double gemm_cycles(const ProblemShape& shape, const DotFormat& format, std::size_t weight_bytes) {
+  const auto outputs = static_cast<double>(shape.batch * shape.pixels() * shape.columns);
+  return (shape.multiply_accumulates() / format.group / 2 + 2 * outputs) / format.lanes +
+         static_cast<double>(weight_bytes) / 32;
 }
 
 PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem problem) {
   if (reads_weights_in_place(context.kernels, problem.shape, problem.filters))
     return prepare_matvec_sums(context, kernel, problem);
-  return problem.shape.is_depthwise() ? prepare_depthwise_sums(context, kernel, problem)
-                                      : prepare_gemm_sums(context, kernel, std::move(problem));
+  if (problem.shape.is_depthwise()) return prepare_depthwise_sums(context, kernel, problem);
+  if (auto sums = prepare_winograd_sums(context, kernel, problem)) return std::move(*sums);
+  if (suits_screening(context.kernels, problem.shape) && problem.has_one_weight_zero_point())
+    return prepare_screened_sums(context, kernel, problem);
+  return prepare_gemm_sums(context, kernel, std::move(problem));
+}
+
+std::int64_t packed_bytes(const MicroKernels& kernels, const ProblemShape& shape,
+                          const Filters& filters) {
+  if (shape.groups > 1 || reads_weights_in_place(kernels, shape, filters)) return 0;
+  const std::int64_t vectors = divide_up(shape.columns, kernels.gemm.format.lanes);
+  if (const std::int64_t tile = winograd_tile(kernels, shape); tile > 0)
+    return vectors * vector_bytes(kernels.gemm.format, (tile + 2) * (tile + 2), shape.channels);
+  if (suits_screening(kernels, shape)) return vectors * kernels.gemm.format.lanes * shape.depth();
+  const std::int64_t length = Bands::segment_length(shape);
+  return vectors * vector_bytes(kernels.gemm.format, shape.depth() / length, length);
 }
 
 ColumnArrays::ColumnArrays(const IntegerProblem& problem, const DotFormat& format,

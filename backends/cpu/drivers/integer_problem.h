@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/drivers/problem.h"
+#include "backends/cpu/drivers/bands.h"
 
 namespace kvant::core::cpu {
 
@@ -16,6 +16,7 @@ struct IntegerProblem {
   std::optional<ByteCodes> output;
 
   std::int64_t output_bytes() const { return output ? 1 : 4; }
+  bool has_one_weight_zero_point() const;
   // Names the weights' packed form in a `WeightCache`.
   std::string packed_layout(std::string_view kind, const DotFormat& format) const;
 };
@@ -27,6 +28,16 @@ struct Region {
   std::int64_t first_column = 0;
   std::int64_t columns = 0;
 };
+
+inline Region region_of(const Bands::Task& task, const Rows& rows,
+                        const std::vector<Panel>& panels) {
+  const std::int64_t first = panels[task.first_panel].first;
+  const Panel& last = panels[task.end_panel - 1];
+  return {task.first_pixel, rows.count, first, last.first + last.columns - first};
+}
+
+// Roughly: multiplying, scaling the sums, and fetching the weights.
+double gemm_cycles(const ProblemShape& shape, const DotFormat& format, std::size_t weight_bytes);
 
 struct IntegerCall {
   const void* input = nullptr;
@@ -50,7 +61,19 @@ PreparedSums prepare_depthwise_sums(Context& context, Kernel& kernel,
 PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const IntegerProblem& problem);
 bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& shape,
                             const Filters& filters);
+// Screened products also need all weights to have one zero point.
+bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape);
+PreparedSums prepare_screened_sums(Context& context, Kernel& kernel, const IntegerProblem& problem);
+// The side of the tiles in which this 3x3 convolution is best done: 2, 4, or 0 for none.
+int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape);
+// Nothing if the weights are too large for exact sums.
+std::optional<PreparedSums> prepare_winograd_sums(Context& context, Kernel& kernel,
+                                                  const IntegerProblem& problem);
+// Chooses among those.
 PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem problem);
+// What that will take from `WeightCache::allocate`, for the most part.
+std::int64_t packed_bytes(const MicroKernels& kernels, const ProblemShape& shape,
+                          const Filters& filters);
 
 // How a format reads codes: what to XOR them with, and the number that the zero point then is.
 struct FormattedInput {

@@ -62,7 +62,7 @@ Kernel prepare_normalization(Context& context, const Normalization& layer,
                              const Signature& signature, const Lines& lines) {
   const LineTerm gain(signature, 1, layer.first_axis);
   const LineTerm shift(signature, 2, layer.first_axis);
-  const auto length = static_cast<std::ptrdiff_t>(lines.length);
+  const auto length = as_count(lines.length);
   return stream_lines(
       context, signature, lines, "float normalization",
       [=, &kernels = context.kernels](const float* input, float* output, std::int64_t first,
@@ -101,8 +101,7 @@ Preparer drive_softmax(const Layer& layer, const Signature& signature) {
         context, signature, lines, "float softmax",
         [=, &kernels = context.kernels](const float* input, float* output, std::int64_t /*first*/,
                                         std::int64_t count) {
-          kernels.softmax(beta, input, output, static_cast<std::ptrdiff_t>(count),
-                          static_cast<std::ptrdiff_t>(lines.length));
+          kernels.softmax(beta, input, output, as_count(count), as_count(lines.length));
         });
   };
 }
@@ -143,8 +142,7 @@ Preparer drive_arg_extreme(const Layer& layer, const Signature& signature) {
             std::int32_t* places =
                 is_wide ? buffer.in(buffers, thread) : buffers.output<std::int32_t>() + first;
             kernels.arg_max_of_bytes(buffers.input<std::uint8_t>(0) + first * lines.length,
-                                     static_cast<std::ptrdiff_t>(count),
-                                     static_cast<std::ptrdiff_t>(lines.length), flip, places);
+                                     as_count(count), as_count(lines.length), flip, places);
             if (is_wide) std::copy_n(places, count, buffers.output<std::int64_t>() + first);
           });
     };

@@ -16,21 +16,14 @@ bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& sha
 
 PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const IntegerProblem& problem) {
   const MicroKernels& kernels = context.kernels;
-  const auto depth = static_cast<std::ptrdiff_t>(problem.shape.depth());
+  const auto depth = as_count(problem.shape.depth());
   const std::int64_t columns = problem.shape.columns;
   const Tensor weights = problem.filters.source;
-  const auto flip = static_cast<std::uint8_t>(problem.weight_dtype == DType::uint8 ? 0x80 : 0);
+  const std::uint8_t flip = flip_to_unsigned(problem.weight_dtype) ^ 0x80;
   const auto column_sums = context.weights->get(weights, problem.packed_layout("sums", {}), [&] {
-    std::vector<std::int32_t> sums(columns);
-    std::vector<std::uint8_t> ones(depth, 1);
-    ones.resize(depth + read_slack);
-    kernels.matvec(ones.data(), weights.data<std::uint8_t>(), flip, depth, std::ssize(sums),
-                   sums.data());
-    for (std::int64_t c = 0; c < columns; ++c)
-      sums[c] += static_cast<std::int32_t>(depth * (flip - problem.weight_zero_points[c]));
-    return sums;
+    return column_sums_in_place(kernels, weights, problem.weight_zero_points);
   });
-  const DotFormat& format = kernels.depthwise_format;
+  const DotFormat& format = kernels.matvec_format;
   const Team team(context, static_cast<double>(depth * columns) / 24);
   const auto row = kernel.reserve<std::byte>(depth + 2 * std::int64_t{read_slack});
   const auto run = [=, &kernels, input = FormattedInput(problem.input, format),
@@ -40,17 +33,17 @@ PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const Integer
                        const Buffers& buffers, const IntegerCall& call) {
     auto* codes = reinterpret_cast<std::uint8_t*>(row.in(buffers));
     std::int32_t row_sum = 0;
-    for (std::ptrdiff_t k = 0; k < depth; ++k) {
+    for (Count k = 0; k < depth; ++k) {
       codes[k] = static_cast<const std::uint8_t*>(call.input)[k] ^ input.flip;
-      row_sum += kernels.depthwise_format.signed_activations ? static_cast<std::int8_t>(codes[k])
-                                                             : codes[k];
+      row_sum +=
+          kernels.matvec_format.signed_activations ? static_cast<std::int8_t>(codes[k]) : codes[k];
     }
     std::memset(codes + depth, 0, read_slack);
     team.run_pieces(columns, team.piece(columns, 256, 16),
                     [&](std::int64_t first, std::int64_t count, int /*thread*/) {
                       std::int32_t* sums = static_cast<std::int32_t*>(call.output) + first;
                       kernels.matvec(codes, weights.data<std::uint8_t>() + first * depth, flip,
-                                     depth, static_cast<std::ptrdiff_t>(count), sums);
+                                     depth, as_count(count), sums);
                       for (std::int64_t c = 0; c < count; ++c) {
                         const std::int64_t factor = factors.empty() ? 0 : factors[first + c];
                         sums[c] = static_cast<std::int32_t>(sums[c] + factor * row_sum +

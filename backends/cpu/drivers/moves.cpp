@@ -65,11 +65,10 @@ FastCopy::FastCopy(Context& context, DType dtype, const StridedCopy& copy)
 }
 
 void FastCopy::copy_lines(const std::byte* from, std::byte* to, std::int64_t lines) const {
-  const auto count = [](std::int64_t number) { return static_cast<std::ptrdiff_t>(number); };
   const std::int64_t size = element_bytes_;
   if (inner_.from == size && inner_.to == size) {
-    return kernels_.copy_runs(from, count(lines_.from), to, count(lines_.to),
-                              count(inner_.size * size), count(lines));
+    return kernels_.copy_runs(from, as_count(lines_.from), to, as_count(lines_.to),
+                              as_count(inner_.size * size), as_count(lines));
   }
   if (lines_.from == size && inner_.to == size)
     return transpose_matrix({from, inner_.from, to, lines_.to, lines, inner_.size, size});

@@ -22,7 +22,7 @@ struct PackedNibbles {
     const std::int64_t parameters = index * blocks * nibble_columns;
     return {codes.as<std::uint8_t>() + index * depth * nibble_columns / 2,
             scales.as<float>() + parameters, zero_points.as<std::uint8_t>() + parameters,
-            static_cast<std::ptrdiff_t>(depth), static_cast<std::ptrdiff_t>(block_size)};
+            as_count(depth), as_count(block_size)};
   }
 };
 
@@ -76,9 +76,9 @@ Kernel prepare_nibble_product(Context& context, const WeightedProduct& work) {
   const auto weights = context.weights->get(work.filters.source, float_layout("nibbles", work),
                                             [&] { return pack_nibbles(work); });
   const std::int64_t rows = work.shape.pixels();
-  const auto columns = static_cast<std::ptrdiff_t>(work.shape.columns);
-  const auto depth = static_cast<std::ptrdiff_t>(work.shape.depth());
-  const std::ptrdiff_t width = std::ptrdiff_t{kernels.float_lanes} * kernels.float_gemm_vectors;
+  const auto columns = as_count(work.shape.columns);
+  const auto depth = as_count(work.shape.depth());
+  const Count width = Count{kernels.float_lanes} * kernels.float_gemm_vectors;
   const bool by_rows = rows <= most_matvec_rows;
   Kernel kernel{.name = by_rows ? "int4 matvec" : "int4 gemm"};
   const Team team(context, work.shape.multiply_accumulates() / kernels.float_lanes);
@@ -92,8 +92,8 @@ Kernel prepare_nibble_product(Context& context, const WeightedProduct& work) {
                 clamp = work.product.options().clamp](const Buffers& buffers) {
     team.run(divide_up(columns, nibble_columns), [&](std::int64_t index, int thread) {
       const NibblePanel panel = weights->panel(index);
-      const auto first = static_cast<std::ptrdiff_t>(index * nibble_columns);
-      const std::ptrdiff_t end = at_most<std::ptrdiff_t>(first + nibble_columns, columns);
+      const auto first = as_count(index * nibble_columns);
+      const Count end = at_most<Count>(first + nibble_columns, columns);
       float* floats = unpacked.in(buffers, thread);
       for (std::int64_t row = 0; by_rows && row < rows; ++row) {
         kernels.nibble_matvec(panel, buffers.input<float>(0) + row * depth, floats);
@@ -101,15 +101,15 @@ Kernel prepare_nibble_product(Context& context, const WeightedProduct& work) {
                        bias.as<float>() + first, buffers.output<float>() + row * columns + first,
                        end - first);
       }
-      for (std::ptrdiff_t column = first; !by_rows && column < end; column += width) {
-        const std::ptrdiff_t count = at_most(width, end - column);
+      for (Count column = first; !by_rows && column < end; column += width) {
+        const Count count = at_most(width, end - column);
         const std::int64_t vectors = divide_up(count, kernels.float_lanes);
-        kernels.expand_nibbles(panel, column - first,
-                               static_cast<std::ptrdiff_t>(vectors * kernels.float_lanes), floats);
+        kernels.expand_nibbles(panel, column - first, as_count(vectors * kernels.float_lanes),
+                               floats);
         for (std::int64_t row = 0; row < rows; row += nibble_band_rows) {
           const Rows band{buffers.input<std::byte>(0) + row * depth * 4,
                           offsets.data(),
-                          static_cast<std::ptrdiff_t>(at_most(rows - row, nibble_band_rows)),
+                          as_count(at_most(rows - row, nibble_band_rows)),
                           offsets.data(),
                           1,
                           depth};

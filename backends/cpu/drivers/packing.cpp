@@ -7,8 +7,6 @@
 namespace kvant::core::cpu {
 namespace {
 
-std::uint8_t flip_to_unsigned(DType dtype) { return dtype == DType::int8 ? 0x80 : 0; }
-
 // Packs the terms from `first_term` of each segment on.
 template <class Element>
 void pack_terms(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
@@ -100,16 +98,16 @@ std::int64_t pack_pairs(const DotFormat& format, const ByteMatrix& matrix, const
 
 }  // namespace
 
-PanelPacker::PanelPacker(const MicroKernels& kernels, std::int64_t segments, std::int64_t length)
+PanelPacker::PanelPacker(const GemmKernels& kernels, std::int64_t segments, std::int64_t length)
     : kernels_(kernels),
-      ones_(length * kernels.gemm_format.element_bytes + 2 * read_slack),
+      ones_(length * kernels.format.element_bytes + 2 * read_slack),
       zeros_(at_least<std::int64_t>(segments, 16 * most_panel_vectors)) {
-  for (std::size_t i = 0; i < ones_.size(); i += kernels.gemm_format.element_bytes) ones_[i] = 1;
+  for (std::size_t i = 0; i < ones_.size(); i += kernels.format.element_bytes) ones_[i] = 1;
 }
 
 void PanelPacker::pack(const ByteMatrix& matrix, const Panel& panel, std::byte* packed,
                        std::int32_t* sums) const {
-  const DotFormat& format = kernels_.gemm_format;
+  const DotFormat& format = kernels_.format;
   if (format.element_bytes == 2) {
     const std::int64_t done =
         format.group == 2
@@ -126,12 +124,12 @@ void PanelPacker::pack(const ByteMatrix& matrix, const Panel& panel, std::byte* 
                   zeros_.data(),
                   1,
                   zeros_.data(),
-                  static_cast<std::ptrdiff_t>(matrix.segments),
-                  static_cast<std::ptrdiff_t>(matrix.length)};
-  kernels_.integer_gemm[panel.vectors - 1](
+                  as_count(matrix.segments),
+                  as_count(matrix.length)};
+  kernels_.multiply[panel.vectors - 1](
       {.rows = ones,
        .weights = packed,
-       .columns = static_cast<std::ptrdiff_t>(panel.columns),
+       .columns = as_count(panel.columns),
        .terms = {zeros_.data()},
        .output = reinterpret_cast<std::byte*>(sums + panel.first)});
   const std::int32_t centre = 128 - flip_to_unsigned(matrix.dtype);
@@ -150,6 +148,38 @@ std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,
   std::vector<std::int32_t> factors(zero_points.size() + read_slack / 4);
   for (std::size_t c = 0; c < zero_points.size(); ++c) factors[c] = centre - zero_points[c];
   return factors;
+}
+
+std::vector<std::int32_t> column_sums_in_place(const MicroKernels& kernels, const Tensor& filters,
+                                               const std::vector<std::int32_t>& zero_points) {
+  const Count columns = std::ssize(zero_points);
+  const Count depth = as_count(filters.count() / columns);
+  const std::uint8_t flip = flip_to_unsigned(filters.dtype()) ^ 0x80;
+  std::vector<std::int32_t> sums(columns);
+  std::vector<std::uint8_t> ones(depth, 1);
+  ones.resize(depth + read_slack);
+  kernels.matvec(ones.data(), filters.data<std::uint8_t>(), flip, depth, columns, sums.data());
+  for (Count c = 0; c < columns; ++c)
+    sums[c] += static_cast<std::int32_t>(depth * (flip - zero_points[c]));
+  return sums;
+}
+
+std::int64_t largest_sum(const Tensor& filters, const std::vector<std::int32_t>& zero_points) {
+  const int flip = flip_to_unsigned(filters.dtype());
+  const std::int64_t depth = filters.count() / std::ssize(zero_points);
+  const auto* codes = filters.data<std::uint8_t>();
+  std::int64_t largest = 0;
+  for (const std::int32_t zero_point : zero_points) {
+    std::int64_t above = 0;
+    std::int64_t below = 0;
+    for (const auto* end = codes + depth; codes != end; ++codes) {
+      const int weight = (*codes ^ flip) - flip - zero_point;
+      above += at_least(weight, 0);
+      below += at_least(-weight, 0);
+    }
+    largest = std::max({largest, above, below});
+  }
+  return 255 * largest;
 }
 
 void pack_float_panel(int lanes, const float* weights, std::int64_t column_stride,

@@ -22,17 +22,22 @@ inline std::int64_t vector_bytes(const DotFormat& format, std::int64_t segments,
   return segments * round_up(length, format.group) * format.lanes * format.element_bytes;
 }
 
+struct PackedPanels {
+  Bytes panels;
+  std::vector<std::int32_t> column_sums;  // less their zero points
+};
+
 // Packs panels for `IntegerGemm`.
 class PanelPacker {
  public:
-  PanelPacker(const MicroKernels& kernels, std::int64_t segments, std::int64_t length);
+  PanelPacker(const GemmKernels& kernels, std::int64_t segments, std::int64_t length);
 
   // `packed` must be zeroed. Gives each column's sum, less its zero points, in `sums[column]`.
   void pack(const ByteMatrix& matrix, const Panel& panel, std::byte* packed,
             std::int32_t* sums) const;
 
  private:
-  const MicroKernels& kernels_;
+  const GemmKernels& kernels_;
   // The sums are the product of the packed panel and a row of these.
   std::vector<std::uint8_t> ones_;
   std::vector<std::int32_t> zeros_;
@@ -42,6 +47,13 @@ class PanelPacker {
 // row sums that take them out; there are none if all would be zero.
 std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,
                                           const std::vector<std::int32_t>& zero_points);
+
+// Each column's sum less its zero points, by the `matvec` kernel. `filters` is [columns, terms].
+std::vector<std::int32_t> column_sums_in_place(const MicroKernels& kernels, const Tensor& filters,
+                                               const std::vector<std::int32_t>& zero_points);
+
+// The largest size that any column's sum can reach with 8-bit codes. `filters` is [columns, terms].
+std::int64_t largest_sum(const Tensor& filters, const std::vector<std::int32_t>& zero_points);
 
 // Packs a panel for `FloatGemm` into zeroed memory.
 void pack_float_panel(int lanes, const float* weights, std::int64_t column_stride,

@@ -50,12 +50,12 @@ Tensor spread_filters(const Tensor& filters, const ProblemShape& shape, const Pr
 
 }  // namespace
 
-std::int64_t fold_pixels(IntegerProblem& problem, const MicroKernels& kernels) {
+std::int64_t fold_pixels(IntegerProblem& problem, const GemmKernels& kernels) {
   const ProblemShape shape = problem.shape;
-  const DotFormat& format = kernels.gemm_format;
+  const DotFormat& format = kernels.format;
   std::int64_t best = 1;
   for (std::int64_t pixels = 2;
-       pixels * shape.columns <= std::int64_t{format.lanes} * kernels.gemm_vectors &&
+       pixels * shape.columns <= std::int64_t{format.lanes} * kernels.vectors &&
        can_fold(shape, pixels);
        pixels *= 2) {
     const ProblemShape folded = folded_shape(shape, pixels);

@@ -27,7 +27,7 @@ class WindowFolder {
     const Operand& output = signature.output();
     if (!input.is_byte_codes() || !output.is_byte_codes()) return false;
     return is_max ? input.same_encoding(output) && input.has_faithful_codes()
-                  : fits_int32_steps(255.0 * 0x1p23 * average_multiplier(input, output, 1 << 23));
+                  : fits_int32_steps(255.0 * average_multiplier(input, output, 1));
   }
 
   // Between other narrow codes an average is an exact sum, which floats would not give.
@@ -111,17 +111,16 @@ Kernel prepare_pooling(Context& context, const Pooling& layer, const Signature& 
                                  channels = input[-1]](const Buffers& buffers) {
     team.run_pieces(
         rows, team.piece(rows, rows), [&](std::int64_t first, std::int64_t count, int /*thread*/) {
-          const auto size = [](std::int64_t number) { return static_cast<std::ptrdiff_t>(number); };
           for (std::int64_t row = first; row < first + count; ++row) {
             const WindowRun& y = ys[row % down.output];
             for (const WindowRun& x : xs) {
-              const Windows windows{.count = size(x.count),
-                                    .step = size(across.stride * channels),
-                                    .rows = size(y.taps),
-                                    .row_stride = size(down.dilation * across.input * channels),
-                                    .columns = size(x.taps),
-                                    .column_stride = size(across.dilation * channels),
-                                    .channels = size(channels)};
+              const Windows windows{.count = as_count(x.count),
+                                    .step = as_count(across.stride * channels),
+                                    .rows = as_count(y.taps),
+                                    .row_stride = as_count(down.dilation * across.input * channels),
+                                    .columns = as_count(x.taps),
+                                    .column_stride = as_count(across.dilation * channels),
+                                    .channels = as_count(channels)};
               folder.run(buffers, windows,
                          ((row / down.output * down.input + y.source) * across.input + x.source) *
                              channels,
@@ -173,14 +172,11 @@ Preparer drive_reduce(const Layer& layer, const Signature& signature) {
     return folder.finish(context, [=](const Buffers& buffers) {
       team.run_pieces(lines.outer, team.piece(lines.outer, lines.outer),
                       [&](std::int64_t first, std::int64_t count, int /*thread*/) {
-                        const auto size = [](std::int64_t number) {
-                          return static_cast<std::ptrdiff_t>(number);
-                        };
-                        const Windows windows{.count = size(count),
-                                              .step = size(lines.length * lines.inner),
-                                              .columns = size(lines.length),
-                                              .column_stride = size(lines.inner),
-                                              .channels = size(lines.inner)};
+                        const Windows windows{.count = as_count(count),
+                                              .step = as_count(lines.length * lines.inner),
+                                              .columns = as_count(lines.length),
+                                              .column_stride = as_count(lines.inner),
+                                              .channels = as_count(lines.inner)};
                         folder.run(buffers, windows, first * windows.step, first * lines.inner,
                                    divisor);
                       });

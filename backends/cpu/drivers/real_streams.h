@@ -27,7 +27,7 @@ class RealStream {
     if (is_floats()) return static_cast<const float*>(data) + first;
     kernels_.dequantize(dtype_, {quantize_.scale, quantize_.rounding.zero_point},
                         static_cast<const std::byte*>(data) + first * size_, buffer,
-                        static_cast<std::ptrdiff_t>(count));
+                        as_count(count));
     return buffer;
   }
 
@@ -40,7 +40,7 @@ class RealStream {
   void write(const float* reals, void* data, std::int64_t first, std::int64_t count) const {
     if (is_floats()) return;
     kernels_.quantize(dtype_, quantize_, reals, static_cast<std::byte*>(data) + first * size_,
-                      static_cast<std::ptrdiff_t>(count));
+                      as_count(count));
   }
 
  private:

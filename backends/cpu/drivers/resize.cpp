@@ -44,34 +44,34 @@ struct ResizePlan {
 };
 
 Kernel nearest_resize(Context& context, const ResizePlan& plan, std::int64_t element_bytes) {
-  const auto pixel = static_cast<std::ptrdiff_t>(plan.channels * element_bytes);
+  const auto pixel = as_count(plan.channels * element_bytes);
   const Team team(context, static_cast<double>(plan.rows() * plan.line() * element_bytes) / 12);
-  return {
-      "nearest resize", [=, &kernels = context.kernels](const Buffers& buffers) {
-        team.run_pieces(
-            plan.rows(), team.piece(plan.rows(), plan.rows()),
-            [&](std::int64_t first, std::int64_t count, int /*thread*/) {
-              const std::int64_t line = plan.line() * element_bytes;
-              const std::byte* last_source = nullptr;
-              plan.for_rows(
-                  first, count, [&](std::int64_t row, const ResizeSample& y, std::int64_t image) {
-                    const std::byte* source = buffers.input<std::byte>(0) +
-                                              (image + y.low) * plan.input_line() * element_bytes;
-                    std::byte* target = buffers.output<std::byte>() + row * line;
-                    if (std::exchange(last_source, source) == source) {
-                      std::memcpy(target, target - line, line);
-                      return;
-                    }
-                    for (std::ptrdiff_t x = 0, end = 0; x < std::ssize(plan.across); x = end) {
-                      while (end < std::ssize(plan.across) &&
-                             plan.across[end].low == plan.across[x].low)
-                        ++end;
-                      kernels.copy_runs(source + plan.across[x].low * pixel, 0, target + x * pixel,
-                                        pixel, pixel, end - x);
-                    }
-                  });
-            });
-      }};
+  return {"nearest resize", [=, &kernels = context.kernels](const Buffers& buffers) {
+            team.run_pieces(
+                plan.rows(), team.piece(plan.rows(), plan.rows()),
+                [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+                  const std::int64_t line = plan.line() * element_bytes;
+                  const std::byte* last_source = nullptr;
+                  plan.for_rows(first, count,
+                                [&](std::int64_t row, const ResizeSample& y, std::int64_t image) {
+                                  const std::byte* source =
+                                      buffers.input<std::byte>(0) +
+                                      (image + y.low) * plan.input_line() * element_bytes;
+                                  std::byte* target = buffers.output<std::byte>() + row * line;
+                                  if (std::exchange(last_source, source) == source) {
+                                    std::memcpy(target, target - line, line);
+                                    return;
+                                  }
+                                  for (Count x = 0, end = 0; x < std::ssize(plan.across); x = end) {
+                                    while (end < std::ssize(plan.across) &&
+                                           plan.across[end].low == plan.across[x].low)
+                                      ++end;
+                                    kernels.copy_runs(source + plan.across[x].low * pixel, 0,
+                                                      target + x * pixel, pixel, pixel, end - x);
+                                  }
+                                });
+                });
+          }};
 }
 
 // Each input row is widened once, and then serves all output rows that lie next to it.
@@ -90,7 +90,7 @@ Kernel linear_resize(Context& context, const ResizePlan& plan, const Signature& 
     highs.push_back(static_cast<std::int32_t>(x.high * plan.channels));
     shares.push_back(x.share);
   }
-  const auto line = static_cast<std::ptrdiff_t>(plan.line());
+  const auto line = as_count(plan.line());
   const Team team(context, static_cast<double>(plan.rows() * line) / 4);
   Kernel kernel{.name = on_codes ? "int8 linear resize" : "float linear resize"};
   const auto buffer = team.reserve<float>(kernel, at_least<std::int64_t>(plan.input_line(), line));
@@ -107,8 +107,7 @@ Kernel linear_resize(Context& context, const ResizePlan& plan, const Signature& 
             const float* reals = input.read(buffers.input(0), source * plan.input_line(),
                                             plan.input_line(), buffer.in(buffers, thread));
             kernels.interpolate_pixels(reals, lows.data(), highs.data(), shares.data(),
-                                       std::ssize(shares),
-                                       static_cast<std::ptrdiff_t>(plan.channels), result);
+                                       std::ssize(shares), as_count(plan.channels), result);
             return result;
           };
           plan.for_rows(

@@ -31,7 +31,7 @@ void SumFinisher::run(std::int32_t* sums, void* output, const Region& region,
   for (std::int64_t pixel = region.first_pixel; pixel < region.first_pixel + region.pixels;
        ++pixel) {
     const std::int64_t first = pixel * columns_ + column;
-    kernels_.scale_sums(scaling, sums + first, static_cast<std::ptrdiff_t>(region.columns));
+    kernels_.scale_sums(scaling, sums + first, as_count(region.columns));
     if (dtype_ != DType::float32)
       store(reinterpret_cast<const float*>(sums + first), output, first, region.columns);
   }
@@ -42,9 +42,9 @@ void SumFinisher::store(const float* steps, void* output, std::int64_t first,
   void* place = static_cast<std::byte*>(output) + bytes_of(dtype_, first);
   if (dtype_ == DType::float32) {
     kernels_.unary({UnaryOp::clamp, clamp_.lowest, clamp_.highest}, steps,
-                   static_cast<float*>(place), static_cast<std::ptrdiff_t>(count));
+                   static_cast<float*>(place), as_count(count));
   } else {
-    kernels_.quantize(dtype_, rounding_, steps, place, static_cast<std::ptrdiff_t>(count));
+    kernels_.quantize(dtype_, rounding_, steps, place, as_count(count));
   }
 }
 

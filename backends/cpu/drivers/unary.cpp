@@ -25,7 +25,7 @@ Kernel stream_unary(Context& context, const Signature& signature,
     team.run_pieces(count, piece, [&](std::int64_t first, std::int64_t size, int thread) {
       float* target = output.target(buffers.output(), first, buffer.in(buffers, thread));
       const float* reals = input.read(buffers.input(0), first, size, target);
-      if (function) kernels.unary(*function, reals, target, static_cast<std::ptrdiff_t>(size));
+      if (function) kernels.unary(*function, reals, target, as_count(size));
       output.write(function ? target : reals, buffers.output(), first, size);
     });
   };
@@ -66,7 +66,7 @@ Preparer drive_lookup(const Layer& layer, const Signature& signature) {
           team.run_pieces(
               count, piece, [&](std::int64_t first, std::int64_t length, int /*thread*/) {
                 const std::uint8_t* codes = buffers.input<std::uint8_t>(0) + first;
-                const auto size = static_cast<std::ptrdiff_t>(length);
+                const auto size = as_count(length);
                 if (bits == 8)
                   return kernels.lookup_bytes(buffers.input<std::uint8_t>(1), codes,
                                               buffers.output<std::uint8_t>() + first, size);

@@ -1,14 +1,12 @@
 #include "backends/cpu/drivers/weighted_product.h"
 
 #include <cmath>
-#include <set>
 
-#include "backends/cpu/drivers/bands.h"
 #include "backends/cpu/drivers/drivers.h"
 #include "backends/cpu/drivers/integer_problem.h"
 #include "backends/cpu/drivers/packing.h"
 #include "backends/cpu/drivers/real_streams.h"
-#include "backends/cpu/passes/passes.h"
+
 #include "layers/convolution.h"
 #include "layers/matmul.h"
 
@@ -67,17 +65,8 @@ std::optional<WeightedProduct> from_matmul(const MatMul& layer, const Signature&
 
 // Whether these very weights keep every sum within int32, as trained ones do at far greater depths.
 bool has_small_weights(const WeightedProduct& work) {
-  if (!is_8_bit(work.product.right().dtype)) return false;
-  const QuantizedTensor filters = work.filters.read();
-  const int flip = work.product.right().dtype == DType::int8 ? 0x80 : 0;
-  const auto* codes = filters.codes().data<std::uint8_t>();
-  for (const std::int32_t zero_point : column_zero_points(work.product)) {
-    std::int64_t total = 0;
-    for (const auto* end = codes + work.shape.depth(); codes != end; ++codes)
-      total += std::abs((*codes ^ flip) - flip - zero_point);
-    if (total * 255 > INT32_MAX) return false;
-  }
-  return true;
+  return is_8_bit(work.product.right().dtype) &&
+         largest_sum(work.filters.read().codes(), column_zero_points(work.product)) <= INT32_MAX;
 }
 
 }  // namespace
@@ -135,25 +124,6 @@ std::optional<WeightedProduct> weighted_product(const Layer& layer, const Signat
     work = from_matmul(*matmul, signature);
   }
   return work && work->is_supported() ? std::move(work) : std::nullopt;
-}
-
-std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels) {
-  const DotFormat& format = kernels.gemm_format;
-  std::set<const void*> seen;
-  std::int64_t bytes = 0;
-  for (const Node& node : graph.nodes) {
-    if (node.inputs.size() < 2 || !is_on_host(node)) continue;
-    const auto work = weighted_product(node.layer, graph.signature(node));
-    if (!work || !work->product.is_exact() || work->shape.groups > 1 ||
-        reads_weights_in_place(kernels, work->shape, work->filters) ||
-        !seen.insert(work->filters.source.data()).second) {
-      continue;
-    }
-    const std::int64_t length = Bands::segment_length(work->shape);
-    bytes += divide_up(work->shape.columns, format.lanes) *
-             vector_bytes(format, work->shape.depth() / length, length);
-  }
-  return bytes;
 }
 
 Kernel prepare_weighted_product(Context& context, const WeightedProduct& work) {

@@ -24,9 +24,6 @@ bool has_constant_weights(const Signature& signature);
 // Nothing, unless it is such a layer and is supported.
 std::optional<WeightedProduct> weighted_product(const Layer& layer, const Signature& signature);
 
-// The bytes that the graph's packed integer weights will take, for the most part.
-std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels);
-
 // Each kernel reads input 0 and writes output 0.
 Kernel prepare_weighted_product(Context& context, const WeightedProduct& work);
 Kernel prepare_integer_product(Context& context, const WeightedProduct& work);

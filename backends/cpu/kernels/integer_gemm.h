@@ -259,7 +259,12 @@ void matvec(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t f
     const std::uint8_t* lines[together];
     KVANT_UNROLLED for (int c = 0; c < together; ++c) lines[c] =
         columns + at_most(first + c, count - 1) * depth;
+    // The processor's own prefetcher is slow to follow many short streams.
+    auto upcoming = reinterpret_cast<std::uintptr_t>(columns + first * depth) + together * depth;
     for (Count at = 0; at < depth; at += sizeof(U8)) {
+      KVANT_UNROLLED for (Count line = 0; line < together * Count{sizeof(U8)} / 64;
+                          ++line, upcoming += 64)
+          __builtin_prefetch(same_bits<const void*>(upcoming));
       KVANT_UNROLLED for (int c = 0; c < together; ++c) {
         partial[c] =
             V::dot(partial[c], load<I32>(row + at), same_bits<I32>(load<U8>(lines[c] + at) ^ flip));

@@ -35,7 +35,7 @@ void dequantize_codes(DType dtype, Dequantize function, const void* codes, float
     return map_blocks<V>(reals, count, real, static_cast<const std::int16_t*>(codes));
   if (dtype == DType::uint16)
     return map_blocks<V>(reals, count, real, static_cast<const std::uint16_t*>(codes));
-  const std::int32_t flip = dtype == DType::int8 ? 0x80 : 0;
+  const std::int32_t flip = flip_to_unsigned(dtype);
   for (Count at = 0; at < count; at += V::lanes) {
     const auto centred = (V::widen(static_cast<const std::uint8_t*>(codes) + at) ^ flip) -
                          (function.zero_point + flip);

@@ -12,11 +12,22 @@
 namespace kvant::core::cpu {
 
 template <class V, int Width>
-void add_integer_gemm(MicroKernels& kernels) {
+void add_integer_gemm(GemmKernels& gemm) {
   if constexpr (V::tile_rows[Width - 1] > 0) {
-    kernels.integer_gemm[Width - 1] = integer_gemm<V, Width>;
-    kernels.gemm_vectors = Width;
+    gemm.multiply[Width - 1] = integer_gemm<V, Width>;
+    gemm.vectors = Width;
   }
+}
+
+template <class V>
+GemmKernels gemm_kernels() {
+  GemmKernels gemm{.format = V::format, .stage = stage<V>};
+  add_integer_gemm<V, 1>(gemm);
+  add_integer_gemm<V, 2>(gemm);
+  add_integer_gemm<V, 3>(gemm);
+  add_integer_gemm<V, 4>(gemm);
+  if constexpr (V::format.element_bytes == 1) gemm.row_sums = row_sums<V>;
+  return gemm;
 }
 
 template <class V>
@@ -25,6 +36,7 @@ void add_depthwise(MicroKernels& kernels) {
   kernels.interleave = interleave<V>;
   kernels.depthwise = depthwise<V>;
   kernels.matvec = nullptr;
+  kernels.matvec_format = V::format;
   if constexpr (V::format.element_bytes == 1 && V::format.lowest_weight == -128 &&
                 requires { V::store_totals; })
     kernels.matvec = matvec<V>;
@@ -38,13 +50,9 @@ void add_depthwise(MicroKernels& kernels) {
 
 template <class V>
 void add_integer_products(MicroKernels& kernels) {
-  kernels.gemm_format = V::format;
-  add_integer_gemm<V, 1>(kernels);
-  add_integer_gemm<V, 2>(kernels);
-  add_integer_gemm<V, 3>(kernels);
-  add_integer_gemm<V, 4>(kernels);
-  kernels.stage = stage<V>;
-  if constexpr (V::format.element_bytes == 1) kernels.row_sums = row_sums<V>;
+  kernels.gemm = gemm_kernels<V>();
+  kernels.screening = {};
+  kernels.winograd[0] = kernels.winograd[1] = {};
   kernels.integer_peak = integer_peak<V>;
   add_depthwise<V>(kernels);
 }

@@ -35,8 +35,6 @@
 
 namespace kvant::core::cpu {
 
-using Count = std::ptrdiff_t;
-
 template <class Vector>
 KVANT_FUNCTOR Vector load(const void* from) {
   Vector vector;

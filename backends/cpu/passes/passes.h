@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/micro_kernels.h"
 #include "backends/cpu/processors.h"
 #include "graph/graph.h"
 
@@ -19,6 +20,9 @@ void unify_signs(Graph& graph, DType preferred);
 
 // Moves tables and residual arithmetic into the convolution or matmul before them.
 void fuse_followups(Graph& graph);
+
+// The bytes that the graph's packed integer weights will take, for the most part.
+std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels);
 
 // Joins pointwise, depthwise and pointwise convolutions whose tensors would not fit in L2.
 void chain_bands(Graph& graph, const Caches& caches);

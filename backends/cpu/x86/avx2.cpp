@@ -1,18 +1,19 @@
 #include "backends/cpu/kernels/table.h"
+#include "backends/cpu/kernels/winograd.h"
+#include "backends/cpu/x86/avx2_screened_gemm.h"
+#include "backends/cpu/x86/avx2_screening.h"
 #include "backends/cpu/x86/avx2_vectors.h"
 #include "backends/cpu/x86/kernel_sets.h"
 
 namespace kvant::core::cpu {
 namespace {
 
-// Multiplies int16 pairs, since the byte instruction (vpmaddubsw) saturates.
+// Multiplies pairs of int16, which is exact for any codes.
 struct Avx2 : Avx2Vectors {
   static constexpr DotFormat format{lanes, 2, 2};
 
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
-    using U32 = std::uint32_t __attribute__((vector_size(32)));
-    const __m256i products = _mm256_madd_epi16(raw(activations), raw(weights));
-    return same_bits<I32>(same_bits<U32>(sums) + same_bits<U32>(products));
+    return add_pairs(sums, raw(activations), raw(weights));
   }
 
   KVANT_FUNCTOR static I32 widen_to_pairs(const std::uint8_t* bytes) {
@@ -25,6 +26,27 @@ struct Avx2 : Avx2Vectors {
       store(words + i,
             (widen(lines[0] + at + i) | widen(lines[1] + at + i) << 16) ^ (flip * 0x10001));
     }
+  }
+};
+
+// The instructions of screened products. It is exact for sums of codes too.
+struct Avx2Pairs : Avx2Vectors {
+  static constexpr DotFormat format{lanes, 4, 1};
+
+  KVANT_FUNCTOR static I32 dot(I32 sums, I32 unsigned_bytes, I32 signed_bytes) {
+    return add_pairs(sums, _mm256_maddubs_epi16(raw(unsigned_bytes), raw(signed_bytes)),
+                     _mm256_set1_epi16(1));
+  }
+};
+
+// For weights that are read once: widens the even bytes and the odd ones in registers.
+struct Avx2Bytes : Avx2Vectors {
+  KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
+    const __m256i a = raw(activations);
+    const __m256i w = raw(weights);
+    sums =
+        add_pairs(sums, a & _mm256_set1_epi16(0xff), _mm256_srai_epi16(_mm256_slli_epi16(w, 8), 8));
+    return add_pairs(sums, _mm256_srli_epi16(a, 8), _mm256_srai_epi16(w, 8));
   }
 };
 
@@ -56,6 +78,13 @@ void lookup_by_shuffles(const std::uint8_t* table, const std::uint8_t* input, st
 
 void add_avx2_kernels(MicroKernels& kernels) {
   add_all_kernels<Avx2>(kernels);
+  kernels.screening = {stage<Avx2Pairs>,  row_sums<Avx2Pairs>,      gather_rows<Avx2Pairs>,
+                       screen<Avx2Pairs>, screened_gemm<Avx2Pairs>, widen_panel<Avx2Pairs>};
+  kernels.winograd[0] = {winograd_input<Avx2, 2>, winograd_output<Avx2, 2>};
+  kernels.winograd[1] = {winograd_input<Avx2, 4>, winograd_output<Avx2, 4>};
+  kernels.integer_peak = integer_peak<Avx2Pairs>;
+  kernels.matvec = matvec<Avx2Bytes>;
+  kernels.matvec_format = Avx2Pairs::format;
   kernels.lookup_bytes = lookup_by_shuffles;
 }
 

@@ -9,6 +9,8 @@ namespace kvant::core::cpu {
 // What `avx2` and `avxvnni` share: all but the dot product.
 struct Avx2Vectors {
   using I32 = std::int32_t __attribute__((vector_size(32)));
+  using U32 = std::uint32_t __attribute__((vector_size(32)));
+  using U16 = std::uint16_t __attribute__((vector_size(32)));
   using F32 = float __attribute__((vector_size(32)));
   using U8 = std::uint8_t __attribute__((vector_size(32)));
   static constexpr int lanes = 8;
@@ -22,6 +24,10 @@ struct Avx2Vectors {
   KVANT_FUNCTOR static I32 add_product(I32 sums, I32 a, I32 b) {
     return same_bits<I32>(_mm256_add_epi32(raw(sums), _mm256_mullo_epi32(raw(a), raw(b))));
   }
+  // Adds to each sum the two products of its lane's int16, and wraps around.
+  KVANT_FUNCTOR static I32 add_pairs(I32 sums, __m256i a, __m256i b) {
+    return same_bits<I32>(same_bits<U32>(sums) + same_bits<U32>(_mm256_madd_epi16(a, b)));
+  }
   KVANT_FUNCTOR static F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
   KVANT_FUNCTOR static I32 widen(const std::uint8_t* bytes) {
     return same_bits<I32>(
@@ -33,6 +39,13 @@ struct Avx2Vectors {
         _mm_max_epi32(_mm256_castsi256_si128(raw(x)), _mm256_extracti128_si256(raw(x), 1));
     best = _mm_max_epi32(best, _mm_shuffle_epi32(best, 0x4e));
     return _mm_cvtsi128_si32(_mm_max_epi32(best, _mm_shuffle_epi32(best, 0xb1)));
+  }
+
+  KVANT_FUNCTOR static void store_totals(const I32* four, std::int32_t* totals) {
+    const __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(raw(four[0]), raw(four[1])),
+                                             _mm256_hadd_epi32(raw(four[2]), raw(four[3])));
+    store(totals,
+          _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
   }
 
   template <int Parts, int Part>

@@ -17,13 +17,6 @@ struct AvxVnni : Avx2Vectors {
 #endif
   }
 
-  KVANT_FUNCTOR static void store_totals(const I32* four, std::int32_t* totals) {
-    const __m256i halves = _mm256_hadd_epi32(_mm256_hadd_epi32(raw(four[0]), raw(four[1])),
-                                             _mm256_hadd_epi32(raw(four[2]), raw(four[3])));
-    store(totals,
-          _mm_add_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
-  }
-
   // Unpacking works within 128-bit halves, so the words are first dealt out to them.
   KVANT_FUNCTOR static void interleave(const std::uint8_t* const* lines, Count at,
                                        std::uint8_t flip, std::uint32_t* words) {

@@ -1,0 +1,21 @@
+#include <set>
+
+#include "backends/cpu/drivers/integer_problem.h"
+#include "backends/cpu/drivers/weighted_product.h"
+#include "backends/cpu/passes/passes.h"
+
+namespace kvant::core::cpu {
+
+std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels) {
+  std::set<const void*> seen;
+  std::int64_t bytes = 0;
+  for (const Node& node : graph.nodes) {
+    if (node.inputs.size() < 2 || !is_on_host(node)) continue;
+    const auto work = weighted_product(node.layer, graph.signature(node));
+    if (work && work->product.is_exact() && seen.insert(work->filters.source.data()).second)
+      bytes += packed_bytes(kernels, work->shape, work->filters);
+  }
+  return bytes;
+}
+
+}  // namespace kvant::core::cpu
