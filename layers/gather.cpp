@@ -138,9 +138,9 @@ Kernel gather_kernel(const Signature& signature, std::int64_t length, const Walk
 }  // namespace
 
 std::int64_t checked_index(DType dtype, const Buffers& buffers, std::int64_t element,
-                           std::int64_t length) {
+                           std::int64_t length, bool wraps) {
   const std::int64_t index = load_integer(dtype, buffers.input(1), element);
-  if (index < -length || index >= length) {
+  if (index < (wraps ? -length : 0) || index >= length) {
     fail(Fault::invalid_argument, "the index ", index, " is outside an axis of ", length);
   }
   return index < 0 ? index + length : index;
@@ -149,6 +149,7 @@ std::int64_t checked_index(DType dtype, const Buffers& buffers, std::int64_t ele
 void Gather::fields(Fields& fields) {
   fields("axis", axis);
   fields("batch_dims", batch_dims);
+  fields("wraps", wraps);
 }
 
 void Gather::infer(Signature& signature) {
@@ -172,14 +173,20 @@ Kernel Gather::reference(const Signature& signature) const {
   const std::int64_t per_item = table.count(batch_dims, axis);
   const std::int64_t picks = indexes.shape.count(batch_dims, indexes.shape.rank());
   return gather_kernel(
-      signature, lines.inner, [=, dtype = indexes.dtype](const Buffers& buffers, const auto& take) {
+      signature, lines.inner,
+      [=, dtype = indexes.dtype, wraps = wraps](const Buffers& buffers, const auto& take) {
         for (std::int64_t outer = 0; outer < lines.outer; ++outer) {
           const std::int64_t first = outer / per_item * picks;
           for (std::int64_t i = first; i < first + picks; ++i) {
-            take(outer * lines.length + checked_index(dtype, buffers, i, lines.length));
+            take(outer * lines.length + checked_index(dtype, buffers, i, lines.length, wraps));
           }
         }
       });
+}
+
+void GatherNd::fields(Fields& fields) {
+  fields("batch_dims", batch_dims);
+  fields("wraps", wraps);
 }
 
 void GatherNd::infer(Signature& signature) {
@@ -203,16 +210,17 @@ Kernel GatherNd::reference(const Signature& signature) const {
   append_axes(lengths, table, batch_dims, end_axis);
   const std::int64_t rows = indexes.shape.count(0, indexes.shape.rank() - 1);
   const std::int64_t per_item = indexes.shape.count(batch_dims, indexes.shape.rank() - 1);
-  return gather_kernel(signature, table.count(end_axis, table.rank()),
-                       [=, dtype = indexes.dtype](const Buffers& buffers, const auto& take) {
-                         for (std::int64_t row = 0, i = 0; row < rows; ++row) {
-                           std::int64_t run = row / per_item;
-                           for (const std::int64_t length : lengths) {
-                             run = run * length + checked_index(dtype, buffers, i++, length);
-                           }
-                           take(run);
-                         }
-                       });
+  return gather_kernel(
+      signature, table.count(end_axis, table.rank()),
+      [=, dtype = indexes.dtype, wraps = wraps](const Buffers& buffers, const auto& take) {
+        for (std::int64_t row = 0, i = 0; row < rows; ++row) {
+          std::int64_t run = row / per_item;
+          for (const std::int64_t length : lengths) {
+            run = run * length + checked_index(dtype, buffers, i++, length, wraps);
+          }
+          take(run);
+        }
+      });
 }
 
 void GatherElements::infer(Signature& signature) {
@@ -239,7 +247,7 @@ Kernel GatherElements::reference(const Signature& signature) const {
           const std::int64_t first = strided_offset(row, indexes.shape, strides);
           for (std::int64_t i = 0; i < width; ++i) {
             take(first + i * strides.back() +
-                 checked_index(indexes.dtype, buffers, row + i, length) * stride);
+                 checked_index(indexes.dtype, buffers, row + i, length, true) * stride);
           }
         }
       });

@@ -2,9 +2,10 @@
 
 #include "layers/layer.h"
 
-// Inputs: a table, and plain integer indexes. A negative index counts from the end; one outside its
-// axis fails the run. The table and the output may differ in encoding: only the elements that are
-// picked are converted, so an embedding table can stay quantized in any scheme.
+// Inputs: a table, and plain integer indexes. A negative index counts from the end if the layer
+// `wraps`; one outside its axis fails the run. The table and the output may differ in encoding:
+// only the elements that are picked are converted, so an embedding table can stay quantized in any
+// scheme.
 namespace kvant::core {
 
 // Replaces `axis` of the table by the indexes' axes. The first `batch_dims` axes are shared.
@@ -14,6 +15,7 @@ struct Gather {
 
   std::int64_t axis = 0;
   std::int64_t batch_dims = 0;
+  bool wraps = true;
 
   void fields(Fields& fields);
   void infer(Signature& signature);
@@ -26,8 +28,9 @@ struct GatherNd {
   static constexpr Role role = Role::computes;
 
   std::int64_t batch_dims = 0;
+  bool wraps = true;
 
-  void fields(Fields& fields) { fields("batch_dims", batch_dims); }
+  void fields(Fields& fields);
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
 };
@@ -46,6 +49,6 @@ struct GatherElements {
 
 // Element `element` of input 1, as a place along an axis of `length`.
 std::int64_t checked_index(DType dtype, const Buffers& buffers, std::int64_t element,
-                           std::int64_t length);
+                           std::int64_t length, bool wraps);
 
 }  // namespace kvant::core

@@ -34,6 +34,7 @@ void Scatter::fields(Fields& fields) {
   fields("by_element", by_element);
   fields("axis", axis);
   fields.choice("reduction", reduction, {"replace", "add", "multiply", "max", "min"});
+  fields("wraps", wraps);
 }
 
 void Scatter::infer(Signature& signature) {
@@ -71,7 +72,7 @@ Kernel Scatter::reference(const Signature& signature) const {
       for (std::int64_t i = 0; i < width; ++i) {
         const std::int64_t along = by_element ? axis : i;
         start += strides[along] *
-                 checked_index(indexes.dtype, buffers, row * width + i, data.shape[along]);
+                 checked_index(indexes.dtype, buffers, row * width + i, data.shape[along], wraps);
       }
       for (std::int64_t i = 0; i < run; ++i) {
         update_element(reduction, data.dtype, buffers, start + i, row * run + i);

@@ -15,6 +15,7 @@ struct Scatter {
   bool by_element = false;
   std::int64_t axis = 0;
   Reduction reduction = Reduction::replace;
+  bool wraps = true;
 
   void fields(Fields& fields);
   void infer(Signature& signature);

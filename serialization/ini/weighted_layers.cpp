@@ -145,7 +145,8 @@ Flow build_embedding(Builder& builder, const Flows& inputs) {
   const Shape table{builder.keys().size("in_dim"), builder.keys().size("out_dim")};
   const ValueId rows = builder.constant(builder.weight({"weight", table, table}), "weight");
   const Flow reals = builder.reshaped(builder.converted(inputs[0], {}), {1, shape[3]});
-  return {builder.add(Gather{}, {rows, builder.add(Cast{}, {reals.value}, {DType::int32})})};
+  return {builder.add(Gather{.wraps = false},
+                      {rows, builder.add(Cast{}, {reals.value}, {DType::int32})})};
 }
 
 Flow build_lstm(Builder& builder, const Flows& inputs) {

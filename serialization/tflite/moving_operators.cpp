@@ -172,24 +172,24 @@ void add_gather(Operation& op, Layer layer, ValueId table, ValueId indexes) {
 void translate_gather(Operation& op) {
   const auto& options = op.options<GatherOptions>();
   const ValueId table = op.input(0);
-  add_gather(op, Gather{options.axis(), options.batch_dims()}, table, op.input(1));
+  add_gather(op, Gather{options.axis(), options.batch_dims(), false}, table, op.input(1));
 }
 
 void translate_gather_nd(Operation& op) {
   const ValueId table = op.input(0);
-  add_gather(op, GatherNd{}, table, op.input(1));
+  add_gather(op, GatherNd{.wraps = false}, table, op.input(1));
 }
 
 void translate_embedding_lookup(Operation& op) {
   const ValueId table = op.input(1);
-  add_gather(op, Gather{}, table, op.input(0));
+  add_gather(op, Gather{.wraps = false}, table, op.input(0));
 }
 
 // As in LiteRT, codes are added as plain numbers.
 void translate_scatter(Operation& op) {
   const TensorType plain{op.input_type(1).dtype};
   const ValueId zeros = op.move(Expand{}, {op.scalar(plain.dtype, 0), op.input(2)});
-  op.finish_moving(Scatter{.reduction = Scatter::Reduction::add},
+  op.finish_moving(Scatter{.reduction = Scatter::Reduction::add, .wraps = false},
                    {zeros, op.input(0), op.reinterpreted(op.input(1), plain)});
 }
 

@@ -35,6 +35,10 @@ TEST(Gather, ChecksIndexesWhileRunning) {
                              text("the index ", index, " is outside an axis of 3")));
     }
   }
+  for (const Layer& layer : std::vector<Layer>{Gather{.wraps = false}, GatherNd{.wraps = false}}) {
+    EXPECT_TRUE(fails_with([&] { picked(layer, {counting({3}), int32_list({-1})}); },
+                           "the index -1 is outside an axis of 3"));
+  }
   EXPECT_TRUE(fails_with([] { picked(Gather{1, 1}, {counting({2, 3}), counting({3})}); },
                          "do not share 1 batch axes"));
   EXPECT_TRUE(fails_with([] { picked(GatherElements{}, {counting({2, 3}), counting({1, 4})}); },

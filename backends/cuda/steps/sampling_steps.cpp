@@ -136,7 +136,7 @@ StepPlan plan_gather(const Gather& layer, const Signature& signature) {
                   {lines.outer, indexes->count(), lines.inner}};
   plan.samples.resize(3);
   for (const std::int64_t index : indexes->to_ints()) {
-    if (index < -lines.length || index >= lines.length) return {};
+    if (index < (layer.wraps ? -lines.length : 0) || index >= lines.length) return {};
     plan.samples[1].push_back(
         {static_cast<std::int32_t>(index < 0 ? index + lines.length : index)});
   }
