@@ -3,8 +3,20 @@
 #include <algorithm>
 
 #include "tensor/limits.h"
+#include "tensor/memory_budget.h"
 
 namespace kvant::core {
+namespace {
+
+// What a layer costs beside its data, from here to its prepared kernel.
+constexpr std::int64_t usual_layer_bytes = 1024;
+
+// Passes copy a name to each of the many layers that they may make of one.
+std::string shortened(std::string name) {
+  return name.size() > max_name_bytes ? name.substr(0, max_name_bytes) : std::move(name);
+}
+
+}  // namespace
 
 bool Port::is_dynamic() const {
   return std::find(dims.begin(), dims.end(), dynamic_size) != dims.end();
@@ -16,7 +28,7 @@ ValueId Graph::add_value(DType dtype, QuantParams quant, std::string name) {
   Value& value = values.emplace_back();
   value.dtype = dtype;
   value.quant = std::move(quant);
-  value.name = std::move(name);
+  value.name = shortened(std::move(name));
   return static_cast<ValueId>(values.size() - 1);
 }
 
@@ -53,8 +65,9 @@ ValueId Graph::add_state(const QuantizedTensor& initial, std::string name) {
 Node& Graph::add_node(Layer layer, ValueIds node_inputs, ValueIds node_outputs, std::string name) {
   if (std::ssize(nodes) >= max_layers)
     fail(Fault::limit, "the model has over ", max_layers, " layers");
-  return nodes.emplace_back(
-      Node{std::move(layer), std::move(node_inputs), std::move(node_outputs), std::move(name)});
+  check_budget(std::ssize(nodes) * usual_layer_bytes);
+  return nodes.emplace_back(Node{std::move(layer), std::move(node_inputs), std::move(node_outputs),
+                                 shortened(std::move(name))});
 }
 
 ValueId Graph::add_layer(Layer layer, ValueIds node_inputs, DType dtype, QuantParams quant) {

@@ -4,5 +4,6 @@ setup_sources += files(
   'optimizing/compose_tables.cpp',
   'settle.cpp',
   'topology.cpp',
+  'work.cpp',
 )
 subdir('lowering')

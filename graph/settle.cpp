@@ -3,17 +3,20 @@
 #include <algorithm>
 
 #include "graph/topology.h"
+#include "graph/work.h"
 #include "layers/convert.h"
 #include "layers/filled.h"
 #include "layers/linear_quantization.h"
 #include "layers/merge.h"
+#include "tensor/limits.h"
+#include "tensor/memory_budget.h"
 
 namespace kvant::core {
 namespace {
 
 class Settler {
  public:
-  Settler(Graph& graph, Folding folding) : graph_(graph), folding_(folding) {}
+  Settler(Graph& graph, Folding folding) : graph_(graph), folding_(folding), allowance_(graph) {}
 
   void visit(Node& node) {
     try {
@@ -27,7 +30,8 @@ class Settler {
         within([&] { fold(node, settle(graph_, node)); }, node);
       }
     } catch (const Error& error) {
-      if (node.guards.empty()) throw;
+      // Lack of memory says nothing about the branch.
+      if (node.guards.empty() || (error.fault() == Fault::limit && BudgetScope::current())) throw;
       remove(node, error.what());
     }
   }
@@ -51,7 +55,7 @@ class Settler {
   }
 
   void remove(Node& node, const std::string& cause) {
-    for (const ValueId id : node.outputs) failures_[id] = cause;
+    for (const ValueId id : node.outputs) failures_[id] = cause.substr(0, max_name_bytes);
     node.outputs.clear();
   }
 
@@ -104,6 +108,7 @@ class Settler {
     if (folding_ == Folding::keep_codes && dequantizes) return;
     const bool same_bytes =
         role == Role::view || (converts && signature.input(0).same_encoding(signature.output()));
+    if (!same_bytes && !allowance_.affords(node.layer, signature)) return;
     const std::vector<Tensor> results = same_bytes
                                             ? std::vector{graph_.constant(node.inputs[0])
                                                               .codes()
@@ -115,6 +120,7 @@ class Settler {
 
   Graph& graph_;
   Folding folding_;
+  FoldingAllowance allowance_;
   std::map<ValueId, std::string> failures_;  // values of branches that cannot run
 };
 

@@ -67,7 +67,7 @@ void NonMaxSuppression::infer(Signature& signature) {
 
 Kernel NonMaxSuppression::reference(const Signature& signature) const {
   const Shape& scores = signature.input(1).shape;
-  const std::int64_t lists = scores.count(0, 2);
+  const std::int64_t lists = scores.count() > 0 ? scores.count(0, 2) : 0;
   const std::int64_t classes = scores[1];
   const std::int64_t boxes = scores[2];
   const OptionalScalar overlap_limit(signature, 3);

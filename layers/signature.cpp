@@ -5,6 +5,14 @@
 namespace kvant::core {
 namespace {
 
+// Many layers may name one huge tensor as their list of axes or sizes.
+const Tensor& short_list(const Signature& signature, std::size_t index, std::string_view what) {
+  const Tensor& list = signature.input(index).require_constant(what);
+  const std::int64_t most = std::max<std::int64_t>(64, std::ssize(signature.outputs));
+  require(list.count() <= most, what, " has ", list.count(), " elements; expected far fewer");
+  return list;
+}
+
 template <class Number>
 bool absorb_one(Signature& signature, std::size_t index, std::string_view what, Number& attribute) {
   std::vector<Number> values;
@@ -46,14 +54,14 @@ void Signature::expect(std::size_t fewest, std::size_t most, std::size_t output_
 bool Signature::absorb(std::size_t index, std::string_view what, Ints& attribute) {
   if (!has_input(index)) return false;
   require(!input(index).is_real(), what, " is ", input(index), "; expected plain integers");
-  attribute = input(index).require_constant(what).to_ints();
+  attribute = short_list(*this, index, what).to_ints();
   inputs[index].reset();
   return true;
 }
 
 bool Signature::absorb(std::size_t index, std::string_view what, std::vector<float>& attribute) {
   if (!has_input(index)) return false;
-  attribute = dequantize({input(index).require_constant(what), input(index).quant}).to_floats();
+  attribute = dequantize({short_list(*this, index, what), input(index).quant}).to_floats();
   inputs[index].reset();
   return true;
 }

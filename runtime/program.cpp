@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/topology.h"
+#include "tensor/memory_budget.h"
 
 namespace kvant::core {
 namespace {
@@ -27,6 +28,15 @@ Backend& backend_of(const Node& node, const Backends& backends) {
   fail(Fault::unsupported, "no backend runs it");
 }
 
+// Kernels make tables as long as their operands' axes, so an arena that is too large even without
+// their scratch memory is refused before any is prepared.
+void check_arena(const Graph& graph) {
+  const auto is_huge = [](const Value& value) { return value.count() > 1 << 24; };
+  if (BudgetScope::current() || std::any_of(graph.values.begin(), graph.values.end(), is_huge)) {
+    check_budget(plan_memory(graph, Ints(graph.nodes.size())).bytes);
+  }
+}
+
 }  // namespace
 
 Program::Program(Graph graph, const Backends& backends) : graph_(std::move(graph)) {
@@ -36,6 +46,7 @@ Program::Program(Graph graph, const Backends& backends) : graph_(std::move(graph
   }
   separate_results(graph_);
   partition(graph_, backends);
+  check_arena(graph_);
   prepare_kernels(backends);
 
   Ints scratch_bytes;

@@ -67,12 +67,7 @@ Bytes Bytes::allocate(std::int64_t size) {
   const std::size_t padded = static_cast<std::size_t>(size) + read_slack;
   std::shared_ptr<void> charge = charge_budget(size);
   auto block = padded >= smallest_mapping && may_map ? map_zeros(padded) : heap_zeros(padded);
-  if (charge) {
-    std::byte* start = block.get();
-    block = {std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<void>>>(
-                 std::move(charge), std::move(block)),
-             start};
-  }
+  if (charge) block = {with_charge(block, std::move(charge)), block.get()};
   return {std::move(block), static_cast<std::size_t>(size)};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 // Stated in docs/limits.md.
@@ -8,7 +9,8 @@ namespace kvant::core {
 inline constexpr int max_rank = 8;
 inline constexpr std::int64_t max_elements = (std::int64_t{1} << 31) - 1;  // of one tensor
 inline constexpr std::int64_t max_layers = 1'000'000;
-inline constexpr int max_nesting = 32;  // of branches, and of JSON
+inline constexpr int max_nesting = 32;               // of branches, and of JSON
+inline constexpr std::size_t max_name_bytes = 1024;  // of a layer or an inner tensor
 // Of one file, tensor or arena.
 inline constexpr std::int64_t max_bytes = std::int64_t{1} << (sizeof(void*) == 8 ? 34 : 30);
 // A constant that takes more steps to compute, and far more than it reads, is left to each run.

@@ -33,4 +33,11 @@ std::shared_ptr<void> charge_budget(std::int64_t bytes) {
   return {budget.get(), [budget, bytes](void* /*budget*/) { budget->used -= bytes; }};
 }
 
+std::shared_ptr<const void> with_charge(std::shared_ptr<const void> owner,
+                                        std::shared_ptr<void> charge) {
+  if (!charge) return owner;
+  return std::make_shared<std::pair<std::shared_ptr<void>, std::shared_ptr<const void>>>(
+      std::move(charge), std::move(owner));
+}
+
 }  // namespace kvant::core

@@ -31,6 +31,10 @@ class BudgetScope {
 // Null if there is no budget.
 std::shared_ptr<void> charge_budget(std::int64_t bytes);
 
+// `owner`, which now also keeps `charge`.
+std::shared_ptr<const void> with_charge(std::shared_ptr<const void> owner,
+                                        std::shared_ptr<void> charge);
+
 // Fails unless `bytes` are left: for memory that is held only briefly.
 inline void check_budget(std::int64_t bytes) { charge_budget(bytes); }
 

@@ -6,11 +6,23 @@
 
 #include "tensor/error.h"
 #include "tensor/limits.h"
+#include "tensor/memory_budget.h"
 #include "tensor/scalar.h"
 #include "tensor/strided_copy.h"
 #include "tensor/tensor.h"
 
 namespace kvant::core {
+namespace {
+
+// The parameters of 4-bit weights in blocks can be half as large as the codes.
+template <class Lists>
+std::shared_ptr<const Lists> charged(Lists lists) {
+  auto kept = std::make_shared<const Lists>(std::move(lists));
+  if (kept->scales.size() <= 1) return kept;
+  return {with_charge(kept, charge_budget(8 * std::ssize(kept->scales))), kept.get()};
+}
+
+}  // namespace
 
 QuantParams::QuantParams(Scheme scheme, int axis, std::int64_t block_size, Lists lists)
     : scheme_(scheme), axis_(axis), block_size_(block_size) {
@@ -25,7 +37,7 @@ QuantParams::QuantParams(Scheme scheme, int axis, std::int64_t block_size, Lists
   }
   require(lists.zero_points.size() == lists.scales.size(), "there are ", lists.scales.size(),
           " scales but ", lists.zero_points.size(), " zero points");
-  lists_ = std::make_shared<const Lists>(std::move(lists));
+  lists_ = charged(std::move(lists));
 }
 
 QuantParams QuantParams::per_tensor(float scale, std::int32_t zero_point) {
@@ -88,7 +100,7 @@ QuantParams QuantParams::transposed(const Shape& tensor, const Ints& order) cons
   Lists moved = lists();
   copy.run(DType::float32, scales().data(), moved.scales.data());
   copy.run(DType::int32, zero_points().data(), moved.zero_points.data());
-  result.lists_ = std::make_shared<const Lists>(std::move(moved));
+  result.lists_ = charged(std::move(moved));
   return result;
 }
 

@@ -2,6 +2,7 @@ test_support_sources = files(
   'support/random.cpp',
   'support/running.cpp',
   'support/scratch_folder.cpp',
+  'support/seeds.cpp',
   'support/values.cpp',
 )
 
@@ -15,6 +16,7 @@ subdir('graph')
 subdir('ini')
 subdir('layers')
 subdir('properties')
+subdir('limits')
 subdir('lowering')
 subdir('onnx')
 subdir('quantization')

@@ -29,7 +29,8 @@ std::optional<QuantParams> constant_parameters(const Graph& graph, const Node& n
                ? QuantParams::per_axis(axis, scales.constant->to_floats(), std::move(zeros))
                : QuantParams::per_block(axis, layer.layout.block_size, scales.constant->to_floats(),
                                         std::move(zeros));
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.fault() == Fault::limit) throw;
     return std::nullopt;
   }
 }

@@ -81,11 +81,11 @@ class FilledFollower {
   void blank(std::size_t input, float value) {
     const FilledPart filled = part(input);
     const Value& x = graph_[node_.inputs[input]];
-    Ints places(shape(input)[filled.axis]);
-    std::iota(places.begin(), places.end(), 0);
     Ints dims(shape(input).rank() - filled.axis, 1);
-    dims[0] = std::ssize(places);
-    const ValueId ruler = graph_.add_constant(Tensor::of_ints(DType::int64, dims, places));
+    dims[0] = shape(input)[filled.axis];
+    const Tensor places(DType::int64, dims);
+    std::iota(places.data<std::int64_t>(), places.data<std::int64_t>() + dims[0], 0);
+    const ValueId ruler = graph_.add_constant(places);
     const ValueId is_filled = graph_.add_layer_near(node_, Compare{Compare::Op::less},
                                                     {ruler, filled.count}, DType::boolean);
     const Tensor filler(x.dtype, {});

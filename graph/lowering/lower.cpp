@@ -56,8 +56,9 @@ bool fold_remaining_codes(Graph& graph) {
            std::all_of(node.inputs.begin(), node.inputs.end(),
                        [&](ValueId id) { return id == no_value || graph[id].constant; });
   });
+  const std::size_t before = graph.nodes.size();
   if (remain) settle(graph);
-  return remain;
+  return graph.nodes.size() < before;  // what is too costly to fold stays
 }
 
 bool run_lowering_round(Graph& graph) {

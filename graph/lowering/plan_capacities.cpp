@@ -2,6 +2,7 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
 #include "graph/settle.h"
+#include "graph/work.h"
 #include "layers/convert.h"
 #include "layers/filled.h"
 #include "layers/gather.h"
@@ -28,7 +29,7 @@ bool slice_constant_counts(Graph& graph) {
 // Settles all that follows a `Filled` at full capacity, and keeps track of what is really there.
 class CapacityPlanner {
  public:
-  explicit CapacityPlanner(Graph& graph) : graph_(graph) {}
+  explicit CapacityPlanner(Graph& graph) : graph_(graph), allowance_(graph) {}
 
   void run() {
     Sweep(graph_).run([&](Node& node) {
@@ -61,7 +62,8 @@ class CapacityPlanner {
     use.signature = settle(graph_, node);
     if (const auto* filled = node.layer.as<Filled>()) return start(node, *filled, use);
     if (const auto* measure = node.layer.as<ShapeOf>()) return measure_sizes(node, *measure, use);
-    if (is_constant && fold_sizes(node, use)) return;
+    if (is_constant && allowance_.affords(node.layer, use.signature) && fold_sizes(node, use))
+      return;
 
     bool is_partial = false;
     for (std::size_t i = 0; i < use.parts.size(); ++i) {
@@ -171,6 +173,7 @@ class CapacityPlanner {
   }
 
   Graph& graph_;
+  FoldingAllowance allowance_;
   ValueFacts<FilledPart> parts_;
   ValueFacts<SizeSlopes> sizes_;
 };

@@ -7,6 +7,7 @@
 #include "serialization/ini/words.h"
 #include "serialization/labels/label_entries.h"
 #include "tensor/error.h"
+#include "tensor/limits.h"
 
 // The guard in front of iniparser. It finds sections and keys itself, so that iniparser meets no
 // line that it would reject, print about, merge or cut.
@@ -101,6 +102,10 @@ class Guard {
     require(
         end != std::string_view::npos && !name.empty() && is_remark(trimmed(line.substr(end + 1))),
         "found ", quote(line), "; expected [name]");
+    if (name.size() > max_name_bytes) {
+      fail(Fault::limit, "a section's name has ", name.size(), " bytes; the limit is ",
+           max_name_bytes);
+    }
     const auto [first, is_new] = section_lines_.emplace(lowercase(name), number);
     require(is_new, "the section [", printable(name), "] is repeated; it is also on line ",
             first->second);

@@ -148,8 +148,9 @@ class StoredGraphReader {
     for (const JsonTree& size : json.at("dims").list()) {
       port.dims.push_back(size.integer(dynamic_size, max_elements));
     }
-    require(port.dims.size() <= max_rank, "its rank is ", port.dims.size(), "; the limit is ",
-            max_rank);
+    if (port.dims.size() > max_rank) {
+      fail(Fault::limit, "its rank is ", port.dims.size(), "; the limit is ", max_rank);
+    }
     if (const JsonTree* usual = json.find("usual_dims")) port.usual_dims = usual->integers();
     for (const JsonTree& alias : json.list_at("aliases")) {
       port.aliases.push_back(restored_bytes(alias.string()));
@@ -184,6 +185,9 @@ class StoredGraphReader {
     }
     if (const JsonTree* attributes = json.find("attributes")) {
       layer = FieldReader::fill(*layer, *attributes);
+    }
+    if (json.list_at("guards").size() > max_nesting) {
+      fail(Fault::limit, "branches nest over ", max_nesting, " deep");
     }
     graph_
         .add_node(*layer, ids(json, "inputs", no_value), ids(json, "outputs"), stored_name_of(json))

@@ -11,6 +11,7 @@
 #include "serialization/onnx/node_order.h"
 #include "serialization/onnx/operators.h"
 #include "serialization/onnx/refusals.h"
+#include "tensor/limits.h"
 
 namespace kvant::core {
 namespace onnx {
@@ -86,7 +87,8 @@ class ModelImporter {
     const auto [entry, is_new] = scopes_.back().emplace(name, binding);
     if (!is_new) fail(Fault::bad_file, "tensor ", quote(name), " is defined twice");
     if (binding.value != no_value && binding.value != unknown_) {
-      if (std::string& own = to_.graph[binding.value].name; own.empty()) own = name;
+      if (std::string& own = to_.graph[binding.value].name; own.empty())
+        own = name.substr(0, max_name_bytes);
     }
     return entry->second;
   }

@@ -134,10 +134,11 @@ int convolution_rank(Translation& node, ValueId x, ValueId weights) {
   }
   if (!rank) rank = node.rank(x);
   if (!rank) fail(Fault::unsupported, "computed weights with no kernel_shape");
-  if (*rank < 3 || *rank > 5) {
-    fail(Fault::unsupported, "a window over ", *rank - 2, " axes (supported: 1 to 3)");
+  const int axes = rank.value_or(0) - 2;
+  if (axes < 1 || axes > 3) {
+    fail(Fault::unsupported, "a window over ", axes, " axes (supported: 1 to 3)");
   }
-  return *rank;
+  return axes + 2;
 }
 
 }  // namespace kvant::core::onnx

@@ -1,6 +1,7 @@
 #include "serialization/onnx/translation.h"
 
 #include <algorithm>
+#include "tensor/limits.h"
 
 namespace kvant::core::onnx {
 
@@ -178,7 +179,8 @@ ValueIds Translation::emit_many(const Layer& layer, const ValueIds& inputs,
   Graph& graph = destination_.graph;
   ValueIds made;
   for (const DType dtype : dtypes) made.push_back(graph.add_value(dtype));
-  Node& node = graph.add_node(layer, inputs, made, std::string(name_of(node_)));
+  Node& node =
+      graph.add_node(layer, inputs, made, std::string(name_of(node_).substr(0, max_name_bytes)));
   while (!node.inputs.empty() && node.inputs.back() == no_value) node.inputs.pop_back();
   node.guards = guards_;
   return made;

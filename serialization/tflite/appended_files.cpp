@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "tensor/error.h"
+#include "tensor/memory_budget.h"
 
 namespace kvant::core::tflite {
 namespace {
@@ -72,6 +73,7 @@ std::map<std::string, std::string> read_appended_files(const Bytes& file) {
       fail(Fault::limit, "the files at its end hold over ", max_appended_bytes, " bytes");
     }
     room -= cost;
+    check_budget(static_cast<std::int64_t>(max_appended_bytes - room));
     std::string& content = files[name];
     content.resize(info.uncompressed_size);
     const auto size = static_cast<int>(content.size());

@@ -23,6 +23,7 @@ float limit_of(float clip) { return clip > 0 ? clip : infinity; }
 QuantizedTensor stacked(const std::vector<QuantizedTensor>& parts) {
   const Tensor& first = parts[0].codes();
   if (is_4_bit(first.dtype())) fail(Fault::unsupported, "4-bit weights");
+  require(first.count() > 0, "a gate's weights ", first.shape(), " are empty");
   const std::int64_t rows = first.shape()[0];
   const Tensor all(first.dtype(), first.shape().with(0, rows * std::ssize(parts)));
   QuantParams::Scales scales;
@@ -153,6 +154,7 @@ ValueId add_lstm(Operation& op, ValueId x, const LstmInputs& at, const LstmSetti
   const bool coupled = !op.has_data(at.weights);
   ValueIds operands = lstm_operands(op, x, at, coupled);
   const Shape recurrent = op.graph[operands[Recurrent::recurrent_weights]].shape;
+  require(recurrent.rank() == 2, "its recurrent weights are ", recurrent, "; expected a matrix");
   operands[Recurrent::first_state] = state_matrix(op, at.state, recurrent[-1]);
   operands[Recurrent::first_memory] = state_matrix(op, at.state + 1, recurrent[0] / 4);
   adopt_written_encoding(op, operands);

@@ -9,7 +9,7 @@
 namespace kvant::core::tflite {
 namespace {
 
-void fold_if_constant(Graph& graph, Node& node) {
+void fold_if_constant(Graph& graph, Node& node, FoldingAllowance& allowance) {
   const auto all_inputs = [&](auto test) {
     return std::all_of(node.inputs.begin(), node.inputs.end(),
                        [&](ValueId id) { return id == no_value || test(graph[id]); });
@@ -20,6 +20,7 @@ void fold_if_constant(Graph& graph, Node& node) {
       !all_inputs([](const Value& value) { return value.constant.has_value(); })) {
     return;
   }
+  if (!allowance.affords(node.layer, signature)) return;
   const std::vector<Tensor> results = evaluate(node.layer, signature);
   for (std::size_t i = 0; i < results.size(); ++i) graph[node.outputs[i]].constant = results[i];
   node.outputs.clear();
@@ -160,10 +161,10 @@ std::optional<Tensor> Translation::constant_of(ValueId id) {
   for (; !graph[id].constant && folded_nodes_ < graph.nodes.size(); ++folded_nodes_) {
     Node& node = graph.nodes[folded_nodes_];
     try {
-      within([&] { fold_if_constant(graph, node); }, node);
+      within([&] { fold_if_constant(graph, node, folding_); }, node);
     } catch (const Error& error) {
       // What is wrong in a branch matters only if it is taken.
-      if (node.guards.empty()) throw;
+      if (node.guards.empty() || error.fault() == Fault::limit) throw;
     }
   }
   return graph[id].constant;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "graph/graph.h"
+#include "graph/work.h"
 #include "serialization/tflite/model_file.h"
 
 namespace kvant::core::tflite {
@@ -53,6 +54,7 @@ class Translation {
   std::map<const TensorInfo*, ValueId> constants_;
   std::map<const TensorInfo*, std::size_t> variable_tensors_;
   std::map<std::string, std::int64_t> refusals_;
+  FoldingAllowance folding_{static_cast<std::int64_t>(file.bytes().size())};
   std::size_t folded_nodes_ = 0;
   int depth_ = 0;
 };

@@ -140,6 +140,21 @@ TEST(Api, GivesEachKindOfFailureItsStatus) {
                      [&] { const Runner bad(model, {"abacus"}); }));
 }
 
+TEST(Api, KeepsAModelAndItsRunnersWithinAMemoryLimit) {
+  const ScratchFolder folder;
+  counting_model(folder);
+  LoadOptions options;
+  options.memory_limit = 100;
+  EXPECT_TRUE(throws(KVANT_ERROR_LIMIT, "the limit is 100;",
+                     [&] { Model::load(folder.path("model"), options); }));
+  options.memory_limit = 100'000;
+  const std::string file = folder.read("model");
+  Runner runner(Model::load(file.data(), file.size(), options));
+  runner.resize({{100, 2}});
+  EXPECT_TRUE(
+      throws(KVANT_ERROR_LIMIT, "raise the memory limit", [&] { runner.resize({{100'000, 2}}); }));
+}
+
 TEST(Api, IgnoresAndKeepsTheHostsRoundingMode) {
   const Tensor codes(DType::int8, {1}, nullptr, 0, Quantization::per_tensor(1));
   const float real = 1.25F;

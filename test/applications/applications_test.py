@@ -134,6 +134,13 @@ class CommandTest(ProgramTest):
         for words, cause in cases:
             self.assertIn(cause, self.call("kvant", "run", *words, status=1))
 
+    @needs_ini
+    def test_keeps_to_a_memory_limit(self) -> None:
+        model = self.write("model.ini", b"[x]\ntype = input\ninput_shape = 200000\n")
+        self.call("kvant", "info", model, "--memory-limit", 2)
+        message = self.call("kvant", "info", model, "--memory-limit", 1, status=1)
+        self.assertIn("the limit is 1048576; raise the memory limit", message)
+
     def test_wrong_usage_gives_status_2(self) -> None:
         for words in ([], ["dance"], ["run"], ["convert", "m"], ["bench", "m", "--runs", "0"]):
             self.assertIn("--help", self.call("kvant", *words, status=2))

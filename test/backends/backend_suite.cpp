@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "backends/reference/reference_backend.h"
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
 
@@ -52,6 +53,7 @@ void BackendSuite::compare(CaseMaker make_case) {
   for (int seed = 0; seed < rounds; ++seed) {
     Case made(seed);
     make_case(made);
+    keep_seed(made.graph);
     const auto model = std::make_shared<const Model>(made.graph);
     const auto expected = Runner(model, Settings{.backend = "reference"}).run_on(made.inputs);
     Backends backends;

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <filesystem>
 
 #include "runtime/load.h"
 #include "serialization/files.h"
@@ -7,6 +8,7 @@
 #include "test/support/random.h"
 #include "test/support/running.h"
 #include "test/support/scratch_folder.h"
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
 namespace {
@@ -16,7 +18,10 @@ using Reals = std::vector<float>;
 class IniModel : public ::testing::Test {
  protected:
   std::shared_ptr<const Model> load(const std::string& layers) const {
-    return load_model(folder_.write("model.ini", "[Model]\nsave_path = weights\n" + layers));
+    const std::string model = "[Model]\nsave_path = weights\n" + layers;
+    const bool has_weights = std::filesystem::exists(folder_.path("weights"));
+    keep_seed("ini", model + '\0' + (has_weights ? folder_.read("weights") : ""));
+    return load_model(folder_.write("model.ini", model));
   }
   std::vector<QuantizedTensor> run(const std::string& layers,
                                    const std::vector<Tensor>& inputs) const {

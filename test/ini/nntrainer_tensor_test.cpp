@@ -3,6 +3,7 @@
 #include "serialization/files.h"
 #include "test/support/random.h"
 #include "test/support/running.h"
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
 namespace {
@@ -35,8 +36,10 @@ TEST(NntrainerTensor, ChannelsRunAlongTheTypesOwnAxis) {
                                 {lowest_code(type) == 0 ? 9 : 0}));
     };
     const QuantizedTensor tensor = along(axis);
-    EXPECT_TRUE(identical(
-        ini::read_nntrainer_tensor(ini::write_nntrainer_tensor(tensor), dtype, shape), tensor));
+    const Bytes file = ini::write_nntrainer_tensor(tensor);
+    keep_seed("bin",
+              text(std::string(1, static_cast<char>(dtype)), "\4\1\3\5\7", as_text(file.span())));
+    EXPECT_TRUE(identical(ini::read_nntrainer_tensor(file, dtype, shape), tensor));
     EXPECT_TRUE(fails_with([&] { ini::write_nntrainer_tensor(along(1)); }, "has one scale, or"));
   }
 }

@@ -4,6 +4,7 @@
 #include "graph/settle.h"
 #include "layers/convert.h"
 #include "layers/transpose.h"
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
 namespace {
@@ -56,6 +57,7 @@ std::string Lowering::lowered(const ValueIds& outputs, double slack) {
   for (const Port& port : graph.inputs) {
     inputs.push_back(random.tensor(graph[port.value].dtype, port.dims));
   }
+  keep_seed(graph);
   const std::vector<QuantizedTensor> before = folded_outputs(graph, inputs);
   lower(graph);
   const std::vector<QuantizedTensor> after = folded_outputs(graph, inputs);

@@ -1,6 +1,7 @@
 #include "test/onnx/onnx_writer.h"
 
 #include <protozero/pbf_writer.hpp>
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
 namespace {
@@ -137,6 +138,7 @@ Bytes OnnxWriter::file(int opset, const Entries& metadata) const {
   model.add_message(7, graph_);
   add_entries(model, 14, metadata);
   pbf_writer(model, 8).add_int64(2, opset);
+  keep_seed("onnx", bytes);
   return Bytes::copy_of(bytes.data(), bytes.size());
 }
 

@@ -8,6 +8,7 @@
 #include "test/support/random.h"
 #include "test/support/running.h"
 #include "test/support/scratch_folder.h"
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
 namespace {
@@ -35,6 +36,7 @@ TEST(Formats, NameWhatPeopleMistakeForAModel) {
 Tensor parse_npy_parts(const std::string& literal, const std::string& data) {
   const std::string file =
       "\x93NUMPY\1\0"s + static_cast<char>(literal.size()) + '\0' + literal + data;
+  keep_seed("npy", file);
   return parse_npy(Bytes::copy_of(file.data(), file.size()));
 }
 
@@ -46,6 +48,7 @@ TEST(Npy, GivesBackWhatWasSavedAndRefusesEveryCut) {
     for (const Shape& shape : {Shape{}, Shape{0, 2}, Shape{3}, Shape{2, 1, 3}}) {
       const Tensor tensor = random.tensor(dtype, shape);
       save_npy(folder.path("a.npy"), tensor);
+      keep_seed("npy", folder.read("a.npy"));
       EXPECT_TRUE(identical(load_npy(folder.path("a.npy")), tensor));
     }
   }

@@ -1,8 +1,30 @@
 #include "test/support/running.h"
 
 #include "tensor/elements.h"
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
+namespace {
+
+Graph one_layer_graph(const Layer& layer, const std::vector<QuantizedTensor>& inputs,
+                      const std::vector<Encoding>& outputs) {
+  Graph graph;
+  Node node{layer};
+  for (const QuantizedTensor& input : inputs) {
+    const TensorType type = input.type();
+    node.inputs.push_back(node.inputs.empty()
+                              ? graph.add_input("x", type.dtype, type.shape.dims(), type.quant)
+                              : graph.add_constant(input));
+  }
+  for (const Encoding& output : outputs) {
+    node.outputs.push_back(graph.add_value(output.dtype, output.quant));
+    graph.add_output(text("y", node.outputs.size()), node.outputs.back());
+  }
+  graph.nodes.push_back(node);
+  return graph;
+}
+
+}  // namespace
 
 std::vector<QuantizedTensor> compute_all(const Layer& layer,
                                          const std::vector<QuantizedTensor>& inputs,
@@ -13,6 +35,7 @@ std::vector<QuantizedTensor> compute_all(const Layer& layer,
   for (const Encoding& output : outputs)
     signature.outputs.push_back({{output.dtype, {}, output.quant}});
   const Layer settled = layer.settle(signature);
+  keep_seed(one_layer_graph(layer, inputs, outputs));
   std::vector<QuantizedTensor> results;
   for (const Tensor& codes : evaluate(settled, signature))
     results.emplace_back(codes, outputs[results.size()].quant);
@@ -26,6 +49,7 @@ QuantizedTensor compute(const Layer& layer, const std::vector<QuantizedTensor>& 
 
 std::vector<QuantizedTensor> run_graph(const Graph& graph, const std::vector<Tensor>& inputs,
                                        const Settings& settings) {
+  keep_seed(graph);
   return Runner(std::make_shared<const Model>(graph), settings).run_on(inputs);
 }
 

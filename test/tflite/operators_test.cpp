@@ -190,6 +190,41 @@ TEST(TfliteOperators, OrderAnLstmsGatesAndCarryItsState) {
   }
 }
 
+TEST(TfliteOperators, RefuseLstmWeightsThatAreNoMatrices) {
+  const auto import_with = [](const Shape& shape) {
+    TfliteWriter writer;
+    const TensorSpec state{DType::int8, {1, 1}, {0.5F}, {0}, 0, "", {}, true};
+    TfliteWriter::Tensors inputs(24, -1);
+    inputs[0] = writer.input({DType::int8, {1, 1, 1}, {1}, {0}});
+    std::fill_n(inputs.begin() + 1, 8,
+                writer.constant({Tensor(DType::int8, shape), QuantParams::per_tensor(1)}));
+    std::fill_n(inputs.begin() + 12, 4, writer.constant(int32_list({0})));
+    inputs[18] = writer.tensor(state);
+    inputs[19] = writer.tensor(state);
+    const int y = writer.tensor({DType::int8, {}, {1}, {0}});
+    writer.add(Builtin::UNIDIRECTIONAL_SEQUENCE_LSTM, inputs, {y}, {}, TfliteWriter::Tensors(5, y));
+    import_tflite(writer.finish({y}));
+  };
+  EXPECT_TRUE(fails_with([&] { import_with({1000}); }, "expected a matrix"));
+  EXPECT_TRUE(fails_with([&] { import_with({500'000'000, 0}); }, "are empty"));
+}
+
+TEST(TfliteOperators, RefuseNegativeIndexes) {
+  for (const Builtin code :
+       {Builtin::GATHER, Builtin::GATHER_ND, Builtin::EMBEDDING_LOOKUP, Builtin::SCATTER_ND}) {
+    TfliteWriter writer;
+    const int indexes = writer.input({DType::int32, {1, 1}});
+    TfliteWriter::Tensors inputs = {writer.constant(floats({1}, {5})), indexes};
+    if (code == Builtin::EMBEDDING_LOOKUP || code == Builtin::SCATTER_ND) {
+      std::swap(inputs[0], inputs[1]);
+    }
+    if (code == Builtin::SCATTER_ND) inputs.push_back(writer.constant(int32_list({1})));
+    Runner runner = tflite_runner(writer.finish({writer.apply(code, inputs)}));
+    EXPECT_EQ(first_output(runner, {int32s({1, 1}, {0})})[0], 5);
+    EXPECT_TRUE(fails_with([&] { runner.run_on({int32s({1, 1}, {-1})}); }, "the index -1"));
+  }
+}
+
 TEST(TfliteOperators, WriteAndReadAnIntegerLstmsStateWithTheirOwnScales) {
   TfliteWriter writer;
   const TensorSpec written{DType::int8, {}, {0x1p-7F}, {-10}};

@@ -1,6 +1,7 @@
 #include "test/tflite/tflite_writer.h"
 
 #include "serialization/tflite/tflite_importer.h"
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
 
@@ -80,6 +81,8 @@ void TfliteWriter::end_subgraph(const Tensors& outputs) {
 Bytes TfliteWriter::finish() {
   FinishRootBuffer(builder, CreateRootDirect(builder, 3, &codes_, &subgraphs_, &buffers_, &metadata,
                                              &signatures));
+  keep_seed("tflite",
+            {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()});
   return Bytes::copy_of(builder.GetBufferPointer(), builder.GetSize());
 }
 

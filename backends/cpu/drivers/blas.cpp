@@ -1,8 +1,13 @@
 #include "backends/cpu/drivers/blas.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <mutex>
+
+#include "tensor/memory_budget.h"
 
 namespace kvant::core::cpu {
 namespace {
@@ -25,9 +30,29 @@ bool find_function(void* library, const char* name, Function& function) {
   return function != nullptr;
 }
 
+bool overcommit_is_strict() {
+  const int file = ::open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
+  if (file < 0) return false;
+  char mode = 0;
+  const bool strict = read(file, &mode, 1) == 1 && mode == '2';
+  close(file);
+  return strict;
+}
+
+// OpenBLAS maps over 100 MB for each thread that calls it, and tries for ever if it cannot.
+bool memory_is_capped() {
+  static const bool strict = overcommit_is_strict();
+  const auto is_capped = [](auto resource) {
+    rlimit limit{};
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+  };
+  return strict || is_capped(RLIMIT_AS) || is_capped(RLIMIT_DATA) || BudgetScope::current();
+}
+
 }  // namespace
 
 const Blas* Blas::open() {
+  if (memory_is_capped()) return nullptr;
   static Blas blas;
   static const bool found = [] {
     void* library = KVANT_OPENBLAS ? dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL) : nullptr;

@@ -7,7 +7,7 @@ namespace kvant::core::cpu {
 // OpenBLAS, opened at the first use and never closed, since it may have started threads.
 class Blas {
  public:
-  // Null if it is not installed, or was switched off at build time.
+  // Null if it is not installed, was switched off at build time, or if memory is capped.
   static const Blas* open();
 
   // output[rows, columns] = left[rows, depth] * right[columns, depth] transposed.

@@ -6,6 +6,9 @@
 namespace kvant::core::cpu {
 namespace {
 
+// So that a long sum of many layers is not walked once for each of them.
+constexpr std::size_t most_followups = 16;
+
 // What `reader` does to `value`, if that can be done in place. `input` is still its own.
 std::optional<Followup> as_followup(const Graph& graph, const Node& reader, ValueId value) {
   if (!is_on_host(reader) || reader.outputs.size() != 1 ||
@@ -29,7 +32,7 @@ void fuse_into(Graph& graph, const Topology& topology, Node& product) {
   ValueIds inputs = product.inputs;
   while (Node* reader = topology.only_reader(chain.back()->outputs[0])) {
     auto followup = as_followup(graph, *reader, chain.back()->outputs[0]);
-    if (!followup || reader->guards != product.guards) break;
+    if (!followup || reader->guards != product.guards || followups.size() == most_followups) break;
     inputs.push_back(reader->inputs[followup->input]);
     followup->input = inputs.size() - 1;
     followups.push_back(*followup);

@@ -1,0 +1,136 @@
+#include <sys/resource.h>
+
+#include "layers/matmul.h"
+#include "layers/merge.h"
+#include "layers/resize.h"
+#include "layers/tile.h"
+#include "runtime/load.h"
+#include "serialization/files.h"
+#include "serialization/kvant/model_file.h"
+#include "test/support/scratch_folder.h"
+#include "test/support/values.h"
+
+namespace kvant::core::testing {
+namespace {
+
+constexpr std::int64_t mib = 1 << 20;
+constexpr std::string_view advice = "raise the memory limit";
+
+std::shared_ptr<const Model> load_limited(const Graph& graph, std::uint64_t limit) {
+  const ScratchFolder folder;
+  save_model(folder.path("model"), graph);
+  return load_model(folder.path("model"), {.memory_limit = limit});
+}
+
+// Its weights take 1 MiB, and each row of its input and output 4 KiB.
+Graph dense_layer() {
+  Graph graph;
+  const ValueIds operands = {graph.add_input("x", DType::float32, {dynamic_size, 512}),
+                             graph.add_constant(Tensor(DType::float32, {512, 512}))};
+  graph.add_output("y", graph.add_layer(MatMul{}, operands, DType::float32));
+  return graph;
+}
+
+TEST(MemoryLimit, CoversTheFileWhereverItComesFrom) {
+  const ScratchFolder folder;
+  const std::int64_t size = save_model(folder.path("model"), dense_layer());
+  const LoadOptions tight{.memory_limit = mib};
+  const std::string message =
+      text("needs at least ", size, " bytes of memory, and the limit is ", mib, "; ", advice);
+  EXPECT_TRUE(fails_with([&] { load_model(folder.path("model"), tight); }, message));
+  const Bytes file = read_file(folder.path("model"));
+  EXPECT_TRUE(fails_with([&] { load_copied_model(file.data(), file.size(), tight); }, message));
+  EXPECT_EQ(load_model(folder.path("model"), {.memory_limit = 2 * mib})->budget()->used, size);
+}
+
+TEST(MemoryLimit, CoversPackedWeightsOnceAndEachArena) {
+  const Settings cpu{.backend = "cpu", .threads = 1};
+  Runner starved(load_limited(dense_layer(), mib * 3 / 2), cpu);
+  EXPECT_TRUE(fails_with([&] { starved.resize({{1, 512}}); }, advice));
+
+  const auto model = load_limited(dense_layer(), 5 * mib);
+  Runner first(model, cpu);
+  first.resize({{256, 512}});
+  const std::int64_t with_one = model->budget()->used;
+  EXPECT_NEAR(with_one, 3 * mib, 0.1 * mib);
+  {
+    Runner second(model, cpu);
+    second.resize({{256, 512}});
+    EXPECT_NEAR(model->budget()->used, 4 * mib, 0.1 * mib);
+    Runner third(model, cpu);
+    EXPECT_TRUE(fails_with([&] { third.resize({{256, 512}}); }, advice));
+  }
+  EXPECT_EQ(model->budget()->used, with_one);
+}
+
+TEST(MemoryLimit, LeavesARunnerAsItWasAndAllMemoryComesBack) {
+  std::shared_ptr<MemoryBudget> budget;
+  {
+    Runner runner(load_limited(dense_layer(), 4 * mib));
+    budget = runner.model().budget();
+    runner.resize({{2, 512}});
+    EXPECT_TRUE(fails_with([&] { runner.resize({{1024, 512}}); }, advice));
+    EXPECT_EQ(runner.output_type(0).shape, Shape({2, 512}));
+    runner.run();
+    EXPECT_NO_THROW(Bytes::allocate(8 * mib));  // the app's own tensors do not count
+  }
+  EXPECT_EQ(budget->used, 0);
+}
+
+TEST(MemoryLimit, CoversFoldedConstantsInBranchesToo) {
+  Graph graph;
+  const ValueId condition = graph.add_input("c", DType::boolean, {});
+  const ValueId zeros =
+      graph.add_layer(Expand{{2 * mib}}, {graph.add_constant(bools({}, {0}))}, DType::boolean);
+  graph.nodes.back().guards = {condition};
+  const ValueId other = graph.add_input("x", DType::boolean, {2 * mib});
+  graph.add_output("y", graph.add_layer(Merge{}, {condition, zeros, other}, DType::boolean));
+  EXPECT_TRUE(fails_with([&] { load_limited(graph, mib); }, advice));
+  EXPECT_GE(load_limited(graph, 3 * mib)->budget()->used, 2 * mib);
+}
+
+TEST(MemoryLimit, CoversScalesAndLayers) {
+  const auto budget = std::shared_ptr<MemoryBudget>(new MemoryBudget{mib});
+  const BudgetScope scope(budget);
+  const QuantParams params = QuantParams::per_axis(0, QuantParams::Scales(1000, 1));
+  EXPECT_EQ(budget->used, 8000);
+  Graph graph;
+  const auto grow = [&] {
+    for (int i = 0; i < 2000; ++i) graph.add_node(Merge{}, {}, {});
+  };
+  EXPECT_TRUE(fails_with(grow, advice));
+}
+
+TEST(MemoryLimit, RefusesAnArenaBeforeKernelsMakeTheirTables) {
+  Graph graph;
+  const ValueId x = graph.add_input("x", DType::float32, {1});
+  graph.add_output("y", graph.add_layer(Resize{.sizes = {200'000'000}}, {x}, DType::float32));
+  const auto model = load_limited(graph, mib);
+  rusage before{};
+  getrusage(RUSAGE_SELF, &before);
+  EXPECT_TRUE(fails_with([&] { const Runner runner(model); }, "needs at least 8000"));
+  rusage after{};
+  getrusage(RUSAGE_SELF, &after);
+  EXPECT_LT(after.ru_maxrss - before.ru_maxrss, 100'000);  // KiB; the table would take 2.4 GB
+}
+
+TEST(MemoryLimit, OfAnyKindKeepsModelsOffOpenBlas) {
+  const auto uses_blas = [](std::uint64_t limit) {
+    Runner runner(load_limited(dense_layer(), limit), {.backend = "cpu", .use_blas = true});
+    return runner.program().kernel_name(0) == "openblas";
+  };
+  if (!uses_blas(0)) GTEST_SKIP() << "OpenBLAS is not in use here";
+  EXPECT_FALSE(uses_blas(100 * mib));
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    const rlimit open{RLIM_INFINITY, RLIM_INFINITY};
+    const rlimit capped{RLIM_INFINITY / 2, RLIM_INFINITY};
+    rlimit seen{};
+    ASSERT_EQ(setrlimit(resource, &capped), 0);
+    getrlimit(resource, &seen);  // QEMU ignores the change
+    EXPECT_EQ(uses_blas(0), seen.rlim_cur == RLIM_INFINITY);
+    ASSERT_EQ(setrlimit(resource, &open), 0);
+  }
+}
+
+}  // namespace
+}  // namespace kvant::core::testing

@@ -1,0 +1,4 @@
+suites += {'limits': files(
+  'limits_test.cpp',
+  'memory_limit_test.cpp',
+)}
