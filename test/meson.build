@@ -56,6 +56,7 @@ subdir('applications')
 subdir('docs')
 subdir('format')
 subdir('service')
+subdir('fuzz')
 
 if not cuda_option.disabled()
   subdir('backends/cuda')

@@ -1,0 +1,14 @@
+# It links only as scripts/fuzz configures it. Other builds declare it for clang-tidy's sake.
+if has_onnx
+  executable(
+    'fuzz-readers',
+    'exercise.cpp',
+    'mutators.cpp',
+    'readers.cpp',
+    dependencies: core,
+    link_args: '-fsanitize=fuzzer',
+    # The fuzzer should not be guided by its own code.
+    cpp_args: cpp.get_supported_arguments('-fno-sanitize-coverage=inline-8bit-counters,pc-table'),
+    build_by_default: false,
+  )
+endif
