@@ -147,12 +147,12 @@ Recipe moves() {
   k.give(UpdateSlice{}, {x, k.weights({1, 2}), k.input(int32_list({1, 5}))});
 
   const ValueId places = k.input(int32s({2, 1}, {1, 0}));
-  k.give_joined({k.add(Gather{1, 1}, {x, places}), k.add(GatherElements{1}, {x, places})});
-  k.give(GatherNd{1}, {x, places});
+  k.give_joined({k.add(Gather{1, 1, false}, {x, places}), k.add(GatherElements{1}, {x, places})});
+  k.give(GatherNd{1, false}, {x, places});
   const ValueId updates = k.weights({2, 3});
   k.give_each(Scatter::Reduction::min, {x, places, updates},
               [](Scatter::Reduction reduction) { return Scatter{.reduction = reduction}; });
-  k.give(Scatter{true, 1}, {x, places, k.weights({2, 1})});
+  k.give(Scatter{.by_element = true, .axis = 1, .wraps = false}, {x, places, k.weights({2, 1})});
 
   const ValueId picture = k.input(k.random.tensor(DType::int8, {1, 2, 2, 2}));
   const ValueId deep = k.add(DepthShuffle{false, 2, true}, {picture}, DType::int8);
