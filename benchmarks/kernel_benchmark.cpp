@@ -93,7 +93,7 @@ void time_workload(benchmark::State& state, const Workload& workload, const std:
   Runner runner(model, Settings{.backend = "cpu", .isa = isa, .threads = 1});
   runner.run_on(inputs);
 
-  const Node& node = model->graph().nodes.front();
+  const Node& node = model->graph().nodes[0];
   const auto products =
       static_cast<double>(node.layer.multiply_accumulates(model->graph().signature(node)));
   const bool has_peak = products > 0 && !workload.on_floats;

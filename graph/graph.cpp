@@ -25,7 +25,7 @@ bool Port::is_dynamic() const {
 ValueId Graph::add_value(DType dtype, QuantParams quant, std::string name) {
   if (std::ssize(values) >= 8 * max_layers)
     fail(Fault::limit, "the model has over ", 8 * max_layers, " tensors");
-  Value& value = values.emplace_back();
+  Value& value = values.push_back({});
   value.dtype = dtype;
   value.quant = std::move(quant);
   value.name = shortened(std::move(name));
@@ -66,8 +66,8 @@ Node& Graph::add_node(Layer layer, ValueIds node_inputs, ValueIds node_outputs, 
   if (std::ssize(nodes) >= max_layers)
     fail(Fault::limit, "the model has over ", max_layers, " layers");
   check_budget(std::ssize(nodes) * usual_layer_bytes);
-  return nodes.emplace_back(Node{std::move(layer), std::move(node_inputs), std::move(node_outputs),
-                                 shortened(std::move(name))});
+  return nodes.push_back(Node{std::move(layer), std::move(node_inputs), std::move(node_outputs),
+                              shortened(std::move(name))});
 }
 
 ValueId Graph::add_layer(Layer layer, ValueIds node_inputs, DType dtype, QuantParams quant) {
@@ -105,8 +105,9 @@ Signature Graph::signature(const Node& node) const {
   Signature signature;
   signature.inputs.resize(node.inputs.size());
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.inputs[i] != no_value) signature.inputs[i] = Operand(values[node.inputs[i]]);
+    if (node.inputs[i] != no_value) signature.inputs[i].emplace(values[node.inputs[i]]);
   }
+  signature.outputs.reserve(node.outputs.size());
   for (const ValueId id : node.outputs) signature.outputs.push_back(values[id]);
   return signature;
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <string>
 
+#include "graph/stable_list.h"
 #include "layers/layer.h"
 #include "tensor/quantized_tensor.h"
 
@@ -54,10 +54,10 @@ struct State {
   Tensor initial;
 };
 
-// Deques, so that a pass may add values and nodes while it holds references to others.
+// A pass may add values and nodes while it holds references to others.
 struct Graph {
-  std::deque<Value> values;
-  std::deque<Node> nodes;  // after `tidy`, in an order in which they can run
+  StableList<Value> values;
+  StableList<Node> nodes;  // after `tidy`, in an order in which they can run
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<State> states;

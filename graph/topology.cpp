@@ -1,6 +1,5 @@
 #include "graph/topology.h"
 
-#include <numeric>
 #include <utility>
 
 namespace kvant::core {
@@ -93,23 +92,6 @@ void for_each_read(Node& node, const Visit& visit) {
   }
 }
 
-// Keeps the items that `order` lists, in that order. In place, since a graph may be far larger than
-// the caches, and most calls move little.
-template <class Item>
-void rearrange(std::deque<Item>& items, const std::vector<std::int32_t>& order) {
-  std::vector<std::int32_t> place(items.size());  // of each item, as it was numbered at the start
-  std::iota(place.begin(), place.end(), 0);
-  std::vector<std::int32_t> occupant = place;
-  for (std::int32_t to = 0; to < std::ssize(order); ++to) {
-    const std::int32_t from = place[order[to]];
-    if (from == to) continue;
-    std::swap(items[to], items[from]);
-    occupant[from] = occupant[to];
-    place[occupant[from]] = from;
-  }
-  items.erase(items.begin() + std::ssize(order), items.end());
-}
-
 template <class Visit>
 void for_each_use(Graph& graph, const Visit& visit) {
   for (Port& port : graph.inputs) visit(port.value);
@@ -125,37 +107,43 @@ void for_each_use(Graph& graph, const Visit& visit) {
 void drop_unused_values(Graph& graph) {
   ValueIds numbers(graph.values.size(), no_value);
   for_each_use(graph, [&](ValueId id) { numbers[id] = id; });
-  auto end = static_cast<ValueId>(numbers.size());
+  ValueIds kept = numbers;
   bool moved = false;
-  for (ValueId gap = 0; gap < end; ++gap) {
-    if (numbers[gap] != no_value) continue;
-    --end;
-    while (end > gap && numbers[end] == no_value) --end;
-    if (end == gap) break;
-    graph[gap] = std::move(graph[end]);
-    numbers[end] = gap;
+  for (ValueId gap = 0; gap < std::ssize(kept); ++gap) {
+    if (kept[gap] != no_value) continue;
+    while (std::ssize(kept) > gap && kept.back() == no_value) kept.pop_back();
+    if (std::ssize(kept) == gap) break;
+    kept[gap] = kept.back();
+    numbers[kept.back()] = gap;
+    kept.pop_back();
     moved = true;
   }
-  graph.values.resize(end);
+  if (kept.size() < numbers.size()) graph.values.keep(kept);
   if (moved) for_each_use(graph, [&](ValueId& id) { id = numbers[id]; });
 }
 
-// Whether the nodes are all needed and in running order already, which one sweep can tell.
-bool has_tidy_nodes(Graph& graph, const std::vector<std::int32_t>& sources) {
-  std::vector<bool> needed(graph.nodes.size());
+// Drops the nodes that no result needs, if the others are in running order already. One sweep
+// tells both, where sorting takes two walks.
+bool prune_ordered_nodes(Graph& graph, const std::vector<std::int32_t>& sources) {
+  std::vector<std::uint8_t> needed(graph.nodes.size());
   auto index = static_cast<std::int32_t>(graph.nodes.size());
   bool in_order = true;
   const auto need = [&](ValueId id) {
     in_order = in_order && id >= 0 && id < std::ssize(sources) && sources[id] != unproduced &&
                sources[id] < index;
-    if (in_order && sources[id] != given) needed[sources[id]] = true;
+    if (in_order && sources[id] != given) needed[sources[id]] = 1;
   };
   Graph::for_each_result(graph, need);
   while (in_order && index-- > 0) {
-    in_order = needed[index];
-    for_each_read(graph.nodes[index], need);
+    if (needed[index] != 0) for_each_read(graph.nodes[index], need);
   }
-  return in_order;
+  if (!in_order) return false;
+  std::vector<std::int32_t> order;
+  for (index = 0; index < std::ssize(needed); ++index) {
+    if (needed[index] != 0) order.push_back(index);
+  }
+  if (order.size() < needed.size()) graph.nodes.keep(order);
+  return true;
 }
 
 void sort_nodes(Graph& graph, const std::vector<std::int32_t>& sources) {
@@ -165,7 +153,7 @@ void sort_nodes(Graph& graph, const std::vector<std::int32_t>& sources) {
   for (std::int32_t index = 0; index < std::ssize(graph.nodes); ++index) {
     if (needed.has_seen(index)) sorted.visit(graph.nodes[index].outputs[0]);
   }
-  rearrange(graph.nodes, sorted.order());
+  graph.nodes.keep(sorted.order());
 }
 
 }  // namespace
@@ -173,31 +161,47 @@ void sort_nodes(Graph& graph, const std::vector<std::int32_t>& sources) {
 Topology::Topology(Graph& graph) : entries_(graph.values.size()) {
   for (Node& node : graph.nodes) {
     if (node.outputs.empty()) continue;
-    for_each_read(node, [&](ValueId id) { entries_[id].readers.push_back(&node); });
+    for_each_read(node, [&](ValueId id) { ++entries_[id].reader_count; });
     for (const ValueId id : node.outputs) entries_[id].producer = &node;
+  }
+  std::size_t reads = 0;
+  for (Entry& entry : entries_) {
+    entry.first_reader = reads;
+    reads += std::exchange(entry.reader_count, 0);
+  }
+  readers_.resize(reads);
+  for (Node& node : graph.nodes) {
+    if (node.outputs.empty()) continue;
+    for_each_read(node, [&](ValueId id) {
+      readers_[entries_[id].first_reader + entries_[id].reader_count++] = &node;
+    });
   }
   Graph::for_each_result(graph, [&](ValueId id) { entries_[id].is_result = true; });
 }
 
-const std::vector<Node*>& Topology::readers(ValueId id) const {
-  static const std::vector<Node*> nobody;
-  return knows(id) ? entries_[id].readers : nobody;
+std::span<Node* const> Topology::readers(ValueId id) const {
+  if (!knows(id)) return {};
+  return {readers_.data() + entries_[id].first_reader, entries_[id].reader_count};
 }
 
 void tidy(Graph& graph) {
   const std::vector<std::int32_t> sources = find_sources(graph);
-  if (!has_tidy_nodes(graph, sources)) sort_nodes(graph, sources);
+  if (!prune_ordered_nodes(graph, sources)) sort_nodes(graph, sources);
   drop_unused_values(graph);
 }
 
-void redirect(Graph& graph, const std::map<ValueId, ValueId>& replacements) {
-  if (replacements.empty()) return;
-  ValueIds targets(graph.values.size(), no_value);
-  for (const auto& [from, to] : replacements) targets[from] = to;
+void Redirection::add(ValueId from, ValueId to) {
+  if (from >= std::ssize(targets_)) targets_.resize(from + 1, no_value);
+  targets_[from] = to;
+}
+
+void Redirection::apply(Graph& graph) {
+  if (targets_.empty()) return;
+  targets_.resize(graph.values.size(), no_value);
   const auto follow = [&](ValueId& id) {
     ValueId end = id;
-    while (targets[end] != no_value) end = targets[end];
-    while (id != end) id = std::exchange(targets[id], end);
+    while (targets_[end] != no_value) end = targets_[end];
+    while (id != end) id = std::exchange(targets_[id], end);
   };
   for (Node& node : graph.nodes) for_each_read(node, follow);
   Graph::for_each_result(graph, follow);

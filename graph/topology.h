@@ -13,7 +13,7 @@ class Topology {
   // Null for inputs, states, constants and values that are newer than this object.
   Node* producer(ValueId id) const { return knows(id) ? entries_[id].producer : nullptr; }
   // One entry for each use as an input or a guard.
-  const std::vector<Node*>& readers(ValueId id) const;
+  std::span<Node* const> readers(ValueId id) const;
   // Whether it is an output or a next state.
   bool is_result(ValueId id) const { return knows(id) && entries_[id].is_result; }
   // The node that reads it, if nothing else needs it.
@@ -29,12 +29,14 @@ class Topology {
  private:
   struct Entry {
     Node* producer = nullptr;
-    std::vector<Node*> readers;
+    std::size_t first_reader = 0;
+    std::uint32_t reader_count = 0;
     bool is_result = false;
   };
   bool knows(ValueId id) const { return id >= 0 && id < std::ssize(entries_); }
 
   std::vector<Entry> entries_;
+  std::vector<Node*> readers_;
 };
 
 // Drops nodes and values that no result needs, and puts the nodes in running order, keeping their
@@ -42,7 +44,20 @@ class Topology {
 // the node, on a cycle or a value that nothing, or more than one thing, produces.
 void tidy(Graph& graph);
 
-// Makes every reader of each key, results included, read its value instead. Chains are followed.
-void redirect(Graph& graph, const std::map<ValueId, ValueId>& replacements);
+// Values whose readers are to read other values instead.
+class Redirection {
+ public:
+  void add(ValueId from, ValueId to);
+  bool empty() const { return targets_.empty(); }
+  // One step of it.
+  ValueId target_of(ValueId id) const {
+    return id >= 0 && id < std::ssize(targets_) && targets_[id] != no_value ? targets_[id] : id;
+  }
+  // Rewrites every reader, results included. Chains are followed.
+  void apply(Graph& graph);
+
+ private:
+  ValueIds targets_;
+};
 
 }  // namespace kvant::core

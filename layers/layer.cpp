@@ -19,6 +19,8 @@ void check_moved_encodings(Role role, const Signature& signature) {
 
 }  // namespace
 
+Layer::Layer(const Interface* owned) : self_(owned) {}
+
 Layer Layer::settle(Signature& signature) const {
   Layer settled = self_->infer(signature);
   while (!signature.inputs.empty() && !signature.inputs.back()) signature.inputs.pop_back();

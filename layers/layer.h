@@ -59,7 +59,7 @@ class Layer {
  public:
   template <class T>
     requires requires { T::role; }
-  Layer(T attributes) : self_(std::make_shared<const Holder<T>>(std::move(attributes))) {}
+  Layer(T attributes) : Layer(new Holder<T>(std::move(attributes))) {}
 
   std::string_view name() const { return self_->name; }
   Role role() const { return self_->role; }
@@ -146,6 +146,8 @@ class Layer {
     T attributes;
   };
 
+  // Out of line, so that all layer types share one kind of reference count.
+  explicit Layer(const Interface* owned);
   static Kernel moving_kernel(Moves moves, const Signature& signature);
 
   std::shared_ptr<const Interface> self_;

@@ -1,6 +1,7 @@
 #include "quantization/comparison.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "graph/lowering/lower.h"
 #include "quantization/probe.h"

@@ -266,6 +266,10 @@ struct ScreeningKernels {
   void (*gather)(const Rows&, std::uint8_t* output) = nullptr;
   void (*screen)(ScreenedRows&) = nullptr;
   void (*multiply)(const ScreenedRows&, const ScreenedPanel&, std::byte* output) = nullptr;
+  // Packs `columns` dense runs of `depth` weights, XORed with `flip`, and gives their sums. Spills
+  // the sums.
+  void (*pack_panel)(const std::uint8_t* weights, Count columns, Count depth, std::uint8_t flip,
+                     std::byte* panel, std::int32_t* sums) = nullptr;
   // Turns a panel into one for `MicroKernels::gemm`.
   void (*widen_panel)(const std::byte* panel, int vectors, Count depth, std::int32_t zero_point,
                       std::byte* output) = nullptr;

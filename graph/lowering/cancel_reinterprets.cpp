@@ -29,7 +29,7 @@ bool give_inputs_their_parameters(Graph& graph) {
   const Topology topology(graph);
   bool changed = false;
   for (const Port& port : graph.inputs) {
-    const std::vector<Node*>& readers = topology.readers(port.value);
+    const auto readers = topology.readers(port.value);
     if (graph[port.value].quant || readers.empty() || topology.is_result(port.value)) continue;
     const Value& first = graph[readers[0]->outputs[0]];
     const auto agrees = [&](const Node* reader) {

@@ -44,7 +44,7 @@ class SeamFinder {
   // Otherwise the joined value would be needed as well, or rebuilt many times.
   bool is_only_cut(ValueId id) const {
     constexpr std::size_t most_pieces = 8;
-    const std::vector<Node*>& readers = topology_.readers(id);
+    const auto readers = topology_.readers(id);
     if (topology_.is_result(id) || readers.size() > most_pieces) return false;
     return std::all_of(readers.begin(), readers.end(), [&](const Node* reader) {
       const std::vector<AxisCut> cuts = cuts_made_by(graph_, *reader);
@@ -106,16 +106,16 @@ class SeamFinder {
 bool cut_concatenations(Graph& graph) {
   if (!contains<Concat>(graph) || !contains<Slice, Split>(graph)) return false;
   const SeamFinder finder(graph);
-  std::map<ValueId, ValueId> replacements;
+  Redirection replacements;
   for (std::size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
     const Node& node = graph.nodes[i];
     const std::vector<AxisCut> cuts = cuts_made_by(graph, node);
     if (cuts.empty() || !finder.is_only_cut(node.inputs[0])) continue;
     for (std::size_t k = 0; k < cuts.size(); ++k) {
-      replacements[node.outputs[k]] = finder.piece(node.inputs[0], cuts[k], &node);
+      replacements.add(node.outputs[k], finder.piece(node.inputs[0], cuts[k], &node));
     }
   }
-  redirect(graph, replacements);
+  replacements.apply(graph);
   return !replacements.empty();
 }
 

@@ -25,7 +25,7 @@ class QuantizationHoister {
       if (!visit(node)) note_reads(node);
     }
     for (const Port& port : graph_.inputs) merge_equal_quantizers(demands_[port.value], {});
-    redirect(graph_, replacements_);
+    replacements_.apply(graph_);
     return changed_;
   }
 
@@ -59,7 +59,7 @@ class QuantizationHoister {
           kept.try_emplace({codes.dtype, codes.quant.scale(), codes.quant.zero_point()}, node);
       if (is_new) return false;
       entry->second->guards = guards;
-      replacements_[node->outputs[0]] = entry->second->outputs[0];
+      replacements_.add(node->outputs[0], entry->second->outputs[0]);
       node->outputs.clear();
       changed_ = true;
       return true;
@@ -150,7 +150,7 @@ class QuantizationHoister {
   Graph& graph_;
   Topology topology_;
   std::vector<Demand> demands_;  // by value, for those that were there at the start
-  std::map<ValueId, ValueId> replacements_;
+  Redirection replacements_;
   bool changed_ = false;
 };
 

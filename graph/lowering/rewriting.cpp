@@ -36,19 +36,15 @@ bool Sweep::run(const std::function<void(Node&)>& visit) {
   for (std::size_t i = 0, count = graph_.nodes.size(); i < count; ++i) {
     Node& node = graph_.nodes[i];
     if (node.outputs.empty()) continue;
-    for (ValueId& id : node.inputs) {
-      if (const auto found = replacements_.find(id); found != replacements_.end()) {
-        id = found->second;
-      }
-    }
+    for (ValueId& id : node.inputs) id = replacements_.target_of(id);
     visit(node);
   }
-  redirect(graph_, replacements_);
+  replacements_.apply(graph_);
   return changed_;
 }
 
 void Sweep::replace(Node& node, ValueId value) {
-  replacements_[node.outputs[0]] = value;
+  replacements_.add(node.outputs[0], value);
   node.outputs.clear();
   changed_ = true;
 }

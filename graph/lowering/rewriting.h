@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <deque>
 #include <functional>
 
 #include "graph/topology.h"
@@ -24,7 +25,7 @@ class Sweep {
 
  private:
   Graph& graph_;
-  std::map<ValueId, ValueId> replacements_;
+  Redirection replacements_;
   bool changed_ = false;
 };
 

@@ -64,8 +64,8 @@ class TransposeSinker {
     const std::size_t value_count = graph_.values.size();
     if (sweep_.run([&](Node& node) { visit(node); })) return true;
     // Only offers that nobody took have been added.
-    while (graph_.nodes.size() > node_count) graph_.nodes.pop_back();
-    graph_.values.resize(value_count);
+    graph_.nodes.truncate(node_count);
+    graph_.values.truncate(value_count);
     return false;
   }
 

@@ -32,7 +32,7 @@ class NodeBuilder final : public LayerBuilder {
 
 bool unroll_recurrent(Graph& graph) {
   static_assert(LayerBuilder::left_out == no_value);
-  std::map<ValueId, ValueId> replacements;
+  Redirection replacements;
   for (std::size_t index = 0, count = graph.nodes.size(); index < count; ++index) {
     Node& node = graph.nodes[index];
     const auto* layer = node.layer.as<Recurrent>();
@@ -40,10 +40,10 @@ bool unroll_recurrent(Graph& graph) {
     NodeBuilder builder(graph, node);
     const ValueIds results =
         within([&] { return layer->unroll(graph.signature(node), node.inputs, builder); }, node);
-    for (std::size_t i = 0; i < results.size(); ++i) replacements[node.outputs[i]] = results[i];
+    for (std::size_t i = 0; i < results.size(); ++i) replacements.add(node.outputs[i], results[i]);
     node.outputs.clear();
   }
-  redirect(graph, replacements);
+  replacements.apply(graph);
   return !replacements.empty();
 }
 

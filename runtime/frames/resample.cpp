@@ -57,7 +57,7 @@ class Strip {
   }
 
  private:
-  void find_taps(const Component& component, ColumnTaps& taps) const {
+  [[gnu::noinline]] void find_taps(const Component& component, ColumnTaps& taps) const {
     for (int x = 0; x < count_; ++x) {
       const Neighbours pair =
           neighbours_of(plan_.columns, component.column_shift, first_column_ + x);
@@ -158,18 +158,16 @@ class Strip {
   }
 
   void store(int row) const {
-    const NarrowRounding rounding = plan_.rounding;
-    if (is_8_bit(plan_.dtype)) {
-      store_as<std::uint8_t>(row, rounding);
-    } else if (is_16_bit(plan_.dtype)) {
-      store_as<std::uint16_t>(row, rounding);
-    } else if (plan_.dtype == DType::int32) {
-      store_as<std::int32_t>(row, rounding);
-    } else if (plan_.dtype == DType::float16) {
-      store_as<std::uint16_t>(row, [](float real) { return narrow_to_half(real); });
-    } else {
-      store_as<float>(row, [](float real) { return real; });
-    }
+    if (is_8_bit(plan_.dtype)) return store_as<std::uint8_t>(row, plan_.rounding);
+    if (plan_.dtype == DType::float32) return store_as<float>(row, [](float real) { return real; });
+    store_rare_type(row);
+  }
+
+  // Not inlined, so that it exists only for the baseline's vectors.
+  [[gnu::noinline]] void store_rare_type(int row) const {
+    if (is_16_bit(plan_.dtype)) return store_as<std::uint16_t>(row, plan_.rounding);
+    if (plan_.dtype == DType::int32) return store_as<std::int32_t>(row, plan_.rounding);
+    store_as<std::uint16_t>(row, [](float real) { return narrow_to_half(real); });
   }
 
   template <class T, class Encode>

@@ -1,6 +1,7 @@
 #include "serialization/onnx/onnx_importer.h"
 
 #include <algorithm>
+#include <deque>
 #include <unordered_map>
 #include <utility>
 

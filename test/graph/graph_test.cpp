@@ -70,7 +70,10 @@ TEST(Topology, KnowsReadersAndFollowsRedirections) {
   EXPECT_EQ(topology.only_reader(x), topology.producer(a));
   EXPECT_EQ(topology.only_reader(a), nullptr);
   EXPECT_TRUE(topology.is_result(b));
-  redirect(graph, {{b, a}, {a, x}});
+  Redirection redirection;
+  redirection.add(b, a);
+  redirection.add(a, x);
+  redirection.apply(graph);
   EXPECT_EQ(graph.outputs[0].value, x);
 }
 

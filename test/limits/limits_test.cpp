@@ -69,7 +69,7 @@ TEST(Limits, OnRankAndElements) {
 TEST(Limits, OnLayers) {
   Graph graph = negation({1});
   const Node more{Convert{}};
-  graph.nodes.insert(graph.nodes.end(), max_layers - 2, more);
+  for (std::int64_t i = 0; i < max_layers - 2; ++i) graph.nodes.push_back(more);
   graph.add_node(Convert{}, {}, {});
   EXPECT_TRUE(is_past_limit([&] { graph.add_node(Convert{}, {}, {}); }, "over 1000000 layers"));
 }
@@ -114,7 +114,8 @@ TEST(Limits, AChainOfLayersTakesNoStack) {
     ValueId& last = graph.outputs[0].value;
     last = graph.add_layer(Unary{{UnaryOp::negate}}, {last}, DType::float32);
   }
-  std::reverse(graph.nodes.begin(), graph.nodes.end());
+  for (std::size_t i = 0, last = graph.nodes.size() - 1; i < last - i; ++i)
+    std::swap(graph.nodes[i], graph.nodes[last - i]);
   EXPECT_TRUE(identical(run_graph(graph, {floats({1}, {3})})[0], floats({1}, {-3})));
 }
 

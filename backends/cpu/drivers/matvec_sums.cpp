@@ -7,6 +7,24 @@
 // where they lie, and take no second copy.
 namespace kvant::core::cpu {
 
+namespace {
+
+std::vector<std::int32_t> column_sums_in_place(const MicroKernels& kernels, const Tensor& filters,
+                                               const std::vector<std::int32_t>& zero_points) {
+  const Count columns = std::ssize(zero_points);
+  const Count depth = as_count(filters.count() / columns);
+  const std::uint8_t flip = flip_to_unsigned(filters.dtype()) ^ 0x80;
+  std::vector<std::int32_t> sums(columns);
+  std::vector<std::uint8_t> ones(depth, 1);
+  ones.resize(depth + read_slack);
+  kernels.matvec(ones.data(), filters.data<std::uint8_t>(), flip, depth, columns, sums.data());
+  for (Count c = 0; c < columns; ++c)
+    sums[c] += static_cast<std::int32_t>(depth * (flip - zero_points[c]));
+  return sums;
+}
+
+}  // namespace
+
 bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& shape,
                             const Filters& filters) {
   return kernels.matvec != nullptr && shape.is_flat() && shape.batch * shape.pixels() == 1 &&

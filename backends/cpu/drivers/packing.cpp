@@ -150,20 +150,6 @@ std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,
   return factors;
 }
 
-std::vector<std::int32_t> column_sums_in_place(const MicroKernels& kernels, const Tensor& filters,
-                                               const std::vector<std::int32_t>& zero_points) {
-  const Count columns = std::ssize(zero_points);
-  const Count depth = as_count(filters.count() / columns);
-  const std::uint8_t flip = flip_to_unsigned(filters.dtype()) ^ 0x80;
-  std::vector<std::int32_t> sums(columns);
-  std::vector<std::uint8_t> ones(depth, 1);
-  ones.resize(depth + read_slack);
-  kernels.matvec(ones.data(), filters.data<std::uint8_t>(), flip, depth, columns, sums.data());
-  for (Count c = 0; c < columns; ++c)
-    sums[c] += static_cast<std::int32_t>(depth * (flip - zero_points[c]));
-  return sums;
-}
-
 std::int64_t largest_sum(const Tensor& filters, const std::vector<std::int32_t>& zero_points) {
   const int flip = flip_to_unsigned(filters.dtype());
   const std::int64_t depth = filters.count() / std::ssize(zero_points);

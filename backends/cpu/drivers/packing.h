@@ -48,10 +48,6 @@ class PanelPacker {
 std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,
                                           const std::vector<std::int32_t>& zero_points);
 
-// Each column's sum less its zero points, by the `matvec` kernel. `filters` is [columns, terms].
-std::vector<std::int32_t> column_sums_in_place(const MicroKernels& kernels, const Tensor& filters,
-                                               const std::vector<std::int32_t>& zero_points);
-
 // The largest size that any column's sum can reach with 8-bit codes. `filters` is [columns, terms].
 std::int64_t largest_sum(const Tensor& filters, const std::vector<std::int32_t>& zero_points);
 

@@ -1,6 +1,5 @@
 #include "backends/cpu/drivers/integer_problem.h"
 #include "backends/cpu/drivers/packing.h"
-#include "backends/cpu/drivers/transposing.h"
 
 // Products by `ScreeningKernels`. A band with too many outliers is widened to int16 instead, and so
 // is each panel in its turn.
@@ -19,15 +18,15 @@ PackedPanels pack_unsigned(const MicroKernels& kernels, const IntegerProblem& pr
   const std::uint8_t flip = flip_to_unsigned(problem.weight_dtype);
   PackedPanels packed{
       cache.allocate((panels.back().vectors_before + panels.back().vectors) * vector),
-      column_sums_in_place(kernels, filters.codes(), problem.weight_zero_points)};
-  packed.column_sums.resize(packed.column_sums.size() + ScreenedRows::panel_columns);
+      std::vector<std::int32_t>(problem.shape.columns + ScreenedRows::panel_columns)};
   for (const Panel& panel : panels) {
-    auto* to = packed.panels.as<std::uint8_t>() + panel.vectors_before * vector;
-    transpose_matrix({filters.codes().data<std::uint8_t>() + panel.first * depth, depth, to,
-                      panel.vectors * vector / depth * 4, depth / 4, panel.columns, 4});
-    for (std::int64_t i = 0, size = panel.vectors * vector; flip != 0 && i < size; ++i)
-      to[i] ^= flip;
+    kernels.screening.pack_panel(filters.codes().data<std::uint8_t>() + panel.first * depth,
+                                 as_count(panel.columns), as_count(depth), flip,
+                                 packed.panels.data() + panel.vectors_before * vector,
+                                 &packed.column_sums[panel.first]);
   }
+  for (std::int32_t& sum : packed.column_sums)
+    sum = static_cast<std::int32_t>(sum - depth * (problem.weight_zero_points[0] + flip));
   return packed;
 }
 

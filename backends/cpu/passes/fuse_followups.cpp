@@ -58,7 +58,8 @@ void fuse_into(Graph& graph, const Topology& topology, Node& product) {
 void fuse_followups(Graph& graph) {
   const Topology topology(graph);
   // From the end, so that a sum goes to the later of the layers that feed it.
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+  for (std::size_t index = graph.nodes.size(); index-- > 0;) {
+    Node* node = &graph.nodes[index];
     if (node->outputs.size() == 1 && is_on_host(*node) && node->layer.role() == Role::computes &&
         graph[node->outputs[0]].is_byte_codes()) {
       fuse_into(graph, topology, *node);

@@ -78,8 +78,9 @@ void lookup_by_shuffles(const std::uint8_t* table, const std::uint8_t* input, st
 
 void add_avx2_kernels(MicroKernels& kernels) {
   add_all_kernels<Avx2>(kernels);
-  kernels.screening = {stage<Avx2Pairs>,  row_sums<Avx2Pairs>,      gather_rows<Avx2Pairs>,
-                       screen<Avx2Pairs>, screened_gemm<Avx2Pairs>, widen_panel<Avx2Pairs>};
+  kernels.screening = {stage<Avx2Pairs>,      row_sums<Avx2Pairs>,      gather_rows<Avx2Pairs>,
+                       screen<Avx2Pairs>,     screened_gemm<Avx2Pairs>, pack_panel<Avx2Pairs>,
+                       widen_panel<Avx2Pairs>};
   kernels.winograd[0] = {winograd_input<Avx2, 2>, winograd_output<Avx2, 2>};
   kernels.winograd[1] = {winograd_input<Avx2, 4>, winograd_output<Avx2, 4>};
   kernels.integer_peak = integer_peak<Avx2Pairs>;

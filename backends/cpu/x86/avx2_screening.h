@@ -82,6 +82,45 @@ void screen(ScreenedRows& given) {
   given.outlier_count = rows.outlier_count;
 }
 
+KVANT_FUNCTOR void transpose_words(__m256i (&x)[8]) {
+  __m256i y[8];
+  KVANT_UNROLLED for (int i = 0; i < 8; i += 2) {
+    y[i] = _mm256_unpacklo_epi32(x[i], x[i + 1]);
+    y[i + 1] = _mm256_unpackhi_epi32(x[i], x[i + 1]);
+  }
+  KVANT_UNROLLED for (int i = 0; i < 4; ++i) {
+    const auto quads = [&](int first) KVANT_INLINE_LAMBDA {
+      return i % 2 == 0 ? _mm256_unpacklo_epi64(y[first + i / 2], y[first + i / 2 + 2])
+                        : _mm256_unpackhi_epi64(y[first + i / 2], y[first + i / 2 + 2]);
+    };
+    x[i] = _mm256_permute2x128_si256(quads(0), quads(4), 0x20);
+    x[i + 4] = _mm256_permute2x128_si256(quads(0), quads(4), 0x31);
+  }
+}
+
+// The last column fills the rest of its vector.
+template <class V>
+void pack_panel(const std::uint8_t* weights, Count columns, Count depth, std::uint8_t flip,
+                std::byte* panel, std::int32_t* sums) {
+  using I32 = typename V::I32;
+  const Count step_bytes = (columns > V::lanes ? 2 : 1) * Count{sizeof(I32)};
+  for (Count first = 0; first < columns; first += V::lanes, panel += sizeof(I32)) {
+    I32 total{};
+    for (Count at = 0; at < depth; at += sizeof(I32)) {
+      __m256i words[8];
+      KVANT_UNROLLED for (int c = 0; c < 8; ++c) words[c] = V::raw(
+          load<typename V::U8>(weights + at_most(first + c, columns - 1) * depth + at) ^ flip);
+      transpose_words(words);
+      KVANT_UNROLLED for (Count step = 0; step < 8; ++step) {
+        if (at + 4 * step >= depth) break;
+        store(panel + (at / 4 + step) * step_bytes, words[step]);
+        total = V::dot(total, same_bits<I32>(words[step]), splat<I32>(0x01010101));
+      }
+    }
+    store(sums + first, total);
+  }
+}
+
 template <class V>
 void widen_panel(const std::byte* panel, int vectors, Count depth, std::int32_t zero_point,
                  std::byte* output) {
