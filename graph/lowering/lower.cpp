@@ -29,6 +29,7 @@ constexpr LoweringPass pattern_passes[] = {
     sink_transposes,
     fuse_dynamic_quantization,
     fold_scaling,
+    fold_softmax_scale,
     fuse_clamps,
     fold_batch_shuffles,
     fold_padding,

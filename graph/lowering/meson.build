@@ -7,6 +7,7 @@ setup_sources += files(
   'filled_parts.cpp',
   'fold_padding.cpp',
   'fold_scaling.cpp',
+  'fold_softmax_scale.cpp',
   'fold_weight_moves.cpp',
   'fuse_clamps.cpp',
   'fuse_dynamic_quantization.cpp',

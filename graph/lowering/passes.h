@@ -35,6 +35,8 @@ bool sink_transposes(Graph& graph);
 bool fuse_dynamic_quantization(Graph& graph);
 // Constant factors and addends after a product, such as batch normalization, join its weights.
 bool fold_scaling(Graph& graph);
+// A positive constant factor before a softmax, as in attention, becomes its `beta`.
+bool fold_softmax_scale(Graph& graph);
 // Relu and other clamps join the layer before them.
 bool fuse_clamps(Graph& graph);
 // A convolution between two batch shuffles, as TensorFlow exports it, becomes a dilated one.

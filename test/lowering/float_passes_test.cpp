@@ -54,6 +54,16 @@ TEST_F(FloatPasses, LeaveWhatOnlyResemblesAnActivation) {
             "unary binary unary binary");
 }
 
+TEST_F(FloatPasses, FoldOnlyPositiveFactorsIntoASoftmax) {
+  const auto softmax = [&](ValueId x) { return layer(Softmax{}, {x}); };
+  EXPECT_EQ(
+      lowered({softmax(over(input({3, 8}), scalar(5.6F))), softmax(times(scalar(3), input({8})))},
+              1e-6),
+      "softmax softmax");
+  EXPECT_EQ(lowered({softmax(times(input({8}), scalar(-2))), softmax(over(scalar(2), input({8})))}),
+            "binary softmax binary softmax");
+}
+
 TEST_F(FloatPasses, RecognizeNormalization) {
   const ValueId x = input({3, 8});
   const ValueId standard = normalized(binary(BinaryOp::subtract, x, mean(x, -1)), -1);

@@ -1,0 +1,31 @@
+#include "graph/lowering/passes.h"
+#include "graph/lowering/rewriting.h"
+#include "layers/softmax.h"
+
+namespace kvant::core {
+
+bool fold_softmax_scale(Graph& graph) {
+  if (!contains<Softmax>(graph)) return false;
+  const Topology topology(graph);
+  Sweep sweep(graph);
+  return sweep.run([&](Node& node) {
+    const auto* softmax = layer_of<Softmax>(&node, 1);
+    if (softmax == nullptr || softmax->logarithmic || !is_float32(graph, node.inputs[0])) return;
+    const Node* scaling = topology.producer(node.inputs[0]);
+    const bool divides = is_binary(scaling, BinaryOp::divide);
+    if (!divides && !is_binary(scaling, BinaryOp::multiply)) return;
+    for (int side = 0; side < (divides ? 1 : 2); ++side) {
+      const ValueId scores = scaling->inputs[side];
+      const auto scalar = scalar_beside(graph, scaling->inputs[1 - side], scores);
+      if (!scalar || !is_float32(graph, scores)) continue;
+      Softmax scaled = *softmax;
+      scaled.beta = divides ? scaled.beta / *scalar : scaled.beta * *scalar;
+      if (!(scaled.beta > 0x1p-30F && scaled.beta < 0x1p30F)) return;
+      node.layer = scaled;
+      node.inputs[0] = scores;
+      return sweep.note_change();
+    }
+  });
+}
+
+}  // namespace kvant::core
