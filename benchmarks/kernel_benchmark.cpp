@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdio>
+#include <random>
 
 #include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/peak.h"
@@ -26,12 +27,23 @@ struct Workload {
   std::vector<Shape> inputs;
   std::optional<QuantizedTensor> weights;
   bool on_floats = false;
+  bool on_noise = false;  // all codes are equally likely: the worst case for screening
 };
 
 Tensor varied_bytes(DType dtype, const Shape& shape) {
   Tensor tensor(dtype, shape);
   for (std::size_t i = 0; i < tensor.bytes().size(); ++i)
     tensor.data<std::uint8_t>()[i] = static_cast<std::uint8_t>(i * 2654435761U >> 13);
+  return tensor;
+}
+
+// Bell-shaped around the code 100, like the activations inside a network.
+Tensor activation_codes(const Shape& shape) {
+  Tensor tensor(DType::uint8, shape);
+  std::mt19937 random(1);
+  std::binomial_distribution<int> bell(1600);
+  for (std::int64_t i = 0; i < tensor.count(); ++i)
+    tensor.data<std::uint8_t>()[i] = static_cast<std::uint8_t>(clamped(bell(random) - 700, 0, 255));
   return tensor;
 }
 
@@ -51,7 +63,11 @@ Workload convolution_workload(const char* kind, std::int64_t side, std::int64_t 
 std::vector<Workload> workloads() {
   const QuantizedTensor nibbles(varied_bytes(DType::int4, {2048, 2048}),
                                 QuantParams::per_block(1, 32, std::vector(2048 * 64, 0.01F)));
+  Workload noisy = convolution_workload("noise", 14, 1024, {256, 1, 1, 1024});
+  noisy.on_noise = true;
   return {
+      noisy,
+      convolution_workload("conv", 56, 128, {128, 3, 3, 128}, 2),
       convolution_workload("conv", 56, 64, {64, 3, 3, 64}),
       convolution_workload("conv", 28, 128, {128, 3, 3, 128}),
       convolution_workload("conv", 14, 256, {256, 3, 3, 256}),
@@ -83,7 +99,8 @@ void time_workload(benchmark::State& state, const Workload& workload, const std:
   std::vector<Tensor> inputs;
   for (const Shape& shape : workload.inputs) {
     operands.push_back(graph.add_input(text("x", operands.size()), dtype, shape.dims(), quant));
-    const Tensor codes = varied_bytes(DType::uint8, shape);
+    const Tensor codes =
+        workload.on_noise ? varied_bytes(DType::uint8, shape) : activation_codes(shape);
     inputs.push_back(workload.on_floats ? dequantize({codes, QuantParams::per_tensor(0.02F, 100)})
                                         : codes);
   }

@@ -191,9 +191,10 @@ class ScreenedSums {
 }  // namespace
 
 bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape) {
-  // A picture's own pixels fill their range evenly, and few columns do not repay the screening.
+  // A picture's own pixels fill their range evenly, and small products do not repay the screening.
+  const std::int64_t columns = shape.columns / shape.groups;
   return kernels.screening.screen != nullptr && shape.channels / shape.groups >= 8 &&
-         shape.columns / shape.groups >= 16 && shape.depth() % 4 == 0 &&
+         columns >= 16 && columns * shape.depth() >= 768 && shape.depth() % 4 == 0 &&
          shape.width.output * shape.height.span() <= (1 << 22) / shape.depth();
 }
 

@@ -22,9 +22,12 @@ struct Avx2 : Avx2Vectors {
 
   KVANT_FUNCTOR static void interleave(const std::uint8_t* const* lines, Count at,
                                        std::uint8_t flip, std::uint32_t* words) {
-    KVANT_UNROLLED for (Count i = 0; i < Count{4} * lanes; i += lanes) {
-      store(words + i,
-            (widen(lines[0] + at + i) | widen(lines[1] + at + i) << 16) ^ (flip * 0x10001));
+    KVANT_UNROLLED for (Count i = 0; i < Count{4} * lanes; i += Count{2} * lanes) {
+      const __m128i flips = _mm_set1_epi8(static_cast<char>(flip));
+      const __m128i upper = load<__m128i>(lines[0] + at + i) ^ flips;
+      const __m128i lower = load<__m128i>(lines[1] + at + i) ^ flips;
+      store(words + i, _mm256_cvtepu8_epi16(_mm_unpacklo_epi8(upper, lower)));
+      store(words + i + lanes, _mm256_cvtepu8_epi16(_mm_unpackhi_epi8(upper, lower)));
     }
   }
 };
@@ -74,6 +77,12 @@ void lookup_by_shuffles(const std::uint8_t* table, const std::uint8_t* input, st
   }
 }
 
+void unary_with_activations(UnaryFunction function, const float* input, float* output,
+                            Count count) {
+  const Count done = apply_avx2_activation(function.op, input, output, count);
+  unary_reals<Avx2>(function, input + done, output + done, count - done);
+}
+
 }  // namespace
 
 void add_avx2_kernels(MicroKernels& kernels) {
@@ -86,6 +95,7 @@ void add_avx2_kernels(MicroKernels& kernels) {
   kernels.integer_peak = integer_peak<Avx2Pairs>;
   kernels.matvec = matvec<Avx2Bytes>;
   kernels.matvec_format = Avx2Pairs::format;
+  kernels.unary = unary_with_activations;
   kernels.lookup_bytes = lookup_by_shuffles;
 }
 
