@@ -70,14 +70,15 @@ def main() -> None:
 
     idle = measure(kvant, 1, 1, 1)[2]
     load, run, memory = measure(kvant, 1, 64, 50)
-    print("| ten times the | load | run | memory |\n|---|--:|--:|--:|")
+    print("| ten times the | load | run | both | memory |\n|---|--:|--:|--:|--:|")
     for name, sizes in (
         ("pixels", (1, 640, 50)),
         ("batch", (10, 64, 50)),
         ("layers", (1, 64, 500)),
     ):
         more = measure(kvant, *sizes)
-        ratios = more[0] / load, more[1] / run, (more[2] - idle) / (memory - idle)
+        both = (more[0] + more[1]) / (load + run)
+        ratios = more[0] / load, more[1] / run, both, (more[2] - idle) / (memory - idle)
         print(f"| {name} | " + " | ".join(f"{ratio:.1f}" for ratio in ratios) + " |")
 
 
