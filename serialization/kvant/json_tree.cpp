@@ -83,7 +83,9 @@ class JsonTreeBuilder {
 
 JsonTree JsonTree::parse(std::string_view json) {
   JsonTreeBuilder builder;
-  nlohmann::json::sax_parse(json.data(), json.data() + json.size(), &builder);
+  // `json::sax_parse` does just this, but also links the readers of five binary formats.
+  auto input = nlohmann::detail::input_adapter(json.data(), json.data() + json.size());
+  nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input)).sax_parse(&builder);
   return builder.take();
 }
 
