@@ -1,4 +1,5 @@
 #include "layers/recurrent.h"
+#include "tensor/unary_array.h"
 
 namespace kvant::core {
 namespace {
@@ -16,7 +17,7 @@ void activate_with(float* values, std::int64_t count) {
   }
   if (function.op == UnaryOp::sigmoid) return activate_with<UnaryOp::sigmoid>(values, count);
   if (function.op == UnaryOp::tanh) return activate_with<UnaryOp::tanh>(values, count);
-  for (std::int64_t i = 0; i < count; ++i) values[i] = function(values[i]);
+  apply_to_each(function, values, values, count);
 }
 
 // One item of the batch.

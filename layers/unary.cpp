@@ -3,6 +3,7 @@
 #include "layers/real_kernel.h"
 #include "tensor/binary_function.h"
 #include "tensor/elements.h"
+#include "tensor/unary_array.h"
 
 namespace kvant::core {
 namespace {
@@ -63,9 +64,8 @@ Kernel Unary::reference(const Signature& signature) const {
     }};
   }
   return real_kernel(signature, {.run = [*this, count](const Buffers& buffers) {
-                       for (std::int64_t i = 0; i < count; ++i) {
-                         buffers.output<float>()[i] = function(buffers.input<float>(0)[i]);
-                       }
+                       apply_to_each(function, buffers.input<float>(0), buffers.output<float>(),
+                                     count);
                      }});
 }
 

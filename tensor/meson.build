@@ -14,4 +14,5 @@ compute_sources += files(
   'shape.cpp',
   'strided_copy.cpp',
   'tensor_type.cpp',
+  'unary_array.cpp',
 )

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "tensor/error.h"
+#include "tensor/unary_array.h"
 
 namespace kvant::core::cpu {
 namespace {
@@ -31,7 +32,7 @@ std::string listed(const Names& names) {
 
 void apply_one_by_one(UnaryFunction function, const float* input, float* output,
                       std::ptrdiff_t count) {
-  for (std::ptrdiff_t i = 0; i < count; ++i) output[i] = function(input[i]);
+  apply_to_each(function, input, output, count);
 }
 
 std::vector<std::string> available_instruction_sets() {
