@@ -47,17 +47,27 @@ Json::Json(std::string_view string) : text_("\"") {
   text_ += '"';
 }
 
-Json Json::object(const Members& members) {
+Json Json::object(std::initializer_list<Member> members) {
   Json json;
-  json.text_ = "{";
-  for (const auto& [key, value] : members) json.append(Json(key).text_ + ":" + value.text_);
-  json.text_ += '}';
+  json.text_ = "{}";
+  for (const Member& member : members) json.add(member.key, member.value);
   return json;
 }
 
-void Json::append(const std::string& item) {
+void Json::add(std::string_view key, const Json& value) {
+  append(Json(key).text_ + ":" + value.text_);
+}
+
+void Json::add_members_of(const Json& other) {
+  if (!other.is_empty()) append(std::string_view(other.text_).substr(1, other.text_.size() - 2));
+}
+
+void Json::append(std::string_view item) {
+  const char bracket = text_.back();
+  text_.pop_back();
   if (text_.size() > 1) text_ += ',';
   text_ += item;
+  text_ += bracket;
 }
 
 }  // namespace kvant::core

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,7 +13,7 @@ namespace kvant::core {
 class Json {
  public:
   using List = std::vector<Json>;
-  using Members = std::vector<std::pair<std::string, Json>>;
+  struct Member;
 
   Json() = default;  // null
   Json(bool truth) : text_(truth ? "true" : "false") {}
@@ -24,22 +25,31 @@ class Json {
   Json(const std::string& string) : Json(std::string_view(string)) {}
   Json(const char* string) : Json(std::string_view(string)) {}
 
-  static Json object(const Members& members);
+  static Json object(std::initializer_list<Member> members = {});
   template <class Items>
   static Json list(const Items& items) {
     Json json;
-    json.text_ = "[";
+    json.text_ = "[]";
     for (const auto& item : items) json.append(Json(item).text_);
-    json.text_ += ']';
     return json;
   }
 
+  // These are for an object. Its members keep their order.
+  void add(std::string_view key, const Json& value);
+  void add_members_of(const Json& other);
+
+  bool is_empty() const { return text_ == "{}" || text_ == "[]"; }
   const std::string& text() const { return text_; }
 
  private:
-  void append(const std::string& item);
+  void append(std::string_view item);  // inside the closing bracket
 
   std::string text_ = "null";
+};
+
+struct Json::Member {
+  std::string_view key;
+  Json value;
 };
 
 }  // namespace kvant::core

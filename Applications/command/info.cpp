@@ -129,16 +129,16 @@ Json ports_as_json(const Graph& graph, const std::vector<Port>& ports) {
   Json::List list;
   for (const Port& port : ports) {
     const Value& value = graph[port.value];
-    Json::Members members = {{"name", port.name},
-                             {"aliases", Json::list(port.aliases)},
-                             {"type", to_text(value.dtype)},
-                             {"shape", Json::list(port.dims)}};
+    Json object = Json::object({{"name", port.name},
+                                {"aliases", Json::list(port.aliases)},
+                                {"type", to_text(value.dtype)},
+                                {"shape", Json::list(port.dims)}});
     if (value.quant) {
-      members.emplace_back("scales", Json::list(value.quant.scales()));
-      members.emplace_back("zero_points", Json::list(value.quant.zero_points()));
-      if (!value.quant.is_per_tensor()) members.emplace_back("axis", value.quant.axis());
+      object.add("scales", Json::list(value.quant.scales()));
+      object.add("zero_points", Json::list(value.quant.zero_points()));
+      if (!value.quant.is_per_tensor()) object.add("axis", value.quant.axis());
     }
-    list.push_back(Json::object(members));
+    list.push_back(object);
   }
   return Json::list(list);
 }

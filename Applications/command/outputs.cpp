@@ -100,17 +100,17 @@ void RunOutput::print(int top, const std::vector<std::string>& row_names) const 
 }
 
 Json RunOutput::as_json(int top) const {
-  Json::Members members = {{"name", name},
-                           {"type", to_text(frames.front().codes().dtype())},
-                           {"shape", Json::list(joined_shape(codes_by_frame(*this)).dims())}};
+  Json object = Json::object({{"name", name},
+                              {"type", to_text(frames.front().codes().dtype())},
+                              {"shape", Json::list(joined_shape(codes_by_frame(*this)).dims())}});
   if (file.empty()) {
     Json::List values;
     visit_values(*this, INT64_MAX, [&](auto value) { values.emplace_back(value); });
-    members.emplace_back("values", Json::list(values));
+    object.add("values", Json::list(values));
   } else {
-    members.emplace_back("file", file);
+    object.add("file", file);
   }
-  if (!labels) return Json::object(members);
+  if (!labels) return object;
   Json::List rows;
   for (const Ranking& ranking : best_classes(*this, top)) {
     Json::List classes;
@@ -120,8 +120,8 @@ Json RunOutput::as_json(int top) const {
     }
     rows.push_back(Json::list(classes));
   }
-  members.emplace_back("classes", Json::list(rows));
-  return Json::object(members);
+  object.add("classes", Json::list(rows));
+  return object;
 }
 
 }  // namespace kvant::core::command

@@ -17,12 +17,17 @@ Json floats_as_json(const std::vector<float>& values) {
   return Json::list(stored);
 }
 
+// Leaves out defaults, so that a file needs a newer reader only if it uses a newer attribute.
 class FieldWriter final : public Fields {
  public:
-  static Json::Members members_of(const Layer& layer) {
+  static Json changed_attributes(const Layer& layer) {
+    const std::optional<Layer> plain = layer_named(layer.name());
+    if (!plain) fail(Fault::unsupported, "files cannot hold it");
     FieldWriter writer;
+    plain->visit(writer);
+    writer.unseen_ = Json::object();
     layer.visit(writer);
-    return std::move(writer.members_);
+    return writer.unseen_;
   }
 
   void operator()(std::string_view name, bool& value) override { add(name, value); }
@@ -41,24 +46,13 @@ class FieldWriter final : public Fields {
   }
 
  private:
-  void add(std::string_view name, const Json& value) { members_.emplace_back(name, value); }
+  void add(std::string_view name, const Json& value) {
+    if (seen_.insert(text(name, "=", value.text())).second) unseen_.add(name, value);
+  }
 
-  Json::Members members_;
+  std::set<std::string> seen_;
+  Json unseen_ = Json::object();
 };
-
-// Leaves out defaults, so that a file needs a newer reader only if it uses a newer attribute.
-Json::Members changed_attributes(const Layer& layer) {
-  const std::optional<Layer> plain = layer_named(layer.name());
-  if (!plain) fail(Fault::unsupported, "files cannot hold it");
-  const Json::Members defaults = FieldWriter::members_of(*plain);
-  Json::Members members = FieldWriter::members_of(layer);
-  std::erase_if(members, [&](const auto& member) {
-    return std::any_of(defaults.begin(), defaults.end(), [&](const auto& other) {
-      return other.first == member.first && other.second.text() == member.second.text();
-    });
-  });
-  return members;
-}
 
 // Gives each distinct constant a name that collides with no other entry.
 class ConstantStore {
@@ -100,46 +94,47 @@ class ConstantStore {
 };
 
 Json value_as_json(const Value& value, ConstantStore& constants) {
-  Json::Members members;
+  Json object = Json::object();
   // A constant has its tensor's name by default, and others have none.
   const std::string stored =
       value.constant ? constants.add({*value.constant, value.quant}, value.name) : "";
-  if (value.name != stored) members.emplace_back("name", stored_bytes(value.name));
+  if (value.name != stored) object.add("name", stored_bytes(value.name));
   if (value.constant) {
-    members.emplace_back("constant", stored_bytes(stored));
-    return Json::object(members);
+    object.add("constant", stored_bytes(stored));
+    return object;
   }
-  members.emplace_back("dtype", to_text(value.dtype));
-  describe_scheme(value.quant, members);
+  object.add("dtype", to_text(value.dtype));
+  describe_scheme(value.quant, object);
   if (value.quant) {
-    members.emplace_back("scales", floats_as_json(value.quant.scales()));
-    members.emplace_back("zero_points", Json::list(value.quant.zero_points()));
+    object.add("scales", floats_as_json(value.quant.scales()));
+    object.add("zero_points", Json::list(value.quant.zero_points()));
   }
-  return Json::object(members);
+  return object;
 }
 
 Json node_as_json(const Node& node) {
-  Json::Members members = {{"layer", node.layer.name()},
-                           {"inputs", Json::list(node.inputs)},
-                           {"outputs", Json::list(node.outputs)}};
-  if (!node.name.empty()) members.emplace_back("name", stored_bytes(node.name));
-  if (!node.guards.empty()) members.emplace_back("guards", Json::list(node.guards));
-  const Json::Members attributes = within([&] { return changed_attributes(node.layer); }, node);
-  if (!attributes.empty()) members.emplace_back("attributes", Json::object(attributes));
-  return Json::object(members);
+  Json object = Json::object({{"layer", node.layer.name()},
+                              {"inputs", Json::list(node.inputs)},
+                              {"outputs", Json::list(node.outputs)}});
+  if (!node.name.empty()) object.add("name", stored_bytes(node.name));
+  if (!node.guards.empty()) object.add("guards", Json::list(node.guards));
+  const Json attributes = within([&] { return FieldWriter::changed_attributes(node.layer); }, node);
+  if (!attributes.is_empty()) object.add("attributes", attributes);
+  return object;
 }
 
 Json ports_as_stored(const std::vector<Port>& ports) {
   Json::List list;
   for (const Port& port : ports) {
-    Json::Members members = {
-        {"name", stored_bytes(port.name)}, {"value", port.value}, {"dims", Json::list(port.dims)}};
-    if (!port.usual_dims.empty()) members.emplace_back("usual_dims", Json::list(port.usual_dims));
+    Json object = Json::object({{"name", stored_bytes(port.name)},
+                                {"value", port.value},
+                                {"dims", Json::list(port.dims)}});
+    if (!port.usual_dims.empty()) object.add("usual_dims", Json::list(port.usual_dims));
     std::vector<std::string> aliases(port.aliases.size());
     std::transform(port.aliases.begin(), port.aliases.end(), aliases.begin(), stored_bytes);
-    if (!aliases.empty()) members.emplace_back("aliases", Json::list(aliases));
-    if (port.filled_rows != no_value) members.emplace_back("filled_rows", port.filled_rows);
-    list.push_back(Json::object(members));
+    if (!aliases.empty()) object.add("aliases", Json::list(aliases));
+    if (port.filled_rows != no_value) object.add("filled_rows", port.filled_rows);
+    list.push_back(object);
   }
   return Json::list(list);
 }

@@ -60,10 +60,10 @@ std::vector<Tensor> entry_tensors(const QuantizedTensor& tensor) {
 }
 
 Json encoding_of(const QuantizedTensor& tensor) {
-  Json::Members members = {{"dtype", to_text(tensor.codes().dtype())},
-                           {"shape", Json::list(tensor.codes().shape().dims())}};
-  describe_scheme(tensor.params(), members);
-  return Json::object(members);
+  Json object = Json::object({{"dtype", to_text(tensor.codes().dtype())},
+                              {"shape", Json::list(tensor.codes().shape().dims())}});
+  describe_scheme(tensor.params(), object);
+  return object;
 }
 
 Tensor take_entry(SafetensorsEntries& entries, const std::string& name) {
@@ -169,7 +169,7 @@ std::vector<std::string> entry_names(const std::string& name, const QuantizedTen
 
 std::int64_t save_tensor_file(const std::string& path, const TensorFile& file) {
   SafetensorsEntries entries;
-  Json::Members encodings;
+  Json encodings = Json::object();
   for (const auto& [name, tensor] : file.tensors) {
     require(name != safetensors_metadata_key, "the name ", quote(name), " is reserved");
     const std::vector<std::string> names = entry_names(stored_bytes(name), tensor);
@@ -179,17 +179,17 @@ std::int64_t save_tensor_file(const std::string& path, const TensorFile& file) {
               " is taken by a quantized tensor's parameters; rename one of the two");
     }
     if (tensor.params() || is_4_bit(tensor.codes().dtype())) {
-      encodings.emplace_back(names[0], encoding_of(tensor));
+      encodings.add(names[0], encoding_of(tensor));
     }
   }
   const SafetensorsLayout layout(entries);
-  Json::Members metadata = {{header_checksum_key, std::string(checksum_digits, '0')},
-                            {version_key, file_version},
-                            {data_checksum_key, checksum(layout.data())},
-                            {encodings_key, Json::object(encodings).text()}};
-  if (!file.graphs.empty()) metadata.emplace_back(graphs_key, file.graphs);
+  Json metadata = Json::object({{header_checksum_key, std::string(checksum_digits, '0')},
+                                {version_key, file_version},
+                                {data_checksum_key, checksum(layout.data())},
+                                {encodings_key, encodings.text()}});
+  if (!file.graphs.empty()) metadata.add(graphs_key, file.graphs);
   for (const auto& [key, content] : file.metadata) {
-    metadata.emplace_back(text(metadata_prefix, stored_bytes(key)), stored_bytes(content));
+    metadata.add(text(metadata_prefix, stored_bytes(key)), stored_bytes(content));
   }
   std::string header = layout.header(metadata);
   const std::size_t place = header.find(header_start, 8) + header_start.size();

@@ -136,20 +136,20 @@ SafetensorsLayout::SafetensorsLayout(const SafetensorsEntries& entries) {
     for (const auto& [name, tensor] : entries) {
       if (bits_of(tensor.dtype()) != bits) continue;
       const std::uint64_t end = offset + tensor.bytes().size();
-      descriptions_.emplace_back(
-          name, Json::object({{"dtype", safetensors_name_of(tensor.dtype())},
-                              {"shape", Json::list(tensor.shape().dims())},
-                              {"data_offsets", Json::list(std::vector{offset, end})}}));
+      descriptions_.add(name,
+                        Json::object({{"dtype", safetensors_name_of(tensor.dtype())},
+                                      {"shape", Json::list(tensor.shape().dims())},
+                                      {"data_offsets", Json::list(std::vector{offset, end})}}));
       data_.push_back(tensor.bytes().span());
       offset = end;
     }
   }
 }
 
-std::string SafetensorsLayout::header(const Json::Members& metadata) const {
-  Json::Members members = {{std::string(safetensors_metadata_key), Json::object(metadata)}};
-  members.insert(members.end(), descriptions_.begin(), descriptions_.end());
-  std::string header = std::string(length_bytes, '\0') + Json::object(members).text();
+std::string SafetensorsLayout::header(const Json& metadata) const {
+  Json object = Json::object({{safetensors_metadata_key, metadata}});
+  object.add_members_of(descriptions_);
+  std::string header = std::string(length_bytes, '\0') + object.text();
   header.resize(round_up(std::ssize(header), byte_alignment), ' ');
   const std::uint64_t length = header.size() - length_bytes;
   check_header_length(length);

@@ -41,10 +41,10 @@ class SafetensorsLayout {
 
   const ByteSpans& data() const { return data_; }
   // All that precedes the data, length included. The metadata comes first, in the given order.
-  std::string header(const Json::Members& metadata) const;
+  std::string header(const Json& metadata) const;
 
  private:
-  Json::Members descriptions_;
+  Json descriptions_ = Json::object();
   ByteSpans data_;
 };
 

@@ -58,12 +58,12 @@ DType restored_dtype(std::string_view name) {
   return *dtype;
 }
 
-void describe_scheme(const QuantParams& params, Json::Members& members) {
+void describe_scheme(const QuantParams& params, Json& object) {
   if (!params) return;
   const bool blocks = params.block_size() > 0;
-  members.emplace_back("scheme", params.is_per_tensor() ? "tensor" : (blocks ? "block" : "axis"));
-  if (!params.is_per_tensor()) members.emplace_back("axis", params.axis());
-  if (blocks) members.emplace_back("block_size", params.block_size());
+  object.add("scheme", params.is_per_tensor() ? "tensor" : (blocks ? "block" : "axis"));
+  if (!params.is_per_tensor()) object.add("axis", params.axis());
+  if (blocks) object.add("block_size", params.block_size());
 }
 
 QuantParams restored_params(const JsonTree& scheme, QuantParams::Scales scales,

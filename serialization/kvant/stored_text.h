@@ -18,7 +18,7 @@ float restored_float(std::string_view stored);
 DType restored_dtype(std::string_view name);
 
 // Adds "scheme", "axis" and "block_size", as far as they apply.
-void describe_scheme(const QuantParams& params, Json::Members& members);
+void describe_scheme(const QuantParams& params, Json& object);
 QuantParams restored_params(const JsonTree& scheme, QuantParams::Scales scales,
                             const Ints& zero_points);
 
