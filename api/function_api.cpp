@@ -2,8 +2,6 @@
 
 #include "api/handles.h"
 #include "runtime/tensor_functions.h"
-#include "serialization/files.h"
-#include "serialization/ini/nntrainer_tensor.h"
 #include "tensor/limits.h"
 #include "tensor/real_range.h"
 
@@ -185,22 +183,5 @@ kvant_status kvant_fake_quantize_gradients(const kvant_tensor* x, const kvant_te
     std::array<kvant_tensor*, 3> made{};
     hand_out({gradients.x, gradients.min, gradients.max}, made.data());
     for (std::size_t i = 0; i < made.size(); ++i) *places[i] = made[i];
-  });
-}
-
-kvant_status kvant_nntrainer_tensor_load(const char* path, kvant_dtype dtype, kvant_shape shape,
-                                         kvant_tensor** tensor) {
-  return making_tensor(tensor, [&] {
-    const Bytes file = read_file(not_null(path, "path"));
-    return within(
-        [&] { return ini::read_nntrainer_tensor(file, dtype_from(dtype), shape_from(shape)); },
-        printable(path));
-  });
-}
-
-kvant_status kvant_nntrainer_tensor_save(const char* path, const kvant_tensor* tensor) {
-  return guarded([&] {
-    const Bytes file = ini::write_nntrainer_tensor(tensor_from(tensor, "tensor"));
-    write_file(not_null(path, "path"), {file.span()});
   });
 }

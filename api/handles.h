@@ -15,10 +15,6 @@ struct kvant_tensor {
   bool is_lent = true;
 };
 
-struct kvant_tensor_list {
-  std::vector<kvant_tensor> tensors;
-};
-
 struct kvant_model {
   explicit kvant_model(std::shared_ptr<const kvant::core::Model> loaded);
 

@@ -2,13 +2,14 @@ api_sources = files(
   'entry.cpp',
   'frame_api.cpp',
   'function_api.cpp',
+  'labels_api.cpp',
   'model_api.cpp',
   'quantize_api.cpp',
   'runner_api.cpp',
   'tensor_api.cpp',
+  'tensor_file_api.cpp',
 )
 api_include = include_directories('include')
-api_headers = files('include/kvant/kvant.h', 'include/kvant/kvant.hpp')
 
 api_part = static_library(
   'kvant-api',
@@ -36,7 +37,19 @@ kvant_library = library(
 kvant_dep = declare_dependency(link_with: kvant_library, include_directories: api_include)
 meson.override_dependency('kvant', kvant_dep)
 
-install_headers(api_headers, subdir: 'kvant')
+install_headers('include/kvant/kvant.h', 'include/kvant/kvant.hpp', subdir: 'kvant')
+install_headers(
+  'include/kvant/cpp/error.hpp',
+  'include/kvant/cpp/frame.hpp',
+  'include/kvant/cpp/model.hpp',
+  'include/kvant/cpp/quantize.hpp',
+  'include/kvant/cpp/runner.hpp',
+  'include/kvant/cpp/settings.hpp',
+  'include/kvant/cpp/tensor.hpp',
+  'include/kvant/cpp/tensor_files.hpp',
+  'include/kvant/cpp/tensor_functions.hpp',
+  subdir: 'kvant/cpp',
+)
 
 # Plain flags, not packages: an app that links the shared library needs none of these installed.
 static_link_flags = ['-lxxhash', '-liniparser', '-lstdc++', '-lm', '-ldl', '-pthread']

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "api/handles.h"
-#include "serialization/kvant/kvant_file.h"
-#include "serialization/kvant/safetensors.h"
+#include "tensor/booleans.h"
 
 namespace kvant::core::api {
 
@@ -127,38 +127,4 @@ kvant_status kvant_tensor_write_floats(kvant_tensor* tensor, const float* values
     check_float_array(tensor_with_data(tensor, "tensor").type, values, count);
     tensor->type.write_reals(values, tensor->data);
   });
-}
-
-kvant_status kvant_tensors_save(const char* path, const char* const* names,
-                                const kvant_tensor* const* tensors, size_t count) {
-  return guarded([&] {
-    NamedTensors named;
-    for (size_t i = 0; i < count; ++i) {
-      const char* name = not_null(not_null(names, "names")[i], "names[i]");
-      const QuantizedTensor tensor = tensor_from(not_null(tensors, "tensors")[i], "tensors[i]");
-      require(named.emplace(name, tensor).second, "the name ", quote(name), " is given twice");
-    }
-    save_tensors(not_null(path, "path"), named);
-  });
-}
-
-kvant_status kvant_tensors_load(const char* path, kvant_tensor_list** list) {
-  return guarded([&] {
-    not_null(list, "list");
-    auto loaded = std::make_unique<kvant_tensor_list>();
-    for (const auto& [name, tensor] : load_tensors(not_null(path, "path"))) {
-      loaded->tensors.push_back(lent_tensor(tensor, name));
-    }
-    *list = loaded.release();
-  });
-}
-
-void kvant_tensor_list_free(kvant_tensor_list* list) { delete list; }
-
-size_t kvant_tensor_list_count(const kvant_tensor_list* list) {
-  return list != nullptr ? list->tensors.size() : 0;
-}
-
-kvant_tensor* kvant_tensor_list_at(kvant_tensor_list* list, size_t index) {
-  return index < kvant_tensor_list_count(list) ? &list->tensors[index] : nullptr;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "tensor/booleans.h"
 #include "tensor/error.h"
 #include "tensor/scalar.h"
 
@@ -65,10 +66,6 @@ std::string_view safetensors_name_of(DType dtype) {
 }
 
 }  // namespace
-
-bool holds_only_booleans(const Bytes& bytes) {
-  return as_text(bytes.span()).find_first_not_of("\0\1", 0, 2) == std::string::npos;
-}
 
 SafetensorsReader::SafetensorsReader(const Bytes& file) {
   if (file.size() <= length_bytes) fail(Fault::bad_file, "it is cut off inside its header");

@@ -14,9 +14,6 @@ using SafetensorsEntries = std::map<std::string, Tensor>;
 
 inline constexpr std::string_view safetensors_metadata_key = "__metadata__";
 
-// Whether each byte is 0 or 1.
-bool holds_only_booleans(const Bytes& bytes);
-
 class SafetensorsReader {
  public:
   explicit SafetensorsReader(const Bytes& file);
