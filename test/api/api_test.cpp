@@ -39,6 +39,16 @@ Model counting_model(const ScratchFolder& folder) {
   return ::testing::AssertionFailure() << "nothing was thrown";
 }
 
+static_assert(std::is_assignable_v<Tensor&, Tensor> && !std::is_assignable_v<Tensor, Tensor>);
+
+TEST(Api, TakesAPathWithEmptyOptionsAsAPath) {
+  const ScratchFolder folder;
+  counting_model(folder);
+  const std::string path = folder.path("model");
+  const char* characters = path.c_str();
+  EXPECT_EQ(Model::load(characters, {}).input_count(), 1U);
+}
+
 TEST(Api, DescribesAModelFromAFileOrFromMemory) {
   const ScratchFolder folder;
   counting_model(folder).save(folder.path("copy"));

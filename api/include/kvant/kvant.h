@@ -9,6 +9,8 @@
  * Structs that start with `struct_size` may grow. Zero one, set `struct_size` to its sizeof, and
  * fill in what you need: zero always means the default. NULL in place of options means all
  * defaults.
+ *
+ * Lists of constants may grow too, so be ready for a status, type or scheme that is not here.
  */
 #ifndef KVANT_KVANT_H
 #define KVANT_KVANT_H
@@ -200,7 +202,7 @@ enum { KVANT_DEFAULT = 0, KVANT_OFF = 1, KVANT_ON = 2 };
 typedef struct kvant_settings {
   size_t struct_size;
   const char* backend; /* "auto", "cpu", "cuda" or "reference" */
-  const char* isa;     /* the most that the CPU backend may use, such as "avx2" or "neon" */
+  const char* isa;     /* the most that the CPU backend may use, such as "avx2"; or "auto" */
   int32_t threads;
   kvant_switch blas; /* whether a model with no quantized weights may use OpenBLAS */
 } kvant_settings;

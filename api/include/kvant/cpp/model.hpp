@@ -28,9 +28,12 @@ class Model {
     const kvant_load_options plain = to_c(options);
     return Model(detail::make(kvant_model_free, kvant_model_load, path.c_str(), &plain));
   }
-  static Model load(const void* data, std::size_t bytes, const LoadOptions& options = {}) {
+  // A template, so that load("path", {}) does not mean no bytes at that address.
+  template <class Size, class = std::enable_if_t<std::is_convertible_v<Size, std::size_t>>>
+  static Model load(const void* data, Size bytes, const LoadOptions& options = {}) {
     const kvant_load_options plain = to_c(options);
-    return Model(detail::make(kvant_model_free, kvant_model_load_memory, data, bytes, &plain));
+    return Model(detail::make(kvant_model_free, kvant_model_load_memory, data,
+                              static_cast<std::size_t>(bytes), &plain));
   }
   explicit Model(std::shared_ptr<kvant_model> handle) : handle_(std::move(handle)) {}
 

@@ -77,6 +77,8 @@ constexpr DType dtype_of() {
   else {
     static_assert(std::is_integral_v<T> && (std::is_signed_v<T> || sizeof(T) <= 2),
                   "tensors have no such element type");
+    static_assert(!std::is_same_v<T, char>,
+                  "char is signed on x86 but not on Arm; use std::int8_t or std::uint8_t");
     constexpr bool is_signed = std::is_signed_v<T>;
     if (sizeof(T) == 1) return is_signed ? DType::int8 : DType::uint8;
     if (sizeof(T) == 2) return is_signed ? DType::int16 : DType::uint16;
@@ -103,6 +105,11 @@ class Tensor {
                values.empty() ? static_cast<const void*>("") : values.data(),
                values.size() * sizeof(T), quantization) {}
   explicit Tensor(std::shared_ptr<kvant_tensor> handle) : handle_(std::move(handle)) {}
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  // Not to a temporary: `runner.input(0) = x` would leave the input as it was.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
 
   std::string name() const { return kvant_tensor_name(get()); }
   DType dtype() const { return static_cast<DType>(kvant_tensor_dtype(get())); }
