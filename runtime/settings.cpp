@@ -26,9 +26,7 @@ constexpr SettingKind setting_kinds[] = {
     {"backend", "KVANT_BACKEND", [](const Settings& given) { return !given.backend.empty(); },
      [](Settings& settings, const std::string& word) { settings.backend = word; }},
     {"isa", "KVANT_ISA", [](const Settings& given) { return !given.isa.empty(); },
-     [](Settings& settings, const std::string& word) {
-       settings.isa = word == "auto" ? "" : word;
-     }},
+     [](Settings& settings, const std::string& word) { settings.isa = word; }},
     {"threads", "KVANT_THREADS", [](const Settings& given) { return given.threads != 0; },
      [](Settings& settings, const std::string& word) {
        settings.threads =
@@ -95,6 +93,7 @@ void use_settings(const Settings& given, const std::function<void(const Settings
     within([&] { kind.set(settings, ini::lowercase(word)); }, source);
     sources += text(sources.empty() ? "" : "; ", kind.key, " is ", quote(word), " by ", source);
   }
+  if (settings.isa == "auto") settings.isa.clear();
   try {
     use(settings);
   } catch (const Error& error) {

@@ -5,9 +5,10 @@ _kvant() {
   local word=${COMP_WORDS[COMP_CWORD]} choices=
   case ${COMP_WORDS[COMP_CWORD - 1]} in
     --backend) choices="auto cpu cuda reference" ;;
-    --isa) choices="portable avx2 avxvnni avx512vnni neon dotprod i8mm" ;;
+    --isa) choices="auto portable avx2 avxvnni avx512vnni neon dotprod i8mm" ;;
     --fit) choices="stretch crop letterbox" ;;
     --scheme) choices="int8 int16x8 dynamic int4" ;;
+    --ranges) choices="minmax percentile mse" ;;
     *)
       if [ "$COMP_CWORD" = 1 ]; then
         choices="--help --version $("$1" --help | sed -n '/^subcommands:/I,/^example/I s/^  \([a-z]\+\) .*/\1/p')"

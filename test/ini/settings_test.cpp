@@ -45,6 +45,7 @@ TEST_F(SettingsSources, TheCallBeatsTheEnvironmentWhichBeatsTheFile) {
   EXPECT_EQ(completed(), "//0/1");
   write("\xef\xbb\xbf[Kvant]\r\nBackend = \"CPU\"\r\nisa = avx2 # old\r\nthreads=3\r\nblas=Off");
   EXPECT_EQ(completed(), "cpu/avx2/3/0");
+  EXPECT_EQ(completed({.isa = "auto"}), "cpu//3/0");
   setenv("KVANT_THREADS", "2", 1);
   setenv("KVANT_ISA", "auto", 1);
   setenv("KVANT_BLAS", "1", 1);
