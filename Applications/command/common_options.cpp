@@ -6,9 +6,13 @@ Options ModelArgument::options() {
   return {
       {"MODEL", &path, "A .tflite, .onnx, .kvant or INI model", "", true},
       {"--weights", &load_options.weights, "The weights of an INI model", "FILE"},
-      {"--memory-limit", &memory_limit_mib,
-       "Refuse a model that needs more memory than this, in mebibytes", "MIB"},
+      memory_limit_option(),
   };
+}
+
+Option ModelArgument::memory_limit_option() {
+  return {"--memory-limit", &memory_limit_mib,
+          "Refuse a model that needs more memory than this, in mebibytes", "MIB"};
 }
 
 std::shared_ptr<const Model> ModelArgument::load() const {

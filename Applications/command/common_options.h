@@ -13,6 +13,7 @@ struct ModelArgument {
   int memory_limit_mib = 0;
 
   Options options();
+  Option memory_limit_option();
   std::shared_ptr<const Model> load() const;
 };
 

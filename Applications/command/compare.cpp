@@ -47,6 +47,7 @@ class CompareCommand final : public Command {
         {"MODEL_B", &other_path_, "The model to measure against it", "", true},
         {"INPUT", &paths_, "For each input: a .npy file, a picture, or a folder of them", "", true},
         {"--weights", &reference_.load_options.weights, "The weights of an INI MODEL_A", "FILE"},
+        reference_.memory_limit_option(),
     };
     return {"compare",
             "Show, layer by layer, how far two models differ",
@@ -56,7 +57,7 @@ class CompareCommand final : public Command {
 
   void run() override {
     const auto reference = reference_.load();
-    const auto other = load_model(other_path_);
+    const auto other = ModelArgument{other_path_, {}, reference_.memory_limit_mib}.load();
     const Samples samples = samples_from_files(paths_, reference->graph(), reader_);
     const Comparison comparison = [&] {
       ProgressBar bar("Comparing");

@@ -140,6 +140,13 @@ class CommandTest(ProgramTest):
         self.call("kvant", "info", model, "--memory-limit", 2)
         message = self.call("kvant", "info", model, "--memory-limit", 1, status=1)
         self.assertIn("the limit is 1048576; raise the memory limit", message)
+        small = self.write("small.ini", b"[x]\ntype = input\ninput_shape = 2\n")
+        self.write("x.npy", npy((1, 1, 1, 2), floats([1, 2])))
+        self.call("kvant", "compare", small, small, "x.npy", "--memory-limit", 1)
+        large = self.write("large.ini", b"#\n" * 2**20 + b"[x]\ntype = input\ninput_shape = 2\n")
+        for pair in ((small, large), (large, small)):
+            message = self.call("kvant", "compare", *pair, "x.npy", "--memory-limit", 1, status=1)
+            self.assertIn("the limit is 1048576", message)
 
     def test_wrong_usage_gives_status_2(self) -> None:
         for words in ([], ["dance"], ["run"], ["convert", "m"], ["bench", "m", "--runs", "0"]):
