@@ -13,11 +13,11 @@ namespace {
 struct BackendMaker {
   std::string_view name;
   std::unique_ptr<Backend> (*make)(const BackendOptions&);
-  // For a backend that `auto` takes only for some models, and only where it is available.
+  // For an accelerator: `auto` takes the first that suits the model and is available.
   bool (*suits)(const Graph&) = nullptr;
 };
 
-// Each falls back on those after it.
+// Each falls back on those after it that are not accelerators.
 constexpr std::array backend_makers = {
     BackendMaker{"cuda", make_cuda_backend, gains_from_gpu},
     BackendMaker{"cpu",
@@ -69,10 +69,11 @@ Backends make_backends(const Settings& settings, const Graph& graph,
   Backends backends;
   std::string names = "auto";
   for (const BackendMaker& maker : backend_makers) {
-    if (automatic && maker.suits != nullptr) {
-      if (maker.suits(graph)) add_if_available(backends, maker, options);
-    } else if (automatic || !backends.empty() || maker.name == settings.backend) {
+    const bool is_fallback = maker.suits == nullptr && (automatic || !backends.empty());
+    if (is_fallback || maker.name == settings.backend) {
       backends.push_back(maker.make(options));
+    } else if (automatic && backends.empty() && maker.suits(graph)) {
+      add_if_available(backends, maker, options);
     }
     names += text(", ", maker.name);
   }
