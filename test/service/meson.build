@@ -53,6 +53,8 @@ test(
     dependencies: service_support,
     override_options: test_options,
   ),
+  # QEMU is too slow for the first two, has memory of its own, and starts no thread after a fork.
+  args: meson.is_cross_build() ? ['--gtest_filter=-Endurance.*:Exhaustion.*:*Fork'] : [],
   env: get_option('default_library') == 'shared' ? {'KVANT_TEST_LIBRARY': kvant_library.full_path()} : {},
   depends: kvant_library,
   protocol: 'gtest',

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,6 +76,7 @@ SystemCallHook::~SystemCallHook() { system_call_hook = nullptr; }
 std::int64_t held_blocks() { return block_count; }
 
 Holdings holdings() {
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // a huge page would count as growth
   std::int64_t pages = 0;
   std::int64_t resident_pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> resident_pages;
