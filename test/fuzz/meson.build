@@ -1,10 +1,11 @@
 # It links only as scripts/fuzz configures it. Other builds declare it for clang-tidy's sake.
-if has_onnx
+if has_onnx and with_tflite
   executable(
     'fuzz-readers',
     'exercise.cpp',
     'mutators.cpp',
     'readers.cpp',
+    tflite_schema,
     dependencies: core,
     link_args: '-fsanitize=fuzzer',
     # The fuzzer should not be guided by its own code.

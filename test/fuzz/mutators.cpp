@@ -10,6 +10,7 @@
 
 #include "serialization/kvant/checksum.h"
 #include "serialization/kvant/kvant_file.h"
+#include "serialization/tflite/schema_generated.h"
 #include "tensor/elements.h"
 #include "tensor/error.h"
 
@@ -56,7 +57,9 @@ struct Token {
   std::string key;  // the last name in front of it
 };
 
-bool is_numeric(std::string_view token) { return token.find_first_of("-0123456789") == 0; }
+bool is_numeric(std::string_view token) {
+  return token.substr(0, 1).find_first_of("-0123456789") == 0;
+}
 
 std::vector<Token> tokens_of(const std::string& file) {
   const auto is_part = [](unsigned char c) {
@@ -71,6 +74,16 @@ std::vector<Token> tokens_of(const std::string& file) {
     at += std::ssize(token);
   }
   return tokens;
+}
+
+// Changing a key, a name or a tensor's number is nearly always refused at once.
+bool is_dull(const std::string& file, const Token& token) {
+  const std::size_t next = file.find_first_not_of("\"'\\ ", token.start + token.size);
+  if (next < file.size() &&
+      (file[next] == '=' || (file[next] == ':' && !is_numeric(&file[token.start]))))
+    return true;
+  return token.key == "name" || token.key == "value" || token.key == "constant" ||
+         token.key == "inputs" || token.key == "outputs";
 }
 
 // Swaps a layer's attributes for those that it had in another file, or adds those to its own.
@@ -180,6 +193,13 @@ std::string message_of(const std::vector<Field>& fields) {
   return message;
 }
 
+// By the numbers of ONNX's fields: names, outputs, notes, and all beside the graph.
+bool is_dull(const std::string& place) {
+  constexpr std::string_view places[] = {"7.1.1.", "7.1.2.", "7.1.3.",  "7.1.5.1.", "7.1.5.20.",
+                                         "7.2.",   "7.5.8.", "7.11.1.", "7.12.",    "7.13."};
+  return !place.starts_with("7.") || std::count(std::begin(places), std::end(places), place) > 0;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): `place` bounds it.
 void mutate_message(std::string& message, const std::string& place, std::mt19937& dice) {
   std::vector<Field> fields = place.size() < 40 ? fields_of(message) : std::vector<Field>();
@@ -195,12 +215,11 @@ void mutate_message(std::string& message, const std::string& place, std::mt19937
     }
     return;
   }
-  auto field = fields.begin() + static_cast<int>(dice() % fields.size());
-  // Nearly all of a model is in its graph.
-  for (auto other = fields.begin(); place.empty() && other != fields.end(); ++other) {
-    if (other->content.size() > field->content.size() && dice() % 8 != 0) field = other;
-  }
-  const auto kind = dice() % 24;
+  auto field = fields.begin();
+  do {
+    field = fields.begin() + static_cast<int>(dice() % fields.size());
+  } while (is_dull(text(place, field->tag, ".")) && dice() % 32 != 0);
+  const auto kind = place.empty() ? 3 : dice() % 32;
   const std::string inner = text(place, field->tag, ".");
   if (kind == 0) {
     fields.erase(field);
@@ -219,6 +238,27 @@ void mutate_message(std::string& message, const std::string& place, std::mt19937
   message = message_of(fields);
 }
 
+void mutate_word(std::string& file, std::mt19937& dice) {
+  char* word = nullptr;
+  std::int32_t old = 0;
+  // Sizes, indexes and options are small numbers; weights seldom are.
+  for (int turn = 0; turn < 4 && (word == nullptr || old < -1 || old > 255); ++turn) {
+    word = file.data() + dice() % (file.size() / 4) * 4;
+    std::memcpy(&old, word, 4);
+  }
+  const auto number = static_cast<std::int32_t>(telling_number(old, dice));
+  if (dice() % 6 == 0) {
+    word[dice() % 4] = static_cast<char>(dice() % 2 == 0 ? number : dice());
+  } else {
+    std::memcpy(word, &number, 4);
+  }
+}
+
+bool has_sound_tables(const std::string& file) {
+  flatbuffers::Verifier verifier(reinterpret_cast<const std::uint8_t*>(file.data()), file.size());
+  return tflite::VerifyRootBuffer(verifier);
+}
+
 }  // namespace
 
 void mutate_bytes(std::string& file, std::mt19937& /*dice*/) {
@@ -231,10 +271,7 @@ void mutate_text(std::string& file, std::mt19937& dice) {
   const std::vector<Token> tokens = tokens_of(file);
   if (tokens.empty()) return mutate_bytes(file, dice);
   Token token = any_of_list(tokens, dice);
-  // A changed key is merely refused, so values get more turns.
-  for (int turn = 0; turn < 2 && !is_numeric(file.substr(token.start, 1)); ++turn) {
-    token = any_of_list(tokens, dice);
-  }
+  while (is_dull(file, token) && dice() % 32 != 0) token = any_of_list(tokens, dice);
   const std::string old = file.substr(token.start, token.size);
   std::int64_t number = 0;
   const bool is_whole = std::from_chars(old.data(), &old.back() + 1, number).ptr > &old.back();
@@ -245,7 +282,7 @@ void mutate_text(std::string& file, std::mt19937& dice) {
     fresh = is_whole && !quoted ? text(telling_number(number, dice))
                                 : any_of_list(telling_floats, dice);
   }
-  if (kind == 2) fresh = old + "," + fresh;
+  if (kind == 2 && is_numeric(old)) fresh = old + "," + fresh;
   if (kind == 3 && token.start > 0 && file[token.start - 1] == ',') {
     file.erase(token.start - 1, token.size + 1);
   } else if (kind == 4 || kind == 5) {
@@ -262,28 +299,22 @@ void mutate_text(std::string& file, std::mt19937& dice) {
   }
 }
 
-void mutate_flatbuffer(std::string& file, std::mt19937& dice) {
+void mutate_tflite(std::string& file, std::mt19937& dice) {
   if (file.size() < 8) return mutate_bytes(file, dice);
-  char* word = nullptr;
-  std::int32_t old = 0;
-  // Sizes, indexes and options are small numbers; weights seldom are.
-  for (int turn = 0; turn < 6 && (word == nullptr || old < -1 || old > 255); ++turn) {
-    word = file.data() + dice() % (file.size() / 4) * 4;
-    std::memcpy(&old, word, 4);
-  }
-  const auto number = static_cast<std::int32_t>(telling_number(old, dice));
-  if (dice() % 8 == 0) {
-    word[dice() % 4] = static_cast<char>(dice() % 2 == 0 ? number : dice());
-  } else {
-    std::memcpy(word, &number, 4);
-  }
+  // Most words are offsets, and the verifier would refuse the change.
+  std::string changed;
+  do {
+    changed = file;
+    mutate_word(changed, dice);
+  } while (dice() % 32 != 0 && !has_sound_tables(changed));
+  file = changed;
 }
 
-void mutate_protobuf(std::string& file, std::mt19937& dice) { mutate_message(file, "", dice); }
+void mutate_onnx(std::string& file, std::mt19937& dice) { mutate_message(file, "", dice); }
 
 void mutate_tensor_file(std::string& file, std::mt19937& dice) {
   try {
-    if (dice() % 6 != 0) return mutate_content(file, dice);
+    if (dice() % 16 != 0) return mutate_content(file, dice);
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): then it is changed as text
   }
   std::uint64_t length = 0;

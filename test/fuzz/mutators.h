@@ -12,10 +12,10 @@ using Mutator = void (*)(std::string& file, std::mt19937& dice);
 void mutate_bytes(std::string& file, std::mt19937& dice);
 // Of JSON, INI or a Python literal: changes a number or a name, or adds or drops an item.
 void mutate_text(std::string& file, std::mt19937& dice);
-// Changes a number in a FlatBuffer, or what an offset points at.
-void mutate_flatbuffer(std::string& file, std::mt19937& dice);
+// Changes a number, or what an offset points at.
+void mutate_tflite(std::string& file, std::mt19937& dice);
 // Changes, adds or drops one field at any depth, and mends the lengths around it.
-void mutate_protobuf(std::string& file, std::mt19937& dice);
+void mutate_onnx(std::string& file, std::mt19937& dice);
 // Of a .kvant or safetensors file: changes its header or a tensor, and mends the checksums.
 void mutate_tensor_file(std::string& file, std::mt19937& dice);
 

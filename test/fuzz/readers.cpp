@@ -104,8 +104,8 @@ struct Reader {
 };
 
 constexpr Reader readers[] = {
-    {"kvant", read_kvant, mutate_tensor_file}, {"tflite", read_tflite, mutate_flatbuffer},
-    {"onnx", read_onnx, mutate_protobuf},      {"ini", read_ini, mutate_ini},
+    {"kvant", read_kvant, mutate_tensor_file}, {"tflite", read_tflite, mutate_tflite},
+    {"onnx", read_onnx, mutate_onnx},          {"ini", read_ini, mutate_ini},
     {"bin", read_bin, mutate_bytes},           {"npy", read_npy, mutate_npy},
 };
 
@@ -139,7 +139,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(char* data, std::size_t size, std
   using namespace kvant::core::fuzz;
   std::mt19937 dice(seed);
   std::string file(data, size);
-  (dice() % 8 == 0 ? mutate_bytes : chosen_reader().mutate)(file, dice);
+  (dice() % 16 == 0 ? mutate_bytes : chosen_reader().mutate)(file, dice);
   return file.copy(data, most);
 }
 // NOLINTEND(readability-identifier-naming)
