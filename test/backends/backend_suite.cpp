@@ -71,7 +71,8 @@ void BackendSuite::compare(CaseMaker make_case) {
     }
     unclaimed += leaves_work_to_reference(runner.program()) ? 1 : 0;
   }
-  EXPECT_LE(unclaimed, rounds / 2);
+  if (std::ranges::count(GetParam().left_out, make_case) > 0) return;
+  EXPECT_LE(unclaimed, rounds / 2) << "If it is not meant to claim this kind, add it to left_out.";
 }
 
 TEST_P(BackendSuite, Convolution) { compare(convolution_case); }

@@ -8,7 +8,8 @@ namespace kvant::core::testing {
 struct BackendUnderTest {
   std::string name;  // letters, digits and underscores
   std::function<std::unique_ptr<Backend>()> make;
-  int rounds = 100;  // for each kind of layer; KVANT_TEST_ROUNDS overrides it
+  int rounds = 100;                 // for each kind of layer; KVANT_TEST_ROUNDS overrides it
+  std::vector<CaseMaker> left_out;  // kinds that it need not claim
 };
 
 inline void PrintTo(const BackendUnderTest& backend, std::ostream* stream) {
