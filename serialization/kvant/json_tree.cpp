@@ -84,8 +84,9 @@ class JsonTreeBuilder {
 JsonTree JsonTree::parse(std::string_view json) {
   JsonTreeBuilder builder;
   // `json::sax_parse` does just this, but also links the readers of five binary formats.
-  auto input = nlohmann::detail::input_adapter(json.data(), json.data() + json.size());
-  nlohmann::detail::parser<nlohmann::json, decltype(input)>(std::move(input)).sax_parse(&builder);
+  using Input = nlohmann::detail::iterator_input_adapter<const char*>;
+  using Parser = nlohmann::detail::parser<nlohmann::json, Input>;
+  Parser(Input(json.data(), json.data() + json.size())).sax_parse(&builder);
   return builder.take();
 }
 
