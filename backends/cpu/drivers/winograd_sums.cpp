@@ -185,7 +185,7 @@ int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape) {
     return 0;
   // Large tiles take 8 bytes for each weight, and small ones 3.6. The side does not depend on the
   // image, so that a resize seldom packs again.
-  const std::int64_t pairs = shape.channels * shape.columns;
+  const std::int64_t pairs = shape.channels * round_up(shape.columns, kernels.gemm.format.lanes);
   if (pairs > 320 * 320) return 0;
   const int tile = pairs <= 160 * 160 ? 4 : 2;
 
