@@ -70,10 +70,11 @@ core = declare_dependency(
   dependencies: core_dependencies,
 )
 
-# The loader must know them too, which came with glibc 2.36, as did arc4random.
-packed_relocations = []
+# Binding all symbols at once is quicker than one by one during the first load.
+link_flags = ['-Wl,--gc-sections', '-Wl,-z,now']
+# The loader must know packed relocations too, which came with glibc 2.36, as did arc4random.
 if cpp.has_function('arc4random', prefix: '#include <stdlib.h>')
-  packed_relocations = cpp.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
+  link_flags += cpp.get_supported_link_arguments('-Wl,-z,pack-relative-relocs')
 endif
 
 subdir('backends/cuda')

@@ -43,7 +43,7 @@ kvant_command = executable(
   command_sources,
   link_whole: command_parser,
   dependencies: [core, picture],
-  link_args: ['-Wl,--gc-sections'] + packed_relocations,
+  link_args: link_flags,
   override_options: size_options,
   install: true,
 )

@@ -26,7 +26,7 @@ kvant_library = library(
   link_whole: [api_part] + core_parts,
   dependencies: core_dependencies,
   # nodelete: after dlclose, the workers of a runner that was not freed still need their code.
-  link_args: ['-Wl,--gc-sections', '-Wl,-z,nodelete', '-Wl,--version-script=' + exports] + packed_relocations,
+  link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + exports] + link_flags,
   link_depends: exports,
   version: meson.project_version(),
   soversion: 0,

@@ -73,26 +73,64 @@ float Product::real_bias(std::int64_t column, const void* bias_data) const {
   return bias_->dequantizer(parameter)(load_integer(bias_->dtype, bias_data, column));
 }
 
-SumEnding Product::ending(std::int64_t column, float left_scale, const void* bias_data) const {
-  const double sum_scale = static_cast<double>(left_scale) * right_.quant.scale(column);
-  const double output_scale = output_.quant.scale();
-  SumEnding ending{.multiplier = scale_ratio(sum_scale, output_scale)};
-  if (!bias_) return ending;
-
-  if (bias_->quant && bias_->quant.block_size() == 0 && !is_dynamic()) {
-    // Files round the product of the scales in several ways, all within a few last places.
-    const bool same_scale =
-        std::abs(bias_->quant.scale(column) - sum_scale) <= std::abs(sum_scale) * 0x1p-21;
-    const std::int64_t code = load_integer(bias_->dtype, bias_data, column);
-    const double room = is_8_bit(left_.dtype) || is_4_bit(left_.dtype) ? 0x1p31 : 0x1p62;
-    if (same_scale && bias_->quant.zero_point(column) == 0 &&
-        largest_sum_ + std::abs(static_cast<double>(code)) < room) {
-      ending.integer_bias = code;
-      return ending;
-    }
+// Holds what is the same for all columns, since a model has tens of thousands.
+class Product::EndingRule {
+ public:
+  EndingRule(const Product& product, float left_scale, const void* bias_data)
+      : product_(product),
+        bias_data_(bias_data),
+        left_scale_(left_scale),
+        output_scale_(product.output_.quant.scale()),
+        right_scales_(product.right_.quant.scales()) {
+    const std::optional<TensorType>& bias = product.bias_;
+    if (!bias || !bias->quant || bias->quant.block_size() != 0 || product.is_dynamic()) return;
+    bias_scales_ = bias->quant.scales();
+    bias_zero_points_ = bias->quant.zero_points();
+    room_ = is_8_bit(product.left_.dtype) || is_4_bit(product.left_.dtype) ? 0x1p31 : 0x1p62;
   }
-  ending.bias = scale_ratio(real_bias(column, bias_data), output_scale);
-  return ending;
+
+  [[gnu::always_inline]] SumEnding operator()(std::int64_t column) const {
+    const auto entry = [&](auto list) { return list[list.size() == 1 ? 0 : column]; };
+    const double sum_scale = left_scale_ * entry(right_scales_);
+    SumEnding ending{.multiplier = scale_ratio(sum_scale, output_scale_)};
+    if (!product_.bias_) return ending;
+
+    if (!bias_scales_.empty()) {
+      // Files round the product of the scales in several ways, all within a few last places.
+      const bool same_scale =
+          std::abs(entry(bias_scales_) - sum_scale) <= std::abs(sum_scale) * 0x1p-21;
+      const std::int64_t code = load_integer(product_.bias_->dtype, bias_data_, column);
+      if (same_scale && entry(bias_zero_points_) == 0 &&
+          product_.largest_sum_ + std::abs(static_cast<double>(code)) < room_) {
+        ending.integer_bias = code;
+        return ending;
+      }
+    }
+    ending.bias = scale_ratio(product_.real_bias(column, bias_data_), output_scale_);
+    return ending;
+  }
+
+ private:
+  const Product& product_;
+  const void* bias_data_;
+  double left_scale_;
+  double output_scale_;
+  std::span<const float> right_scales_;
+  // Empty unless the bias could join the sum.
+  std::span<const float> bias_scales_;
+  std::span<const std::int32_t> bias_zero_points_;
+  double room_ = 0;
+};
+
+SumEnding Product::ending(std::int64_t column, float left_scale, const void* bias_data) const {
+  return EndingRule(*this, left_scale, bias_data)(column);
+}
+
+std::vector<SumEnding> Product::endings(float left_scale, const void* bias_data) const {
+  const EndingRule rule(*this, left_scale, bias_data);
+  std::vector<SumEnding> all(layout_.columns);
+  for (std::int64_t column = 0; column < std::ssize(all); ++column) all[column] = rule(column);
+  return all;
 }
 
 }  // namespace kvant::core

@@ -55,9 +55,12 @@ class Product {
   double largest_sum() const { return largest_sum_; }
   // `bias_data` is the bytes of input 2, if there is one.
   SumEnding ending(std::int64_t column, float left_scale, const void* bias_data) const;
+  std::vector<SumEnding> endings(float left_scale, const void* bias_data) const;
   float real_bias(std::int64_t column, const void* bias_data) const;
 
  private:
+  class EndingRule;
+
   ProductOptions options_;
   Layout layout_;
   TensorType left_;

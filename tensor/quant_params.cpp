@@ -28,8 +28,12 @@ QuantParams::QuantParams(Scheme scheme, int axis, std::int64_t block_size, Lists
     : scheme_(scheme), axis_(axis), block_size_(block_size) {
   require(axis >= 0 && axis < max_rank, "the quantized axis is ", axis, "; expected 0 to ",
           max_rank - 1);
-  for (const float scale : lists.scales) {
-    require(is_finite(scale), "a scale is ", scale, "; expected a finite number");
+  // Counting vectorizes, where searching does not.
+  const auto is_bad = [](float scale) { return !is_finite(scale); };
+  if (std::count_if(lists.scales.begin(), lists.scales.end(), is_bad) > 0) {
+    fail(Fault::invalid_argument, "a scale is ",
+         *std::find_if(lists.scales.begin(), lists.scales.end(), is_bad),
+         "; expected a finite number");
   }
   if (lists.zero_points.size() <= 1) {
     lists.zero_points.assign(lists.scales.size(),

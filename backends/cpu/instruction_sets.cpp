@@ -4,7 +4,6 @@
 #include <array>
 
 #include "tensor/error.h"
-#include "tensor/unary_array.h"
 
 namespace kvant::core::cpu {
 namespace {
@@ -29,11 +28,6 @@ std::string listed(const Names& names) {
 }
 
 }  // namespace
-
-void apply_one_by_one(UnaryFunction function, const float* input, float* output,
-                      std::ptrdiff_t count) {
-  apply_to_each(function, input, output, count);
-}
 
 std::vector<std::string> available_instruction_sets() {
   std::vector<std::string> names;

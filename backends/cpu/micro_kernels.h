@@ -204,9 +204,6 @@ struct FloatRange {
   float highest = 0;
 };
 
-// Built for the baseline, for all instruction sets to call.
-void apply_one_by_one(UnaryFunction function, const float* input, float* output, Count count);
-
 inline constexpr int most_panel_vectors = 4;
 
 struct GemmKernels {

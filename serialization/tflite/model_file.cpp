@@ -16,6 +16,12 @@ constexpr std::pair<ElementType, DType> element_types[] = {
     {ElementType::BOOL, DType::boolean},
 };
 
+// Whether it is `count` zeros, as those of weights and biases are: each byte then equals the next.
+bool has_only_zeros(const flatbuffers::Vector<std::int64_t>* list, std::size_t count) {
+  return size_of(list) == count && list->Data()[0] == 0 &&
+         std::memcmp(list->Data(), list->Data() + 1, count * sizeof(std::int64_t) - 1) == 0;
+}
+
 QuantParams::ZeroPoints narrow_zero_points(const Ints& values) {
   for (const std::int64_t value : values) {
     require(value >= INT32_MIN && value <= INT32_MAX, "the zero point ", value,
@@ -93,7 +99,9 @@ QuantParams ModelFile::quantization(const Subgraph& subgraph, const TensorInfo& 
   if (count == 0) return {};
   spend(count);
   const float* scales = stored->scales()->data();
-  auto zero_points = narrow_zero_points(ints(stored->zero_points()));
+  auto zero_points = has_only_zeros(stored->zero_points(), count)
+                         ? QuantParams::ZeroPoints()
+                         : narrow_zero_points(ints(stored->zero_points()));
   if (count == 1) return QuantParams::per_tensor(*scales, zero_points.empty() ? 0 : zero_points[0]);
   // Some converters gave a bias the axis of its weights.
   const int axis = size_of(tensor.shape()) == 1 ? 0 : stored->axis();

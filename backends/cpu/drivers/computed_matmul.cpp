@@ -127,7 +127,7 @@ class ComputedCodes {
         .weight_dtype = product.right().dtype,
         .weight_zero_points = column_zero_points(product),
         .input = byte_codes(product.left()),
-        .endings = column_endings(product, product.left().quant.scale(), constant_bias(signature))};
+        .endings = product.endings(product.left().quant.scale(), constant_bias(signature))};
     problem.output = direct_codes(product, problem.endings);
     return problem;
   }

@@ -47,7 +47,7 @@ Kernel from_bytes(Context& context, const WeightedProduct& work) {
   const Product& product = work.product;
   IntegerProblem problem = bare_problem(work);
   problem.input = byte_codes(product.left());
-  problem.endings = column_endings(product, product.left().quant.scale(), work.bias);
+  problem.endings = product.endings(product.left().quant.scale(), work.bias);
   if (!reads_weights_in_place(context.kernels, problem.shape, problem.filters))
     problem.output = direct_codes(product, problem.endings);
 
@@ -85,18 +85,18 @@ Kernel from_floats(Context& context, const WeightedProduct& work) {
   const auto padding = kernel.reserve<std::uint8_t>(work.shape.batch);
   PreparedSums sums = prepare_sums(context, kernel, bare_problem(work));
   const std::int64_t run_pixels = work.shape.batch * work.shape.pixels() / runs;
-  const AfterRegion after = [finisher = SumFinisher(context.kernels, product,
-                                                    column_endings(product, 1, work.bias),
-                                                    sums.column_sums),
-                             quantizer, run_pixels](const Buffers& buffers, const Region& region) {
-    const std::int64_t end = region.first_pixel + region.pixels;
-    for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
-      const std::int64_t run = part.first_pixel / run_pixels;
-      part.pixels = at_most((run + 1) * run_pixels, end) - part.first_pixel;
-      finisher.run(buffers.output<std::int32_t>(), buffers.output(), part,
-                   quantizer.parameters(buffers)[run]);
-    }
-  };
+  const AfterRegion after =
+      [finisher =
+           SumFinisher(context.kernels, product, product.endings(1, work.bias), sums.column_sums),
+       quantizer, run_pixels](const Buffers& buffers, const Region& region) {
+        const std::int64_t end = region.first_pixel + region.pixels;
+        for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
+          const std::int64_t run = part.first_pixel / run_pixels;
+          part.pixels = at_most((run + 1) * run_pixels, end) - part.first_pixel;
+          finisher.run(buffers.output<std::int32_t>(), buffers.output(), part,
+                       quantizer.parameters(buffers)[run]);
+        }
+      };
   kernel.name = "dynamic int8 " + sums.kind;
   kernel.run = [=, run = std::move(sums.run), batch = work.shape.batch](const Buffers& buffers) {
     quantizer.run(buffers, buffers.input<float>(0));
@@ -129,8 +129,7 @@ Kernel from_halves(Context& context, const WeightedProduct& work) {
   const auto low_bytes = kernel.reserve<std::uint8_t>(inputs);
   const auto high_sums = kernel.reserve<std::int32_t>(product.output().count());
   const auto low_sums = kernel.reserve<std::int32_t>(product.output().count());
-  const std::vector<SumEnding> endings =
-      column_endings(product, product.left().quant.scale(), work.bias);
+  const std::vector<SumEnding> endings = product.endings(product.left().quant.scale(), work.bias);
   const AfterRegion after = [=, finisher = SumFinisher(context.kernels, product, endings),
                              followups = run_followups(context.kernels, work)](
                                 const Buffers& buffers, const Region& region) {

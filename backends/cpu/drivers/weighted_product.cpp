@@ -141,13 +141,6 @@ Preparer drive_weighted_product(const Layer& layer, const Signature& signature) 
   };
 }
 
-std::vector<SumEnding> column_endings(const Product& product, float left_scale, const void* bias) {
-  std::vector<SumEnding> endings(product.layout().columns);
-  for (std::int64_t column = 0; column < std::ssize(endings); ++column)
-    endings[column] = product.ending(column, left_scale, bias);
-  return endings;
-}
-
 std::optional<ByteCodes> direct_codes(const Product& product,
                                       const std::vector<SumEnding>& endings) {
   if (!product.output().is_byte_codes()) return std::nullopt;

@@ -35,8 +35,6 @@ inline constexpr std::int64_t safe_sum_depth = 0x7fff;
 // Whether an exact product's types let it be built from such sums.
 bool has_byte_sums(const Product& product);
 std::vector<std::int32_t> column_zero_points(const Product& product);
-// The endings of all columns, for one scale of the left operand.
-std::vector<SumEnding> column_endings(const Product& product, float left_scale, const void* bias);
 // The codes of the output, if micro-kernels can write them with these endings.
 std::optional<ByteCodes> direct_codes(const Product& product,
                                       const std::vector<SumEnding>& endings);

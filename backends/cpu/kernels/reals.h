@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
+#include "tensor/unary_array.h"
 
 // Work on floats. The functors of tensor/ are scalar, and are vectorized by the compiler.
 namespace kvant::core::cpu {
@@ -129,7 +130,7 @@ template <class V, std::size_t Index = 0>
 KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float* output,
                               Count count) {
   if constexpr (Index == sizeof vector_functions) {
-    apply_one_by_one(function, input, output, count);
+    apply_to_each(function, input, output, count);
   } else if (function.op == vector_functions[Index]) {
     const auto fixed = [&](float x) KVANT_INLINE_LAMBDA {
       return UnaryFunction{vector_functions[Index], function.alpha, function.beta}(x);
