@@ -145,13 +145,16 @@ void wide_3x3_case(Case& c) {
   window.strides = window.dilations = {1, 1};
   const bool is_deep = c.random.integer(0, 19) == 0;
   const std::int64_t channels = is_deep ? 250 + c.size(9) : 10 + c.size(26);
-  add_convolution(c, window, is_deep ? 4 : 13, 1, channels, is_deep ? 104 + c.size(9) : 7 + c.size(26));
+  add_convolution(c, window, is_deep ? 4 : 13, 1, channels,
+                  is_deep ? 104 + c.size(9) : 7 + c.size(26));
 }
 
 void calm_product_case(Case& c) {
-  const Window window = c.random.flip() ? Window{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}} : random_window(c, 2, 2);
+  const Window window =
+      c.random.flip() ? Window{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}} : random_window(c, 2, 2);
   const std::int64_t channels = 4 * (1 + c.size(window.size[0] == 1 ? 24 : 5));
-  add_convolution(c, window, c.random.pick({2, 9}), c.random.pick({1, 1, 1, 2}), channels, 15 + c.size(50));
+  add_convolution(c, window, c.random.pick({2, 9}), c.random.pick({1, 1, 1, 2}), channels,
+                  15 + c.size(50));
   calm_input(c);
 }
 
