@@ -11,7 +11,7 @@ namespace {
 std::shared_ptr<MemoryBudget> budget_for(const LoadOptions& options) {
   if (options.memory_limit == 0) return nullptr;
   const auto limit = std::min<std::uint64_t>(options.memory_limit, INT64_MAX);
-  return std::shared_ptr<MemoryBudget>(new MemoryBudget{static_cast<std::int64_t>(limit)});
+  return std::make_shared<MemoryBudget>(static_cast<std::int64_t>(limit));
 }
 
 std::shared_ptr<const Model> load_within_budget(const Bytes& bytes, const LoadOptions& options,

@@ -104,8 +104,8 @@ def main() -> int:
     times = [try_case(args.kvant, case, args.rounds, args.seed, outcomes) for case in cases]
     longest, slowest = max(zip(times, cases, strict=True))
     print(
-        f"{outcomes['refused']} copies of {len(cases)} models were refused and {outcomes['ran']} ran;"
-        f" the slowest, of {slowest.name}, took {longest:.2f} s of CPU time"
+        f"{outcomes['refused']} copies of {len(cases)} models were refused and {outcomes['ran']}"
+        f" ran; the slowest, of {slowest.name}, took {longest:.2f} s of CPU time"
     )
     print(f"{0 if outcomes['failed'] else 1} passed, {outcomes['failed']} failed")
     return 1 if outcomes["failed"] else 0

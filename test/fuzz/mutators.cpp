@@ -287,9 +287,10 @@ void mutate_text(std::string& file, std::mt19937& dice) {
     file.erase(token.start - 1, token.size + 1);
   } else if (kind == 4 || kind == 5) {
     // Everywhere, which keeps sizes and types in agreement.
-    for (auto other = tokens.rbegin(); other != tokens.rend(); ++other) {
-      if (file.compare(other->start, other->size, old) == 0 && other->key == token.key)
-        file.replace(other->start, other->size, fresh);
+    for (std::size_t i = tokens.size(); i-- > 0;) {
+      const Token& other = tokens[i];
+      if (file.compare(other.start, other.size, old) == 0 && other.key == token.key)
+        file.replace(other.start, other.size, fresh);
     }
   } else if (const std::size_t line = file.rfind('\n', token.start);
              kind == 6 && line != std::string::npos) {

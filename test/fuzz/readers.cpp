@@ -125,7 +125,7 @@ const Reader& chosen_reader() {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace kvant::core;
   try {
-    const BudgetScope budget(std::shared_ptr<MemoryBudget>(new MemoryBudget{fuzz::memory_limit}));
+    const BudgetScope budget(std::make_shared<MemoryBudget>(fuzz::memory_limit));
     fuzz::chosen_reader().read({data, size});
   } catch (const Error& error) {
     static const bool shows_errors = std::getenv("KVANT_FUZZ_ERRORS");  // NOLINT(*-mt-unsafe)

@@ -90,7 +90,7 @@ TEST(MemoryLimit, CoversFoldedConstantsInBranchesToo) {
 }
 
 TEST(MemoryLimit, CoversScalesAndLayers) {
-  const auto budget = std::shared_ptr<MemoryBudget>(new MemoryBudget{mib});
+  const auto budget = std::make_shared<MemoryBudget>(mib);
   const BudgetScope scope(budget);
   const QuantParams params = QuantParams::per_axis(0, QuantParams::Scales(1000, 1));
   EXPECT_EQ(budget->used, 8000);
