@@ -1,5 +1,6 @@
 #include <sys/resource.h>
 
+#include "backends/cpu/drivers/blas.h"
 #include "layers/matmul.h"
 #include "layers/merge.h"
 #include "layers/resize.h"
@@ -117,9 +118,10 @@ TEST(MemoryLimit, RefusesAnArenaBeforeKernelsMakeTheirTables) {
 TEST(MemoryLimit, OfAnyKindKeepsModelsOffOpenBlas) {
   const auto uses_blas = [](std::uint64_t limit) {
     Runner runner(load_limited(dense_layer(), limit), {.backend = "cpu", .use_blas = true});
-    return runner.program().kernel_name(0) == "openblas";
+    return runner.program().kernel_name(0).starts_with("openblas");
   };
-  if (!uses_blas(0)) GTEST_SKIP() << "OpenBLAS is not in use here";
+  if (cpu::Blas::open() == nullptr) GTEST_SKIP() << "OpenBLAS is not in use here";
+  EXPECT_TRUE(uses_blas(0));
   EXPECT_FALSE(uses_blas(100 * mib));
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
     const rlimit open{RLIM_INFINITY, RLIM_INFINITY};
