@@ -254,6 +254,7 @@ void matvec(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t f
   using I32 = typename V::I32;
   using U8 = typename V::U8;
   constexpr int together = 8;
+  constexpr Count lines_a_step = together * sizeof(U8) / 64;
   for (Count first = 0; first < count; first += together) {
     I32 partial[together] = {};
     const std::uint8_t* lines[together];
@@ -262,8 +263,7 @@ void matvec(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t f
     // The processor's own prefetcher is slow to follow many short streams.
     auto upcoming = reinterpret_cast<std::uintptr_t>(columns + first * depth) + together * depth;
     for (Count at = 0; at < depth; at += sizeof(U8)) {
-      KVANT_UNROLLED for (Count line = 0; line < together * Count{sizeof(U8)} / 64;
-                          ++line, upcoming += 64)
+      KVANT_UNROLLED for (Count line = 0; line < lines_a_step; ++line, upcoming += 64)
           __builtin_prefetch(same_bits<const void*>(upcoming));
       KVANT_UNROLLED for (int c = 0; c < together; ++c) {
         partial[c] =
