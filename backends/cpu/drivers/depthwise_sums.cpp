@@ -21,7 +21,8 @@ class DepthwiseSums {
                                   kernels_.depthwise_format),
             [&] { return pack_depthwise(problem, layout_, kernels_.depthwise_format); })),
         terms_(problem, kernels_.depthwise_format, weights_->column_sums, layout_.pixels),
-        team_(context, shape_.multiply_accumulates() / kernels_.depthwise_format.lanes / 2),
+        team_(context,
+              2 * shape_.multiply_accumulates() / kernels_.depthwise_format.lanes / layout_.group),
         strip_pixels_(shape_.width.output) {
     // Where blocks share lines, the first block of each band pays for all of its own.
     const std::int64_t fewest_blocks =

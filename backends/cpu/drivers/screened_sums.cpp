@@ -45,7 +45,7 @@ class ScreenedSums {
             problem.filters.source, problem.packed_layout("screened", screened_format),
             [&] { return pack_unsigned(kernels_, problem, panels_, *context.weights); })),
         terms_(problem, screened_format, weights_->column_sums),
-        team_(context, gemm_cycles(problem.shape, screened_format, weights_->panels.size())),
+        team_(context, gemm_cycles(problem.shape, kernels_.gemm.format, weights_->panels.size())),
         bands_(problem.shape, {1, 1, output_bytes_, input_.flip != 0, true}, panels_.size(), team_,
                context.caches),
         staging_(team_.reserve<std::byte>(kernel, bands_.staging_bytes())),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/x86/avx2_vectors.h"
 
 // Products of `ScreenedRows`, in three instructions for 32 bytes where int16 takes four.
@@ -56,8 +57,31 @@ KVANT_FUNCTOR void store_screened_codes(const typename V::I32 (&sums)[Height][Wi
   }
 }
 
-// Does as many whole tiles as there are from `row` on, and returns the next row. Rows that failed
-// screening are read as they came, and `Splits` takes each pair's terms one at a time.
+// Rows that failed screening are read as they came, and `Splits` takes a pair's terms one at a
+// time.
+template <class V, bool Splits, int Height, int Width>
+KVANT_FUNCTOR void add_screened_step(typename V::I32 (&sums)[Height][Width],
+                                     const std::int8_t* line, Count depth,
+                                     const std::byte* weights) {
+  using I32 = typename V::I32;
+  // A single row is bound by reading the weights.
+  if constexpr (Height == 1)
+    __builtin_prefetch(same_bits<const void*>(same_bits<std::uintptr_t>(weights) + 768));
+  I32 columns[Width];
+  KVANT_UNROLLED for (int v = 0; v < Width; ++v) columns[v] = load<I32>(weights + v * sizeof(I32));
+  KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
+    auto terms = splat<I32>(load<std::int32_t>(line + r * depth));
+    if constexpr (Splits) terms ^= static_cast<std::int32_t>(0x80808080);
+    KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
+      if constexpr (Splits) sums[r][v] = V::dot(sums[r][v], columns[v], terms & ~0x00ff00ff);
+      sums[r][v] = V::dot(sums[r][v], columns[v], Splits ? terms & 0x00ff00ff : terms);
+      // Or the compiler adds up several steps apart, and runs out of registers.
+      if constexpr (Height == 1) forget(sums[r][v]);
+    }
+  }
+}
+
+// Does as many whole tiles as there are from `row` on, and returns the next row.
 template <class V, int Height, int Width, bool Splits>
 [[gnu::noinline]] Count screened_tiles(const ScreenedRows& rows, const ScreenedPanel& given,
                                        std::byte* output, Count row) {
@@ -67,7 +91,9 @@ template <class V, int Height, int Width, bool Splits>
   if (Height > 1) panel.columns = Count{Width} * V::lanes;
   const typename V::Narrowing narrow(panel.terms.codes);
   const Count depth = rows.depth;
-  const std::byte* const end = panel.weights + depth * Width * V::lanes;
+  constexpr Count step_bytes = Width * sizeof(I32);
+  const std::byte* const end = panel.weights + depth / 4 * step_bytes;
+
   const auto* line =
       (Splits ? reinterpret_cast<const std::int8_t*>(rows.codes) : rows.terms) + row * depth;
   output += row * panel.output_stride;
@@ -80,28 +106,21 @@ template <class V, int Height, int Width, bool Splits>
           same_bits<I32>(term + load<U32>(start + v * V::lanes));
     }
     const std::byte* weights = panel.weights;
-    do {
-      // A single row is bound by reading the weights.
-      if constexpr (Height == 1)
-        __builtin_prefetch(same_bits<const void*>(same_bits<std::uintptr_t>(weights) + 768));
-      I32 columns[Width];
-      KVANT_UNROLLED for (int v = 0; v < Width; ++v) columns[v] =
-          load<I32>(weights + v * sizeof(I32));
-      KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-        auto terms = splat<I32>(load<std::int32_t>(line + r * depth));
-        if constexpr (Splits) {
-          terms ^= static_cast<std::int32_t>(0x80808080);
-          KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
-              V::dot(sums[r][v], columns[v], terms & ~0x00ff00ff);
-          terms &= 0x00ff00ff;
-        }
-        KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
-            V::dot(sums[r][v], columns[v], terms);
+    const auto add_steps = [&]<int Steps>() KVANT_INLINE_LAMBDA {
+      KVANT_UNROLLED for (Count step = 0; step < Steps; ++step) {
+        add_screened_step<V, Splits>(sums, line + 4 * step, depth, weights + step * step_bytes);
       }
-      line += 4;
+      weights += Steps * step_bytes;
+      line += Count{4} * Steps;
       // Or the compiler keeps a pointer for each row, and adds to each.
       asm("" : "+r"(line));
-    } while ((weights += Width * sizeof(I32)) != end);
+    };
+    if constexpr (Height == 1) {
+      while (end - weights > 4 * step_bytes) add_steps.template operator()<4>();
+    }
+    do {
+      add_steps.template operator()<1>();
+    } while (weights != end);
     line += (Height - 1) * depth;
 
     if (panel.terms.multiplier == nullptr) {
