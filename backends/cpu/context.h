@@ -36,8 +36,10 @@ class Team {
     if (context.pool.threads() == 1 || cycles < context.least_shared_cycles) return;
     pool_ = &context.pool;
     pool_->start();
-    // Fast cores can only relieve a slow one of pieces that it has not begun.
-    fewest_pieces_ = context.uneven_cores ? 3 * size() : 1;
+    // Fast cores can only relieve a slow one of pieces that it has not begun. Any core is slow
+    // while something else shares it, so long layers always have some to spare.
+    const auto each = static_cast<std::int64_t>(clamped(cycles / size() / 20000, 1.0, 4.0));
+    fewest_pieces_ = size() * (context.uneven_cores ? at_least<std::int64_t>(each, 3) : each);
   }
 
   int size() const { return pool_ == nullptr ? 1 : pool_->threads(); }
