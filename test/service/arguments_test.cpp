@@ -3,22 +3,22 @@
 #include <set>
 
 #include "serialization/files.h"
-#include "test/service/session.h"
+#include "test/service/app.h"
 
 namespace kvant::core::testing {
 namespace {
 
 TEST(Arguments, EachWrongOneIsAnErrorThatChangesNothing) {
-  const SessionFiles files;
-  const std::string untouched = Session(files).state();
+  const AppFiles files;
+  const std::string untouched = App(files).state();
   for (const ApiCall& call : api_calls()) {
     for (std::int64_t mistake = 0;; ++mistake) {
-      Session session(files);
-      session.mistake = mistake;
-      const kvant_status status = call.make(session);
+      App app(files);
+      app.mistake = mistake;
+      const kvant_status status = call.make(app);
       SCOPED_TRACE(::testing::Message()
                    << call.name << ", mistake " << mistake << ": " << kvant_last_error());
-      if (session.mistake >= 0) {
+      if (app.mistake >= 0) {
         EXPECT_EQ(status, KVANT_OK);
         EXPECT_GT(mistake, 0);
         break;
@@ -26,13 +26,13 @@ TEST(Arguments, EachWrongOneIsAnErrorThatChangesNothing) {
       EXPECT_TRUE(status != KVANT_OK && status != KVANT_ERROR_OUT_OF_MEMORY &&
                   status != KVANT_ERROR_INTERNAL)
           << status;
-      EXPECT_TRUE(session.state() == untouched);
+      EXPECT_TRUE(app.state() == untouched);
     }
   }
 }
 
 // Of the functions with no status: whether each gives nothing for NULL, or for what does not exist.
-std::map<std::string, bool> gives_nothing(Session& s) {
+std::map<std::string, bool> gives_nothing(App& s) {
   kvant_tensors_load(s.files.tensors.c_str(), &s.new_list);
   kvant_labels_load(s.model, nullptr, 2, &s.new_labels);
   const auto survives = [](auto free) { return free(nullptr), true; };
@@ -74,11 +74,11 @@ std::map<std::string, bool> gives_nothing(Session& s) {
 }
 
 TEST(Arguments, EveryExportedFunctionIsTried) {
-  const SessionFiles files;
-  Session session(files);
+  const AppFiles files;
+  App app(files);
   std::set<std::string> tried;
   for (const ApiCall& call : api_calls()) tried.insert(call.name);
-  for (const auto& [name, holds] : gives_nothing(session)) {
+  for (const auto& [name, holds] : gives_nothing(app)) {
     EXPECT_TRUE(holds) << name;
     tried.insert(name);
   }

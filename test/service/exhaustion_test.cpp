@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
+#include "test/service/app.h"
 #include "test/service/networks.h"
-#include "test/service/session.h"
 #include "test/service/system.h"
 
 namespace kvant::core::testing {
@@ -23,33 +23,33 @@ kvant_status with_shortage(std::int64_t first, const Call& call) {
   return call();
 }
 
-void fail_each_allocation(const ApiCall& call, const SessionFiles& files,
+void fail_each_allocation(const ApiCall& call, const AppFiles& files,
                           const std::string& untouched) {
-  std::optional<Session> session(files);
-  ASSERT_EQ(call.make(*session), KVANT_OK);
-  const std::string expected = session->state();
-  session.reset();
+  std::optional<App> app(files);
+  ASSERT_EQ(call.make(*app), KVANT_OK);
+  const std::string expected = app->state();
+  app.reset();
   const std::int64_t blocks = held_blocks();
   // A runner keeps what a failed call had packed, and would not allocate that again.
   const bool starts_afresh = std::string_view(call.name).starts_with("kvant_runner");
   for (std::int64_t first = 0;; ++first) {
-    if (!session || starts_afresh) session.emplace(files);
-    const kvant_status status = with_shortage(first, [&] { return call.make(*session); });
+    if (!app || starts_afresh) app.emplace(files);
+    const kvant_status status = with_shortage(first, [&] { return call.make(*app); });
     if (!MemoryShortage::was_felt()) break;
     ASSERT_EQ(status, KVANT_ERROR_OUT_OF_MEMORY) << first << ": " << kvant_last_error();
-    ASSERT_TRUE(session->state() == untouched) << first;
+    ASSERT_TRUE(app->state() == untouched) << first;
     if (starts_afresh) {
-      ASSERT_TRUE(call.make(*session) == KVANT_OK && session->state() == expected) << first;
+      ASSERT_TRUE(call.make(*app) == KVANT_OK && app->state() == expected) << first;
     }
   }
-  EXPECT_TRUE(session->state() == expected);
-  session.reset();
+  EXPECT_TRUE(app->state() == expected);
+  app.reset();
   EXPECT_TRUE(compiler_leaks || held_blocks() == blocks) << held_blocks() - blocks;
 }
 
 TEST(Exhaustion, EachFailedAllocationIsAStatusThatChangesNothing) {
-  const SessionFiles files;
-  const std::string untouched = Session(files).state();
+  const AppFiles files;
+  const std::string untouched = App(files).state();
   const std::int64_t descriptors = holdings().descriptors;
   for (const ApiCall& call : api_calls()) {
     SCOPED_TRACE(call.name);
@@ -87,34 +87,34 @@ TEST(Exhaustion, EachFailedAllocationOfEveryLayerIsAStatusThatLeaksNothing) {
 }
 
 TEST(Exhaustion, RunningNeedsNoMemory) {
-  const SessionFiles files;
-  const Session session(files);
+  const AppFiles files;
+  const App app(files);
   const std::int64_t dims[] = {1, shared_side, shared_side, 8};
   const kvant_shape shape{4, dims};
-  ASSERT_EQ(kvant_runner_resize(session.runner, &shape, 1), KVANT_OK);
+  ASSERT_EQ(kvant_runner_resize(app.runner, &shape, 1), KVANT_OK);
   const MemoryShortage none(0, true);
-  EXPECT_EQ(kvant_runner_run(session.runner), KVANT_OK);
+  EXPECT_EQ(kvant_runner_run(app.runner), KVANT_OK);
 }
 
 TEST(Exhaustion, EachFailedThreadStartIsAStatusThatChangesNothing) {
-  const SessionFiles files;
+  const AppFiles files;
   const std::int64_t dims[] = {1, shared_side, shared_side, 8};
   const kvant_shape shape{4, dims};
   const kvant_settings settings{sizeof settings, "cpu", nullptr, 4};
   const auto start = [&](int threads_left) {
-    Session session(files);
-    EXPECT_EQ(kvant_runner_create(session.model, &settings, &session.new_runner), KVANT_OK);
-    session.state();
-    const std::string before = session.state();
+    App app(files);
+    EXPECT_EQ(kvant_runner_create(app.model, &settings, &app.new_runner), KVANT_OK);
+    app.state();
+    const std::string before = app.state();
     if (threads_left >= 0) {
       const SystemCallHook hook([&](std::string_view call) {
         return call == "pthread_create" && threads_left-- <= 0 ? EAGAIN : 0;
       });
-      EXPECT_EQ(kvant_runner_resize(session.new_runner, &shape, 1), KVANT_ERROR_LIMIT);
+      EXPECT_EQ(kvant_runner_resize(app.new_runner, &shape, 1), KVANT_ERROR_LIMIT);
     }
-    EXPECT_TRUE(session.state() == before);
-    EXPECT_EQ(kvant_runner_resize(session.new_runner, &shape, 1), KVANT_OK);
-    return session.state();
+    EXPECT_TRUE(app.state() == before);
+    EXPECT_EQ(kvant_runner_resize(app.new_runner, &shape, 1), KVANT_OK);
+    return app.state();
   };
   const std::string expected = start(-1);
   const Holdings before = holdings();
@@ -125,16 +125,16 @@ TEST(Exhaustion, EachFailedThreadStartIsAStatusThatChangesNothing) {
 }
 
 TEST(Exhaustion, NoFileDescriptorsOrNoFileSizeIsAStatus) {
-  const SessionFiles files;
+  const AppFiles files;
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE}) {
     EXPECT_EQ(in_child([&] {
                 rlimit usual{};
                 getrlimit(resource, &usual);
                 const rlimit none{0, usual.rlim_max};
                 for (const ApiCall& call : api_calls()) {
-                  Session session(files);
+                  App app(files);
                   setrlimit(resource, &none);
-                  const kvant_status status = call.make(session);
+                  const kvant_status status = call.make(app);
                   setrlimit(resource, &usual);
                   EXPECT_TRUE(status == KVANT_OK || status == KVANT_ERROR_IO) << call.name;
                 }

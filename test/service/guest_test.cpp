@@ -10,8 +10,8 @@
 
 #include "backends/cpu/thread_pool.h"
 #include "tensor/error.h"
+#include "test/service/app.h"
 #include "test/service/networks.h"
-#include "test/service/session.h"
 #include "test/service/system.h"
 
 // The library lives in someone else's process, whatever state that is in.
@@ -21,16 +21,16 @@ namespace {
 using Host = std::function<kvant_status(const std::function<kvant_status()>& call)>;
 
 // Makes each call, with each of its mistakes, as it is and then through `host`.
-void expect_same_through(const SessionFiles& files, const Host& host) {
+void expect_same_through(const AppFiles& files, const Host& host) {
   const Host plain = [](const auto& call) { return call(); };
   for (const ApiCall& call : api_calls()) {
     for (std::int64_t mistake = 0, done = 0; done == 0; ++mistake) {
       const auto outcome = [&](const Host& through) {
-        Session session(files);
-        session.mistake = mistake;
-        const kvant_status status = through([&] { return call.make(session); });
-        done = session.mistake >= 0 ? 1 : 0;
-        return status == KVANT_OK ? session.state() : text(status, ": ", kvant_last_error());
+        App app(files);
+        app.mistake = mistake;
+        const kvant_status status = through([&] { return call.make(app); });
+        done = app.mistake >= 0 ? 1 : 0;
+        return status == KVANT_OK ? app.state() : text(status, ": ", kvant_last_error());
       };
       ASSERT_EQ(outcome(host), outcome(plain)) << call.name << ", mistake " << mistake;
     }
@@ -38,7 +38,7 @@ void expect_same_through(const SessionFiles& files, const Host& host) {
 }
 
 TEST(Guest, IgnoresATurkishLocale) {
-  const SessionFiles files;
+  const AppFiles files;
   const std::string name = "tr_TR.ISO-8859-9";
   const std::string build = "localedef -i tr_TR -f ISO-8859-9 " + files.folder.path(name);
   if (std::system(build.c_str()) != 0) GTEST_SKIP() << "install the package locales";
@@ -79,7 +79,7 @@ std::string float_mode_bytes() {
 }
 
 TEST(Guest, IgnoresAndKeepsTheFloatMode) {
-  const SessionFiles files;
+  const AppFiles files;
   for (const int rounding : {FE_UPWARD, FE_TOWARDZERO}) {
     expect_same_through(files, [&](const auto& call) {
       set_odd_float_mode(rounding);
@@ -94,7 +94,7 @@ TEST(Guest, IgnoresAndKeepsTheFloatMode) {
 }
 
 TEST(Guest, RepeatsInterruptedCallsAndLeavesNoFileToExec) {
-  const SessionFiles files;
+  const AppFiles files;
   expect_same_through(files, [](const auto& call) {
     bool interrupts = false;
     const SystemCallHook hook([&](std::string_view name) {
@@ -107,14 +107,14 @@ TEST(Guest, RepeatsInterruptedCallsAndLeavesNoFileToExec) {
 }
 
 TEST(Guest, FinishesACallInAThreadThatIsCancelled) {
-  const SessionFiles files;
+  const AppFiles files;
   for (const ApiCall& call : api_calls()) {
-    Session session(files);
+    App app(files);
     kvant_status status = -1;
     std::thread([&] {
       pthread_cancel(pthread_self());
-      const kvant_status result = call.make(session);
-      kvant_runner_free(std::exchange(session.runner, nullptr));
+      const kvant_status result = call.make(app);
+      kvant_runner_free(std::exchange(app.runner, nullptr));
       status = result;
       pthread_testcancel();
       status = -2;
@@ -145,11 +145,11 @@ TEST(Guest, WorkersTakeNoSignalsButFaultsAndHaveTheStandardFloatMode) {
   EXPECT_EQ(sigismember(&masks[1], SIGSEGV), 0);
 }
 
-kvant_status quantize_with(Session& session, void (*mischief)()) {
+kvant_status quantize_with(App& app, void (*mischief)()) {
   struct Context {
     const kvant_tensor* sample;
     void (*mischief)();
-  } context{session.sample, mischief};
+  } context{app.sample, mischief};
   const kvant_quantize_options options{
       .struct_size = sizeof options,
       .read_sample = [](void* given, std::size_t /*index*/,
@@ -160,23 +160,23 @@ kvant_status quantize_with(Session& session, void (*mischief)()) {
       },
       .sample_count = 1,
       .context = &context};
-  return kvant_model_quantize(session.float_model, &options, nullptr, &session.new_model);
+  return kvant_model_quantize(app.float_model, &options, nullptr, &app.new_model);
 }
 
 TEST(Guest, SurvivesACallbackThatThrowsEndsItsThreadOrChangesTheFloatMode) {
-  const SessionFiles files;
-  Session session(files);
-  EXPECT_EQ(quantize_with(session, [] { throw 7; }), KVANT_ERROR_INTERNAL);
-  EXPECT_EQ(quantize_with(session, [] { throw std::logic_error("mine"); }), KVANT_ERROR_INTERNAL);
+  const AppFiles files;
+  App app(files);
+  EXPECT_EQ(quantize_with(app, [] { throw 7; }), KVANT_ERROR_INTERNAL);
+  EXPECT_EQ(quantize_with(app, [] { throw std::logic_error("mine"); }), KVANT_ERROR_INTERNAL);
   EXPECT_STREQ(kvant_last_error(), "mine");
-  std::thread([&] { quantize_with(session, [] { pthread_exit(nullptr); }); }).join();
-  EXPECT_EQ(session.new_model, nullptr);
+  std::thread([&] { quantize_with(app, [] { pthread_exit(nullptr); }); }).join();
+  EXPECT_EQ(app.new_model, nullptr);
 
-  Session plain(files);
+  App plain(files);
   ASSERT_EQ(quantize_with(plain, [] {}), KVANT_OK);
-  ASSERT_EQ(quantize_with(session, [] { set_odd_float_mode(FE_UPWARD); }), KVANT_OK);
+  ASSERT_EQ(quantize_with(app, [] { set_odd_float_mode(FE_UPWARD); }), KVANT_OK);
   std::fesetenv(FE_DFL_ENV);  // the x87 unit's part, which the library neither uses nor restores
-  EXPECT_TRUE(session.state() == plain.state());
+  EXPECT_TRUE(app.state() == plain.state());
 }
 
 void resize_to_share(kvant_runner* runner, std::int64_t batch) {
@@ -186,48 +186,48 @@ void resize_to_share(kvant_runner* runner, std::int64_t batch) {
 }
 
 TEST(Guest, RunnersWorkAndAreFreedInTheChildOfAFork) {
-  const SessionFiles files;
-  Session session(files);
-  resize_to_share(session.runner, 1);
-  resize_to_share(session.unused_runner, 1);
-  session.state();
-  const std::string expected = session.state();
+  const AppFiles files;
+  App app(files);
+  resize_to_share(app.runner, 1);
+  resize_to_share(app.unused_runner, 1);
+  app.state();
+  const std::string expected = app.state();
   // With the workers still spinning, and with them asleep.
   for (const int pause : {0, 50'000}) {
     usleep(pause);
     EXPECT_EQ(in_child([&] {
-                for (int run = 0; run < 3; ++run) EXPECT_TRUE(session.state() == expected);
+                for (int run = 0; run < 3; ++run) EXPECT_TRUE(app.state() == expected);
                 const std::int64_t threads = holdings().threads;
-                resize_to_share(session.runner, 2);
+                resize_to_share(app.runner, 2);
                 EXPECT_EQ(holdings().threads, threads + 1);
-                EXPECT_EQ(kvant_runner_run(session.runner), KVANT_OK);
-                kvant_runner_free(session.unused_runner);
-                kvant_runner_free(session.runner);
+                EXPECT_EQ(kvant_runner_run(app.runner), KVANT_OK);
+                kvant_runner_free(app.unused_runner);
+                kvant_runner_free(app.runner);
               }),
               0);
   }
-  EXPECT_TRUE(session.state() == expected);
+  EXPECT_TRUE(app.state() == expected);
 }
 
 // Made before the library's own static objects, so destroyed after them.
 struct LastAtExit {
-  const SessionFiles* files = nullptr;
+  const AppFiles* files = nullptr;
 
   ~LastAtExit() {
     if (files == nullptr) return;
     for (const ApiCall& call : api_calls()) {
-      Session session(*files);
-      if (call.make(session) != KVANT_OK) _exit(1);
+      App app(*files);
+      if (call.make(app) != KVANT_OK) _exit(1);
     }
     _exit(0);
   }
 } last_at_exit;
 
 TEST(Guest, WorksWhileTheHostExits) {
-  const SessionFiles files;
+  const AppFiles files;
   for (const ApiCall& call : api_calls()) {
-    Session session(files);
-    call.make(session);
+    App app(files);
+    call.make(app);
   }
   EXPECT_EQ(in_child([&] {
               mallopt(M_PERTURB, 0x5a);

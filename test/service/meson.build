@@ -28,7 +28,7 @@ service_sources = files(
   'exhaustion_test.cpp',
   'guest_test.cpp',
   'saving_test.cpp',
-  'session.cpp',
+  'app.cpp',
   'system.cpp',
 )
 if has_onnx

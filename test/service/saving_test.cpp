@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "serialization/open_file.h"
-#include "test/service/session.h"
+#include "test/service/app.h"
 #include "test/service/system.h"
 #include "test/support/running.h"
 
@@ -171,12 +171,12 @@ TEST_F(Saving, NeverReplacesAFolderOrAPipe) {
 }
 
 TEST(Replacing, ALoadedModelsFileChangesNothing) {
-  const SessionFiles files;
-  const std::string expected = Session(files).state();
-  Session session(files);
+  const AppFiles files;
+  const std::string expected = App(files).state();
+  App app(files);
   std::ofstream(files.model) << "cut and overwritten";
   files.folder.write("float_model", "renamed over");
-  EXPECT_TRUE(session.state() == expected);
+  EXPECT_TRUE(app.state() == expected);
 }
 
 TEST(Replacing, AFileWhileItIsReadGivesTheOldOneOrAnError) {

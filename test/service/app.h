@@ -11,9 +11,9 @@
 namespace kvant::core::testing {
 
 // Models in each format, and a kvant.ini that is in force while this lives.
-struct SessionFiles {
-  SessionFiles();
-  ~SessionFiles();
+struct AppFiles {
+  AppFiles();
+  ~AppFiles();
 
   ScratchFolder folder;
   ScratchFolder saves;
@@ -22,11 +22,11 @@ struct SessionFiles {
 };
 
 // An app's objects. Nothing that a call uses of it allocates.
-struct Session {
-  explicit Session(const SessionFiles& session_files);
-  ~Session();
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
+struct App {
+  explicit App(const AppFiles& app_files);
+  ~App();
+  App(const App&) = delete;
+  App& operator=(const App&) = delete;
 
   // Uses every object, and describes all that a call could have changed.
   std::string state();
@@ -61,7 +61,7 @@ struct Session {
   kvant_settings settings{};
   kvant_quantization quantization{};
 
-  const SessionFiles& files;
+  const AppFiles& files;
   kvant_model* model = nullptr;
   kvant_model* float_model = nullptr;
   kvant_runner* runner = nullptr;
@@ -90,7 +90,7 @@ struct Session {
 
 struct ApiCall {
   const char* name;
-  kvant_status (*make)(Session&);
+  kvant_status (*make)(App&);
 };
 
 // Of each function that returns a status.

@@ -1,4 +1,4 @@
-#include "test/service/session.h"
+#include "test/service/app.h"
 
 #include <unistd.h>
 
@@ -48,7 +48,7 @@ std::string outputs_of(kvant_runner* runner) {
 
 }  // namespace
 
-SessionFiles::SessionFiles()
+AppFiles::AppFiles()
     : model(folder.path("model")),
       float_model(folder.path("float_model")),
       tensors(folder.path("tensors")),
@@ -88,9 +88,9 @@ SessionFiles::SessionFiles()
 #endif
 }
 
-SessionFiles::~SessionFiles() { unsetenv("KVANT_CONFIG"); }
+AppFiles::~AppFiles() { unsetenv("KVANT_CONFIG"); }
 
-Session::Session(const SessionFiles& session_files) : files(session_files) {
+App::App(const AppFiles& app_files) : files(app_files) {
   unlink(files.saved.c_str());
   const kvant_settings two_threads{sizeof two_threads, "cpu", nullptr, 2};
   must(kvant_model_load(files.model.c_str(), nullptr, &model));
@@ -111,7 +111,7 @@ Session::Session(const SessionFiles& session_files) : files(session_files) {
   zero_points = {api::new_tensor(int32_list({1})), api::new_tensor(int32_list({1, 2}))};
 }
 
-Session::~Session() {
+App::~App() {
   for (kvant_model* each : {model, float_model, new_model}) kvant_model_free(each);
   for (kvant_runner* each : {runner, unused_runner, new_runner}) kvant_runner_free(each);
   for (kvant_tensor* each : {reals, codes, picture, sample, scales[0], scales[1], zero_points[0],
@@ -122,7 +122,7 @@ Session::~Session() {
   kvant_labels_free(new_labels);
 }
 
-std::string Session::state() {
+std::string App::state() {
   std::string all = text(index, zero_point, as_text(std::as_bytes(std::span(floats))),
                          as_text(std::as_bytes(std::span(buffer))));
   for (const kvant_tensor* tensor : {runner_tensors[0], runner_tensors[1], reals, codes, picture,
