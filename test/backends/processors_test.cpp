@@ -68,10 +68,11 @@ TEST(Processors, SiblingsAndQuotasLimitOnlyTheDefault) {
   EXPECT_EQ(server.choice(5), "5 even");
 }
 
-TEST(Processors, OthersTakeOverTheShareOfAThreadThatIsHeldUp) {
+// Of 60 rows, those that one of two threads does if it is held up in its first piece.
+std::int64_t rows_of_a_held_up_thread(bool uneven_cores, double cycles) {
   CpuBackend backend(BackendOptions{{}, 2});
-  backend.context().uneven_cores = true;
-  const cpu::Team team(backend.context(), 1e9);
+  backend.context().uneven_cores = uneven_cores;
+  const cpu::Team team(backend.context(), cycles);
   constexpr std::int64_t rows = 60;
   const std::int64_t piece = team.piece(rows, rows);
   std::atomic<std::int64_t> done[2] = {};
@@ -83,8 +84,14 @@ TEST(Processors, OthersTakeOverTheShareOfAThreadThatIsHeldUp) {
     for (int waits = 0; done[0] + done[1] < rows && waits < 20'000; ++waits)
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
   });
-  EXPECT_EQ(done[slow_thread], 10);
-  EXPECT_EQ(done[1 - slow_thread], 50);
+  EXPECT_EQ(done[0] + done[1], rows);
+  return done[slow_thread];
+}
+
+TEST(Processors, OthersTakeOverTheShareOfAThreadThatIsHeldUp) {
+  EXPECT_EQ(rows_of_a_held_up_thread(false, 2e4), 30);
+  EXPECT_EQ(rows_of_a_held_up_thread(true, 2e4), 10);
+  EXPECT_EQ(rows_of_a_held_up_thread(false, 1.3e5), 10);
 }
 
 }  // namespace
