@@ -14,9 +14,7 @@
 #include "tensor/shape.h"
 
 namespace kvant::core::cpu {
-namespace {
 
-// The start of a small system file; empty if there is none.
 std::string read_system_file(const std::string& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return {};
@@ -25,6 +23,8 @@ std::string read_system_file(const std::string& path) {
   close(file);
   return {content.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
 }
+
+namespace {
 
 std::int64_t leading_number(std::string_view words) {
   std::int64_t number = 0;

@@ -6,6 +6,9 @@
 
 namespace kvant::core::cpu {
 
+// The start of a small file in /sys or /proc; empty if there is none.
+std::string read_system_file(const std::string& path);
+
 // The processors that this process can keep busy.
 struct Processors {
   int count = 1;

@@ -1,12 +1,11 @@
 #include "backends/cpu/drivers/blas.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <mutex>
 
+#include "backends/cpu/processors.h"
 #include "tensor/memory_budget.h"
 
 namespace kvant::core::cpu {
@@ -30,18 +29,9 @@ bool find_function(void* library, const char* name, Function& function) {
   return function != nullptr;
 }
 
-bool overcommit_is_strict() {
-  const int file = ::open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  char mode = 0;
-  const bool strict = read(file, &mode, 1) == 1 && mode == '2';
-  close(file);
-  return strict;
-}
-
 // OpenBLAS maps over 100 MB for each thread that calls it, and tries for ever if it cannot.
 bool memory_is_capped() {
-  static const bool strict = overcommit_is_strict();
+  static const bool strict = read_system_file("/proc/sys/vm/overcommit_memory").starts_with('2');
   const auto is_capped = [](auto resource) {
     rlimit limit{};
     return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;

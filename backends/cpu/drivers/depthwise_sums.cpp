@@ -208,9 +208,7 @@ class DepthwiseSums {
 
 PreparedSums prepare_depthwise_sums(Context& context, Kernel& kernel,
                                     const IntegerProblem& problem) {
-  DepthwiseSums sums(context, kernel, problem);
-  std::vector<std::int32_t> column_sums = sums.column_sums();
-  return {"depthwise", std::move(sums), std::move(column_sums)};
+  return PreparedSums::of("depthwise", DepthwiseSums(context, kernel, problem));
 }
 
 }  // namespace kvant::core::cpu

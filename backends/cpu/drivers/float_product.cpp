@@ -66,8 +66,7 @@ Kernel by_panels(Context& context, const WeightedProduct& work) {
       float_layout(text("panels ", kernels.float_lanes, " ", kernels.float_gemm_vectors), work),
       [&] {
         const Tensor filters = float_filters(work);
-        Bytes packed = Bytes::allocate((panels.back().vectors_before + panels.back().vectors) *
-                                       vector_size * 4);
+        Bytes packed = Bytes::allocate(total_vectors(panels) * vector_size * 4);
         for (const Panel& panel : panels) {
           pack_float_panel(kernels.float_lanes, filters.data<float>(), shape.depth(), 1,
                            shape.depth(), panel,

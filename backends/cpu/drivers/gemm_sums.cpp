@@ -68,9 +68,8 @@ class GemmSums {
                             1,
                             problem.shape.depth() / length,
                             length};
-    PackedPanels packed{
-        cache.allocate((panels_.back().vectors_before + panels_.back().vectors) * vector_bytes_),
-        std::vector<std::int32_t>(columns_)};
+    PackedPanels packed{cache.allocate(total_vectors(panels_) * vector_bytes_),
+                        std::vector<std::int32_t>(columns_)};
     const PanelPacker packer(kernels_, matrix.segments, length);
     for (const Panel& panel : panels_) {
       packer.pack(matrix, panel, packed.panels.data() + panel.vectors_before * vector_bytes_,
@@ -133,9 +132,7 @@ class GemmSums {
 [[gnu::cold]] PreparedSums prepare_gemm_sums(Context& context, Kernel& kernel,
                                              IntegerProblem problem) {
   const std::int64_t folded_pixels = fold_pixels(problem, context.kernels.gemm);
-  GemmSums sums(context, kernel, problem, folded_pixels);
-  std::vector<std::int32_t> column_sums = sums.column_sums();
-  return {"gemm", std::move(sums), std::move(column_sums)};
+  return PreparedSums::of("gemm", GemmSums(context, kernel, problem, folded_pixels));
 }
 
 }  // namespace kvant::core::cpu

@@ -51,6 +51,13 @@ struct PreparedSums {
   std::string kind;
   std::function<void(const Buffers&, const IntegerCall&)> run;
   std::vector<std::int32_t> column_sums;  // of the weights, less their zero points
+
+  // From a function object that also has `column_sums()`.
+  template <class Sums>
+  static PreparedSums of(std::string kind, Sums sums) {
+    std::vector<std::int32_t> column_sums = sums.column_sums();
+    return {std::move(kind), std::move(sums), std::move(column_sums)};
+  }
 };
 
 // Each reserves its scratch memory in `kernel`.

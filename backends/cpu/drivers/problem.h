@@ -80,4 +80,8 @@ struct Panel {
 std::vector<Panel> make_panels(std::int64_t columns, std::int64_t groups, int lanes,
                                int most_vectors);
 
+inline std::int64_t total_vectors(const std::vector<Panel>& panels) {
+  return panels.back().vectors_before + panels.back().vectors;
+}
+
 }  // namespace kvant::core::cpu

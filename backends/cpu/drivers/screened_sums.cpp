@@ -17,7 +17,7 @@ PackedPanels pack_unsigned(const MicroKernels& kernels, const IntegerProblem& pr
   const std::int64_t vector = vector_bytes(screened_format, 1, depth);
   const std::uint8_t flip = flip_to_unsigned(problem.weight_dtype);
   PackedPanels packed{
-      cache.allocate((panels.back().vectors_before + panels.back().vectors) * vector),
+      cache.allocate(total_vectors(panels) * vector),
       std::vector<std::int32_t>(problem.shape.columns + ScreenedRows::panel_columns)};
   for (const Panel& panel : panels) {
     kernels.screening.pack_panel(filters.codes().data<std::uint8_t>() + panel.first * depth,
@@ -200,9 +200,7 @@ bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape) {
 
 [[gnu::cold]] PreparedSums prepare_screened_sums(Context& context, Kernel& kernel,
                                                  const IntegerProblem& problem) {
-  ScreenedSums sums(context, kernel, problem);
-  std::vector<std::int32_t> column_sums = sums.column_sums();
-  return {"screened gemm", std::move(sums), std::move(column_sums)};
+  return PreparedSums::of("screened gemm", ScreenedSums(context, kernel, problem));
 }
 
 }  // namespace kvant::core::cpu

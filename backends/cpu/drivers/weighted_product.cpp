@@ -6,7 +6,6 @@
 #include "backends/cpu/drivers/integer_problem.h"
 #include "backends/cpu/drivers/packing.h"
 #include "backends/cpu/drivers/real_streams.h"
-
 #include "layers/convolution.h"
 #include "layers/matmul.h"
 

@@ -48,8 +48,7 @@ PackedPanels pack_winograd(const IntegerProblem& problem, int tile, const GemmKe
   const std::int64_t side = tile + 2;
   const TapFactors* factors = tile == 2 ? small_tile_factors : large_tile_factors;
   const std::int64_t vector = vector_bytes(kernels.format, 1, channels) / 2;
-  PackedPanels packed{cache.allocate((panels.back().vectors_before + panels.back().vectors) * side *
-                                     side * vector * 2),
+  PackedPanels packed{cache.allocate(total_vectors(panels) * side * side * vector * 2),
                       std::vector<std::int32_t>(problem.shape.columns)};
   const PanelPacker packer(kernels, 9, channels);
   const Bytes scratch = Bytes::allocate((9 + 3) * vector * kernels.vectors * 2);

@@ -207,9 +207,8 @@ int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape) {
   int tile = winograd_tile(context.kernels, problem.shape);
   while (tile > 0 && !fits_winograd(problem, tile)) tile -= 2;
   if (tile == 0) return std::nullopt;
-  WinogradSums sums(context, kernel, problem, tile);
-  std::vector<std::int32_t> column_sums = sums.column_sums();
-  return PreparedSums{text("winograd ", tile, "x", tile), std::move(sums), std::move(column_sums)};
+  return PreparedSums::of(text("winograd ", tile, "x", tile),
+                          WinogradSums(context, kernel, problem, tile));
 }
 
 }  // namespace kvant::core::cpu
