@@ -1,6 +1,7 @@
 #include "test/service/system.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -58,6 +59,19 @@ std::int64_t entries_in(const char* folder) {
   return std::distance(std::filesystem::directory_iterator(folder), {});
 }
 
+// Pages of code come and go with the page cache, and malloc keeps free pages as it sees fit.
+// Neither is held by the library, and together they vary by over a megabyte.
+std::int64_t resident_data_bytes() {
+  malloc_trim(0);
+  std::ifstream totals("/proc/self/smaps_rollup");
+  std::int64_t kilobytes = 0;
+  for (std::string word; totals >> word;) {
+    if (word == "Anonymous:") totals >> kilobytes;
+  }
+  EXPECT_GT(kilobytes, 0);
+  return kilobytes << 10;
+}
+
 }  // namespace
 
 MemoryShortage::MemoryShortage(std::int64_t first, bool lasts) {
@@ -77,11 +91,8 @@ std::int64_t held_blocks() { return block_count; }
 
 Holdings holdings() {
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // a huge page would count as growth
-  std::int64_t pages = 0;
-  std::int64_t resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> resident_pages;
   Holdings now{0, entries_in("/proc/self/fd"), entries_in("/proc/self/task"),
-               resident_pages * sysconf(_SC_PAGESIZE)};
+               resident_data_bytes()};
   now.blocks = block_count;
   return now;
 }

@@ -29,7 +29,7 @@ struct Holdings {
   std::int64_t blocks = 0;  // from `new` and `mmap`
   std::int64_t descriptors = 0;
   std::int64_t threads = 0;
-  std::int64_t resident_bytes = 0;
+  std::int64_t resident_bytes = 0;  // of data in use
 };
 
 std::int64_t held_blocks();
