@@ -33,7 +33,9 @@ Options PictureArguments::options() {
        "M[,M,M]"},
       {"--std", &deviation_, "See --mean", "S[,S,S]"},
       {"--bgr", &bgr_, "The model's channels are blue, green, red"},
-      {"--padding", &padding_, "The pixel value of a letterbox's bars; by default, 114", "VALUE"},
+      {"--padding", &padding_,
+       "The pixel value of a letterbox's bars; by default, 0. Many YOLO models expect 114",
+       "VALUE"},
       {"--width", &width_, "For a dynamic width; by default, the picture's", "N"},
       {"--height", &height_, "For a dynamic height; by default, the picture's", "N"},
   };

@@ -18,7 +18,7 @@ class PictureArguments {
   std::string fit_ = "stretch";
   std::vector<float> mean_;
   std::vector<float> deviation_;
-  float padding_ = 114;
+  float padding_ = 0;
   bool bgr_ = false;
   int width_ = 0;
   int height_ = 0;

@@ -84,6 +84,14 @@ class CommandTest(ProgramTest):
         report = json.loads(self.call("kvant", "run", model, *words))
         self.assertEqual(report["outputs"][0]["values"], [45, 40, 35])
 
+    @needs_ini
+    def test_a_letterbox_is_black_by_default_as_in_the_api(self) -> None:
+        model = self.linear_model("1:3:1", [1, 0, 0, 0, 1, 0, 0, 0, 1], [0, 0, 0], "")
+        words = [self.write("grey.bmp", bmp(4, 4, 100)), "--fit", "letterbox", "--std", 1, "--json"]
+        for option, bar in (([], 0), (["--padding", 114], 114)):
+            report = json.loads(self.call("kvant", "run", model, *words, *option))
+            self.assertEqual(report["outputs"][0]["values"], [bar, 100, bar])
+
     def test_runs_a_multiple_of_the_usual_batch_as_frames(self) -> None:
         three = self.write("three.npy", npy((3, 1, 28, 28), bytes(3 * 784 * 4)))
         facts = json.loads(self.call("kvant", "info", MODEL, three, "--json"))
