@@ -10,6 +10,7 @@
 #include "layers/detection.h"
 #include "layers/fake_quantize.h"
 #include "layers/filled.h"
+#include "layers/filtered_resize.h"
 #include "layers/gather.h"
 #include "layers/linear_quantization.h"
 #include "layers/matmul.h"
@@ -54,6 +55,7 @@ const std::vector<Layer>& layer_list() {
       FakeQuantizeGradients{},
       FakeQuantize{},
       Filled{},
+      FilteredResize{},
       GatherElements{},
       GatherNd{},
       Gather{},

@@ -9,6 +9,7 @@ setup_sources += files(
   'detection_post_process.cpp',
   'fake_quantize.cpp',
   'filled.cpp',
+  'filtered_resize.cpp',
   'gather.cpp',
   'layer.cpp',
   'layer_builder.cpp',

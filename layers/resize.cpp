@@ -76,10 +76,18 @@ struct Sampling {
 
 void Resize::fields(Fields& fields) {
   fields.choice("mode", mode, {"nearest", "linear"});
+  grid_field(fields);
+  fields.choice("nearest", nearest, {"floor", "ceil", "round_half_down", "round_half_up"});
+  size_fields(fields);
+}
+
+void Resize::grid_field(Fields& fields) {
   fields.choice("grid", grid,
                 {"asymmetric", "align_corners", "half_pixel", "pytorch_half_pixel",
                  "half_pixel_symmetric", "half_pixel_for_nearest"});
-  fields.choice("nearest", nearest, {"floor", "ceil", "round_half_down", "round_half_up"});
+}
+
+void Resize::size_fields(Fields& fields) {
   fields("axes", axes);
   fields("sizes", sizes);
   fields("scales", scales);
@@ -131,20 +139,24 @@ bool Resize::touches(const Shape& input, int axis) const {
   return sizes[axis] != input[axis] || (!scales.empty() && scales[axis] != 1);
 }
 
-std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
+float Resize::source_place(const Shape& input, int axis, std::int64_t place) const {
   const AxisScaling scaling{static_cast<float>(input[axis]), static_cast<float>(sizes[axis]),
                             scales.empty() ? 0 : scales[axis]};
+  return source_coordinate(grid, scaling, static_cast<float>(place));
+}
+
+std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
   const Rounding inside{0, 0, input[axis] - 1};
   const auto index = [&](float place) { return static_cast<std::int32_t>(inside(place)); };
   std::vector<ResizeSample> result(sizes[axis]);
   for (std::int32_t i = 0; i < sizes[axis]; ++i) {
-    const float x = source_coordinate(grid, scaling, static_cast<float>(i));
+    const float x = source_place(input, axis, i);
     if (!touches(input, axis)) {
       result[i] = {i, i};
     } else if (mode == Mode::nearest) {
       result[i] = {index(nearest_place(nearest, x)), index(nearest_place(nearest, x))};
     } else {
-      const float within_input = clamped(x, 0.0F, scaling.from - 1);
+      const float within_input = clamped(x, 0.0F, static_cast<float>(input[axis]) - 1);
       const float low = round_down(within_input);
       result[i] = {index(low), index(low + 1), within_input - low};
     }

@@ -42,6 +42,11 @@ struct Resize {
   Kernel reference(const Signature& signature) const;
   bool permute(const Ints& order);
 
+  void grid_field(Fields& fields);
+  void size_fields(Fields& fields);
+
+  // Where an output place along `axis` lies in the input; that may be outside it.
+  float source_place(const Shape& input, int axis, std::int64_t place) const;
   // One for each output place along `axis`. Nearest samples have `low == high`.
   std::vector<ResizeSample> samples(const Shape& input, int axis) const;
   // Whether anything changes along `axis`.

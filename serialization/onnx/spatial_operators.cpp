@@ -2,6 +2,7 @@
 
 #include "layers/block_shuffle.h"
 #include "layers/convert.h"
+#include "layers/filtered_resize.h"
 #include "layers/pooling.h"
 #include "layers/reduce.h"
 #include "layers/reshape.h"
@@ -61,10 +62,11 @@ void translate_lrn(Translation& node) {
 }
 
 // QOperator graphs interpolate codes as plain integers.
-void give_resized(Translation& node, const Resize& layer, ValueId sizes, ValueId scales) {
+void give_resized(Translation& node, const Layer& layer, ValueId sizes, ValueId scales) {
   const ValueId x = node.input(0);
   const DType dtype = node[x].dtype;
-  if (layer.mode == Resize::Mode::nearest || is_float(dtype)) {
+  const auto* plain = layer.as<Resize>();
+  if (is_float(dtype) || (plain != nullptr && plain->mode == Resize::Mode::nearest)) {
     return node.give(node.emit(layer, {x, sizes, scales}));
   }
   const QuantParams whole = QuantParams::per_tensor(1);
@@ -97,25 +99,26 @@ void translate_resize(Translation& node) {
                             Grid::half_pixel_symmetric, Grid::half_pixel_for_nearest};
   constexpr Nearest roundings[] = {Nearest::round_half_down, Nearest::round_half_up, Nearest::floor,
                                    Nearest::ceil};
-  const Resize layer{
-      .mode = static_cast<Resize::Mode>(node.choice("mode", {"nearest", "linear"})),
+  const int mode = node.choice("mode", {"nearest", "linear", "cubic"});
+  const Resize plain{
+      .mode = mode == 0 ? Resize::Mode::nearest : Resize::Mode::linear,
       .grid = grids[node.choice("coordinate_transformation_mode",
                                 {"half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel",
                                  "half_pixel_symmetric", "tf_half_pixel_for_nn"})],
       .nearest = roundings[node.choice(
           "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})],
       .axes = node.integers("axes")};
-  node.expect("antialias", {0});
+  const FilteredResize filtered{plain, mode == 2, node.real("cubic_coeff_a", -0.75F),
+                                node.flag("antialias"), node.flag("exclude_outside")};
+  const bool filters = filtered.cubic || (mode == 1 && filtered.antialias);
   node.choice("keep_aspect_ratio_policy", {"stretch"});
-  // These matter only to cubic resizing and to cropping, which are refused above.
-  node.accept("cubic_coeff_a");
-  node.accept("exclude_outside");
+  // These matter only to cropping, which is refused above.
   node.accept("extrapolation_value");
   node.optional_input(1);
   const auto unless_empty = [&](ValueId id) {
     return id != no_value && node[id].constant && node[id].count() == 0 ? no_value : id;
   };
-  give_resized(node, layer, unless_empty(node.optional_input(3)),
+  give_resized(node, filters ? Layer(filtered) : Layer(plain), unless_empty(node.optional_input(3)),
                unless_empty(node.optional_input(2)));
 }
 

@@ -10,6 +10,7 @@
 #include "layers/detection.h"
 #include "layers/fake_quantize.h"
 #include "layers/filled.h"
+#include "layers/filtered_resize.h"
 #include "layers/gather.h"
 #include "layers/linear_quantization.h"
 #include "layers/matmul.h"
@@ -335,12 +336,24 @@ Recipe stream() {
   return k;
 }
 
+Recipe filters() {
+  Kitchen k("filters");
+  const ValueId x = k.reals({2, 5, 3});
+  for (const Resize::Grid grid : up_to(Resize::Grid::half_pixel_for_nearest)) {
+    k.give(FilteredResize{{.grid = grid, .axes = {1, 2}, .sizes = {2, 4}}}, {x});
+  }
+  for (const bool cubic : {false, true}) {
+    k.give(FilteredResize{{.scales = {1.5F, 0.45F, 1}}, cubic, -0.5F, true, true}, {x});
+  }
+  return k;
+}
+
 }  // namespace
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
-  return {arithmetic(), moves(), windows(),           sequences(),
-          detections(), codes(), quantized_network(), stream()};
+  return {arithmetic(),        moves(),  windows(), sequences(), detections(), codes(),
+          quantized_network(), stream(), filters()};
 }
 
 }  // namespace kvant::core::testing

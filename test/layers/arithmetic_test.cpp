@@ -4,6 +4,7 @@
 
 #include "layers/binary.h"
 #include "layers/convert.h"
+#include "layers/filtered_resize.h"
 #include "layers/normalization.h"
 #include "layers/pooling.h"
 #include "layers/reduce.h"
@@ -190,6 +191,27 @@ TEST(Resize, SamplesEachGrid) {
     EXPECT_TRUE(close_to(resized(Resize::Mode::nearest, Grid::half_pixel, x), {0, 0, 0, 12}, 0));
   }
   EXPECT_TRUE(fails_with([&] { compute(Resize{.scales = {1, -2}}, {reals}); }, "a scale is -2"));
+}
+
+TEST(FilteredResize, FollowsAParabolaWithTheCatmullRomCubic) {
+  const FilteredResize layer{{.sizes = {2, 12}}, true, -0.5F};
+  const Doubles fine = doubles(compute(layer, {floats({1, 6}, {0, 1, 4, 9, 16, 25})}));
+  for (int i = 2; i <= 8; ++i) EXPECT_NEAR(fine[12 + i], i * i / 4.0, 1e-5);
+  EXPECT_NEAR(fine[1], (-0 + 9 * 0 + 9 * 1 - 4) / 16.0, 1e-6);  // the edge is repeated
+}
+
+TEST(FilteredResize, WidensItsFilterToShrink) {
+  FilteredResize layer{.geometry = {.grid = Resize::Grid::half_pixel, .scales = {0.5F}},
+                       .cubic = false,
+                       .antialias = true};
+  const Tensor x = floats({4}, {56, 0, 0, 112});  // the weights are 1, 3, 3, 1
+  EXPECT_TRUE(close_to(compute(layer, {x}), {28, 56}, 1e-5));
+  layer.skips_outside = true;
+  EXPECT_TRUE(close_to(compute(layer, {quantize(x, DType::int8, QuantParams::per_tensor(2))}),
+                       {24, 48}, 1e-5));
+  layer.geometry.sizes = {2};
+  layer.geometry.scales = {1e-38F};  // would ask for a filter without end
+  EXPECT_EQ(compute(layer, {x}).codes().shape(), Shape{2});
 }
 
 }  // namespace

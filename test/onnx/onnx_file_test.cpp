@@ -60,11 +60,11 @@ TEST(OnnxFile, ListsAllThatIsUnsupportedInOneMessage) {
   OnnxWriter model;
   std::string x = model.node("Det", {model.input("x", DType::float32, {1, 1, 4, 4})});
   x = model.node("Det", {x});
-  x = model.node("Resize", {x, "", model.constant(floats({4}, {1, 1, 2, 2}))}, {{"mode", "cubic"}});
+  x = model.node("Resize", {x, "", model.constant(floats({4}, {1, 1, 2, 2}))}, {{"mode", "area"}});
   x = model.node("Relu", {x}, {{"slope", 2}});
   x = model.node("MaxPool", {"x"}, {{"kernel_shape", Ints{2, 2}}}, {"largest", "places"})[1];
   model.output(model.node("org.example.Relu", {x}));
-  for (const char* words : {"'Det', in node 't0' (Det) and 1 more", "mode = 'cubic'", "'slope'",
+  for (const char* words : {"'Det', in node 't0' (Det) and 1 more", "mode = 'area'", "'slope'",
                             "'org.example.Relu'", "output 'places'", "opset 99"}) {
     EXPECT_TRUE(refused_with(model, words, 99));
   }
