@@ -36,11 +36,6 @@ void of_one(Translation& node) {
   node.give(Unary{{op}});
 }
 
-ValueId compared(Translation& node, Compare::Op op, ValueId a, ValueId b) {
-  check_same_type(node, a, b);
-  return node.emit(Compare{op}, {a, b}, DType::boolean);
-}
-
 template <Compare::Op op>
 void comparison(Translation& node) {
   node.give(compared(node, op, node.input(0), node.input(1)));

@@ -110,14 +110,35 @@ void translate_matmul_n_bits(Translation& node) {
                       {node.input(0), node.constant(weights), node.optional_input(5)}));
 }
 
+// Rows of bytes, laid out like the weights of `MatMulNBits`, which may share them.
+ValueId packed_table(Translation& node, std::int64_t axis, std::int64_t block) {
+  node.expect("bits", {4, 8});
+  const DType dtype = node.integer("bits", 4) == 4 ? DType::uint4 : DType::uint8;
+  const Tensor& bytes = constant_at(node, 0, "codes");
+  if (bytes.shape().rank() != 2 || (axis != 1 && axis != -1) || bytes.count() == 0) {
+    fail(Fault::unsupported, "a uint8 table that is not a matrix with blocks along its rows");
+  }
+  require(block > 0 && block <= max_elements, "its block size is ", block);
+  const std::int64_t rows = bytes.shape()[0];
+  const std::int64_t length = bytes.shape()[1] * 8 / bits_of(dtype);
+  return node.constant(
+      {leading_columns(bytes, dtype, rows, length, "codes"),
+       QuantParams::per_block(1, block, constant_at(node, 2, "scales").to_floats(),
+                              block_zero_points(node, dtype, rows, divide_up(length, block)))});
+}
+
 void translate_gather_block_quantized(Translation& node) {
-  const ValueId table = node.input(0);
-  if (!is_4_bit(node[table].dtype)) fail(Fault::unsupported, "a table of ", node[table].dtype);
-  node.expect("bits", {4});
-  const DequantizeLinear layer{{node.integer("quantize_axis", 1), node.integer("block_size", 128)}};
-  const ValueId reals =
-      node.emit(layer, {table, node.input(2), node.optional_input(3)}, DType::float32);
-  node.give(node.emit(Gather{node.integer("gather_axis", 0)}, {reals, node.input(1)}));
+  const ParameterLayout layout{node.integer("quantize_axis", 1), node.integer("block_size", 128)};
+  ValueId table = node.input(0);
+  if (is_4_bit(node[table].dtype)) {
+    node.expect("bits", {4});
+    table = node.emit(DequantizeLinear{layout}, {table, node.input(2), node.optional_input(3)},
+                      DType::float32);
+  } else {
+    table = packed_table(node, layout.axis, layout.block_size);
+  }
+  node.give(
+      node.emit(Gather{node.integer("gather_axis", 0)}, {table, node.input(1)}, DType::float32));
 }
 
 }  // namespace

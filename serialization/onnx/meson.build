@@ -2,6 +2,7 @@ has_onnx = cpp.has_header('protozero/pbf_reader.hpp', required: get_option('onnx
 if has_onnx
   enabled_formats.set('KVANT_WITH_ONNX', true)
   setup_sources += files(
+    'attention.cpp',
     'einsum.cpp',
     'elementwise_operators.cpp',
     'fused_operators.cpp',

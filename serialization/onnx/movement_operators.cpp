@@ -35,8 +35,8 @@ void translate_constant_of_shape(Translation& node) {
 }
 
 void translate_concat(Translation& node) {
-  const ValueId joined = node.emit(Concat{node.integer("axis")}, node.all_inputs());
-  node.give(node.with_rank(joined, node.rank(node.input(0))));
+  const ValueId whole = joined(node, node.all_inputs(), node.integer("axis"));
+  node.give(node.with_rank(whole, node.rank(node.input(0))));
 }
 
 void translate_split(Translation& node) {
@@ -52,7 +52,13 @@ void translate_split(Translation& node) {
 
 void translate_reshape(Translation& node) {
   const auto mode = node.flag("allowzero") ? Reshape::Mode::sizes : Reshape::Mode::sizes_or_same;
-  node.give(node.emit(Reshape{mode}, {node.input(0), node.input(1)}));
+  const Value& x = node[node.input(0)];
+  const Value& sizes = node[node.input(1)];
+  if (x.dtype != DType::uint8 || !x.constant || !sizes.constant) return node.give(Reshape{mode}, 2);
+  // Packed weights, which the operators that unpack them need as constants.
+  Signature signature{{x, sizes}, {x}};
+  Reshape{mode}.infer(signature);
+  node.give(node.constant(x.constant->reshaped(signature.output().shape)));
 }
 
 void translate_flatten(Translation& node) {
@@ -109,22 +115,20 @@ void translate_range(Translation& node) {
 
 void translate_trilu(Translation& node) {
   const ValueId x = node.input(0);
-  const ValueId rows = node.emit(Reshape{Reshape::Mode::unsqueeze, {1}},
-                                 {count_up_to(node, sizes_of(node, x, -2, -1))});
+  const ValueId rows = with_new_axes(node, count_up_to(node, sizes_of(node, x, -2, -1)), {1});
   const ValueId diagonal =
       binary(node, BinaryOp::subtract, count_up_to(node, sizes_of(node, x, -1)), rows);
   const ValueId given = node.optional_input(1);
   const ValueId edge = given != no_value ? given : node.scalar(0, DType::int64);
   const auto op = node.flag("upper", true) ? Compare::Op::greater_equal : Compare::Op::less_equal;
-  const ValueId kept = node.emit(Compare{op}, {diagonal, edge}, DType::boolean);
+  const ValueId kept = compared(node, op, diagonal, edge);
   node.give(node.emit(Select{}, {kept, x, node.scalar(0, node[x].dtype)}, node[x].dtype));
 }
 
 void translate_one_hot(Translation& node) {
   const std::int64_t axis = node.integer("axis", -1);
   const ValueId depth = node.emit(Reshape{}, {cast(node, node.input(1), DType::int64)});
-  const ValueId indexes = node.emit(Reshape{Reshape::Mode::unsqueeze, {axis}},
-                                    {cast(node, node.input(0), DType::int64)});
+  const ValueId indexes = with_new_axes(node, cast(node, node.input(0), DType::int64), {axis});
   // The places lie along `axis`, with axes of size 1 after it.
   const ValueId ones =
       node.emit(Expand{}, {node.list({1}), sizes_of(node, sizes_of(node, indexes, axis))});
@@ -132,7 +136,7 @@ void translate_one_hot(Translation& node) {
       node.emit(Concat{}, {node.list({-1}), node.emit(Slice{{1}, {INT32_MAX}}, {ones})});
   const ValueId places = node.emit(Reshape{}, {count_up_to(node, depth), dims});
   const auto hits = [&](ValueId wanted) {
-    return node.emit(Compare{Compare::Op::equal}, {indexes, wanted}, DType::boolean);
+    return compared(node, Compare::Op::equal, indexes, wanted);
   };
   const ValueId from_start = hits(places);
   const ValueId from_end = hits(binary(node, BinaryOp::subtract, places, depth));

@@ -7,6 +7,7 @@
 #include "layers/convert.h"
 #include "layers/reshape.h"
 #include "layers/shape_of.h"
+#include "layers/slice.h"
 #include "layers/tile.h"
 #include "layers/transpose.h"
 #include "layers/unary.h"
@@ -61,6 +62,10 @@ ValueId unary(Translation& node, const UnaryFunction& function, ValueId x) {
   return node.emit(Unary{function}, {x});
 }
 
+ValueId compared(Translation& node, Compare::Op op, ValueId a, ValueId b) {
+  return node.emit(Compare{op}, {a, b}, DType::boolean);
+}
+
 ValueId times(Translation& node, ValueId x, float factor) {
   if (factor == 1) return x;
   if (!node[x].is_real()) node.refuse("a factor of ", factor, " on integers");
@@ -74,6 +79,22 @@ ValueId cast(Translation& node, ValueId x, DType dtype) {
 ValueId transposed(Translation& node, ValueId x, const Ints& order) {
   const ValueId result = node.emit(Transpose{order}, {x});
   return node.with_rank(result, order.empty() ? node.rank(x) : static_cast<int>(order.size()));
+}
+
+ValueId with_new_axes(Translation& node, ValueId x, const Ints& axes) {
+  return node.emit(Reshape{Reshape::Mode::unsqueeze, axes}, {x});
+}
+
+ValueId joined(Translation& node, const ValueIds& parts, std::int64_t axis) {
+  return node.emit(Concat{axis}, parts);
+}
+
+ValueId reshaped(Translation& node, ValueId x, const ValueIds& sizes) {
+  return node.emit(Reshape{}, {x, joined(node, sizes)});
+}
+
+ValueId sliced(Translation& node, ValueId x, ValueId start, ValueId end, std::int64_t step) {
+  return node.emit(Slice{.axes = {-1}, .steps = {step}}, {x, start, end});
 }
 
 ValueId to_channels_last(Translation& node, ValueId x, int rank) {
@@ -99,7 +120,7 @@ ValueId along_channels(Translation& node, ValueId vector, ValueId x) {
     return node.with_rank(node.emit(Reshape{.dims = dims}, {vector}), std::ssize(dims));
   }
   const ValueId ones = node.emit(Expand{}, {node.list({1}), sizes_of(node, sizes_of(node, x, 2))});
-  return node.emit(Reshape{}, {vector, node.emit(Concat{}, {node.list({-1}), ones})});
+  return reshaped(node, vector, {node.list({-1}), ones});
 }
 
 std::optional<float> known_scalar(const Translation& node, ValueId id) {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "layers/binary.h"
+#include "layers/compare.h"
 #include "layers/convolution.h"
 #include "serialization/onnx/translation.h"
 #include "tensor/unary_function.h"
@@ -44,9 +45,16 @@ void translate_einsum(Translation& node);
 // Steps that several families use.
 ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b);
 ValueId unary(Translation& node, const UnaryFunction& function, ValueId x);
+ValueId compared(Translation& node, Compare::Op op, ValueId a, ValueId b);
 ValueId times(Translation& node, ValueId x, float factor);
 ValueId cast(Translation& node, ValueId x, DType dtype);
 ValueId transposed(Translation& node, ValueId x, const Ints& order);
+ValueId with_new_axes(Translation& node, ValueId x, const Ints& axes);
+ValueId joined(Translation& node, const ValueIds& parts, std::int64_t axis = 0);
+// To the sizes in these lists, one after the other.
+ValueId reshaped(Translation& node, ValueId x, const ValueIds& sizes);
+// Along the last axis. `start` and `end` are lists of one place.
+ValueId sliced(Translation& node, ValueId x, ValueId start, ValueId end, std::int64_t step = 1);
 ValueId to_channels_last(Translation& node, ValueId x, int rank);
 ValueId to_channels_first(Translation& node, ValueId x, int rank);
 // The sizes of the axes of `x` from `start` up to `end`.

@@ -1,88 +1,209 @@
-#include "layers/compare.h"
 #include "layers/concat.h"
 #include "layers/gather.h"
+#include "layers/linear_quantization.h"
 #include "layers/matmul.h"
 #include "layers/normalization.h"
+#include "layers/pad.h"
 #include "layers/reduce.h"
-#include "layers/reshape.h"
-#include "layers/softmax.h"
-#include "serialization/onnx/operators.h"
+#include "layers/scatter.h"
+#include "serialization/onnx/attention.h"
 
-// What ONNX Runtime's optimizer makes of an encoder such as BERT.
+// Whole parts of a transformer: ONNX's own, and those of ONNX Runtime's optimizer and model
+// builder.
 namespace kvant::core::onnx {
 namespace {
 
-ValueId with_new_axes(Translation& node, ValueId x, const Ints& axes) {
-  return node.emit(Reshape{Reshape::Mode::unsqueeze, axes}, {x});
-}
-
-// 0, 1, ... along the sequence of `x`, which is [batch, sequence, ...].
-ValueId sequence_places(Translation& node, ValueId x) {
-  return count_up_to(node, sizes_of(node, x, 1, 2));
-}
-
-// Which keys each query may see, to broadcast against [batch, heads, queries, keys].
-ValueId visible_keys(Translation& node, ValueId mask, ValueId x) {
-  const std::optional<int> rank = node.rank(mask);
-  if (!rank || *rank < 1 || *rank > 3) fail(Fault::unsupported, "a mask whose rank is not 1 to 3");
-  if (*rank > 1) {
-    const ValueId wide = with_new_axes(node, mask, *rank == 2 ? Ints{1, 2} : Ints{1});
-    return node.emit(Compare{Compare::Op::greater}, {wide, node.scalar(0, node[mask].dtype)},
-                     DType::boolean);
+// ONNX Runtime's masks are lengths, or a flag for each key, or for each query and key.
+void hide_masked_keys(Translation& node, Attention& attention, ValueId mask) {
+  const float penalty = node.real("mask_filter_value", -10000);
+  if (mask == no_value) return;
+  const int rank = node.rank(mask).value_or(0);
+  if (rank < 1 || rank > 3) fail(Fault::unsupported, "a mask whose rank is not 1 to 3");
+  ValueId limits = no_value;
+  ValueId places = node.scalar(0, node[mask].dtype);
+  if (rank == 1) {
+    limits = reshaped(node, mask, {sizes_of(node, attention.keys, 0, 1), node.list({1, 1, 1})});
+    places = count_up_to(node, sizes_of(node, attention.keys, 2, 3));
+  } else {
+    limits = with_new_axes(node, mask, rank == 2 ? Ints{1, 2} : Ints{1});
   }
-  const ValueId dims = node.emit(Concat{}, {sizes_of(node, x, 0, 1), node.list({1, 1, 1})});
-  return node.emit(Compare{Compare::Op::less},
-                   {sequence_places(node, x), node.emit(Reshape{}, {mask, dims})}, DType::boolean);
+  attention.hide_unless(node, compared(node, Compare::Op::less, places, limits), penalty);
 }
 
-// `projected` is [batch, sequence, queries and keys and values].
-void give_attention(Translation& node, ValueId projected, ValueId mask, ValueId bias) {
-  node.expect("unidirectional", {0});
+void give_with_cache(Translation& node, ValueId result, const Attention& attention) {
+  node.give(result);
+  node.give(attention.keys, 1);
+  node.give(attention.values, 2);
+}
+
+// `projected` is [batch, sequence, queries and keys and values]; `past` stacks keys and values.
+void give_attention(Translation& node, ValueId projected, ValueId mask, ValueId past,
+                    ValueId bias) {
   node.expect("do_rotary", {0});
   node.expect("rotary_embedding_dim", {0});
   node.expect("past_present_share_buffer", {0});
-  const Reshape to_heads{Reshape::Mode::sizes_or_same, {0, 0, node.integer("num_heads"), -1}};
-  const Ints heads_first = {0, 2, 1, 3};
   ValueIds parts = node.emit_many(Split{-1, node.integers("qkv_hidden_sizes")}, {projected},
                                   std::vector(3, DType::float32));
-  for (ValueId& part : parts) part = transposed(node, node.emit(to_heads, {part}), heads_first);
-
-  const float given_scale = node.real("scale", 0);
-  const ValueId width = cast(node, sizes_of(node, parts[0], 3), DType::float32);
-  const ValueId scale =
-      given_scale != 0 ? node.scalar(given_scale) : unary(node, {UnaryOp::rsqrt}, width);
-  ValueId scores = binary(node, BinaryOp::multiply,
-                          node.emit(MatMul{.transpose_right = true}, {parts[0], parts[1]}), scale);
-  const ValueId hidden = node.scalar(node.real("mask_filter_value", -10000));
-  if (mask != no_value) {
-    const ValueIds choices = {visible_keys(node, mask, projected), node.scalar(0), hidden};
-    scores = binary(node, BinaryOp::add, scores, node.emit(Select{}, choices, DType::float32));
-  }
-  if (bias != no_value) scores = binary(node, BinaryOp::add, scores, bias);
-  const ValueId mixed = node.emit(MatMul{}, {node.emit(Softmax{}, {scores}), parts[2]});
-  node.give(node.emit(Reshape{Reshape::Mode::sizes_or_same, {0, 0, -1}},
-                      {transposed(node, mixed, heads_first)}));
+  for (ValueId& part : parts) part = split_heads(node, part, node.integer("num_heads"));
+  Attention attention{parts[0], parts[1], parts[2], {bias}};
+  const auto past_part = [&](float index) {
+    return past == no_value ? past : node.emit(Gather{}, {past, node.scalar(index, DType::int64)});
+  };
+  const ValueId past_keys = past_part(0);
+  attention.extend(node, past_keys, past_part(1), node.flag("unidirectional"));
+  hide_masked_keys(node, attention, mask);
+  node.give(join_heads(node, attention.result(node)));
+  node.give(joined(node, {with_new_axes(node, attention.keys, {0}),
+                          with_new_axes(node, attention.values, {0})}),
+            1);
 }
 
-void translate_attention(Translation& node) {
+void translate_projecting_attention(Translation& node) {
   const ValueId projected =
       node.emit(MatMul{}, {node.input(0), node.input(1), node.optional_input(2)});
-  give_attention(node, projected, node.optional_input(3), node.optional_input(5));
+  give_attention(node, projected, node.optional_input(3), node.optional_input(4),
+                 node.optional_input(5));
 }
 
 void translate_quantized_attention(Translation& node) {
-  const ValueId mask = node.optional_input(5);
   const ValueId projected =
       scaled_integer_product(node, {node.input(0), node.input(1), node.input(3), node.input(4),
                                     node.optional_input(6), node.optional_input(7), node.input(2)});
-  give_attention(node, projected, mask, no_value);
+  give_attention(node, projected, node.optional_input(5), node.optional_input(8), no_value);
+}
+
+void translate_multi_head_attention(Translation& node) {
+  if (node.optional_input(2) == no_value) fail(Fault::unsupported, "packed keys and values");
+  const ValueId bias = node.optional_input(3);
+  ValueId start = node.list({0});
+  ValueIds parts = {node.input(0), node.input(1), node.input(2)};
+  for (ValueId& part : parts) {
+    if (node.rank(part) == 4) continue;  // from a cache, so it has its bias
+    const ValueId end = binary(node, BinaryOp::add, start, sizes_of(node, part, -1));
+    if (bias != no_value) part = binary(node, BinaryOp::add, part, sliced(node, bias, start, end));
+    part = split_heads(node, part, node.integer("num_heads"));
+    start = end;
+  }
+  Attention attention{parts[0], parts[1], parts[2], {node.optional_input(5)}};
+  attention.extend(node, node.optional_input(6), node.optional_input(7),
+                   node.flag("unidirectional"));
+  hide_masked_keys(node, attention, node.optional_input(4));
+  give_with_cache(node, join_heads(node, attention.result(node)), attention);
+}
+
+void translate_attention(Translation& node) {
+  node.accept("softmax_precision");
+  node.accept("qk_matmul_output_mode");  // about an output that is refused
+  node.expect("left_window_size", {-1});
+  node.expect("right_window_size", {-1});
+  Attention attention{node.input(0), node.input(1), node.input(2)};
+  const std::int64_t heads = node.integer("q_num_heads", 0);
+  const std::int64_t key_heads = node.integer("kv_num_heads", 0);
+  const bool splits = heads > 0 && node.rank(attention.queries) != 4;
+  if (splits) {
+    attention = {split_heads(node, attention.queries, heads),
+                 split_heads(node, attention.keys, key_heads),
+                 split_heads(node, attention.values, key_heads)};
+  }
+  attention.extend(node, node.optional_input(4), node.optional_input(5), node.flag("is_causal"));
+  const ValueId mask = node.optional_input(3);
+  attention.may_hide_all_keys = mask != no_value;
+  if (mask != no_value && node[mask].dtype == DType::boolean) {
+    attention.hide_unless(node, mask);
+  } else {
+    attention.score_addends.push_back(mask);
+  }
+  const ValueId result = attention.result(node);
+  give_with_cache(node, splits ? join_heads(node, result) : result, attention);
+}
+
+// The cache `past`, grown to `length` if it is shorter, with `fresh` at `positions`.
+ValueId updated_cache(Translation& node, ValueId past, ValueId fresh, ValueId positions,
+                      ValueId length) {
+  if (past == no_value) return fresh;
+  const ValueId zero = node.list({0});
+  const ValueId lacking = binary(node, BinaryOp::subtract, length, sizes_of(node, past, 2, 3));
+  const ValueId counts = joined(node, {zero, binary(node, BinaryOp::maximum, lacking, zero)});
+  const ValueId grown = node.emit(Pad{.axes = {2}}, {past, counts});
+  const ValueId rows = reshaped(node, grown, {node.list({-1}), sizes_of(node, grown, 3)});
+  const ValueId numbers =
+      reshaped(node, count_up_to(node, sizes_of(node, rows, 0, 1)), {sizes_of(node, grown, 0, 3)});
+  const ValueId picked = node.emit(Gather{.axis = 2, .batch_dims = 1}, {numbers, positions});
+  const ValueId updated = node.emit(Scatter{}, {rows, with_new_axes(node, picked, {-1}), fresh});
+  return reshaped(node, updated, {sizes_of(node, grown)});
+}
+
+// Input 5 is the position of each item's last token, so a cache may be longer than its content.
+void translate_group_query_attention(Translation& node) {
+  using enum BinaryOp;
+  node.expect("causal", {1});
+  node.expect("smooth_softmax", {0, -1});
+  node.expect("qk_output", {0});
+  const std::int64_t heads = node.integer("num_heads");
+  const std::int64_t key_heads = node.integer("kv_num_heads");
+  require(key_heads > 0 && key_heads <= heads && heads <= INT32_MAX, "it has ", heads,
+          " heads, and ", key_heads, " for keys");
+  ValueIds parts;
+  if (node.optional_input(1) == no_value) {
+    parts = node.emit_many(Split{1, {heads, key_heads, key_heads}},
+                           {split_heads(node, node.input(0), heads + 2 * key_heads)},
+                           std::vector(3, DType::float32));
+  } else {
+    for (int i = 0; i < 3; ++i) {
+      parts.push_back(split_heads(node, node.input(i), i == 0 ? heads : key_heads));
+    }
+  }
+  const ValueId tokens = sizes_of(node, parts[0], 2, 3);
+  const ValueId last =
+      reshaped(node, cast(node, node.input(5), DType::int64), {node.list({-1, 1})});
+  const ValueId first =
+      binary(node, subtract, last, binary(node, subtract, tokens, node.list({1})));
+  const ValueId positions =
+      binary(node, add, binary(node, maximum, first, node.list({0})), count_up_to(node, tokens));
+
+  Rotation rotation{node.optional_input(7), node.optional_input(8),
+                    node.flag("rotary_interleaved")};
+  if (node.flag("do_rotary")) {
+    require(rotation.cosines != no_value && rotation.sines != no_value,
+            "it lacks cosines or sines");
+    rotation.pick_rows(node, positions);
+    for (int i = 0; i < 2; ++i) parts[i] = rotation.turn(node, parts[i]);
+  }
+  const ValueId length = cast(node, node.input(6), DType::int64);
+  for (int i = 1; i < 3; ++i) {
+    parts[i] = updated_cache(node, node.optional_input(2 + i), parts[i], positions, length);
+  }
+  Attention attention{parts[0], parts[1], parts[2], {node.optional_input(10)}};
+  attention.hide_later_keys(node, positions, node.integer("local_window_size", -1));
+  give_with_cache(node, join_heads(node, attention.result(node)), attention);
+}
+
+void give_rotated(Translation& node, std::size_t cosines, ValueId positions) {
+  Rotation rotation{node.input(cosines), node.input(cosines + 1), node.flag("interleaved"),
+                    node.integer("num_heads", 0), node.integer("rotary_embedding_dim", 0)};
+  if (positions != no_value) rotation.pick_rows(node, positions);
+  const ValueId x = node.input(0);
+  node.give(node.with_rank(rotation.turn(node, x), node.rank(x)));
+}
+
+// Unless they are a matrix, its positions are only the first one.
+void translate_microsoft_rotary_embedding(Translation& node) {
+  node.expect("is_packed_batching", {0});
+  if (node.real("scale", 1) != 1) node.refuse("a scale other than 1");
+  const ValueId given = node.input(1);
+  const ValueId counts_on =
+      compared(node, Compare::Op::less, sizes_of(node, sizes_of(node, given)), node.list({2}));
+  const ValueId steps = binary(node, BinaryOp::multiply, cast(node, counts_on, DType::int64),
+                               count_up_to(node, sizes_of(node, node.input(0), -2, -1)));
+  give_rotated(node, 2, binary(node, BinaryOp::add, given, steps));
 }
 
 void translate_embed_layer_normalization(Translation& node) {
   node.expect("mask_index_type", {0, 1});
   const ValueId tokens = node.input(0);
   const ValueId given_places = node.optional_input(8);
-  const ValueId places = given_places != no_value ? given_places : sequence_places(node, tokens);
+  const ValueId places =
+      given_places != no_value ? given_places : count_up_to(node, sizes_of(node, tokens, 1, 2));
   ValueId sum = binary(node, BinaryOp::add, node.emit(Gather{}, {node.input(2), tokens}),
                        node.emit(Gather{}, {node.input(3), places}));
   if (const ValueId segments = node.optional_input(1); segments != no_value) {
@@ -96,14 +217,35 @@ void translate_embed_layer_normalization(Translation& node) {
   node.give(sum, 2);
 }
 
+// Inputs 2 to 6 are codes, whose scales are inputs 8 to 12 and zero points 13 to 17.
+void translate_quantized_embed_layer_normalization(Translation& node) {
+  ValueIds inputs(8);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = node.optional_input(i);
+    if (i < 2 || i > 6 || inputs[i] == no_value) continue;
+    inputs[i] = node.emit(DequantizeLinear{}, {inputs[i], node.input(i + 6), node.input(i + 11)},
+                          DType::float32);
+  }
+  node.replace_inputs(inputs);
+  translate_embed_layer_normalization(node);
+}
+
 }  // namespace
 
 std::span<const Operator> transformer_operators() {
   using enum Operator::Takes;
   static constexpr Operator list[] = {
-      {"com.microsoft.Attention", floats, translate_attention},
+      {"Attention", floats, translate_attention},
+      {"RotaryEmbedding", floats,
+       [](Translation& node) { give_rotated(node, 1, node.optional_input(3)); }},
+      {"com.microsoft.Attention", floats, translate_projecting_attention},
       {"com.microsoft.EmbedLayerNormalization", integers, translate_embed_layer_normalization},
+      {"com.microsoft.GroupQueryAttention", floats, translate_group_query_attention},
+      {"com.microsoft.MultiHeadAttention", floats, translate_multi_head_attention},
       {"com.microsoft.QAttention", integers, translate_quantized_attention},
+      {"com.microsoft.QEmbedLayerNormalization", integers,
+       translate_quantized_embed_layer_normalization},
+      {"com.microsoft.RotaryEmbedding", floats, translate_microsoft_rotary_embedding},
   };
   return list;
 }

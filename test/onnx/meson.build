@@ -1,5 +1,6 @@
 if has_onnx
   suites += {'onnx': files(
+    'onnx_attention_test.cpp',
     'onnx_file_test.cpp',
     'onnx_models_test.cpp',
     'onnx_standard_test.cpp',
