@@ -23,11 +23,13 @@ constexpr LoweringPass shapeless_passes[] = {
 // clang-format off
 constexpr LoweringPass pattern_passes[] = {
     simplify,
+    simplify_nan_guards,
     recognize_activations,
     recognize_normalization,
     distribute_functions,
     sink_transposes,
     fuse_dynamic_quantization,
+    widen_centred_products,
     fold_scaling,
     fold_softmax_scale,
     fuse_clamps,

@@ -19,8 +19,10 @@ setup_sources += files(
   'recognize_normalization.cpp',
   'rewriting.cpp',
   'simplify.cpp',
+  'simplify_nan_guards.cpp',
   'sink_dequantization.cpp',
   'sink_transposes.cpp',
   'unroll_recurrent.cpp',
   'view_idle_transposes.cpp',
+  'widen_centred_products.cpp',
 )

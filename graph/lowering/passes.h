@@ -25,6 +25,8 @@ bool cut_concatenations(Graph& graph);
 bool distribute_functions(Graph& graph);
 // Drops layers that do nothing, and picks the simplest layer for a function.
 bool simplify(Graph& graph);
+// Zero in place of a softmax's NaN, as PyTorch exports attention, becomes one function.
+bool simplify_nan_guards(Graph& graph);
 // SiLU, hard-swish, Mish and both GELUs, where they are spelled out.
 bool recognize_activations(Graph& graph);
 // The same for layer and RMS normalization.
@@ -33,6 +35,9 @@ bool recognize_normalization(Graph& graph);
 bool sink_transposes(Graph& graph);
 // An integer product of dynamically quantized floats becomes a dynamic product.
 bool fuse_dynamic_quantization(Graph& graph);
+// A matmul of bytes whose zero points are both computed is summed in floats, in parts so short that
+// it stays exact.
+bool widen_centred_products(Graph& graph);
 // Constant factors and addends after a product, such as batch normalization, join its weights.
 bool fold_scaling(Graph& graph);
 // A positive constant factor before a softmax, as in attention, becomes its `beta`.

@@ -1,3 +1,4 @@
+#include "layers/compare.h"
 #include "layers/concat.h"
 #include "layers/matmul.h"
 #include "layers/pad.h"
@@ -52,6 +53,17 @@ TEST_F(FloatPasses, LeaveWhatOnlyResemblesAnActivation) {
   EXPECT_EQ(lowered({times(x, unary({UnaryOp::hard_sigmoid, 0.2F, 0.5F}, x)),
                      times(input({9}), unary({UnaryOp::sigmoid}, x))}),
             "unary binary unary binary");
+}
+
+TEST_F(FloatPasses, SimplifyOnlyZeroInPlaceOfASoftmaxsNan) {
+  const ValueId scores = add(input({2, 8}), graph.add_constant(floats({2, 1}, {0, -infinity})));
+  const auto guarded = [&](const Softmax& softmax, float otherwise) {
+    const ValueId x = layer(softmax, {scores});
+    const ValueId is_nan = graph.add_layer(Compare{Compare::Op::not_equal}, {x, x}, DType::boolean);
+    return graph.add_layer(Select{}, {is_nan, scalar(otherwise), x}, DType::float32);
+  };
+  EXPECT_EQ(lowered({guarded({}, 0), guarded({}, 1), guarded({.logarithmic = true}, 0)}),
+            "binary softmax unary softmax compare select softmax compare select");
 }
 
 TEST_F(FloatPasses, FoldOnlyPositiveFactorsIntoASoftmax) {

@@ -114,6 +114,71 @@ TEST(OnnxModels, KeepIntegerSumsExact) {
             Ints{std::int64_t{1001} * 253 * 251});
 }
 
+TEST(OnnxModels, KeepSumsExactWhenBothZeroPointsAreComputed) {
+  Random random(8);
+  for (const std::int64_t depth : {256, 700}) {
+    OnnxWriter model;
+    const std::string sums = model.node(
+        "MatMulInteger",
+        {model.input("a", DType::uint8, {2, 3, -1}),
+         model.node("Transpose", {model.input("b", DType::uint8, {2, 5, -1})},
+                    {{"perm", Ints{0, 2, 1}}}),
+         model.input("a zero", DType::uint8, {}), model.input("b zero", DType::uint8, {})});
+    model.output(model.node("Cast", {sums}, {{"to", 1}}));
+    const auto high_codes = [&](const Shape& shape) {
+      Ints codes = random.tensor(DType::uint8, shape).to_ints();
+      for (std::int64_t& code : codes) code |= 0xe0;
+      return Tensor::of_ints(DType::uint8, shape, codes);
+    };
+    const std::vector<Tensor> inputs = {high_codes({2, 3, depth}), high_codes({2, 5, depth}),
+                                        Tensor::of_ints(DType::uint8, {}, {1}),
+                                        Tensor::of_ints(DType::uint8, {}, {2})};
+    Runner runner(loaded(model));
+    const std::vector<float> result = runner.run_on(inputs)[0].codes().to_floats();
+    const Graph& graph = runner.program().graph();
+    for (const Node& node : graph.nodes) {
+      EXPECT_TRUE(node.layer.name() != "matmul" || is_float(graph[node.inputs[0]].dtype));
+    }
+    const Ints a = inputs[0].to_ints();
+    const Ints b = inputs[1].to_ints();
+    for (std::int64_t i = 0; i < 30; ++i) {
+      std::int64_t sum = 0;
+      for (std::int64_t k = 0; k < depth; ++k) {
+        sum += (a[i / 5 * depth + k] - 1) * (b[(i / 15 * 5 + i % 5) * depth + k] - 2);
+      }
+      EXPECT_EQ(result[i], static_cast<float>(sum));
+    }
+  }
+}
+
+TEST(OnnxModels, LookUpRowsOfPackedNibbles) {
+  OnnxWriter model;
+  const Tensor blocks = Tensor::of_ints(DType::uint8, {2, 2, 1}, {0x10, 0x32, 0x98, 0xfa});
+  const std::string table = model.node("Reshape", {model.constant(blocks), model.list({2, -1})});
+  model.output(model.node(
+      "com.microsoft.GatherBlockQuantized",
+      {table, model.input("i", DType::int32, {2}), model.constant(floats({2, 2}, {1, 2, 3, 4}))},
+      {{"block_size", 2}}));
+  EXPECT_TRUE(identical(run_graph(model.imported(), {int32_list({1, 0})})[0],
+                        floats({2, 4}, {0, 3, 8, 28, -8, -7, -12, -10})));
+}
+
+TEST(OnnxModels, EmbedAndNormalizeFromCodes) {
+  OnnxWriter model;
+  const auto bytes = [&](const Shape& shape, const Ints& codes) {
+    return model.constant(Tensor::of_ints(DType::uint8, shape, codes));
+  };
+  // The sums are [0, 2] + [3, 0] and [4, 0] + [0, 6], which normalize to [1, -1] and [-1, 1].
+  model.output(
+      model.node("com.microsoft.QEmbedLayerNormalization",
+                 {model.input("tokens", DType::int32, {1, 2}), "", bytes({2, 2}, {3, 1, 1, 2}),
+                  bytes({2, 2}, {3, 2, 2, 4}), "", bytes({2}, {5, 7}), bytes({2}, {5, 6}), "",
+                  model.scalar(2), model.scalar(3), "", model.scalar(0.5F), model.scalar(10),
+                  bytes({}, {1}), bytes({}, {2}), "", bytes({}, {3}), bytes({}, {4})}));
+  EXPECT_TRUE(
+      close_to(run_graph(model.imported(), {int32s({1, 2}, {1, 0})})[0], {11, 18, 9, 22}, 1e-5));
+}
+
 TEST(OnnxModels, KeepFourBitWeightsFourBit) {
   Random random(4);
   const Tensor packed = random.tensor(DType::uint8, {3, 2, 8});  // 20 of each row's 32 are used
