@@ -35,6 +35,7 @@ compute_sources += files(
   'drivers/moves.cpp',
   'drivers/packing.cpp',
   'drivers/screened_sums.cpp',
+  'drivers/screening_plan.cpp',
   'drivers/sum_finisher.cpp',
   'drivers/transposing.cpp',
   'drivers/winograd_packing.cpp',

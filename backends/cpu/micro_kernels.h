@@ -215,62 +215,7 @@ struct GemmKernels {
   void (*row_sums)(const Rows&, std::int32_t* sums) = nullptr;
 };
 
-// Four terms that screening took out of a row, to be multiplied by themselves.
-struct Outlier {
-  std::int32_t start_offset;  // the row's
-  std::int32_t step;
-  std::int32_t terms;
-  std::int32_t same_row;  // -1 if the outlier before is of this row too, else 0
-};
-
-// A band of dense rows on its way to an instruction that adds each pair of products in 16 bits.
-// Screening makes that exact for any unsigned weights: `terms` become the codes less `centre`, as
-// int8, such that no pair of them adds up to more than 128 in size. What is then missing goes to
-// `outliers`. All but `codes` is scratch memory, and spills.
-struct ScreenedRows {
-  static constexpr int panel_columns = 16;
-  static constexpr int spare_outliers = 16;
-
-  const std::uint8_t* codes = nullptr;
-  Count count = 0;
-  Count depth = 0;          // a multiple of 4
-  std::int32_t centre = 0;  // 64 to 192
-  std::int32_t weight_zero_point = 0;
-  Count most_outliers = 0;
-
-  std::int8_t* terms = nullptr;
-  Outlier* outliers = nullptr;        // with `spare_outliers` more than the most
-  Count outlier_count = 0;            // -1 if there were too many: `multiply` is then half as fast
-  std::int32_t* row_terms = nullptr;  // given as each row's sum of codes
-  std::int32_t* start_offsets = nullptr;  // by row, into `starts`
-  std::int32_t* starts = nullptr;         // `panel_columns` for each row, and once more
-};
-
-// Such rows times a panel of unsigned weights, which is laid out [step][column][4].
-struct ScreenedPanel {
-  const std::byte* weights = nullptr;
-  Count columns = 0;
-  const std::int32_t* column_sums = nullptr;  // less the zero point
-  ColumnTerms terms;
-  Count output_stride = 0;  // bytes
-};
-
-struct ScreeningKernels {
-  // As in `GemmKernels`, for unsigned bytes.
-  void (*stage)(const Staging&) = nullptr;
-  void (*row_sums)(const Rows&, std::int32_t* sums) = nullptr;
-  // Makes rows dense. Spills.
-  void (*gather)(const Rows&, std::uint8_t* output) = nullptr;
-  void (*screen)(ScreenedRows&) = nullptr;
-  void (*multiply)(const ScreenedRows&, const ScreenedPanel&, std::byte* output) = nullptr;
-  // Packs `columns` dense runs of `depth` weights, XORed with `flip`, and gives their sums. Spills
-  // the sums.
-  void (*pack_panel)(const std::uint8_t* weights, Count columns, Count depth, std::uint8_t flip,
-                     std::byte* panel, std::int32_t* sums) = nullptr;
-  // Turns a panel into one for `MicroKernels::gemm`.
-  void (*widen_panel)(const std::byte* panel, int vectors, Count depth, std::int32_t zero_point,
-                      std::byte* output) = nullptr;
-};
+struct ScreeningKernels;  // in screening_kernels.h
 
 // The transformed terms of one tile of a 3x3 convolution's output, from the unsigned codes that it
 // reads. Term i of a channel is `output[i * plane + channel]`. Spills.
@@ -315,7 +260,7 @@ struct MicroKernels {
 
   GemmKernels gemm;
   // Both may be empty. They serve sets whose `gemm` multiplies int16.
-  ScreeningKernels screening;
+  const ScreeningKernels* screening = nullptr;
   WinogradKernels winograd[2];  // for tiles of 2 and 4 pixels a side
   void (*scale_sums)(const SumScaling&, void* sums, Count count) = nullptr;
   // Runs the bare multiply instructions of 8-bit products; returns the multiply-accumulates done.

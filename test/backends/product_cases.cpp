@@ -124,7 +124,7 @@ void calm_input(Case& c) {
   Tensor& input = c.inputs[0];
   const TensorType& type = c.graph[c.graph.inputs[0].value];
   const std::int64_t spacing = c.random.pick({8, 40, 300, 100'000});
-  const std::int64_t share = c.random.pick({3, 4, 8});
+  const std::int64_t share = c.random.pick({3, 4, 8, 16});
   for (std::int64_t i = 0; i < input.count(); ++i) {
     if (c.random.integer(1, spacing) == 1) continue;
     if (is_float(type.dtype)) {

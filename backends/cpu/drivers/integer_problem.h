@@ -11,6 +11,7 @@ struct IntegerProblem {
   DType weight_dtype = DType::int8;
   std::vector<std::int32_t> weight_zero_points;  // by column
   ByteCodes input;
+  bool input_varies = false;       // then the packed weights must suit any zero point
   std::vector<SumEnding> endings;  // by column
   // If set, the output is codes; else it is the int32 sums with their integer biases.
   std::optional<ByteCodes> output;

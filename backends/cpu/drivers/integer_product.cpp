@@ -16,6 +16,7 @@ IntegerProblem bare_problem(const WeightedProduct& work) {
   IntegerProblem problem{.shape = work.shape,
                          .filters = work.filters,
                          .weight_dtype = weights.dtype,
+                         .input_varies = !is_8_bit(work.product.left().dtype),
                          .endings = std::vector<SumEnding>(work.shape.columns)};
   problem.weight_zero_points = column_zero_points(work.product);
   if (is_4_bit(weights.dtype)) {

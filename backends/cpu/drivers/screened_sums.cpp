@@ -1,65 +1,86 @@
 #include "backends/cpu/drivers/integer_problem.h"
 #include "backends/cpu/drivers/packing.h"
+#include "backends/cpu/drivers/screening_plan.h"
 
-// Products by `ScreeningKernels`. A band with too many outliers is widened to int16 instead, and so
-// is each panel in its turn.
+// Products by `ScreeningKernels`, each band in the way that its own codes allow. A band with too
+// many outliers is widened to int16 instead, and so is each panel in its turn.
 namespace kvant::core::cpu {
 namespace {
 
 constexpr DotFormat screened_format{8, 4, 1};
-// Fewer rows do not repay the widening of the panels.
-constexpr Count fewest_widened_rows = 4;
+// Fewer rows do not repay a copy of each panel in another form.
+constexpr Count fewest_converting_rows = 4;
+// Up to here, codes are smaller as they are than less the least centre of signed terms.
+constexpr std::int32_t highest_unsigned_zero_point = 32;
 
-PackedPanels pack_unsigned(const MicroKernels& kernels, const IntegerProblem& problem,
-                           const std::vector<Panel>& panels, WeightCache& cache) {
+struct ScreenedWeights : PackedPanels {
+  std::vector<WeightEnergies> energies;
+};
+
+ScreenedWeights pack_screened(const ScreeningKernels& kernels, const IntegerProblem& problem,
+                              const std::vector<Panel>& panels, bool is_signed,
+                              WeightCache& cache) {
   const QuantizedTensor filters = problem.filters.read();
-  const std::int64_t depth = problem.shape.depth();
+  const Count depth = as_count(problem.shape.depth());
   const std::int64_t vector = vector_bytes(screened_format, 1, depth);
   const std::uint8_t flip = flip_to_unsigned(problem.weight_dtype);
-  PackedPanels packed{
-      cache.allocate(total_vectors(panels) * vector),
-      std::vector<std::int32_t>(problem.shape.columns + ScreenedRows::panel_columns)};
+  ScreenedWeights packed{
+      {cache.allocate(total_vectors(panels) * vector),
+       std::vector<std::int32_t>(problem.shape.columns + ScreenedRows::panel_columns)},
+      std::vector<WeightEnergies>(divide_up(depth, screened_block))};
   for (const Panel& panel : panels) {
-    kernels.screening.pack_panel(filters.codes().data<std::uint8_t>() + panel.first * depth,
-                                 as_count(panel.columns), as_count(depth), flip,
-                                 packed.panels.data() + panel.vectors_before * vector,
-                                 &packed.column_sums[panel.first]);
+    const std::uint8_t* first = filters.codes().data<std::uint8_t>() + panel.first * depth;
+    kernels.pack_panel(first, as_count(panel.columns), depth, is_signed ? flip ^ 0x80 : flip, flip,
+                       packed.panels.data() + panel.vectors_before * vector,
+                       &packed.column_sums[panel.first]);
+    kernels.weigh(first, as_count(panel.columns), depth, flip ^ 0x80, is_signed,
+                  packed.energies.data());
   }
   for (std::int32_t& sum : packed.column_sums)
-    sum = static_cast<std::int32_t>(sum - depth * (problem.weight_zero_points[0] + flip));
+    sum = static_cast<std::int32_t>(sum -
+                                    std::int64_t{depth} * (problem.weight_zero_points[0] + flip));
   return packed;
 }
 
 class ScreenedSums {
  public:
   [[gnu::cold]] ScreenedSums(Context& context, Kernel& kernel, const IntegerProblem& problem)
-      : kernels_(context.kernels),
+      : kernels_(*context.kernels.screening),
+        wide_kernels_(context.kernels.gemm),
         input_(problem.input, screened_format),
         depth_(as_count(problem.shape.depth())),
         columns_(problem.shape.columns),
         output_bytes_(problem.output_bytes()),
         weight_zero_point_(problem.weight_zero_points[0] + flip_to_unsigned(problem.weight_dtype)),
+        has_signed_weights_(!problem.input_varies &&
+                            input_.zero_point <= highest_unsigned_zero_point),
         is_dense_(problem.shape.is_flat() && problem.shape.groups == 1),
         panels_(make_panels(columns_, problem.shape.groups, screened_format.lanes, 2)),
         weights_(context.weights->get(
-            problem.filters.source, problem.packed_layout("screened", screened_format),
-            [&] { return pack_unsigned(kernels_, problem, panels_, *context.weights); })),
+            problem.filters.source,
+            problem.packed_layout(has_signed_weights_ ? "screened signed" : "screened",
+                                  screened_format),
+            [&] {
+              return pack_screened(kernels_, problem, panels_, has_signed_weights_,
+                                   *context.weights);
+            })),
         terms_(problem, screened_format, weights_->column_sums),
-        team_(context, gemm_cycles(problem.shape, kernels_.gemm.format, weights_->panels.size())),
+        team_(context, gemm_cycles(problem.shape, wide_kernels_.format, weights_->panels.size())),
         bands_(problem.shape, {1, 1, output_bytes_, input_.flip != 0, true}, panels_.size(), team_,
                context.caches),
         staging_(team_.reserve<std::byte>(kernel, bands_.staging_bytes())),
         gathered_(team_.reserve<std::uint8_t>(kernel, is_dense_ ? 0 : most_rows() * depth_)),
-        screened_(team_.reserve<std::int8_t>(kernel, 2 * most_rows() * depth_)),
-        outliers_(team_.reserve<Outlier>(kernel, most_outliers(most_rows(), std::ssize(panels_)) +
-                                                     ScreenedRows::spare_outliers)),
+        screened_(
+            team_.reserve<std::byte>(kernel, 2 * most_rows() * round_up(depth_, screened_block))),
+        outliers_(
+            team_.reserve<Outlier>(kernel, most_outliers(most_rows(), depth_, std::ssize(panels_)) +
+                                               ScreenedRows::spare_outliers)),
         row_terms_(team_.reserve<std::int32_t>(kernel, most_rows())),
         start_offsets_(team_.reserve<std::int32_t>(kernel, most_rows())),
         starts_(
             team_.reserve<std::int32_t>(kernel, (most_rows() + 1) * ScreenedRows::panel_columns)),
-        wide_panel_(team_.reserve<std::byte>(
-            kernel,
-            most_rows() < fewest_widened_rows ? 0 : 2 * depth_ * ScreenedRows::panel_columns)),
+        converted_panel_(
+            team_.reserve<std::byte>(kernel, 2 * depth_ * ScreenedRows::panel_columns)),
         wide_offsets_(most_rows()) {
     for (std::int64_t row = 0; row < most_rows(); ++row)
       wide_offsets_[row] = static_cast<std::int32_t>(2 * row * depth_);
@@ -83,58 +104,87 @@ class ScreenedSums {
  private:
   std::int64_t most_rows() const { return bands_.most_pixels(); }
 
-  // In cycles, an outlier takes about 25 to find and 4 for each panel. Doing without loses 0.6 on
-  // each step of each row, and 2 on each step of a panel.
-  Count most_outliers(std::int64_t rows, std::int64_t panels) const {
-    return as_count(depth_ / 4 * (3 * rows + 10) * panels / (125 + 20 * panels));
-  }
-
   ScreenedRows screen(const Buffers& buffers, int thread, const Rows& rows, std::uint8_t zero_point,
                       std::int64_t panels) const {
-    const ScreeningKernels& kernels = kernels_.screening;
+    const bool is_unsigned = zero_point <= highest_unsigned_zero_point &&
+                             (has_signed_weights_ || rows.count >= fewest_converting_rows);
+    std::byte* terms = screened_.in(buffers, thread);
     ScreenedRows screened{.codes = reinterpret_cast<const std::uint8_t*>(rows.base),
                           .count = rows.count,
                           .depth = depth_,
-                          .centre = clamped<std::int32_t>(zero_point, 64, 192),
-                          .weight_zero_point = weight_zero_point_,
-                          .most_outliers = most_outliers(rows.count, panels),
-                          .terms = screened_.in(buffers, thread),
+                          .energies = weights_->energies.data(),
+                          .centre = is_unsigned ? 0 : clamped<std::int32_t>(zero_point, 64, 192),
+                          .terms = terms,
+                          .corrections = terms + rows.count * round_up(depth_, screened_block),
                           .outliers = outliers_.in(buffers, thread),
-                          .row_terms = row_terms_.in(buffers, thread),
                           .start_offsets = start_offsets_.in(buffers, thread),
                           .starts = starts_.in(buffers, thread)};
     if (!is_dense_) {
-      kernels.gather(rows, gathered_.in(buffers, thread));
+      kernels_.gather(rows, gathered_.in(buffers, thread));
       screened.codes = gathered_.in(buffers, thread);
     }
-    kernels.row_sums(rows, screened.row_terms);
-    kernels.screen(screened);
+    plan_screening(screened, kernels_, panels);
+    const Count outliers = screened.screening == Screening::none ? -1 : kernels_.screen(screened);
+    if (outliers >= 0) {
+      screened.outlier_count = outliers;
+    } else {
+      screened.screening = Screening::none;
+      screened.centre = 128;
+      screened.pitch = depth_;
+    }
     if (is_widened(screened)) {
-      kernels_.gemm.stage({.input = screened.codes,
-                           .lines = 1,
-                           .length = rows.count * depth_,
-                           .output = reinterpret_cast<std::byte*>(screened.terms)});
+      wide_kernels_.stage(
+          {.input = screened.codes, .lines = 1, .length = rows.count * depth_, .output = terms});
+    } else {
+      screened.row_terms = row_terms(rows, screened, row_terms_.in(buffers, thread));
     }
     return screened;
   }
 
-  static bool is_widened(const ScreenedRows& rows) {
-    return rows.outlier_count < 0 && rows.count >= fewest_widened_rows;
+  // What the kernel's weights lack of the true ones, times the sum of each row's terms.
+  const std::int32_t* row_terms(const Rows& rows, const ScreenedRows& screened,
+                                std::int32_t* terms) const {
+    const bool are_signed = has_runs(screened.screening);
+    if (are_signed && weight_zero_point_ == 128) return nullptr;
+    kernels_.row_sums(rows, terms);
+    // All of this wraps around.
+    const auto centres = static_cast<std::uint32_t>(screened.centre * depth_);
+    const auto lack = static_cast<std::uint32_t>((are_signed ? 128 : 0) - weight_zero_point_);
+    for (Count row = 0, count = rows.count; row < count; ++row)
+      terms[row] = static_cast<std::int32_t>((terms[row] - centres) * lack);
+    return terms;
   }
 
-  void multiply_widened(const ScreenedRows& rows, std::size_t index, std::byte* weights,
-                        std::byte* output) const {
+  static bool is_widened(const ScreenedRows& rows) {
+    return rows.screening == Screening::none && rows.count >= fewest_converting_rows;
+  }
+
+  void multiply(const ScreenedRows& rows, std::size_t index, std::byte* converted,
+                std::byte* output) const {
     const ScreenedPanel& panel = tasks_[index];
     const int vectors = panels_[index].vectors;
-    kernels_.screening.widen_panel(panel.weights, vectors, depth_, weight_zero_point_, weights);
-    kernels_.gemm.multiply[vectors - 1](
-        {.rows = {reinterpret_cast<const std::byte*>(rows.terms), wide_offsets_.data(), rows.count,
-                  wide_offsets_.data(), 1, depth_},
-         .weights = weights,
-         .columns = panel.columns,
-         .terms = panel.terms,
-         .output = output,
-         .output_stride = panel.output_stride});
+    if (is_widened(rows)) {
+      kernels_.widen_panel(panel.weights, vectors, depth_, has_signed_weights_ ? 0x80 : 0,
+                           weight_zero_point_, converted);
+      wide_kernels_.multiply[vectors - 1](
+          {.rows = {rows.terms, wide_offsets_.data(), rows.count, wide_offsets_.data(), 1, depth_},
+           .weights = converted,
+           .columns = panel.columns,
+           .terms = panel.terms,
+           .output = output,
+           .output_stride = panel.output_stride});
+    } else if ((rows.screening == Screening::unsigned_runs) == has_signed_weights_) {
+      kernels_.multiply(rows, panel, output);
+    } else {
+      kernels_.stage({.input = reinterpret_cast<const std::uint8_t*>(panel.weights),
+                      .lines = 1,
+                      .length = depth_ * vectors * screened_format.lanes,
+                      .flip = 0x80,
+                      .output = converted});
+      ScreenedPanel flipped = panel;
+      flipped.weights = converted;
+      kernels_.multiply(rows, flipped, output);
+    }
   }
 
   void run(const Buffers& buffers, const IntegerCall& call, const Bands::Task& task,
@@ -144,7 +194,7 @@ class ScreenedSums {
         bands_.rows(task, call.input, staging_.in(buffers, thread), [&](Staging staging) {
           staging.flip = input_.flip;
           staging.fill = zero_point;
-          kernels_.screening.stage(staging);
+          kernels_.stage(staging);
         });
     auto* band = static_cast<std::byte*>(call.output) + task.first_pixel * columns_ * output_bytes_;
     for (std::size_t index = task.first_panel, end = index; index < task.end_panel;) {
@@ -153,37 +203,35 @@ class ScreenedSums {
       const ScreenedRows screened = screen(buffers, thread, bands_.of_group(rows, group),
                                            zero_point, static_cast<std::int64_t>(end - index));
       for (; index < end; ++index) {
-        std::byte* output = band + panels_[index].first * output_bytes_;
-        if (is_widened(screened)) {
-          multiply_widened(screened, index, wide_panel_.in(buffers, thread), output);
-        } else {
-          kernels_.screening.multiply(screened, tasks_[index], output);
-        }
+        multiply(screened, index, converted_panel_.in(buffers, thread),
+                 band + panels_[index].first * output_bytes_);
       }
     }
     if (call.after != nullptr) (*call.after)(buffers, region_of(task, rows, panels_));
   }
 
-  const MicroKernels& kernels_;
+  const ScreeningKernels& kernels_;
+  const GemmKernels& wide_kernels_;
   FormattedInput input_;
   Count depth_;
   std::int64_t columns_;
   std::int64_t output_bytes_;
   std::int32_t weight_zero_point_;  // of the unsigned weights
+  bool has_signed_weights_;         // as they are packed
   bool is_dense_;
   std::vector<Panel> panels_;
-  std::shared_ptr<const PackedPanels> weights_;
+  std::shared_ptr<const ScreenedWeights> weights_;
   ColumnArrays terms_;
   Team team_;
   Bands bands_;
   ThreadScratch<std::byte> staging_;
   ThreadScratch<std::uint8_t> gathered_;
-  ThreadScratch<std::int8_t> screened_;
+  ThreadScratch<std::byte> screened_;
   ThreadScratch<Outlier> outliers_;
   ThreadScratch<std::int32_t> row_terms_;
   ThreadScratch<std::int32_t> start_offsets_;
   ThreadScratch<std::int32_t> starts_;
-  ThreadScratch<std::byte> wide_panel_;
+  ThreadScratch<std::byte> converted_panel_;
   std::vector<std::int32_t> wide_offsets_;
   std::vector<ScreenedPanel> tasks_;
 };
@@ -193,8 +241,8 @@ class ScreenedSums {
 bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape) {
   // A picture's own pixels fill their range evenly, and small products do not repay the screening.
   const std::int64_t columns = shape.columns / shape.groups;
-  return kernels.screening.screen != nullptr && shape.channels / shape.groups >= 8 &&
-         columns >= 16 && columns * shape.depth() >= 768 && shape.depth() % 4 == 0 &&
+  return kernels.screening != nullptr && shape.channels / shape.groups >= 8 && columns >= 16 &&
+         columns * shape.depth() >= 768 && shape.depth() % 4 == 0 &&
          shape.width.output * shape.height.span() <= (1 << 22) / shape.depth();
 }
 

@@ -1,4 +1,5 @@
 #include "backends/cpu/drivers/winograd_packing.h"
+#include "backends/cpu/screening_kernels.h"
 
 // 3x3 convolutions in tiles, with 4 or 2.25 multiplications for each output where there were 9.
 namespace kvant::core::cpu {
@@ -13,7 +14,7 @@ class WinogradSums {
                              int tile)
       : gemm_(context.kernels.gemm),
         transforms_(context.kernels.winograd[tile / 4]),
-        stage_(context.kernels.screening.stage),
+        stage_(context.kernels.screening->stage),
         shape_(problem.shape),
         tile_(tile),
         terms_((tile + 2) * (tile + 2)),

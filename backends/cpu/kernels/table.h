@@ -51,7 +51,7 @@ void add_depthwise(MicroKernels& kernels) {
 template <class V>
 void add_integer_products(MicroKernels& kernels) {
   kernels.gemm = gemm_kernels<V>();
-  kernels.screening = {};
+  kernels.screening = nullptr;
   kernels.winograd[0] = kernels.winograd[1] = {};
   kernels.integer_peak = integer_peak<V>;
   add_depthwise<V>(kernels);

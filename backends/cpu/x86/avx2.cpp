@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/table.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/x86/avx2_screened_gemm.h"
+#include "backends/cpu/x86/avx2_screened_weights.h"
 #include "backends/cpu/x86/avx2_screening.h"
 #include "backends/cpu/x86/avx2_vectors.h"
 #include "backends/cpu/x86/kernel_sets.h"
@@ -83,13 +84,16 @@ void unary_with_activations(UnaryFunction function, const float* input, float* o
   unary_reals<Avx2>(function, input + done, output + done, count - done);
 }
 
+constexpr ScreeningKernels screening_kernels = {
+    stage<Avx2Pairs>,      row_sums<Avx2Pairs>, gather_rows<Avx2Pairs>,
+    survey<Avx2Pairs>,     screen<Avx2Pairs>,   screened_gemm<Avx2Pairs>,
+    pack_panel<Avx2Pairs>, weigh<Avx2Pairs>,    widen_panel<Avx2Pairs>};
+
 }  // namespace
 
 void add_avx2_kernels(MicroKernels& kernels) {
   add_all_kernels<Avx2>(kernels);
-  kernels.screening = {stage<Avx2Pairs>,      row_sums<Avx2Pairs>,      gather_rows<Avx2Pairs>,
-                       screen<Avx2Pairs>,     screened_gemm<Avx2Pairs>, pack_panel<Avx2Pairs>,
-                       widen_panel<Avx2Pairs>};
+  kernels.screening = &screening_kernels;
   kernels.winograd[0] = {winograd_input<Avx2, 2>, winograd_output<Avx2, 2>};
   kernels.winograd[1] = {winograd_input<Avx2, 4>, winograd_output<Avx2, 4>};
   kernels.integer_peak = integer_peak<Avx2Pairs>;

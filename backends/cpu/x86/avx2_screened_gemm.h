@@ -1,15 +1,17 @@
 #pragma once
 
 #include "backends/cpu/kernels/integer_gemm.h"
-#include "backends/cpu/x86/avx2_vectors.h"
+#include "backends/cpu/x86/avx2_long_runs.h"
 
-// Products of `ScreenedRows`, in three instructions for 32 bytes where int16 takes four.
+// Products of `ScreenedRows`. For 32 bytes, int16 takes four instructions, pairs take three, and
+// long runs little more than two.
 namespace kvant::core::cpu {
 
 // Fills `rows.starts`: once for the rows with no outlier, and then for each of the others.
-template <class V, int Width>
+template <class V, Screening Kind, int Width>
 KVANT_FUNCTOR void find_starts(const ScreenedRows& rows, const ScreenedPanel& panel) {
   using I32 = typename V::I32;
+  using U32 = typename V::U32;
   std::int32_t* starts = rows.starts;
   const std::byte* weights = panel.weights;
   I32 first[Width];
@@ -20,16 +22,22 @@ KVANT_FUNCTOR void find_starts(const ScreenedRows& rows, const ScreenedPanel& pa
                        load<I32>(panel.column_sums + v * V::lanes));
     store(starts + v * V::lanes, first[v]);
   }
-  const Outlier* end = rows.outliers + at_least<Count>(rows.outlier_count, 0);
+  const Outlier* end = rows.outliers + rows.outlier_count;
   for (const Outlier* outlier = rows.outliers; outlier != end; ++outlier) {
     const auto terms = splat<I32>(outlier->terms);
     const auto same_row = same_bits<__m256>(splat<I32>(outlier->same_row));
+    const auto correction =
+        same_bits<U32>(splat<I32>(Kind == Screening::signed_runs ? outlier->correction : 0));
     const std::byte* step = weights + Count{outlier->step} * Width * sizeof(I32);
     std::int32_t* start = starts + outlier->start_offset;
     KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
-      const __m256 before =
-          _mm256_blendv_ps(same_bits<__m256>(first[v]), same_bits<__m256>(sums[v]), same_row);
-      sums[v] = V::dot(same_bits<I32>(before), load<I32>(step + v * sizeof(I32)), terms);
+      const auto before =
+          same_bits<I32>(same_bits<U32>(_mm256_blendv_ps(same_bits<__m256>(first[v]),
+                                                         same_bits<__m256>(sums[v]), same_row)) -
+                         correction);
+      const auto columns = load<I32>(step + v * sizeof(I32));
+      sums[v] = Kind == Screening::unsigned_runs ? V::dot(before, terms, columns)
+                                                 : V::dot(before, columns, terms);
       store(start + v * V::lanes, sums[v]);
     }
   }
@@ -57,72 +65,115 @@ KVANT_FUNCTOR void store_screened_codes(const typename V::I32 (&sums)[Height][Wi
   }
 }
 
-// Rows that failed screening are read as they came, and `Splits` takes a pair's terms one at a
-// time.
-template <class V, bool Splits, int Height, int Width>
-KVANT_FUNCTOR void add_screened_step(typename V::I32 (&sums)[Height][Width],
-                                     const std::int8_t* line, Count depth,
-                                     const std::byte* weights) {
-  using I32 = typename V::I32;
-  // A single row is bound by reading the weights.
+// A single row is bound by reading the weights.
+template <int Height>
+KVANT_FUNCTOR void prefetch_weights(const std::byte* weights) {
   if constexpr (Height == 1)
     __builtin_prefetch(same_bits<const void*>(same_bits<std::uintptr_t>(weights) + 768));
-  I32 columns[Width];
-  KVANT_UNROLLED for (int v = 0; v < Width; ++v) columns[v] = load<I32>(weights + v * sizeof(I32));
-  KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-    auto terms = splat<I32>(load<std::int32_t>(line + r * depth));
-    if constexpr (Splits) terms ^= static_cast<std::int32_t>(0x80808080);
-    KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
-      if constexpr (Splits) sums[r][v] = V::dot(sums[r][v], columns[v], terms & ~0x00ff00ff);
-      sums[r][v] = V::dot(sums[r][v], columns[v], Splits ? terms & 0x00ff00ff : terms);
-      // Or the compiler adds up several steps apart, and runs out of registers.
-      if constexpr (Height == 1) forget(sums[r][v]);
+}
+
+// The 16-bit sums of one step's pairs.
+template <class V, Screening Kind>
+KVANT_FUNCTOR typename V::U16 multiply_pairs(__m256i terms, __m256i weights) {
+  return same_bits<typename V::U16>(Kind == Screening::unsigned_runs
+                                        ? _mm256_maddubs_epi16(terms, weights)
+                                        : _mm256_maddubs_epi16(weights, terms));
+}
+
+KVANT_FUNCTOR __m256i splat_word(const std::byte* place) {
+  return _mm256_set1_epi32(load<std::int32_t>(place));
+}
+
+// Adds runs of one or two `Steps`, which leave registers for the 32-bit sums.
+template <class V, Screening Kind, int Steps, int Height, int Width>
+KVANT_FUNCTOR void add_short_runs(typename V::I32 (&sums)[Height][Width], const std::byte* line,
+                                  Count pitch, Count depth, const std::byte* weights) {
+  constexpr Count step_bytes = Width * sizeof(__m256i);
+  const std::byte* const end = weights + depth / 4 * step_bytes;
+  const auto add_run = [&]() KVANT_INLINE_LAMBDA {
+    __m256i columns[Steps][Width];
+    KVANT_UNROLLED for (int i = 0; i < Steps * Width; ++i) {
+      if (i % 2 == 0) prefetch_weights<Height>(weights + i * sizeof(__m256i));
+      columns[i / Width][i % Width] = load<__m256i>(weights + i * sizeof(__m256i));
+    }
+    KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
+      __m256i first = splat_word(line + r * pitch);
+      if constexpr (Kind == Screening::none) first ^= _mm256_set1_epi8(-128);
+      const __m256i last = splat_word(line + r * pitch + Count{4} * (Steps - 1));
+      KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
+        const auto add = [&](auto pairs) KVANT_INLINE_LAMBDA {
+          sums[r][v] = V::add_pairs(sums[r][v], V::raw(pairs), _mm256_set1_epi16(1));
+          // Or the compiler adds up several steps apart, and runs out of registers.
+          if constexpr (Height == 1 || Steps > 1) forget(sums[r][v]);
+        };
+        if constexpr (Kind == Screening::none) {
+          add(multiply_pairs<V, Kind>(first & _mm256_set1_epi16(0xff), columns[0][v]));
+          add(multiply_pairs<V, Kind>(first & ~_mm256_set1_epi16(0xff), columns[0][v]));
+        } else if constexpr (Steps == 1) {
+          add(multiply_pairs<V, Kind>(first, columns[0][v]));
+        } else {
+          add(multiply_pairs<V, Kind>(first, columns[0][v]) +
+              multiply_pairs<V, Kind>(last, columns[1][v]));
+        }
+      }
+    }
+    weights += Steps * step_bytes;
+    line += Count{4} * Steps;
+    // Or the compiler keeps a pointer for each row, and adds to each.
+    asm("" : "+r"(line));
+  };
+  if constexpr (Height == 1) {
+    while (end - weights > 4 * step_bytes) {
+      KVANT_UNROLLED for (int run = 0; run < 4 / Steps; ++run) add_run();
     }
   }
+  do {
+    add_run();
+  } while (weights < end);
 }
 
 // Does as many whole tiles as there are from `row` on, and returns the next row.
-template <class V, int Height, int Width, bool Splits>
-[[gnu::noinline]] Count screened_tiles(const ScreenedRows& rows, const ScreenedPanel& given,
+template <class V, Screening Kind, bool LongRuns, int Height, int Width>
+[[gnu::noinline]] Count screened_tiles(const ScreenedRows& given_rows, const ScreenedPanel& given,
                                        std::byte* output, Count row) {
   using I32 = typename V::I32;
   using U32 = typename V::U32;
+  const ScreenedRows rows = given_rows;
   ScreenedPanel panel = given;
   if (Height > 1) panel.columns = Count{Width} * V::lanes;
   const typename V::Narrowing narrow(panel.terms.codes);
-  const Count depth = rows.depth;
-  constexpr Count step_bytes = Width * sizeof(I32);
-  const std::byte* const end = panel.weights + depth / 4 * step_bytes;
-
-  const auto* line =
-      (Splits ? reinterpret_cast<const std::int8_t*>(rows.codes) : rows.terms) + row * depth;
   output += row * panel.output_stride;
   for (const Count last = rows.count - Height; row <= last; row += Height) {
     I32 sums[Height][Width];
-    KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-      const std::int32_t* start = rows.starts + rows.start_offsets[row + r];
-      const auto term = same_bits<U32>(splat<I32>(rows.row_terms[row + r]));
-      KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
-          same_bits<I32>(term + load<U32>(start + v * V::lanes));
-    }
-    const std::byte* weights = panel.weights;
-    const auto add_steps = [&]<int Steps>() KVANT_INLINE_LAMBDA {
-      KVANT_UNROLLED for (Count step = 0; step < Steps; ++step) {
-        add_screened_step<V, Splits>(sums, line + 4 * step, depth, weights + step * step_bytes);
+    if constexpr (LongRuns) {
+      sum_long_runs<V, Kind == Screening::signed_runs>(sums, rows, row, panel.weights);
+      KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
+        const std::int32_t* start = rows.starts + rows.start_offsets[row + r];
+        KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
+            same_bits<I32>(same_bits<U32>(sums[r][v]) + load<U32>(start + v * V::lanes));
       }
-      weights += Steps * step_bytes;
-      line += Count{4} * Steps;
-      // Or the compiler keeps a pointer for each row, and adds to each.
-      asm("" : "+r"(line));
-    };
-    if constexpr (Height == 1) {
-      while (end - weights > 4 * step_bytes) add_steps.template operator()<4>();
+    } else {
+      constexpr bool is_screened = Kind != Screening::none;
+      KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
+        const std::int32_t* start = rows.starts + (is_screened ? rows.start_offsets[row + r] : 0);
+        KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] = load<I32>(start + v * V::lanes);
+      }
+      const std::byte* line =
+          (is_screened ? rows.terms : reinterpret_cast<const std::byte*>(rows.codes)) +
+          row * rows.pitch;
+      if (Kind == Screening::unsigned_runs && rows.level == 1) {
+        add_short_runs<V, Kind, 2>(sums, line, rows.pitch, rows.depth, panel.weights);
+      } else {
+        add_short_runs<V, Kind, 1>(sums, line, rows.pitch, rows.depth, panel.weights);
+      }
     }
-    do {
-      add_steps.template operator()<1>();
-    } while (weights != end);
-    line += (Height - 1) * depth;
-
+    if (!has_runs(Kind) || rows.row_terms != nullptr) {
+      KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
+        const auto term = same_bits<U32>(splat<I32>(rows.row_terms[row + r]));
+        KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
+            same_bits<I32>(same_bits<U32>(sums[r][v]) + term);
+      }
+    }
     if (panel.terms.multiplier == nullptr) {
       KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
         KVANT_UNROLLED for (int v = 0; v < Width; ++v)
@@ -139,24 +190,54 @@ template <class V, int Height, int Width, bool Splits>
   return row;
 }
 
-template <class V, int Width>
+template <class V, Screening Kind, bool LongRuns, int Width>
+KVANT_FUNCTOR void screened_rows(const ScreenedRows& rows, const ScreenedPanel& panel,
+                                 std::byte* output) {
+  Count row = 0;
+  if (Kind != Screening::none && panel.columns == Width * V::lanes) {
+    if constexpr (LongRuns && Width == 2) {
+      // Tiles of four rows then take up all the rest, or all but one.
+      ScreenedRows tall = rows;
+      tall.count -= rows.count % 6 / 2 == 1 ? 6 : 0;
+      if (tall.count >= 6) row = screened_tiles<V, Kind, true, 6, 2>(tall, panel, output, 0);
+    }
+    if constexpr (Kind != Screening::none) {
+      if (rows.count - row >= 4)
+        row = screened_tiles<V, Kind, LongRuns, 4, Width>(rows, panel, output, row);
+    }
+  }
+  if (row < rows.count) screened_tiles<V, Kind, LongRuns, 1, Width>(rows, panel, output, row);
+}
+
+template <class V, Screening Kind, int Width>
 KVANT_FUNCTOR void screened_panel(const ScreenedRows& rows, const ScreenedPanel& panel,
                                   std::byte* output) {
-  find_starts<V, Width>(rows, panel);
-  if (rows.outlier_count < 0) {
-    screened_tiles<V, 1, Width, true>(rows, panel, output, 0);
-    return;
+  find_starts<V, Kind, Width>(rows, panel);
+  if constexpr (Kind == Screening::unsigned_runs) {
+    if (rows.level > 1) return screened_rows<V, Kind, true, Width>(rows, panel, output);
   }
-  const bool has_whole_tiles = rows.count >= 4 && panel.columns == Width * V::lanes;
-  const Count row =
-      has_whole_tiles ? screened_tiles<V, 4, Width, false>(rows, panel, output, 0) : 0;
-  if (row < rows.count) screened_tiles<V, 1, Width, false>(rows, panel, output, row);
+  screened_rows<V, Kind, Kind == Screening::signed_runs, Width>(rows, panel, output);
+}
+
+template <class V, Screening Kind>
+KVANT_FUNCTOR void screened_panel(const ScreenedRows& rows, const ScreenedPanel& panel,
+                                  std::byte* output) {
+  return panel.columns > V::lanes ? screened_panel<V, Kind, 2>(rows, panel, output)
+                                  : screened_panel<V, Kind, 1>(rows, panel, output);
 }
 
 template <class V>
 void screened_gemm(const ScreenedRows& rows, const ScreenedPanel& panel, std::byte* output) {
-  return panel.columns > V::lanes ? screened_panel<V, 2>(rows, panel, output)
-                                  : screened_panel<V, 1>(rows, panel, output);
+  switch (rows.screening) {
+    case Screening::pairs:
+      return screened_panel<V, Screening::pairs>(rows, panel, output);
+    case Screening::signed_runs:
+      return screened_panel<V, Screening::signed_runs>(rows, panel, output);
+    case Screening::unsigned_runs:
+      return screened_panel<V, Screening::unsigned_runs>(rows, panel, output);
+    case Screening::none:
+      return screened_panel<V, Screening::none>(rows, panel, output);
+  }
 }
 
 }  // namespace kvant::core::cpu

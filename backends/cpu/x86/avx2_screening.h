@@ -1,10 +1,9 @@
 #pragma once
 
-#include "backends/cpu/x86/avx2_vectors.h"
+#include "backends/cpu/x86/avx2_runs.h"
 
-// vpmaddubsw adds two products of bytes, and saturates at 16 bits. With weights of up to 255 it is
-// exact wherever the two terms add up to at most 128 in size. Nearly all of a network's activations
-// do, once they are counted from near their zero point. These kernels see to the rest.
+// Finds the terms with which vpmaddubsw, or a 16-bit sum of its results, might overflow. In a
+// network's activations they are few.
 namespace kvant::core::cpu {
 
 template <class V>
@@ -20,28 +19,90 @@ void gather_rows(const Rows& given, std::uint8_t* output) {
   }
 }
 
-// Returns their number, or -1.
-template <class V>
-KVANT_FUNCTOR Count find_outliers(const ScreenedRows& rows) {
-  using I32 = typename V::I32;
-  const Count total = rows.count * rows.depth;
-  const __m256i shift = _mm256_set1_epi8(static_cast<char>(128 - rows.centre));
-  Count count = 0;
-  std::int32_t last_start = 0;
-  for (Count at = 0; at < total; at += sizeof shift) {
-    const __m256i centred = load<__m256i>(rows.codes + at) ^ _mm256_set1_epi8(-128);
-    const __m256i terms = _mm256_adds_epi8(centred, shift);
-    // At most 64 in size, so any pair of these is safe.
-    const __m256i cut_off = _mm256_sub_epi8(_mm256_add_epi8(centred, shift), terms);
-    const __m256i pairs = _mm256_abs_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), terms));
-    const __m256i unsafe = _mm256_cmpgt_epi16(pairs, _mm256_set1_epi16(128));
-    store(rows.terms + at, terms);
-    if (__builtin_expect(_mm256_testz_si256(unsafe | cut_off, unsafe | cut_off), 1)) continue;
+KVANT_FUNCTOR bool is_zero(__m256i x) { return _mm256_testz_si256(x, x) != 0; }
 
-    // Each term of a pair is safe alone.
-    const __m256i second_terms = terms & _mm256_slli_epi16(unsafe, 8);
-    store(rows.terms + at, terms ^ second_terms);
-    const I32 parts[] = {same_bits<I32>(second_terms), same_bits<I32>(cut_off)};
+// A block of codes less their centre, as int8.
+struct SignedTerms {
+  __m256i terms;
+  __m256i cut_off;       // at most 64 in size, so any pair of these is safe
+  __m256i unsafe_pairs;  // with weights of up to 255
+
+  KVANT_FUNCTOR SignedTerms(__m256i codes, std::int32_t centre, __m256i inside) {
+    const __m256i shift = _mm256_set1_epi8(static_cast<char>(128 - centre)) & inside;
+    const __m256i centred = (codes ^ _mm256_set1_epi8(-128)) & inside;
+    terms = _mm256_adds_epi8(centred, shift);
+    cut_off = _mm256_sub_epi8(_mm256_add_epi8(centred, shift), terms);
+    unsafe_pairs = _mm256_cmpgt_epi16(
+        _mm256_abs_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), terms)), _mm256_set1_epi16(128));
+  }
+
+  // Each term of a pair is safe alone.
+  KVANT_FUNCTOR __m256i second_terms() const { return terms & _mm256_slli_epi16(unsafe_pairs, 8); }
+};
+
+template <class V>
+Survey survey(const ScreenedRows& rows) {
+  const Count row_blocks = (rows.depth + screened_block - 1) / screened_block;
+  const Count all = rows.count * row_blocks;
+  const Count blocks = clamped<Count>(all / 16, at_most<Count>(all, 8), 128);
+  // Each lane counts the blocks in which it is safe.
+  __m256i safe[run_levels + 1] = {};
+  const auto count_zeros = [](__m256i& counts, __m256i marks) KVANT_INLINE_LAMBDA {
+    counts = _mm256_sub_epi16(counts, _mm256_cmpeq_epi16(marks, __m256i{}));
+  };
+  // Down the rows evenly, and across each row's blocks in turn.
+  const Count row_step = (rows.count << 8) / blocks;
+  for (Count i = 0, block = 0; i < blocks; ++i, block = block + 1 < row_blocks ? block + 1 : 0) {
+    const Count at = block * screened_block;
+    const auto codes = load<__m256i>(rows.codes + (i * row_step >> 8) * rows.depth + at);
+    __m256i sizes = codes & first_bytes(rows.depth - at);
+    if (rows.centre != 0) {
+      const SignedTerms centred(codes, rows.centre, first_bytes(rows.depth - at));
+      count_zeros(safe[run_levels], centred.unsafe_pairs | centred.cut_off);
+      sizes = _mm256_abs_epi8(centred.terms);
+    }
+    __m256i energy = pair_energies(sizes);
+    KVANT_UNROLLED for (int level = 0; level < run_levels; ++level) {
+      if (level > 0) energy = _mm256_adds_epu16(energy, other_half(energy, level));
+      count_zeros(safe[level], excess_energy(energy, rows.energies[block], level));
+    }
+  }
+  const auto unsafe = [&](__m256i counts) KVANT_INLINE_LAMBDA {
+    const auto quarters = _mm256_sad_epu8(counts, __m256i{});
+    return blocks * screened_block / 2 - (quarters[0] + quarters[1] + quarters[2] + quarters[3]);
+  };
+  Survey found{blocks, rows.centre != 0 ? unsafe(safe[run_levels]) : 0};
+  KVANT_UNROLLED for (int level = 0; level < run_levels; ++level) found.unsafe_sums[level] =
+      unsafe(safe[level]) >> level;
+  return found;
+}
+
+template <class V>
+KVANT_FUNCTOR void add_outlier(const ScreenedRows& rows, Count& count, Count row, Count step,
+                               std::int32_t terms) {
+  const auto start = static_cast<std::int32_t>((row + 1) * ScreenedRows::panel_columns);
+  const auto term = [&](int i)
+                        KVANT_INLINE_LAMBDA { return static_cast<std::int8_t>(terms >> 8 * i); };
+  rows.outliers[count++] = {start, static_cast<std::int32_t>(step), terms,
+                            rows.start_offsets[row] != 0 ? -1 : 0,
+                            128 * (term(0) + term(1) + term(2) + term(3))};
+  rows.start_offsets[row] = start;
+}
+
+// Screens the band as one line, so that short rows fill the vectors.
+template <class V>
+[[gnu::noinline]] Count screen_pairs(const ScreenedRows& given) {
+  using I32 = typename V::I32;
+  const ScreenedRows rows = given;
+  const Count total = rows.count * rows.depth;
+  Count count = 0;
+  for (Count at = 0; at < total; at += screened_block) {
+    const SignedTerms block(load<__m256i>(rows.codes + at), rows.centre, _mm256_set1_epi8(-1));
+    store(rows.terms + at, block.terms);
+    if (__builtin_expect(is_zero(block.unsafe_pairs | block.cut_off), 1)) continue;
+
+    store(rows.terms + at, block.terms ^ block.second_terms());
+    const I32 parts[] = {same_bits<I32>(block.second_terms()), same_bits<I32>(block.cut_off)};
     // Two bits for each step, so that the outliers stay in the order of their rows.
     unsigned marks = _mm256_movemask_epi8(
         same_bits<__m256i>(((parts[0] != 0) & 0x80) | ((parts[1] != 0) & 0x8000)));
@@ -50,11 +111,7 @@ KVANT_FUNCTOR Count find_outliers(const ScreenedRows& rows) {
       const auto term = static_cast<std::uint32_t>(at + (mark & ~3));
       if (term >= total) break;
       const std::uint32_t row = term / static_cast<std::uint32_t>(rows.depth);
-      const auto start = static_cast<std::int32_t>((row + 1) * ScreenedRows::panel_columns);
-      rows.start_offsets[row] = start;
-      rows.outliers[count++] = {start, static_cast<std::int32_t>((term - row * rows.depth) / 4),
-                                parts[mark & 1][mark / 4], start == last_start ? -1 : 0};
-      last_start = start;
+      add_outlier<V>(rows, count, row, (term - row * rows.depth) / 4, parts[mark & 1][mark / 4]);
     }
     // Gives up early where they come far too thick.
     if (count * total > rows.most_outliers * at_most(total, at + at + total / 4)) return -1;
@@ -62,81 +119,94 @@ KVANT_FUNCTOR Count find_outliers(const ScreenedRows& rows) {
   return count;
 }
 
-template <class V>
-void screen(ScreenedRows& given) {
-  using U32 = typename V::U32;
-  ScreenedRows rows = given;
-  memset(rows.start_offsets, 0, rows.count * sizeof *rows.start_offsets);
-  rows.outlier_count = find_outliers<V>(rows);
-  if (rows.outlier_count < 0) {
-    rows.centre = 128;
-    memset(rows.start_offsets, 0, rows.count * sizeof *rows.start_offsets);
-  }
-  // The weights' zero point times the sum of a row's terms. All of this wraps around.
-  const auto centres = static_cast<std::uint32_t>(rows.centre * rows.depth);
-  for (Count row = 0; row < rows.count; row += V::lanes) {
-    store(rows.row_terms + row, (centres - load<U32>(rows.row_terms + row)) *
-                                    static_cast<std::uint32_t>(rows.weight_zero_point));
-  }
-  given.centre = rows.centre;
-  given.outlier_count = rows.outlier_count;
+// Marks the largest terms of each sum that has `excess`, but never both of a pair.
+KVANT_FUNCTOR __m256i largest_terms(__m256i sizes, __m256i excess, int level) {
+  const __m256i first = sizes & _mm256_set1_epi16(0xff);
+  const __m256i larger = _mm256_max_epu16(first, _mm256_srli_epi16(sizes, 8));
+  const __m256i largest = fold_runs(larger, level, [](__m256i a, __m256i b) KVANT_INLINE_LAMBDA {
+    return _mm256_max_epu16(a, b);
+  });
+  const __m256i which = _mm256_cmpeq_epi16(first, larger) ^ _mm256_set1_epi16(-0x100);
+  return which & _mm256_cmpeq_epi16(larger, largest) & ~_mm256_cmpeq_epi16(excess, __m256i{});
 }
 
-KVANT_FUNCTOR void transpose_words(__m256i (&x)[8]) {
-  __m256i y[8];
-  KVANT_UNROLLED for (int i = 0; i < 8; i += 2) {
-    y[i] = _mm256_unpacklo_epi32(x[i], x[i + 1]);
-    y[i + 1] = _mm256_unpackhi_epi32(x[i], x[i + 1]);
+KVANT_FUNCTOR __m256i run_excess(__m256i sizes, const WeightEnergies& weights, int level) {
+  const auto add = [](__m256i a, __m256i b) KVANT_INLINE_LAMBDA { return _mm256_adds_epu16(a, b); };
+  return excess_energy(fold_runs(pair_energies(sizes), level, add), weights, level);
+}
+
+// Moves terms of a block to the outliers, of which there are `count`, until all its sums are safe.
+template <class V, bool Signed>
+KVANT_FUNCTOR __m256i make_safe(const ScreenedRows& rows, Count& count, Count row, Count at,
+                                __m256i codes, __m256i inside, int level) {
+  const auto add_outliers = [&](__m256i taken) KVANT_INLINE_LAMBDA {
+    const auto steps = same_bits<typename V::I32>(taken);
+    for (unsigned marks = _mm256_movemask_ps(same_bits<__m256>(steps != 0)); marks != 0;
+         marks &= marks - 1) {
+      add_outlier<V>(rows, count, row, at / 4 + __builtin_ctz(marks), steps[__builtin_ctz(marks)]);
+    }
+  };
+  __m256i terms = codes & inside;
+  if constexpr (Signed) {
+    const SignedTerms block(codes, rows.centre, inside);
+    terms = block.terms ^ block.second_terms();
+    add_outliers(block.second_terms());
+    add_outliers(block.cut_off);
   }
-  KVANT_UNROLLED for (int i = 0; i < 4; ++i) {
-    const auto quads = [&](int first) KVANT_INLINE_LAMBDA {
-      return i % 2 == 0 ? _mm256_unpacklo_epi64(y[first + i / 2], y[first + i / 2 + 2])
-                        : _mm256_unpackhi_epi64(y[first + i / 2], y[first + i / 2 + 2]);
-    };
-    x[i] = _mm256_permute2x128_si256(quads(0), quads(4), 0x20);
-    x[i + 4] = _mm256_permute2x128_si256(quads(0), quads(4), 0x31);
+  for (;;) {
+    const __m256i sizes = Signed ? _mm256_abs_epi8(terms) : terms;
+    const __m256i excess = run_excess(sizes, rows.energies[at / screened_block], level);
+    if (is_zero(excess)) return terms;
+    const __m256i taken = terms & largest_terms(sizes, excess, level);
+    terms ^= taken;
+    add_outliers(taken);
   }
 }
 
-// The last column fills the rest of its vector.
-template <class V>
-void pack_panel(const std::uint8_t* weights, Count columns, Count depth, std::uint8_t flip,
-                std::byte* panel, std::int32_t* sums) {
-  using I32 = typename V::I32;
-  const Count step_bytes = (columns > V::lanes ? 2 : 1) * Count{sizeof(I32)};
-  for (Count first = 0; first < columns; first += V::lanes, panel += sizeof(I32)) {
-    I32 total{};
-    for (Count at = 0; at < depth; at += sizeof(I32)) {
-      __m256i words[8];
-      KVANT_UNROLLED for (int c = 0; c < 8; ++c) words[c] = V::raw(
-          load<typename V::U8>(weights + at_most(first + c, columns - 1) * depth + at) ^ flip);
-      transpose_words(words);
-      KVANT_UNROLLED for (Count step = 0; step < 8; ++step) {
-        if (at + 4 * step >= depth) break;
-        store(panel + (at / 4 + step) * step_bytes, words[step]);
-        total = V::dot(total, same_bits<I32>(words[step]), splat<I32>(0x01010101));
+template <class V, bool Signed, int Level>
+[[gnu::noinline]] Count screen_runs(const ScreenedRows& rows) {
+  const Count depth = rows.depth;
+  const Count pitch = rows.pitch;
+  const std::int32_t centre = rows.centre;
+  const Count apart = rows.corrections - rows.terms;
+  const __m256i inside_last = first_bytes(depth - (pitch - screened_block));
+  const std::uint8_t* line = rows.codes;
+  std::byte* output = rows.terms;
+  Count count = 0;
+  for (Count row = 0, end = rows.count; row < end; ++row, line += depth, output += pitch) {
+    const WeightEnergies* energies = rows.energies;
+    for (Count at = 0; at < pitch; at += screened_block, ++energies) {
+      const auto codes = load<__m256i>(line + at);
+      const __m256i inside = at + screened_block <= depth ? _mm256_set1_epi8(-1) : inside_last;
+      const SignedTerms block(codes, centre, inside);
+      __m256i terms = Signed ? block.terms : codes & inside;
+      __m256i faults = run_excess(Signed ? _mm256_abs_epi8(terms) : terms, *energies, Level);
+      if constexpr (Signed) faults |= block.unsafe_pairs | block.cut_off;
+      if (__builtin_expect(!is_zero(faults), 0)) {
+        terms = make_safe<V, Signed>(rows, count, row, at, codes, inside, Level);
+        if (count > rows.most_outliers) return -1;
+      }
+      store(output + at, terms);
+      if constexpr (Signed) {
+        store(output + at + apart, fold_runs(_mm256_maddubs_epi16(_mm256_set1_epi8(-128), terms),
+                                             Level, [](__m256i a, __m256i b) KVANT_INLINE_LAMBDA {
+                                               return _mm256_add_epi16(a, b);
+                                             }));
       }
     }
-    store(sums + first, total);
   }
+  return count;
 }
 
 template <class V>
-void widen_panel(const std::byte* panel, int vectors, Count depth, std::int32_t zero_point,
-                 std::byte* output) {
-  constexpr Count size = sizeof(__m256i);
-  const __m256i zero = _mm256_set1_epi16(static_cast<std::int16_t>(zero_point));
-  const __m256i first_pair = _mm256_broadcastsi128_si256(
-      _mm_setr_epi8(0, -128, 1, -128, 4, -128, 5, -128, 8, -128, 9, -128, 12, -128, 13, -128));
-  const __m256i second_pair = _mm256_add_epi8(first_pair, _mm256_set1_epi8(2));
-  for (Count step = 0; step < depth / 4; ++step, output += vectors * size) {
-    for (Count v = 0; v < vectors; ++v, panel += size, output += size) {
-      const auto bytes = load<__m256i>(panel);
-      store(output, _mm256_sub_epi16(_mm256_shuffle_epi8(bytes, first_pair), zero));
-      store(output + vectors * size,
-            _mm256_sub_epi16(_mm256_shuffle_epi8(bytes, second_pair), zero));
-    }
-  }
+Count screen(const ScreenedRows& rows) {
+  memset(rows.start_offsets, 0, rows.count * sizeof *rows.start_offsets);
+  if (rows.screening == Screening::pairs) return screen_pairs<V>(rows);
+  if (rows.screening == Screening::signed_runs)
+    return rows.level == 2 ? screen_runs<V, true, 2>(rows) : screen_runs<V, true, 3>(rows);
+  if (rows.level < 2)
+    return rows.level == 0 ? screen_runs<V, false, 0>(rows) : screen_runs<V, false, 1>(rows);
+  return rows.level == 2 ? screen_runs<V, false, 2>(rows) : screen_runs<V, false, 3>(rows);
 }
 
 }  // namespace kvant::core::cpu

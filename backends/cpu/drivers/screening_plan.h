@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/cpu/screening_kernels.h"
+
+namespace kvant::core::cpu {
+
+// Chooses how to screen a band that `panels` will multiply, from a survey of it. Sets `screening`,
+// `level`, `pitch` and `most_outliers`. The choice changes only the time that the product takes.
+void plan_screening(ScreenedRows& rows, const ScreeningKernels& kernels, std::int64_t panels);
+
+// Past this many outliers, it is quicker to do without screening.
+Count most_outliers(std::int64_t rows, std::int64_t depth, std::int64_t panels);
+
+}  // namespace kvant::core::cpu
