@@ -15,7 +15,8 @@ struct Context {
   std::shared_ptr<WeightCache> weights;
   bool use_blas = false;
   bool uneven_cores = false;
-  // A layer of fewer cycles stays on one thread: moving its data between cores would cost more.
+  // What a layer usually takes to repay moving its data between cores. No smaller one starts or
+  // wakes a thread.
   double least_shared_cycles = 12000;
 };
 
@@ -33,9 +34,12 @@ class Team {
  public:
   // `cycles` is a rough estimate of the work.
   Team(Context& context, double cycles) {
-    if (context.pool.threads() == 1 || cycles < context.least_shared_cycles) return;
+    const double least = context.least_shared_cycles;
+    if (context.pool.threads() == 1) return;
+    if (cycles >= least) context.pool.start();
+    if (!context.pool.is_started() || cycles < least * ThreadPool::least_shared_size) return;
     pool_ = &context.pool;
-    pool_->start();
+    if (cycles < least * job_size_) job_size_ = static_cast<float>(cycles / least);
     // Fast cores can only relieve a slow one of pieces that it has not begun. Any core is slow
     // while something else shares it, so long layers always have some to spare.
     const auto each = static_cast<std::int64_t>(clamped(cycles / size() / 20000, 1.0, 4.0));
@@ -64,7 +68,8 @@ class Team {
   // Calls `task(index, thread)` for each index.
   template <class Task>
   void run(std::int64_t count, const Task& task) const {
-    if (pool_ != nullptr && count > 1) return pool_->run(count, task);
+    if (pool_ != nullptr && count > 1 && pool_->should_share(job_size_))
+      return pool_->run(count, task);
     for (std::int64_t index = 0; index < count; ++index) task(index, 0);
   }
 
@@ -79,6 +84,7 @@ class Team {
 
  private:
   ThreadPool* pool_ = nullptr;
+  float job_size_ = ThreadPool::surely_shared_size;
   std::int64_t fewest_pieces_ = 1;
 };
 

@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <chrono>
+#include <algorithm>
 #include <climits>
 #include <csignal>
 #include <utility>
@@ -16,11 +16,13 @@
 namespace kvant::core::cpu {
 namespace {
 
-using SpinClock = std::chrono::steady_clock;
 // Between runs that follow each other closely, waking would cost more than spinning.
 constexpr std::chrono::microseconds spin_after_run{200};
 constexpr std::chrono::microseconds spin_during_run{2000};
 constexpr int spins_between_checks = 256;
+// A prime, so that it is not the same layer in every run.
+constexpr int jobs_between_timings = 61;
+constexpr std::chrono::duration<float, std::nano> usual_handover{220};
 
 void relax() {
 #ifdef __x86_64__
@@ -105,15 +107,32 @@ void ThreadPool::wake_sleepers() {
   syscall(SYS_futex, &wakeups_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
 }
 
+bool ThreadPool::should_share(float size) {
+  if (has_sleepers_.load(std::memory_order_relaxed)) return size >= 1;
+  // The job's data crosses over too, and far cores have less bandwidth as well as more delay.
+  const float distance = distance_.load(std::memory_order_relaxed);
+  return --jobs_until_timing_ <= 0 || size >= std::min(distance * distance, surely_shared_size);
+}
+
+// One long time is mostly an interruption, so it counts for little.
+void ThreadPool::note_handover(Clock::duration time) {
+  const float before = distance_.load(std::memory_order_relaxed);
+  const float distance = std::clamp(time / usual_handover, 0.1F, std::min(2 * before, 4.0F));
+  distance_.store(before + (distance - before) / 4, std::memory_order_relaxed);
+}
+
 void ThreadPool::run_erased(std::int64_t count, const void* context, Call call) {
   if (!in_run_.load(std::memory_order_relaxed)) in_run_.store(true, std::memory_order_relaxed);
   const auto bound = [&](int thread) {
     return static_cast<std::uint64_t>((count * thread + threads() - 1) / threads());
   };
+  const bool is_timed = jobs_until_timing_ <= 0;
+  if (is_timed) jobs_until_timing_ = jobs_between_timings;
   for (int thread = threads() - 1; thread >= 0; --thread) {
     Share& share = shares_[thread];
     share.call = call;
     share.context = context;
+    share.posted = is_timed && thread == 1 ? Clock::now() : Clock::time_point{};
     share.range.store(bound(thread) | bound(thread + 1) << 32, std::memory_order_release);
   }
   // A worker that falls asleep just now is missed, and is woken by the next job instead.
@@ -137,6 +156,8 @@ std::int64_t ThreadPool::drain(int thread) {
       if (!share.range.compare_exchange_weak(range, rest, std::memory_order_acquire,
                                              std::memory_order_relaxed))
         continue;
+      if (is_own && done == 0 && share.posted != Clock::time_point{})
+        note_handover(Clock::now() - share.posted);
       share.call(share.context, static_cast<std::int64_t>(is_own ? first_of(range) : end_of(rest)),
                  thread);
       ++done;
@@ -153,13 +174,13 @@ bool ThreadPool::has_work(int thread) const {
 
 // Returns false when the pool is closing.
 bool ThreadPool::wait_for_work(int thread) {
-  SpinClock::time_point idle_since{};
+  Clock::time_point idle_since{};
   for (int spins = 1; !has_work(thread); ++spins) {
     relax();
     if (spins % spins_between_checks != 0) continue;
     if (stopping_.load(std::memory_order_relaxed)) return false;
-    if (spins == spins_between_checks) idle_since = SpinClock::now();
-    if (SpinClock::now() - idle_since <
+    if (spins == spins_between_checks) idle_since = Clock::now();
+    if (Clock::now() - idle_since <
         (in_run_.load(std::memory_order_relaxed) ? spin_during_run : spin_after_run)) {
       sched_yield();
       continue;

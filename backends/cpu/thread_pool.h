@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <vector>
 
@@ -17,6 +18,10 @@ namespace kvant::core::cpu {
 // all the tasks, until `start` is called again.
 class ThreadPool {
  public:
+  // No smaller job is ever worth sharing, and any larger one is.
+  static constexpr float least_shared_size = 1.0F / 6;
+  static constexpr float surely_shared_size = 5;
+
   // `threads` counts the caller. If `processors` is not empty, workers stay on those.
   explicit ThreadPool(int threads, std::vector<int> processors = {});
   ~ThreadPool();
@@ -26,6 +31,11 @@ class ThreadPool {
   int threads() const { return static_cast<int>(shares_.size()); }
   // Starts the workers, unless they have been. Fails if the system has no more threads to give.
   void start();
+  bool is_started() const { return !workers_.empty(); }
+  // Whether the next job will end sooner if it is shared. A `size` of 1 just repays that between
+  // cores at a usual distance. The real distance differs severalfold within one machine, and a
+  // hypervisor changes it at will, so a few jobs are shared only to time their way to a worker.
+  bool should_share(float size);
   // Says that no job is coming soon.
   void rest() {
     if (in_run_.load(std::memory_order_relaxed)) in_run_.store(false, std::memory_order_relaxed);
@@ -42,6 +52,7 @@ class ThreadPool {
 
  private:
   using Call = void (*)(const void* context, std::int64_t index, int thread);
+  using Clock = std::chrono::steady_clock;
   // Two lines, since processors fetch them in pairs.
   static constexpr std::size_t apart = 128;
 
@@ -50,10 +61,12 @@ class ThreadPool {
     std::atomic<std::uint64_t> range{0};  // the next task in the low half, the end in the high half
     Call call = nullptr;
     const void* context = nullptr;
+    Clock::time_point posted;  // if the job is timed
   };
 
   void run_erased(std::int64_t count, const void* context, Call call);
   std::int64_t drain(int thread);
+  void note_handover(Clock::duration time);
   bool has_work(int thread) const;
   bool wait_for_work(int thread);
   void wake_sleepers();
@@ -65,9 +78,11 @@ class ThreadPool {
   std::vector<pthread_t> workers_;
   pid_t process_ = 0;  // that the workers belong to
   std::atomic<int> numbered_workers_{0};
-  std::uint64_t expected_from_workers_ = 0;
+  alignas(apart) std::uint64_t expected_from_workers_ = 0;
+  int jobs_until_timing_ = 1;
   alignas(apart) std::atomic<std::uint64_t> done_by_workers_{0};
   alignas(apart) std::atomic<bool> in_run_{false};
+  std::atomic<float> distance_{1};  // the time of a handover, over the usual
   std::atomic<bool> stopping_{false};
   std::atomic<bool> has_sleepers_{false};
   std::atomic<std::uint32_t> wakeups_{0};  // the futex that workers sleep on
