@@ -3,6 +3,7 @@
 #include "backends/backend.h"
 #include "backends/cpu/micro_kernels.h"
 #include "backends/cpu/processors.h"
+#include "backends/cpu/thread_memory.h"
 #include "backends/cpu/thread_pool.h"
 
 namespace kvant::core::cpu {
@@ -18,15 +19,18 @@ struct Context {
   // What a layer usually takes to repay moving its data between cores. No smaller one starts or
   // wakes a thread.
   double least_shared_cycles = 12000;
+  ThreadMemory thread_memory;
 };
 
 // An array in scratch memory for each thread.
 template <class T>
 struct ThreadScratch {
-  Scratch<T> first;
-  std::int64_t stride = 0;
+  Scratch<T> array;
+  const ThreadMemory* memory = nullptr;  // or else there is one thread, and it is in the arena
 
-  T* in(const Buffers& buffers, int thread) const { return first.in(buffers) + thread * stride; }
+  T* in(const Buffers& buffers, int thread) const {
+    return memory == nullptr ? array.in(buffers) : array.in({.scratch = memory->part(thread)});
+  }
 };
 
 // The threads of one kernel: the caller alone, or the whole pool.
@@ -39,6 +43,7 @@ class Team {
     if (cycles >= least) context.pool.start();
     if (!context.pool.is_started() || cycles < least * ThreadPool::least_shared_size) return;
     pool_ = &context.pool;
+    memory_ = &context.thread_memory;
     if (cycles < least * job_size_) job_size_ = static_cast<float>(cycles / least);
     // Fast cores can only relieve a slow one of pieces that it has not begun. Any core is slow
     // while something else shares it, so long layers always have some to spare.
@@ -51,8 +56,9 @@ class Team {
   // With room to spill.
   template <class T>
   ThreadScratch<T> reserve(Kernel& kernel, std::int64_t count) const {
-    const std::int64_t stride = round_up(count, byte_alignment) + 2 * std::int64_t{read_slack};
-    return {kernel.reserve<T>(stride * size()), stride};
+    const std::int64_t padded = round_up(count, byte_alignment) + 2 * std::int64_t{read_slack};
+    if (pool_ == nullptr) return {kernel.reserve<T>(padded)};
+    return {{memory_->take(padded * std::int64_t{sizeof(T)})}, memory_};
   }
 
   // A size for pieces of `count` things: at most `largest`, a multiple of `step` if that is not
@@ -84,6 +90,7 @@ class Team {
 
  private:
   ThreadPool* pool_ = nullptr;
+  ThreadMemory* memory_ = nullptr;
   float job_size_ = ThreadPool::surely_shared_size;
   std::int64_t fewest_pieces_ = 1;
 };

@@ -63,7 +63,9 @@ void CpuBackend::optimize(Graph& graph) const {
 Kernel CpuBackend::prepare(const Layer& layer, const Signature& signature) {
   const cpu::Preparer preparer = find_preparer(layer, signature);
   if (!preparer) fail(Fault::unsupported, "the cpu backend does not run it");
+  context_.thread_memory.begin_kernel();
   Kernel kernel = preparer(context_);
+  context_.thread_memory.end_kernel(context_.pool.threads());
   kernel.name = text(kernel.name, " ", context_.kernels.isa);
   return kernel;
 }

@@ -20,6 +20,22 @@ TEST(ThreadPool, RunsEachTaskOnce) {
   }
 }
 
+TEST(ThreadPool, SharesSmallJobsOnlyToTimeThemAndLargeOnesAlways) {
+  cpu::ThreadPool pool(2);
+  int shared = 0;
+  for (int job = 0; job < 1000; ++job) {
+    if (!pool.should_share(0)) continue;
+    ++shared;
+    pool.run(2, [](std::int64_t /*index*/, int /*thread*/) {});
+  }
+  EXPECT_EQ(shared, 17);
+  pool.start();
+  for (int job = 0; job < 1000; ++job) {
+    ASSERT_TRUE(pool.should_share(cpu::ThreadPool::surely_shared_size));
+    pool.run(2, [](std::int64_t /*index*/, int /*thread*/) {});
+  }
+}
+
 // How often a thread has been switched out, whether it wanted to be or not.
 std::string switches_of(pid_t thread) {
   std::ifstream status(text("/proc/self/task/", thread, "/status"));
