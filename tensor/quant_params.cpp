@@ -1,8 +1,6 @@
 #include "tensor/quant_params.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
 #include "tensor/error.h"
 #include "tensor/limits.h"
@@ -83,8 +81,12 @@ void QuantParams::check(DType dtype, const Shape& tensor) const {
           tensor, " needs ", expected, " along axis ", axis_);
   const std::int64_t lowest = lowest_code(dtype);
   const std::int64_t highest = highest_code(dtype);
-  // Most are all zero, which this finds quickly.
-  if (std::accumulate(zero_points().begin(), zero_points().end(), 0, std::bit_or()) == 0) return;
+  // Each resize comes here, and this vectorizes. A type's span is one less than a power of two.
+  std::uint32_t bits = 0;
+  for (const std::int32_t zero : zero_points()) {
+    bits |= static_cast<std::uint32_t>(zero) - static_cast<std::uint32_t>(lowest);
+  }
+  if (bits_of(dtype) >= 32 || bits <= highest - lowest) return;
   for (const std::int32_t zero : zero_points()) {
     require(zero >= lowest && zero <= highest, "the zero point ", zero, " is outside ", dtype, " (",
             lowest, " to ", highest, ")");
