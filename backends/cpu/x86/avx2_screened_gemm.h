@@ -123,8 +123,9 @@ KVANT_FUNCTOR void add_short_runs(typename V::I32 (&sums)[Height][Width], const 
     asm("" : "+r"(line));
   };
   if constexpr (Height == 1) {
-    while (end - weights > 4 * step_bytes) {
-      KVANT_UNROLLED for (int run = 0; run < 4 / Steps; ++run) add_run();
+    while (end - weights > 2 * Steps * step_bytes) {
+      add_run();
+      add_run();
     }
   }
   do {
