@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "layers/shared_function.h"
 #include "tensor/bytes.h"
 #include "tensor/shape.h"
 
@@ -36,7 +37,7 @@ struct Scratch {
 // as an index out of range. It is not called when every output is empty.
 struct Kernel {
   std::string name;
-  std::function<void(const Buffers&)> run;
+  SharedFunction<void(const Buffers&)> run;
   std::int64_t scratch_bytes = 0;
 
   template <class T>
