@@ -65,7 +65,7 @@ DepthwiseLayout::DepthwiseLayout(const IntegerProblem& problem, const DotFormat&
 }
 
 PackedDepthwise pack_depthwise(const IntegerProblem& problem, const DepthwiseLayout& layout,
-                               const DotFormat& format) {
+                               const DotFormat& format, WeightCache& cache) {
   const ProblemShape& shape = problem.shape;
   const std::int64_t lanes = format.lanes;
   const std::int64_t width = round_up(layout.pixels * shape.channels, lanes);
@@ -88,7 +88,7 @@ PackedDepthwise pack_depthwise(const IntegerProblem& problem, const DepthwiseLay
 
   const std::int64_t part_words = layout.lines * shape.width.size * lanes;
   const std::int64_t row_words = width / lanes * packed.parts * part_words;
-  packed.weights = Bytes::allocate(layout.block_rows * row_words * 4);
+  packed.weights = cache.allocate(layout.block_rows * row_words * 4);
   std::vector<std::uint32_t> pieces(width);
   for (std::int64_t part_tap = 0; part_tap < packed.parts * shape.taps(); ++part_tap) {
     const std::int64_t tap = part_tap % shape.taps();

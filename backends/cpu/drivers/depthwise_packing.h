@@ -28,6 +28,6 @@ struct PackedDepthwise {
 };
 
 PackedDepthwise pack_depthwise(const IntegerProblem& problem, const DepthwiseLayout& layout,
-                               const DotFormat& format);
+                               const DotFormat& format, WeightCache& cache);
 
 }  // namespace kvant::core::cpu

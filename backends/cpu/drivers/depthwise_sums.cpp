@@ -19,7 +19,9 @@ class DepthwiseSums {
             problem.packed_layout(text("depthwise", to_text(Ints{layout_.pixels, layout_.block_rows,
                                                                  shape_.height.stride})),
                                   kernels_.depthwise_format),
-            [&] { return pack_depthwise(problem, layout_, kernels_.depthwise_format); })),
+            [&] {
+              return pack_depthwise(problem, layout_, kernels_.depthwise_format, *context.weights);
+            })),
         terms_(problem, kernels_.depthwise_format, weights_->column_sums, layout_.pixels),
         team_(context,
               2 * shape_.multiply_accumulates() / kernels_.depthwise_format.lanes / layout_.group),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/drivers/bands.h"
+#include "backends/cpu/drivers/depthwise_packing.h"
 #include "backends/cpu/drivers/packing.h"
 
 namespace kvant::core::cpu {
@@ -40,6 +41,11 @@ PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem probl
 
 std::int64_t packed_bytes(const MicroKernels& kernels, const ProblemShape& shape,
                           const Filters& filters) {
+  if (shape.is_depthwise()) {
+    const DotFormat& format = kernels.depthwise_format;
+    const DepthwiseLayout layout({.shape = shape}, format, false);
+    return layout.block_rows * layout.lines * shape.width.size * shape.channels * 4;
+  }
   if (shape.groups > 1 || reads_weights_in_place(kernels, shape, filters)) return 0;
   const std::int64_t vectors = divide_up(shape.columns, kernels.gemm.format.lanes);
   if (const std::int64_t tile = winograd_tile(kernels, shape); tile > 0)
