@@ -28,8 +28,13 @@ struct MatMulTasks {
         column_stride(layer.transpose_right ? sizes.depth : 1),
         term_stride(layer.transpose_right ? 1 : sizes.columns),
         team(context, static_cast<double>(layer.multiply_accumulates(signature)) / per_cycle),
+        // Each panel passes over a band's rows and its output, so both should stay in L2.
         band_rows(at_most(
-            at_least<std::int64_t>(context.caches.level2 / 2 / (sizes.depth * element_bytes), 24),
+            at_least<std::int64_t>(context.caches.level2 / 2 /
+                                       (sizes.depth * element_bytes +
+                                        sizes.columns * bytes_of(signature.output().dtype)) /
+                                       24 * 24,
+                                   96),
             sizes.rows)) {
     if (sizes.batch.count() < team.size()) band_rows = team.piece(sizes.rows, band_rows, 8);
     for (std::int64_t row = 0; row < band_rows; ++row)

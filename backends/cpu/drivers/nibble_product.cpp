@@ -1,5 +1,6 @@
+#include "backends/cpu/drivers/transposing.h"
 #include "backends/cpu/drivers/weighted_product.h"
-#include "tensor/elements.h"
+#include "backends/cpu/kernels/vectors.h"
 
 // Floats times 4-bit weights, which stay 4-bit. A few rows unpack them in registers; more rows
 // share one panel that is unpacked into cache.
@@ -26,6 +27,21 @@ struct PackedNibbles {
   }
 };
 
+// ORs each of `count` nibbles, from number `first` on, into a byte of its own at bit `shift`. It
+// goes eight at a time, and so past the end.
+void spread_nibbles(const std::uint8_t* codes, std::int64_t first, std::int64_t count, int flip,
+                    int shift, std::uint8_t* bytes) {
+  for (std::int64_t at = 0; at < count; at += 8) {
+    std::uint64_t eight =
+        load<std::uint64_t>(codes + (first + at) / 2) >> first % 2 * 4 & UINT32_MAX;
+    eight = (eight | eight << 16) & 0x0000ffff0000ffff;
+    eight = (eight | eight << 8) & 0x00ff00ff00ff00ff;
+    eight = (eight | eight << 4) & 0x0f0f0f0f0f0f0f0f;
+    eight ^= std::uint64_t{0x0101010101010101} * flip;
+    store(bytes + at, load<std::uint64_t>(bytes + at) | eight << shift);
+  }
+}
+
 PackedNibbles pack_nibbles(const WeightedProduct& work) {
   const QuantizedTensor filters = work.filters.read();
   const QuantParams& params = filters.params();
@@ -49,12 +65,21 @@ PackedNibbles pack_nibbles(const WeightedProduct& work) {
       packed.zero_points.as<std::uint8_t>()[place] =
           static_cast<std::uint8_t>(params.zero_point(column * blocks + block) + flip);
     }
-    std::uint8_t* to = packed.codes.as<std::uint8_t>() + panel * depth * 32 + lane % 32;
-    const void* from = filters.codes().data();
-    for (std::int64_t k = 0; k < depth; ++k) {
-      to[k * 32] |= static_cast<std::uint8_t>(
-          (load_integer(DType::uint4, from, column * depth + k) ^ flip) << lane / 32 * 4);
+  }
+  // The two columns of each byte are joined while they are still runs, and then transposed.
+  constexpr std::int64_t half = nibble_columns / 2;
+  const auto* codes = filters.codes().data<std::uint8_t>();
+  const std::int64_t pitch = round_up(depth, 8);
+  const Bytes runs = Bytes::allocate(half * pitch);
+  for (std::int64_t first = 0; first < work.shape.columns; first += nibble_columns) {
+    std::memset(runs.data(), 0, runs.size());
+    for (std::int64_t lane = 0; lane < at_most(nibble_columns, work.shape.columns - first);
+         ++lane) {
+      spread_nibbles(codes, (first + lane) * depth, depth, flip, lane < half ? 0 : 4,
+                     runs.as<std::uint8_t>() + lane % half * pitch);
     }
+    transpose_matrix(
+        {runs.data(), pitch, packed.codes.data() + first / 2 * depth, half, depth, half});
   }
   return packed;
 }

@@ -76,7 +76,7 @@ std::int64_t pack_pairs(const DotFormat& format, const ByteMatrix& matrix, const
   constexpr std::int64_t piece = 64;
   const std::uint8_t flip = flip_to_unsigned(matrix.dtype);
   const std::int64_t width = std::int64_t{panel.vectors} * format.lanes;
-  const std::int64_t terms = matrix.term_stride == 1 ? matrix.length / 2 * 2 : 0;
+  const std::int64_t terms = matrix.length / 2 * 2;
   alignas(16) std::int16_t wide[most_panel_vectors * 16][piece];
   for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
     for (std::int64_t first = 0; first < terms; first += piece) {
@@ -96,6 +96,32 @@ std::int64_t pack_pairs(const DotFormat& format, const ByteMatrix& matrix, const
   return terms;
 }
 
+// And for pairs whose terms are lines of neighbouring columns.
+std::int64_t pack_line_pairs(const DotFormat& format, const ByteMatrix& matrix, const Panel& panel,
+                             std::uint32_t* packed) {
+  const std::uint8_t flip = flip_to_unsigned(matrix.dtype);
+  const std::int64_t width = std::int64_t{panel.vectors} * format.lanes;
+  const std::int64_t line = matrix.term_stride;
+  const std::int64_t columns = panel.columns;
+  const std::int64_t steps = matrix.length / 2;
+  std::uint16_t centres[most_panel_vectors * 16];
+  for (std::int64_t c = 0; c < columns; ++c)
+    centres[c] = static_cast<std::uint16_t>(matrix.zero_points[panel.first + c] + flip);
+  for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
+    const std::uint8_t* from = matrix.codes + panel.first + segment * matrix.length * line;
+    std::uint32_t* to = packed + segment * divide_up(matrix.length, 2) * width;
+    for (std::int64_t step = 0; step < steps; ++step, to += width, from += 2 * line) {
+      for (std::int64_t c = 0; c < columns; ++c) {
+        const auto centred = [&](std::uint8_t code) -> std::uint32_t {
+          return static_cast<std::uint16_t>((code ^ flip) - centres[c]);
+        };
+        to[c] = centred(from[c]) | centred(from[line + c]) << 16;
+      }
+    }
+  }
+  return 2 * steps;
+}
+
 }  // namespace
 
 PanelPacker::PanelPacker(const GemmKernels& kernels, std::int64_t segments, std::int64_t length)
@@ -109,9 +135,10 @@ void PanelPacker::pack(const ByteMatrix& matrix, const Panel& panel, std::byte* 
                        std::int32_t* sums) const {
   const DotFormat& format = kernels_.format;
   if (format.element_bytes == 2) {
+    const auto pack_groups = matrix.term_stride == 1 ? pack_pairs : pack_line_pairs;
     const std::int64_t done =
         format.group == 2
-            ? pack_pairs(format, matrix, panel, reinterpret_cast<std::uint32_t*>(packed))
+            ? pack_groups(format, matrix, panel, reinterpret_cast<std::uint32_t*>(packed))
             : 0;
     pack_terms(format, matrix, panel, done, reinterpret_cast<std::int16_t*>(packed));
   } else {
