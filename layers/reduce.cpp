@@ -156,10 +156,13 @@ Kernel ArgExtreme::reference(const Signature& signature) const {
       for (std::int64_t line = 0; line < lines.count(); ++line) {
         const std::int64_t start = lines.start(line);
         std::int64_t best = 0;
+        auto leader = load(start);
         for (std::int64_t i = 1; i < lines.length; ++i) {
           const auto x = load(start + i * lines.inner);
-          const auto leader = load(start + best * lines.inner);
-          if ((smallest ? x < leader : x > leader) || (last_of_equals && x == leader)) best = i;
+          if ((smallest ? x < leader : x > leader) || (last_of_equals && x == leader)) {
+            best = i;
+            leader = x;
+          }
         }
         store_integer(index_type, buffers.output(), line, best);
       }

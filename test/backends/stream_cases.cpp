@@ -92,8 +92,11 @@ void pooling_case(Case& c) {
 void reduce_case(Case& c) {
   const Encoding input = c.encoding(
       c.random.pick({DType::int8, DType::uint8, DType::int8, DType::uint8, DType::float32}));
-  const ValueId x = awkward_input(c, input, image_shape(c, 9, 70));
-  if (c.random.integer(0, 2) == 0) {
+  const bool finds_place = c.random.integer(0, 2) == 0;
+  const bool is_plain = finds_place && c.random.integer(0, 3) == 0;
+  const ValueId x =
+      awkward_input(c, is_plain ? Encoding{input.dtype} : input, image_shape(c, 9, 70));
+  if (finds_place) {
     const ArgExtreme layer{c.random.pick({-1, -1, 1}), c.random.flip(), false, c.random.flip()};
     return c.finish(c.add(layer, {x}, {c.random.pick({DType::int32, DType::int64})}));
   }

@@ -125,11 +125,11 @@ Preparer drive_arg_extreme(const Layer& layer, const Signature& signature) {
   if (extreme == nullptr || extreme->last_of_equals) return {};
   const Operand& input = signature.input(0);
   const Lines lines(input.shape, extreme->axis);
-  if (lines.inner != 1 || lines.length > (1 << 23) || !input.is_byte_codes() ||
-      !input.has_faithful_codes())
+  if (lines.inner != 1 || lines.length > (1 << 23) || !is_8_bit(input.dtype) ||
+      (input.quant && !(input.is_byte_codes() && input.has_faithful_codes())))
     return {};
   const auto flip =
-      static_cast<std::uint8_t>(byte_codes(input).flip ^ (extreme->smallest ? 0xff : 0));
+      static_cast<std::uint8_t>(flip_to_unsigned(input.dtype) ^ (extreme->smallest ? 0xff : 0));
   return [=, is_wide = signature.output().dtype == DType::int64](Context& context) {
     const Team team(
         context, static_cast<double>(lines.outer) * (4 + static_cast<double>(lines.length) / 16));

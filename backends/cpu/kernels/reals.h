@@ -120,11 +120,13 @@ KVANT_FUNCTOR float largest_real(const float* reals, Count count) {
 
 // The functions that networks spend time in each get a vector loop; the rest share a scalar one.
 inline constexpr UnaryOp vector_functions[] = {
-    UnaryOp::clamp,        UnaryOp::leaky_relu, UnaryOp::sigmoid,  UnaryOp::tanh,
-    UnaryOp::gelu,         UnaryOp::gelu_tanh,  UnaryOp::silu,     UnaryOp::hard_swish,
-    UnaryOp::hard_sigmoid, UnaryOp::elu,        UnaryOp::erf,      UnaryOp::exp,
-    UnaryOp::log,          UnaryOp::sqrt,       UnaryOp::rsqrt,    UnaryOp::square,
-    UnaryOp::abs,          UnaryOp::negate,     UnaryOp::softplus, UnaryOp::mish};
+    UnaryOp::clamp,    UnaryOp::leaky_relu, UnaryOp::sigmoid,
+    UnaryOp::tanh,     UnaryOp::gelu,       UnaryOp::gelu_tanh,
+    UnaryOp::silu,     UnaryOp::hard_swish, UnaryOp::hard_sigmoid,
+    UnaryOp::elu,      UnaryOp::erf,        UnaryOp::exp,
+    UnaryOp::log,      UnaryOp::sqrt,       UnaryOp::rsqrt,
+    UnaryOp::square,   UnaryOp::abs,        UnaryOp::negate,
+    UnaryOp::softplus, UnaryOp::mish,       UnaryOp::thresholded_relu};
 
 template <class V, std::size_t Index = 0>
 KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float* output,

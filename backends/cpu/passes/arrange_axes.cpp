@@ -81,7 +81,8 @@ void arrange_softmax(Graph& graph, Node& node, Softmax softmax) {
 
 void arrange_arg_extreme(Graph& graph, Node& node, ArgExtreme extreme) {
   const Value& input = graph[node.inputs[0]];
-  if (!input.is_byte_codes() || Lines(input.shape, extreme.axis).inner == 1) return;
+  if (!is_8_bit(input.dtype) || !can_move(input) || Lines(input.shape, extreme.axis).inner == 1)
+    return;
   // The other axes keep their order, so the output's bytes do too.
   node.inputs[0] =
       add_transpose(graph, node, node.inputs[0], order_with_last(input.shape.rank(), extreme.axis));
