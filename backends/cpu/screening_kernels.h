@@ -18,14 +18,7 @@ enum class Screening : std::uint8_t {
   signed_runs,
   // Runs of unsigned terms and signed weights, for codes that lie near zero.
   unsigned_runs,
-  // Nothing is screened, and the terms of a pair are multiplied one at a time. As `pairs` around
-  // a centre of 128, and half as fast.
-  none,
 };
-
-constexpr bool has_runs(Screening screening) {
-  return screening == Screening::signed_runs || screening == Screening::unsigned_runs;
-}
 
 // A run of level i has 2^i steps.
 inline constexpr int run_levels = 4;
@@ -82,6 +75,16 @@ struct ScreenedPanel {
   Count output_stride = 0;  // bytes
 };
 
+// One dense row that is not screened, times neighbouring panels. The high and the low halves of its
+// bytes are multiplied apart, and are so small that any run of them is safe.
+struct UnscreenedRow {
+  const std::uint8_t* codes = nullptr;
+  Count depth = 0;
+  bool has_signed_weights = false;
+  std::int32_t weight_zero_point = 0;  // of unsigned weights
+  std::byte* halves = nullptr;         // scratch memory for twice the row's whole blocks
+};
+
 // What screening would find in a sample of a band's blocks.
 struct Survey {
   Count blocks = 0;
@@ -100,6 +103,7 @@ struct ScreeningKernels {
   // Returns the number of outliers, or -1 if there are too many.
   Count (*screen)(const ScreenedRows&);
   void (*multiply)(const ScreenedRows&, const ScreenedPanel&, std::byte* output);
+  void (*multiply_row)(const UnscreenedRow&, const ScreenedPanel&, std::byte* output);
   // Packs `columns` dense runs of `depth` weights, XORed with `flip`, and gives the sums of their
   // bytes XORed with `sum_flip`, as unsigned numbers. Spills the sums.
   void (*pack_panel)(const std::uint8_t* weights, Count columns, Count depth, std::uint8_t flip,

@@ -53,6 +53,18 @@ TEST_F(Avx2Limits, ScreeningPassesNoPairThatSaturates) {
   }
 }
 
+TEST_F(Avx2Limits, ASingleRowIsExactAtTheEndsOfBothRanges) {
+  // The input's zero point decides whether the weights are packed signed or unsigned.
+  for (const std::int32_t zero_point : {0, 128}) {
+    for (const int code : {0, 255}) {
+      EXPECT_EQ(
+          convolve(bytes({1, 1, 1, 100}, zero_point, [&](std::int64_t) { return code; }),
+                   bytes({23, 1, 1, 100}, 120, [](std::int64_t i) { return i / 100 % 2 * 255; })),
+          "int8 screened gemm avx2");
+    }
+  }
+}
+
 TEST_F(Avx2Limits, TilesShrinkBeforeSumsOverflow) {
   // 255 * 127 * 9 * 115 is just below 2^25.
   for (const auto& [channels, kernel] :

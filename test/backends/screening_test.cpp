@@ -183,14 +183,14 @@ TEST_F(ScreeningKernelsTest, PlansShortenRunsAsCodesGrow) {
     Random random(1);
     const SmallProduct product = random_product(random, 48, 256, 16, centre, spread);
     cpu::ScreenedRows rows = rows_of(product);
-    cpu::plan_screening(rows, *kernels, 8);
-    return std::pair{rows.screening, rows.level};
+    const bool is_screened = cpu::plan_screening(rows, *kernels, 8);
+    return is_screened ? std::optional(std::pair{rows.screening, rows.level}) : std::nullopt;
   };
   EXPECT_EQ(plan(0, 20), std::pair(Screening::unsigned_runs, 3));
   EXPECT_EQ(plan(0, 110), std::pair(Screening::unsigned_runs, 1));
   EXPECT_EQ(plan(128, 20), std::pair(Screening::signed_runs, 3));
-  EXPECT_EQ(plan(128, 64).first, Screening::pairs);
-  EXPECT_EQ(plan(128, 128).first, Screening::none);
+  EXPECT_EQ(plan(128, 64), std::pair(Screening::pairs, 0));
+  EXPECT_EQ(plan(128, 128), std::nullopt);
 }
 
 }  // namespace

@@ -104,47 +104,46 @@ class ScreenedSums {
  private:
   std::int64_t most_rows() const { return bands_.most_pixels(); }
 
-  ScreenedRows screen(const Buffers& buffers, int thread, const Rows& rows, std::uint8_t zero_point,
-                      std::int64_t panels) const {
+  // Panels of one group, and a band of dense rows for them.
+  struct Work {
+    const Buffers& buffers;
+    int thread;
+    const std::uint8_t* codes;
+    Count rows;
+    std::size_t first_panel;
+    std::size_t end_panel;
+    std::byte* band;
+  };
+
+  std::byte* output_of(const Work& work, std::size_t panel) const {
+    return work.band + panels_[panel].first * output_bytes_;
+  }
+
+  std::optional<ScreenedRows> screen(const Work& work, std::uint8_t zero_point) const {
     const bool is_unsigned = zero_point <= highest_unsigned_zero_point &&
-                             (has_signed_weights_ || rows.count >= fewest_converting_rows);
-    std::byte* terms = screened_.in(buffers, thread);
-    ScreenedRows screened{.codes = reinterpret_cast<const std::uint8_t*>(rows.base),
-                          .count = rows.count,
-                          .depth = depth_,
-                          .energies = weights_->energies.data(),
-                          .centre = is_unsigned ? 0 : clamped<std::int32_t>(zero_point, 64, 192),
-                          .terms = terms,
-                          .corrections = terms + rows.count * round_up(depth_, screened_block),
-                          .outliers = outliers_.in(buffers, thread),
-                          .start_offsets = start_offsets_.in(buffers, thread),
-                          .starts = starts_.in(buffers, thread)};
-    if (!is_dense_) {
-      kernels_.gather(rows, gathered_.in(buffers, thread));
-      screened.codes = gathered_.in(buffers, thread);
-    }
-    plan_screening(screened, kernels_, panels);
-    const Count outliers = screened.screening == Screening::none ? -1 : kernels_.screen(screened);
-    if (outliers >= 0) {
-      screened.outlier_count = outliers;
-    } else {
-      screened.screening = Screening::none;
-      screened.centre = 128;
-      screened.pitch = depth_;
-    }
-    if (is_widened(screened)) {
-      wide_kernels_.stage(
-          {.input = screened.codes, .lines = 1, .length = rows.count * depth_, .output = terms});
-    } else {
-      screened.row_terms = row_terms(rows, screened, row_terms_.in(buffers, thread));
-    }
-    return screened;
+                             (has_signed_weights_ || work.rows >= fewest_converting_rows);
+    std::byte* terms = screened_.in(work.buffers, work.thread);
+    ScreenedRows rows{.codes = work.codes,
+                      .count = work.rows,
+                      .depth = depth_,
+                      .energies = weights_->energies.data(),
+                      .centre = is_unsigned ? 0 : clamped<std::int32_t>(zero_point, 64, 192),
+                      .terms = terms,
+                      .corrections = terms + work.rows * round_up(depth_, screened_block),
+                      .outliers = outliers_.in(work.buffers, work.thread),
+                      .start_offsets = start_offsets_.in(work.buffers, work.thread),
+                      .starts = starts_.in(work.buffers, work.thread)};
+    if (!plan_screening(rows, kernels_,
+                        static_cast<std::int64_t>(work.end_panel - work.first_panel)))
+      return std::nullopt;
+    rows.outlier_count = kernels_.screen(rows);
+    return rows.outlier_count < 0 ? std::nullopt : std::optional(rows);
   }
 
   // What the kernel's weights lack of the true ones, times the sum of each row's terms.
   const std::int32_t* row_terms(const Rows& rows, const ScreenedRows& screened,
                                 std::int32_t* terms) const {
-    const bool are_signed = has_runs(screened.screening);
+    const bool are_signed = screened.screening != Screening::pairs;
     if (are_signed && weight_zero_point_ == 128) return nullptr;
     kernels_.row_sums(rows, terms);
     // All of this wraps around.
@@ -155,35 +154,50 @@ class ScreenedSums {
     return terms;
   }
 
-  static bool is_widened(const ScreenedRows& rows) {
-    return rows.screening == Screening::none && rows.count >= fewest_converting_rows;
+  void multiply_screened(const Work& work, const ScreenedRows& rows) const {
+    std::byte* flipped = converted_panel_.in(work.buffers, work.thread);
+    for (std::size_t index = work.first_panel; index < work.end_panel; ++index) {
+      ScreenedPanel panel = tasks_[index];
+      if ((rows.screening == Screening::unsigned_runs) != has_signed_weights_) {
+        kernels_.stage({.input = reinterpret_cast<const std::uint8_t*>(panel.weights),
+                        .lines = 1,
+                        .length = depth_ * panels_[index].vectors * screened_format.lanes,
+                        .flip = 0x80,
+                        .output = flipped});
+        panel.weights = flipped;
+      }
+      kernels_.multiply(rows, panel, output_of(work, index));
+    }
   }
 
-  void multiply(const ScreenedRows& rows, std::size_t index, std::byte* converted,
-                std::byte* output) const {
-    const ScreenedPanel& panel = tasks_[index];
-    const int vectors = panels_[index].vectors;
-    if (is_widened(rows)) {
+  void multiply_widened(const Work& work) const {
+    std::byte* terms = screened_.in(work.buffers, work.thread);
+    std::byte* weights = converted_panel_.in(work.buffers, work.thread);
+    wide_kernels_.stage(
+        {.input = work.codes, .lines = 1, .length = work.rows * depth_, .output = terms});
+    for (std::size_t index = work.first_panel; index < work.end_panel; ++index) {
+      const ScreenedPanel& panel = tasks_[index];
+      const int vectors = panels_[index].vectors;
       kernels_.widen_panel(panel.weights, vectors, depth_, has_signed_weights_ ? 0x80 : 0,
-                           weight_zero_point_, converted);
+                           weight_zero_point_, weights);
       wide_kernels_.multiply[vectors - 1](
-          {.rows = {rows.terms, wide_offsets_.data(), rows.count, wide_offsets_.data(), 1, depth_},
-           .weights = converted,
+          {.rows = {terms, wide_offsets_.data(), work.rows, wide_offsets_.data(), 1, depth_},
+           .weights = weights,
            .columns = panel.columns,
            .terms = panel.terms,
-           .output = output,
+           .output = output_of(work, index),
            .output_stride = panel.output_stride});
-    } else if ((rows.screening == Screening::unsigned_runs) == has_signed_weights_) {
-      kernels_.multiply(rows, panel, output);
-    } else {
-      kernels_.stage({.input = reinterpret_cast<const std::uint8_t*>(panel.weights),
-                      .lines = 1,
-                      .length = depth_ * vectors * screened_format.lanes,
-                      .flip = 0x80,
-                      .output = converted});
-      ScreenedPanel flipped = panel;
-      flipped.weights = converted;
-      kernels_.multiply(rows, flipped, output);
+    }
+  }
+
+  void multiply_row_by_row(const Work& work) const {
+    ScreenedPanel all = tasks_[work.first_panel];
+    const Panel& last = panels_[work.end_panel - 1];
+    all.columns = as_count(last.first + last.columns - panels_[work.first_panel].first);
+    for (Count row = 0; row < work.rows; ++row) {
+      kernels_.multiply_row({work.codes + row * depth_, depth_, has_signed_weights_,
+                             weight_zero_point_, screened_.in(work.buffers, work.thread)},
+                            all, output_of(work, work.first_panel) + row * all.output_stride);
     }
   }
 
@@ -197,14 +211,22 @@ class ScreenedSums {
           kernels_.stage(staging);
         });
     auto* band = static_cast<std::byte*>(call.output) + task.first_pixel * columns_ * output_bytes_;
-    for (std::size_t index = task.first_panel, end = index; index < task.end_panel;) {
+    for (std::size_t index = task.first_panel, end = index; index < task.end_panel; index = end) {
       const std::int64_t group = panels_[index].group;
       while (end < task.end_panel && panels_[end].group == group) ++end;
-      const ScreenedRows screened = screen(buffers, thread, bands_.of_group(rows, group),
-                                           zero_point, static_cast<std::int64_t>(end - index));
-      for (; index < end; ++index) {
-        multiply(screened, index, converted_panel_.in(buffers, thread),
-                 band + panels_[index].first * output_bytes_);
+      const Rows windows = bands_.of_group(rows, group);
+      std::uint8_t* gathered = gathered_.in(buffers, thread);
+      if (!is_dense_) kernels_.gather(windows, gathered);
+      const auto* codes =
+          is_dense_ ? reinterpret_cast<const std::uint8_t*>(windows.base) : gathered;
+      const Work work{buffers, thread, codes, rows.count, index, end, band};
+      if (auto screened = screen(work, zero_point)) {
+        screened->row_terms = row_terms(windows, *screened, row_terms_.in(buffers, thread));
+        multiply_screened(work, *screened);
+      } else if (rows.count >= fewest_converting_rows) {
+        multiply_widened(work);
+      } else {
+        multiply_row_by_row(work);
       }
     }
     if (call.after != nullptr) (*call.after)(buffers, region_of(task, rows, panels_));

@@ -17,9 +17,9 @@ constexpr float widening_a_block = 6;
 
 float outlier_cost(std::int64_t panels) { return 120 + 14 * static_cast<float>(panels); }
 
-// Each panel is widened for the band, or else read twice for each of its few rows.
+// Each panel is widened for the band, or else multiplied by both halves of its few rows.
 float unscreened_step_cost(std::int64_t rows) {
-  return unscreened_step + at_most(8 / static_cast<float>(rows), 4.0F);
+  return unscreened_step + at_most(8 / static_cast<float>(rows), 2.0F);
 }
 
 }  // namespace
@@ -30,21 +30,27 @@ Count most_outliers(std::int64_t rows, std::int64_t depth, std::int64_t panels) 
                             outlier_cost(panels));
 }
 
-void plan_screening(ScreenedRows& rows, const ScreeningKernels& kernels, std::int64_t panels) {
+bool plan_screening(ScreenedRows& rows, const ScreeningKernels& kernels, std::int64_t panels) {
+  // A single row costs more to survey and to start than it could gain.
+  if (rows.count == 1) return false;
   rows.most_outliers = most_outliers(rows.count, rows.depth, panels);
   rows.pitch = rows.depth;
   rows.screening = Screening::pairs;
   // Signed runs of four steps or fewer never repay the survey.
-  if (rows.centre != 0 && rows.depth <= 16) return;
+  if (rows.centre != 0 && rows.depth <= 16) return true;
 
   const Survey survey = kernels.survey(rows);
   const Count steps = rows.depth / 4;
   const Count blocks = (rows.depth + screened_block - 1) / screened_block;
   const float each_outlier =
       outlier_cost(panels) * static_cast<float>(blocks) / static_cast<float>(survey.blocks);
-  const auto times = [](Count count, float cost) { return static_cast<float>(count) * cost; };
-  float least_cost = infinity;
+  const auto times = [](std::int64_t count, float cost) {
+    return static_cast<float>(count) * cost;
+  };
   // Of one row.
+  const float unscreened_cost =
+      times(steps, times(panels, unscreened_step_cost(rows.count)) + widening_a_block / 8);
+  float least_cost = unscreened_cost;
   const auto consider = [&](Screening screening, int level, float for_a_panel, float once) {
     const float cost = static_cast<float>(panels) * for_a_panel + once;
     if (cost >= least_cost) return;
@@ -52,8 +58,6 @@ void plan_screening(ScreenedRows& rows, const ScreeningKernels& kernels, std::in
     rows.screening = screening;
     rows.level = level;
   };
-  consider(Screening::none, 0, times(steps, unscreened_step_cost(rows.count)),
-           times(steps, widening_a_block / 8));
   if (rows.centre != 0) {
     consider(Screening::pairs, 0, times(steps, step_in_16_bits + widening_a_run),
              times(steps, screening_pairs / 8) + times(survey.unsafe_pairs, each_outlier));
@@ -75,7 +79,8 @@ void plan_screening(ScreenedRows& rows, const ScreeningKernels& kernels, std::in
                    (outliers + static_cast<float>(survey.unsafe_pairs)) * each_outlier);
     }
   }
-  if (has_runs(rows.screening)) rows.pitch = blocks * screened_block;
+  if (rows.screening != Screening::pairs) rows.pitch = blocks * screened_block;
+  return least_cost < unscreened_cost;
 }
 
 }  // namespace kvant::core::cpu

@@ -3,6 +3,7 @@
 #include "backends/cpu/x86/avx2_screened_gemm.h"
 #include "backends/cpu/x86/avx2_screened_weights.h"
 #include "backends/cpu/x86/avx2_screening.h"
+#include "backends/cpu/x86/avx2_unscreened_row.h"
 #include "backends/cpu/x86/avx2_vectors.h"
 #include "backends/cpu/x86/kernel_sets.h"
 
@@ -85,9 +86,9 @@ void unary_with_activations(UnaryFunction function, const float* input, float* o
 }
 
 constexpr ScreeningKernels screening_kernels = {
-    stage<Avx2Pairs>,      row_sums<Avx2Pairs>, gather_rows<Avx2Pairs>,
-    survey<Avx2Pairs>,     screen<Avx2Pairs>,   screened_gemm<Avx2Pairs>,
-    pack_panel<Avx2Pairs>, weigh<Avx2Pairs>,    widen_panel<Avx2Pairs>};
+    stage<Avx2Pairs>,  row_sums<Avx2Pairs>,      gather_rows<Avx2Pairs>,  survey<Avx2Pairs>,
+    screen<Avx2Pairs>, screened_gemm<Avx2Pairs>, multiply_row<Avx2Pairs>, pack_panel<Avx2Pairs>,
+    weigh<Avx2Pairs>,  widen_panel<Avx2Pairs>};
 
 }  // namespace
 

@@ -65,6 +65,23 @@ KVANT_FUNCTOR void store_screened_codes(const typename V::I32 (&sums)[Height][Wi
   }
 }
 
+template <class V, int Height, int Width>
+KVANT_FUNCTOR void store_screened(const typename V::I32 (&sums)[Height][Width],
+                                  const ScreenedPanel& panel, const typename V::Narrowing& narrow,
+                                  std::byte* output) {
+  if (panel.terms.multiplier == nullptr) {
+    KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
+      KVANT_UNROLLED for (int v = 0; v < Width; ++v)
+          store_up_to<V>(output + r * panel.output_stride + v * sizeof(__m256i), sums[r][v],
+                         (panel.columns - v * V::lanes) * 4);
+    }
+  } else if (panel.terms.has_bias) {
+    store_screened_codes<V, Height, Width, true>(sums, panel, narrow, output);
+  } else {
+    store_screened_codes<V, Height, Width, false>(sums, panel, narrow, output);
+  }
+}
+
 // A single row is bound by reading the weights.
 template <int Height>
 KVANT_FUNCTOR void prefetch_weights(const std::byte* weights) {
@@ -73,11 +90,10 @@ KVANT_FUNCTOR void prefetch_weights(const std::byte* weights) {
 }
 
 // The 16-bit sums of one step's pairs.
-template <class V, Screening Kind>
+template <class V, bool Signed>
 KVANT_FUNCTOR typename V::U16 multiply_pairs(__m256i terms, __m256i weights) {
-  return same_bits<typename V::U16>(Kind == Screening::unsigned_runs
-                                        ? _mm256_maddubs_epi16(terms, weights)
-                                        : _mm256_maddubs_epi16(weights, terms));
+  return same_bits<typename V::U16>(Signed ? _mm256_maddubs_epi16(weights, terms)
+                                           : _mm256_maddubs_epi16(terms, weights));
 }
 
 KVANT_FUNCTOR __m256i splat_word(const std::byte* place) {
@@ -88,6 +104,7 @@ KVANT_FUNCTOR __m256i splat_word(const std::byte* place) {
 template <class V, Screening Kind, int Steps, int Height, int Width>
 KVANT_FUNCTOR void add_short_runs(typename V::I32 (&sums)[Height][Width], const std::byte* line,
                                   Count pitch, Count depth, const std::byte* weights) {
+  constexpr bool is_signed = Kind != Screening::unsigned_runs;
   constexpr Count step_bytes = Width * sizeof(__m256i);
   const std::byte* const end = weights + depth / 4 * step_bytes;
   const auto add_run = [&]() KVANT_INLINE_LAMBDA {
@@ -97,24 +114,14 @@ KVANT_FUNCTOR void add_short_runs(typename V::I32 (&sums)[Height][Width], const 
       columns[i / Width][i % Width] = load<__m256i>(weights + i * sizeof(__m256i));
     }
     KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-      __m256i first = splat_word(line + r * pitch);
-      if constexpr (Kind == Screening::none) first ^= _mm256_set1_epi8(-128);
+      const __m256i first = splat_word(line + r * pitch);
       const __m256i last = splat_word(line + r * pitch + Count{4} * (Steps - 1));
       KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
-        const auto add = [&](auto pairs) KVANT_INLINE_LAMBDA {
-          sums[r][v] = V::add_pairs(sums[r][v], V::raw(pairs), _mm256_set1_epi16(1));
-          // Or the compiler adds up several steps apart, and runs out of registers.
-          if constexpr (Height == 1 || Steps > 1) forget(sums[r][v]);
-        };
-        if constexpr (Kind == Screening::none) {
-          add(multiply_pairs<V, Kind>(first & _mm256_set1_epi16(0xff), columns[0][v]));
-          add(multiply_pairs<V, Kind>(first & ~_mm256_set1_epi16(0xff), columns[0][v]));
-        } else if constexpr (Steps == 1) {
-          add(multiply_pairs<V, Kind>(first, columns[0][v]));
-        } else {
-          add(multiply_pairs<V, Kind>(first, columns[0][v]) +
-              multiply_pairs<V, Kind>(last, columns[1][v]));
-        }
+        auto pairs = multiply_pairs<V, is_signed>(first, columns[0][v]);
+        if constexpr (Steps == 2) pairs += multiply_pairs<V, is_signed>(last, columns[1][v]);
+        sums[r][v] = V::add_pairs(sums[r][v], V::raw(pairs), _mm256_set1_epi16(1));
+        // Or the compiler adds up several steps apart, and runs out of registers.
+        if constexpr (Height == 1 || Steps > 1) forget(sums[r][v]);
       }
     }
     weights += Steps * step_bytes;
@@ -154,38 +161,25 @@ template <class V, Screening Kind, bool LongRuns, int Height, int Width>
             same_bits<I32>(same_bits<U32>(sums[r][v]) + load<U32>(start + v * V::lanes));
       }
     } else {
-      constexpr bool is_screened = Kind != Screening::none;
       KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-        const std::int32_t* start = rows.starts + (is_screened ? rows.start_offsets[row + r] : 0);
+        const std::int32_t* start = rows.starts + rows.start_offsets[row + r];
         KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] = load<I32>(start + v * V::lanes);
       }
-      const std::byte* line =
-          (is_screened ? rows.terms : reinterpret_cast<const std::byte*>(rows.codes)) +
-          row * rows.pitch;
+      const std::byte* line = rows.terms + row * rows.pitch;
       if (Kind == Screening::unsigned_runs && rows.level == 1) {
         add_short_runs<V, Kind, 2>(sums, line, rows.pitch, rows.depth, panel.weights);
       } else {
         add_short_runs<V, Kind, 1>(sums, line, rows.pitch, rows.depth, panel.weights);
       }
     }
-    if (!has_runs(Kind) || rows.row_terms != nullptr) {
+    if (Kind == Screening::pairs || rows.row_terms != nullptr) {
       KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
         const auto term = same_bits<U32>(splat<I32>(rows.row_terms[row + r]));
         KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
             same_bits<I32>(same_bits<U32>(sums[r][v]) + term);
       }
     }
-    if (panel.terms.multiplier == nullptr) {
-      KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-        KVANT_UNROLLED for (int v = 0; v < Width; ++v)
-            store_up_to<V>(output + r * panel.output_stride + v * sizeof(I32), sums[r][v],
-                           (panel.columns - v * V::lanes) * 4);
-      }
-    } else if (panel.terms.has_bias) {
-      store_screened_codes<V, Height, Width, true>(sums, panel, narrow, output);
-    } else {
-      store_screened_codes<V, Height, Width, false>(sums, panel, narrow, output);
-    }
+    store_screened<V>(sums, panel, narrow, output);
     output += Height * panel.output_stride;
   }
   return row;
@@ -195,17 +189,15 @@ template <class V, Screening Kind, bool LongRuns, int Width>
 KVANT_FUNCTOR void screened_rows(const ScreenedRows& rows, const ScreenedPanel& panel,
                                  std::byte* output) {
   Count row = 0;
-  if (Kind != Screening::none && panel.columns == Width * V::lanes) {
+  if (panel.columns == Width * V::lanes) {
     if constexpr (LongRuns && Width == 2) {
       // Tiles of four rows then take up all the rest, or all but one.
       ScreenedRows tall = rows;
       tall.count -= rows.count % 6 / 2 == 1 ? 6 : 0;
       if (tall.count >= 6) row = screened_tiles<V, Kind, true, 6, 2>(tall, panel, output, 0);
     }
-    if constexpr (Kind != Screening::none) {
-      if (rows.count - row >= 4)
-        row = screened_tiles<V, Kind, LongRuns, 4, Width>(rows, panel, output, row);
-    }
+    if (rows.count - row >= 4)
+      row = screened_tiles<V, Kind, LongRuns, 4, Width>(rows, panel, output, row);
   }
   if (row < rows.count) screened_tiles<V, Kind, LongRuns, 1, Width>(rows, panel, output, row);
 }
@@ -236,8 +228,6 @@ void screened_gemm(const ScreenedRows& rows, const ScreenedPanel& panel, std::by
       return screened_panel<V, Screening::signed_runs>(rows, panel, output);
     case Screening::unsigned_runs:
       return screened_panel<V, Screening::unsigned_runs>(rows, panel, output);
-    case Screening::none:
-      return screened_panel<V, Screening::none>(rows, panel, output);
   }
 }
 
