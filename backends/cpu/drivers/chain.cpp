@@ -48,9 +48,10 @@ class ChainKernel {
         input_line_(shape_.width.input * chain.stages[0].signature.input(0).shape[-1]),
         wide_line_(shape_.width.input * shape_.channels),
         output_line_(shape_.width.output * chain.stages[2].signature.output().shape[-1]),
-        band_rows_(chain.band_rows),
+        team_(context, static_cast<double>(chain.multiply_accumulates({})) / 64),
+        band_rows_(even_band_rows(chain.band_rows)),
         bands_(divide_up(shape_.height.output, band_rows_)),
-        team_(context, static_cast<double>(chain.multiply_accumulates({})) / 64) {
+        next_band_(team_.reserve<std::int64_t>(kernel, 1)) {
     const Unshared unshared(context);
     std::int64_t scratch_bytes = 0;
     const auto prepare = [&](std::size_t stage, std::int64_t rows) {
@@ -87,17 +88,31 @@ class ChainKernel {
   }
 
   void operator()(const Buffers& buffers) const {
-    const std::int64_t count = shape_.batch * bands_;
-    team_.run_pieces(count, team_.piece(count, team_.size() == 1 ? count : 4),
-                     [&](std::int64_t first, std::int64_t length, int thread) {
-                       for (std::int64_t band = first; band < first + length; ++band)
-                         run_band(buffers, band / bands_, band % bands_, band > first, thread);
-                     });
+    for (int thread = 0; thread < team_.size(); ++thread) *next_band_.in(buffers, thread) = -1;
+    team_.run(shape_.batch * bands_, [&](std::int64_t band, int thread) {
+      const bool follows = std::exchange(*next_band_.in(buffers, thread), band + 1) == band;
+      run_band(buffers, band / bands_, band % bands_, follows, thread);
+    });
   }
 
  private:
   static WeightedProduct work_of(const Chain& chain, std::size_t stage) {
     return weighted_product(chain.stages[stage].layer, chain.stages[stage].signature).value();
+  }
+
+  // Somewhat lower bands, if the threads then end sooner.
+  std::int64_t even_band_rows(std::int64_t most) const {
+    const auto longest_share = [&](std::int64_t rows) {
+      const std::int64_t bands = shape_.batch * divide_up(shape_.height.output, rows);
+      // Starting a band costs about a quarter of a row.
+      return divide_up(bands, team_.size()) * (4 * rows + 1);
+    };
+    std::int64_t best = most;
+    for (std::int64_t rows = most - 2;
+         team_.size() > 1 && rows >= at_least<std::int64_t>(most / 2, 4); rows -= 2) {
+      if (longest_share(rows) < longest_share(best)) best = rows;
+    }
+    return best;
   }
 
   std::int64_t wide_rows(std::int64_t rows) const {
@@ -137,9 +152,11 @@ class ChainKernel {
   std::int64_t input_line_;
   std::int64_t wide_line_;
   std::int64_t output_line_;
+  Team team_;
   std::int64_t band_rows_;
   std::int64_t bands_;
-  Team team_;
+  // A thread that goes on with this band still has the rows that it shares with the one before.
+  ThreadScratch<std::int64_t> next_band_;
   BandKernel expand_;  // one row at a time
   std::array<BandKernel, 2> whole_;
   std::array<BandKernel, 2> last_;
