@@ -71,6 +71,19 @@ class Team {
     return round_up(divide_up(count, pieces), step);
   }
 
+  // The same, where a multiple of `step` is only a little quicker, and so gives way to even shares.
+  std::int64_t even_piece(std::int64_t count, std::int64_t largest, std::int64_t step) const {
+    // The first thread's, once the others have relieved it.
+    const auto longest_share = [&](std::int64_t length) {
+      const std::int64_t whole = count / length;
+      return whole % size() == 0 ? whole / size() * length + count % length
+                                 : divide_up(whole, size()) * length;
+    };
+    const std::int64_t stepped = piece(count, largest, step);
+    const std::int64_t free = piece(count, largest);
+    return 10 * longest_share(stepped) > 11 * longest_share(free) ? free : stepped;
+  }
+
   // Calls `task(index, thread)` for each index.
   template <class Task>
   void run(std::int64_t count, const Task& task) const {

@@ -75,7 +75,7 @@ void Bands::choose_sizes(const Team& team, const Caches& caches) {
   if (shares_columns) panel_runs_ = at_most<std::int64_t>(panels_, team.size());
   band_rows_ = rows == height && (shares_columns || shape_.batch >= team.size())
                    ? height
-                   : at_most(team.piece(height, rows, step), height);
+                   : at_most(team.even_piece(height, rows, step), height);
   bands_ = divide_up(height, band_rows_);
 }
 

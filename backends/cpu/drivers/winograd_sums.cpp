@@ -31,7 +31,7 @@ class WinogradSums {
         tiles_across_(divide_up(shape_.width.output, tile)),
         tiles_down_(divide_up(shape_.height.output, tile)),
         tiles_(shape_.batch * tiles_down_ * tiles_across_),
-        block_(team_.piece(tiles_, block_tiles(context.caches), 6)),
+        block_(block_tiles(context.caches)),
         // One cache line more, so that the planes do not all fall into the same sets.
         term_plane_(block_ * pitch_ + 32),
         sum_plane_((block_ | 1) * panel_columns_),
@@ -58,8 +58,11 @@ class WinogradSums {
   std::int64_t block_tiles(const Caches& caches) const {
     const bool near = std::ssize(weights_->panels.span()) <= caches.level2 / 2;
     const std::int64_t tile_bytes = terms_ * (2 * pitch_ + 4 * panel_columns_);
-    return clamped<std::int64_t>((near ? caches.level2 / 8 : caches.level2 * 2 / 3) / tile_bytes,
-                                 12, most_block_tiles);
+    const std::int64_t most = clamped<std::int64_t>(
+        (near ? caches.level2 / 8 : caches.level2 * 2 / 3) / tile_bytes, 12, most_block_tiles);
+    // Each block passes over all the weights, so a few tiles are cut no finer than the threads ask.
+    const std::int64_t share = divide_up(tiles_, team_.size());
+    return share <= at_most<std::int64_t>(most, 25) ? share : team_.even_piece(tiles_, most, 6);
   }
 
   void transform_inputs(const Buffers& buffers, const IntegerCall& call, std::int64_t first,
