@@ -1,5 +1,6 @@
 #include "backends/cpu/kernels/table.h"
 #include "backends/cpu/kernels/winograd.h"
+#include "backends/cpu/x86/avx2_lookup.h"
 #include "backends/cpu/x86/avx2_screened_gemm.h"
 #include "backends/cpu/x86/avx2_screened_weights.h"
 #include "backends/cpu/x86/avx2_screening.h"
@@ -55,30 +56,6 @@ struct Avx2Bytes : Avx2Vectors {
   }
 };
 
-// Shuffles look up 16 entries and give zero for a negative index. So a code's entry is the XOR of
-// the differences between the table's sixteenths, up to the one that holds it.
-void lookup_by_shuffles(const std::uint8_t* table, const std::uint8_t* input, std::uint8_t* output,
-                        Count count) {
-  __m256i differences[16];
-  const auto sixteenth = [&](Count i) {
-    return _mm256_broadcastsi128_si256(load<__m128i>(table + 16 * i));
-  };
-  for (Count i = 0; i < 16; ++i)
-    differences[i] = i % 8 == 0 ? sixteenth(i) : sixteenth(i) ^ sixteenth(i - 1);
-  for (Count at = 0; at < count; at += 32) {
-    const auto codes = load<__m256i>(input + at);
-    __m256i index = codes & _mm256_set1_epi8(0x7f);
-    __m256i low{};
-    __m256i high{};
-    KVANT_UNROLLED for (int i = 0; i < 8; ++i) {
-      low ^= _mm256_shuffle_epi8(differences[i], index);
-      high ^= _mm256_shuffle_epi8(differences[i + 8], index);
-      index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
-    }
-    store_up_to<Avx2>(output + at, _mm256_blendv_epi8(low, high, codes), count - at);
-  }
-}
-
 void unary_with_activations(UnaryFunction function, const float* input, float* output,
                             Count count) {
   const Count done = apply_avx2_activation(function.op, input, output, count);
@@ -101,7 +78,7 @@ void add_avx2_kernels(MicroKernels& kernels) {
   kernels.matvec = matvec<Avx2Bytes>;
   kernels.matvec_format = Avx2Pairs::format;
   kernels.unary = unary_with_activations;
-  kernels.lookup_bytes = lookup_by_shuffles;
+  kernels.lookup_bytes = lookup_by_shuffles<Avx2>;
 }
 
 }  // namespace kvant::core::cpu
