@@ -86,7 +86,7 @@ ValueId Graph::add_layer_near(const Node& near, Layer layer, ValueIds node_input
 
 void Graph::set_shape(ValueId id, Shape shape) {
   Value& value = values[id];
-  within([&] { value.quant.check(value.dtype, shape); }, "tensor ", quote(value.name));
+  within([&] { value.quant.check(value.dtype, shape); }, "tensor ", Quoted{value.name});
   value.shape = std::move(shape);
   value.has_shape = true;
 }

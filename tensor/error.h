@@ -94,4 +94,10 @@ std::string printable(std::string_view name);
 // `printable`, in quotes and cut to a length that fits a message.
 std::string quote(std::string_view name);
 
+// A piece that is quoted only if its message is made, for checks that each tensor passes.
+struct Quoted {
+  std::string_view name;
+};
+inline std::string to_text(Quoted piece) { return quote(piece.name); }
+
 }  // namespace kvant::core

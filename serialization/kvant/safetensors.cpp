@@ -111,8 +111,8 @@ SafetensorsEntries SafetensorsReader::entries() const {
   };
   for (const JsonTree::Member& member : header_.members()) {
     if (member.key == safetensors_metadata_key) continue;
-    entries.emplace(member.key,
-                    within([&] { return read_entry(member.value); }, "tensor ", quote(member.key)));
+    entries.emplace(member.key, within([&] { return read_entry(member.value); }, "tensor ",
+                                       Quoted{member.key}));
   }
   std::sort(ranges.begin(), ranges.end());
   ranges.emplace_back(size, size);

@@ -129,7 +129,7 @@ ValueId Translation::read_stored(const Subgraph& subgraph, const TensorInfo& ten
     const std::size_t state = variable_tensors_[&tensor] = add_zero_state(value, value.name);
     return graph.states[state].next;
   }
-  value.constant = within([&] { return file.contents(tensor); }, "tensor ", quote(value.name));
+  value.constant = within([&] { return file.contents(tensor); }, "tensor ", Quoted{value.name});
   if (!value.constant) {
     fail(Fault::bad_file, "tensor ", quote(value.name), " is read before anything writes it");
   }

@@ -38,10 +38,14 @@ PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const Integer
   const std::int64_t columns = problem.shape.columns;
   const Tensor weights = problem.filters.source;
   const std::uint8_t flip = flip_to_unsigned(problem.weight_dtype) ^ 0x80;
-  const auto column_sums = context.weights->get(weights, problem.packed_layout("sums", {}), [&] {
-    return column_sums_in_place(kernels, weights, problem.weight_zero_points);
-  });
   const DotFormat& format = kernels.matvec_format;
+  // They only take out the input's zero point, and cost a pass over the weights.
+  const auto column_sums =
+      !problem.input_varies && FormattedInput(problem.input, format).zero_point == 0
+          ? std::make_shared<const std::vector<std::int32_t>>(columns)
+          : context.weights->get(weights, problem.packed_layout("sums", {}), [&] {
+              return column_sums_in_place(kernels, weights, problem.weight_zero_points);
+            });
   const Team team(context, static_cast<double>(depth * columns) / 24);
   const auto row = kernel.reserve<std::byte>(depth + 2 * std::int64_t{read_slack});
   const auto run = [=, &kernels, input = FormattedInput(problem.input, format),
