@@ -1,6 +1,7 @@
 setup_sources += files(
   'cpu_backend.cpp',
   'drivers/binary.cpp',
+  'drivers/byte_table.cpp',
   'drivers/chain.cpp',
   'drivers/computed_matmul.cpp',
   'drivers/dynamic_quantizer.cpp',

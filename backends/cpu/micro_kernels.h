@@ -187,6 +187,19 @@ struct ByteArithmetic {
   float b_multiplier = 0;
 };
 
+// A table of unsigned codes that is two rising lines, as leaky ReLU's is. An entry is `level`, plus
+// or less the slope times the code's distance from `corner`, with halves rounded up, and saturated.
+struct BentLine {
+  static constexpr std::int32_t unit_slope = 1 << 15;
+
+  std::uint8_t input_flip = 0;
+  std::uint8_t output_flip = 0;
+  std::uint8_t corner = 0;
+  std::uint8_t level = 0;
+  std::int32_t slope_above = 0;  // both below 128 units
+  std::int32_t slope_below = 0;
+};
+
 // Turns int32 sums into clamp(float(sum - zero_point * column_sums[c]) * (scale * multiplier[c]) +
 // bias[c]), in place.
 struct SumScaling {
@@ -291,6 +304,9 @@ struct MicroKernels {
                           std::uint8_t* output, Count count) = nullptr;
   void (*lookup_bytes)(const std::uint8_t* table, const std::uint8_t* input, std::uint8_t* output,
                        Count count) = nullptr;
+  // Null where looking up is as quick.
+  void (*follow_bent_line)(const BentLine&, const std::uint8_t* input, std::uint8_t* output,
+                           Count count) = nullptr;
   // `planes` is the same table as four tables of bytes, the lowest first.
   void (*lookup_words)(const std::uint32_t* table, const std::uint8_t* planes,
                        const std::uint8_t* input, std::uint32_t* output, Count count) = nullptr;

@@ -7,6 +7,7 @@ backend_suite_sources = files(
 
 suites += {'cpu': backend_suite_sources + files(
   'avx2_limits_test.cpp',
+  'byte_table_test.cpp',
   'screening_test.cpp',
   'cpu_backend_test.cpp',
   'cpu_passes_test.cpp',

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/context.h"
+#include "backends/cpu/drivers/byte_table.h"
 #include "layers/binary.h"
 
 namespace kvant::core::cpu {
@@ -11,6 +11,7 @@ struct Followup {
   // The fused node's input that holds the table, or the other operand of `arithmetic`.
   std::size_t input = 0;
   std::optional<ByteArithmetic> arithmetic;  // the product's output is its `a`
+  std::optional<BentLine> line;              // of the table
 
   void run(const MicroKernels& kernels, const Buffers& buffers, std::int64_t first,
            std::int64_t count) const {
@@ -19,7 +20,7 @@ struct Followup {
     if (arithmetic) {
       kernels.byte_arithmetic(*arithmetic, codes, operand + first, codes, as_count(count));
     } else {
-      kernels.lookup_bytes(operand, codes, codes, as_count(count));
+      look_up(kernels, line, operand, codes, codes, as_count(count));
     }
   }
 };

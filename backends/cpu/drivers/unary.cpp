@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backends/cpu/drivers/byte_table.h"
 #include "backends/cpu/drivers/drivers.h"
 #include "backends/cpu/drivers/real_streams.h"
 #include "backends/cpu/drivers/transposing.h"
@@ -61,15 +62,15 @@ Preparer drive_lookup(const Layer& layer, const Signature& signature) {
     if (bits == 32)
       transpose_matrix({signature.input(1).constant_data(), 4, planes.data(), 256, 4, 256, 1});
     return Kernel{
-        "table", [=, &kernels = context.kernels,
+        "table", [=, &kernels = context.kernels, line = fit_bent_line(signature),
                   piece = team.piece(count, count, byte_alignment)](const Buffers& buffers) {
           team.run_pieces(
               count, piece, [&](std::int64_t first, std::int64_t length, int /*thread*/) {
                 const std::uint8_t* codes = buffers.input<std::uint8_t>(0) + first;
                 const auto size = as_count(length);
                 if (bits == 8)
-                  return kernels.lookup_bytes(buffers.input<std::uint8_t>(1), codes,
-                                              buffers.output<std::uint8_t>() + first, size);
+                  return look_up(kernels, line, buffers.input<std::uint8_t>(1), codes,
+                                 buffers.output<std::uint8_t>() + first, size);
                 kernels.lookup_words(buffers.input<std::uint32_t>(1), planes.as<std::uint8_t>(),
                                      codes, buffers.output<std::uint32_t>() + first, size);
               });

@@ -14,7 +14,8 @@ std::optional<Followup> as_followup(const Graph& graph, const Node& reader, Valu
   if (!is_on_host(reader) || reader.outputs.size() != 1 ||
       !is_8_bit(graph[reader.outputs[0]].dtype))
     return std::nullopt;
-  if (reader.layer.as<Lookup>() != nullptr) return Followup{1};
+  if (reader.layer.as<Lookup>() != nullptr)
+    return Followup{.input = 1, .line = fit_bent_line(graph.signature(reader))};
   const auto* binary = reader.layer.as<Binary>();
   if (binary == nullptr || graph[reader.inputs[0]].shape != graph[reader.inputs[1]].shape)
     return std::nullopt;

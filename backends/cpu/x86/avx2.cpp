@@ -79,6 +79,7 @@ void add_avx2_kernels(MicroKernels& kernels) {
   kernels.matvec_format = Avx2Pairs::format;
   kernels.unary = unary_with_activations;
   kernels.lookup_bytes = lookup_by_shuffles<Avx2>;
+  kernels.follow_bent_line = follow_bent_line<Avx2>;
 }
 
 }  // namespace kvant::core::cpu

@@ -3,11 +3,12 @@
 #include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/x86/avx2_vectors.h"
 
-// Shuffles look up 16 entries and give zero for a negative index. So a code's entry is the XOR of
-// the differences between the table's sixteenths, up to the one that holds it.
+// Tables from bytes to bytes.
 namespace kvant::core::cpu {
 
-// Several vectors share each load of a difference.
+// Shuffles look up 16 entries and give zero for a negative index. So a code's entry is the XOR of
+// the differences between the table's sixteenths, up to the one that holds it. Several vectors
+// share each load of a difference.
 template <int Vectors, class Store>
 KVANT_FUNCTOR void lookup_vectors(const __m128i* differences, const std::uint8_t* input,
                                   const Store& put) {
@@ -53,6 +54,37 @@ void lookup_by_shuffles(const std::uint8_t* table, const std::uint8_t* input, st
                         store_up_to<V>(output + at, entries, count - at);
                       });
   }
+}
+
+template <class V>
+void follow_bent_line(const BentLine& given, const std::uint8_t* input, std::uint8_t* output,
+                      Count count) {
+  using U8 = typename V::U8;
+  const BentLine line = given;
+  const auto change = [](__m256i distances, std::int32_t slope) KVANT_INLINE_LAMBDA {
+    const __m256i whole =
+        _mm256_set1_epi16(static_cast<std::int16_t>(slope / BentLine::unit_slope));
+    const __m256i fraction =
+        _mm256_set1_epi16(static_cast<std::int16_t>(slope % BentLine::unit_slope));
+    const auto times_slope = [&](__m256i words) KVANT_INLINE_LAMBDA {
+      return _mm256_add_epi16(_mm256_mullo_epi16(words, whole),
+                              _mm256_mulhrs_epi16(words, fraction));
+    };
+    return _mm256_packus_epi16(times_slope(_mm256_unpacklo_epi8(distances, __m256i{})),
+                               times_slope(_mm256_unpackhi_epi8(distances, __m256i{})));
+  };
+  const __m256i corner = V::raw(splat<U8>(line.corner));
+  const auto entries = [&](Count at) KVANT_INLINE_LAMBDA {
+    const __m256i codes = V::raw(load<U8>(input + at) ^ line.input_flip);
+    const __m256i raised = _mm256_adds_epu8(
+        V::raw(splat<U8>(line.level)), change(_mm256_subs_epu8(codes, corner), line.slope_above));
+    return same_bits<U8>(_mm256_subs_epu8(
+               raised, change(_mm256_subs_epu8(corner, codes), line.slope_below))) ^
+           line.output_flip;
+  };
+  Count at = 0;
+  for (; at + Count{sizeof(U8)} <= count; at += sizeof(U8)) store(output + at, entries(at));
+  if (at < count) store_up_to<V>(output + at, entries(at), count - at);
 }
 
 }  // namespace kvant::core::cpu

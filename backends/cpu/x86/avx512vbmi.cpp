@@ -47,6 +47,7 @@ void lookup_words_in_registers(const std::uint32_t* /*table*/, const std::uint8_
 
 void add_avx512vbmi_kernels(MicroKernels& kernels) {
   kernels.lookup_bytes = lookup_bytes_in_registers;
+  kernels.follow_bent_line = nullptr;
   kernels.lookup_words = lookup_words_in_registers;
 }
 

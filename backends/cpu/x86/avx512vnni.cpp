@@ -46,6 +46,11 @@ struct Avx512Vnni : Avx512Vectors {
 
 }  // namespace
 
-void add_avx512vnni_kernels(MicroKernels& kernels) { add_all_kernels<Avx512Vnni>(kernels); }
+void add_avx512vnni_kernels(MicroKernels& kernels) {
+  // Without VBMI there is nothing better than AVX2's shuffles.
+  const auto by_shuffles = kernels.lookup_bytes;
+  add_all_kernels<Avx512Vnni>(kernels);
+  kernels.lookup_bytes = by_shuffles;
+}
 
 }  // namespace kvant::core::cpu
