@@ -19,8 +19,9 @@ class SharedFunction<Result(Arguments...)> {
   template <class Callable, class Kept = std::decay_t<Callable>>
     requires(!std::is_same_v<Kept, SharedFunction> && std::is_invocable_v<Kept&, Arguments...>)
   SharedFunction(Callable&& callable)
-      : callable_(static_cast<void*>(new Kept(std::forward<Callable>(callable))),
-                  +[](void* kept) { delete static_cast<Kept*>(kept); }),
+      : callable_(
+            static_cast<void*>(new Kept(std::forward<Callable>(callable))),
+            +[](void* kept) { delete static_cast<Kept*>(kept); }),
         call_([](void* kept, Arguments... arguments) -> Result {
           return (*static_cast<Kept*>(kept))(std::forward<Arguments>(arguments)...);
         }) {}

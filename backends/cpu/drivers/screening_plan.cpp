@@ -26,7 +26,7 @@ float unscreened_step_cost(std::int64_t rows) {
 
 Count most_outliers(std::int64_t rows, std::int64_t depth, std::int64_t panels) {
   const float saved = unscreened_step_cost(rows) - step_in_16_bits;
-  return static_cast<Count>(static_cast<float>(rows * depth / 4 * panels) * saved /
+  return static_cast<Count>(static_cast<float>(rows * depth * panels) / 4 * saved /
                             outlier_cost(panels));
 }
 

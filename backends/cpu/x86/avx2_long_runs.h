@@ -11,6 +11,7 @@ namespace kvant::core::cpu {
 // The 16-bit sums take 12 registers, so the 32-bit ones wait in memory. It is assembly because
 // compilers, with no register to spare, copy the sums about and lose a fifth of the speed.
 template <class V, bool Signed, int Height, int Width>
+// NOLINTNEXTLINE(readability-function-size): the assembler's macros must be in the same statement
 KVANT_FUNCTOR void sum_long_runs(typename V::I32 (&sums)[Height][Width], const ScreenedRows& rows,
                                  Count row, const std::byte* weights) {
   static_assert(Height <= 6 && Width <= 2);
