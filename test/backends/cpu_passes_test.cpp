@@ -81,6 +81,15 @@ TEST(CpuPasses, RunWideBlocksBandByBandInLessMemory) {
             portable_runner(model).program().arena_bytes() / 2);
 }
 
+TEST(CpuPasses, RunAPicturesFirstLayersBandByBand) {
+  for (const auto& [channels, kernels] : {std::pair{3, 1U}, std::pair{8, 3U}}) {
+    Network net({1, 64, 64, channels});
+    const ValueId wide = net.convolve(net.x, {48, 3, 3, channels});
+    const auto model = net.model(net.convolve(net.convolve(wide, {48, 3, 3, 1}), {8, 1, 1, 48}));
+    EXPECT_EQ(kernels_of(portable_runner(model, {32 << 10, 128 << 10})).size(), kernels);
+  }
+}
+
 TEST(CpuPasses, ComposeABranchingChainIntoOneTable) {
   Network net({100});
   const ValueId real = net.add(Convert{}, {net.x}, {});

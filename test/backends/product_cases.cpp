@@ -243,21 +243,43 @@ void computed_matmul_case(Case& c) {
 }
 
 // Expand, depthwise and project, with activations between and the input added back.
+namespace {
+
+// With weights of `shape`, and perhaps a table after it.
+ValueId block_convolution(Case& c, ValueId x, const Shape& shape,
+                          const Window& window = {.padding = Window::Padding::same}) {
+  const DType dtype = c.graph[x].dtype;
+  const Encoding weights{dtype, weight_params(c, dtype, 0, shape[0], shape.count(1, 4))};
+  const ValueIds operands = {x, c.constant(weights, shape),
+                             random_bias(c, {dtype, c.graph[x].quant}, weights.quant, shape[0])};
+  const ValueId y =
+      c.add(Convolution{window, 0, {random_clamp(c.random)}}, operands, c.encoding(dtype));
+  return c.random.flip()
+             ? y
+             : c.add(Unary{{c.random.pick({UnaryOp::leaky_relu, UnaryOp::hard_swish}), 0.1F}}, {y},
+                     c.encoding(dtype));
+}
+
+}  // namespace
+
+void stem_case(Case& c) {
+  const Window window = random_window(c, 2, 4);
+  const std::int64_t channels = c.random.integer(1, 4);
+  const std::int64_t hidden = 1 + c.size(40);
+  const Shape shape{c.random.pick({1, 1, 2}), 30 + c.size(40), 20 + c.size(20), channels};
+  const ValueId x = c.input(c.encoding(c.byte_type()), shape);
+  const ValueId wide =
+      block_convolution(c, x, {hidden, window.size[0], window.size[1], channels}, window);
+  const ValueId filtered = block_convolution(c, wide, {hidden, 3, 3, 1});
+  c.finish(block_convolution(c, filtered, {c.size(20), 1, 1, hidden}));
+}
+
 void residual_block_case(Case& c) {
   const DType dtype = c.byte_type();
   const std::int64_t channels = c.size(24);
   const std::int64_t hidden = 1 + c.size(80);
   const auto convolve = [&](ValueId x, const Shape& shape) {
-    const Encoding weights{dtype, weight_params(c, dtype, 0, shape[0], shape.count(1, 4))};
-    const ValueIds operands = {x, c.constant(weights, shape),
-                               random_bias(c, {dtype, c.graph[x].quant}, weights.quant, shape[0])};
-    const ValueId y =
-        c.add(Convolution{{.padding = Window::Padding::same}, 0, {random_clamp(c.random)}},
-              operands, c.encoding(dtype));
-    return c.random.flip()
-               ? y
-               : c.add(Unary{{c.random.pick({UnaryOp::leaky_relu, UnaryOp::hard_swish}), 0.1F}},
-                       {y}, c.encoding(dtype));
+    return block_convolution(c, x, shape);
   };
   const Shape shape{c.random.pick({1, 1, 2}), c.size(33), c.size(12), channels};
   const ValueId x = c.input(c.encoding(dtype), shape);

@@ -45,7 +45,7 @@ class ChainKernel {
   ChainKernel(Context& context, Kernel& kernel, const Chain& chain)
       : shape_(work_of(chain, 1).shape),
         padding_(chain.stages[1].signature.input(0).quant.zero_point()),
-        input_line_(shape_.width.input * chain.stages[0].signature.input(0).shape[-1]),
+        first_shape_(first_stage_as_image(chain)),
         wide_line_(shape_.width.input * shape_.channels),
         output_line_(shape_.width.output * chain.stages[2].signature.output().shape[-1]),
         team_(context, static_cast<double>(chain.multiply_accumulates({})) / 64),
@@ -54,33 +54,31 @@ class ChainKernel {
         next_band_(team_.reserve<std::int64_t>(kernel, 1)) {
     const Unshared unshared(context);
     std::int64_t scratch_bytes = 0;
-    const auto prepare = [&](std::size_t stage, std::int64_t rows) {
+    const auto prepare = [&](std::size_t stage, const ProblemShape& shape) {
       WeightedProduct work = work_of(chain, stage);
-      if (stage == 1) {
-        work.shape.batch = 1;
-        WindowAxis& down = work.shape.height;
-        down = {.input = wide_rows(rows),
-                .output = rows,
-                .size = down.size,
-                .stride = down.stride,
-                .dilation = down.dilation};
-      } else {
-        work.shape =
-            ProblemShape::flat(rows * (stage == 0 ? shape_.width.input : shape_.width.output),
-                               work.shape.channels, work.shape.columns);
-      }
+      work.shape = shape;
       BandKernel band{prepare_integer_product(context, work), 0, work.followups};
       for (std::size_t i = 0; i < stage; ++i)
         band.first_input += chain.stages[i].signature.inputs.size();
       scratch_bytes = at_least(scratch_bytes, band.kernel.scratch_bytes);
       return band;
     };
-    expand_ = prepare(0, 1);
-    const std::int64_t last_rows = shape_.height.output - (bands_ - 1) * band_rows_;
-    for (std::size_t stage = 1; stage <= 2; ++stage) {
-      whole_[stage - 1] = prepare(stage, band_rows_);
-      last_[stage - 1] = last_rows == band_rows_ ? whole_[stage - 1] : prepare(stage, last_rows);
+    const WindowAxis& first_down = first_shape_.height;
+    expand_.resize(first_down.span() * first_down.span());
+    for (std::int64_t y = 0; y < first_down.output; ++y) {
+      const Reach reach(first_down, y, 1);
+      BandKernel& row = expand_[expand_index(reach)];
+      if (!row.kernel.run) row = prepare(0, rows_of(first_shape_, reach.before, reach.length, 1));
     }
+    const std::int64_t columns = chain.stages[2].signature.output().shape[-1];
+    const auto prepare_band = [&](std::int64_t rows) {
+      return std::array{
+          prepare(1, rows_of(shape_, 0, wide_rows(rows), rows)),
+          prepare(2, ProblemShape::flat(rows * shape_.width.output, shape_.channels, columns))};
+    };
+    const std::int64_t last_rows = shape_.height.output - (bands_ - 1) * band_rows_;
+    whole_ = prepare_band(band_rows_);
+    last_ = last_rows == band_rows_ ? whole_ : prepare_band(last_rows);
     scratch_ = team_.reserve<std::byte>(kernel, scratch_bytes);
     wide_ = team_.reserve<std::byte>(kernel, wide_rows(band_rows_) * wide_line_);
     filtered_ =
@@ -98,6 +96,31 @@ class ChainKernel {
  private:
   static WeightedProduct work_of(const Chain& chain, std::size_t stage) {
     return weighted_product(chain.stages[stage].layer, chain.stages[stage].signature).value();
+  }
+
+  ProblemShape first_stage_as_image(const Chain& chain) const {
+    ProblemShape first = work_of(chain, 0).shape;
+    if (first.is_flat()) {
+      first.height.input = first.height.output = shape_.height.input;
+      first.width.input = first.width.output = shape_.width.input;
+    }
+    return first;
+  }
+
+  // Some `outputs` rows of one image, from `inputs` rows below `padding`.
+  static ProblemShape rows_of(ProblemShape shape, std::int64_t padding, std::int64_t inputs,
+                              std::int64_t outputs) {
+    shape.batch = 1;
+    WindowAxis& down = shape.height;
+    down = {inputs, outputs, down.size, down.stride, down.dilation, padding};
+    const WindowAxis& across = shape.width;
+    const bool is_pointwise = shape.taps() == 1 && across.stride == 1 && across.pad_before == 0 &&
+                              across.input == across.output && shape.groups == 1;
+    return is_pointwise ? ProblemShape::flat(across.input, shape.channels, shape.columns) : shape;
+  }
+
+  std::size_t expand_index(const Reach& reach) const {
+    return reach.before * first_shape_.height.span() + reach.after;
   }
 
   // Somewhat lower bands, if the threads then end sooner.
@@ -133,8 +156,11 @@ class ChainKernel {
       const std::int64_t y = down.source(first_row, 0) + i;
       const std::int64_t row = item * down.input + y;
       if (down.contains(y)) {
-        expand_.run(buffers, buffers.input<std::byte>(0) + row * input_line_, wide + i * wide_line_,
-                    row * wide_line_, scratch);
+        const Reach reach(first_shape_.height, y, 1);
+        const std::byte* input = buffers.input<std::byte>(0) + item * first_shape_.input_size() +
+                                 reach.first * first_shape_.width.input * first_shape_.channels;
+        expand_[expand_index(reach)].run(buffers, input, wide + i * wide_line_, row * wide_line_,
+                                         scratch);
       } else {
         std::memset(wide + i * wide_line_, padding_, wide_line_);
       }
@@ -149,7 +175,7 @@ class ChainKernel {
 
   ProblemShape shape_;  // the depthwise stage's
   int padding_;
-  std::int64_t input_line_;
+  ProblemShape first_shape_;
   std::int64_t wide_line_;
   std::int64_t output_line_;
   Team team_;
@@ -157,7 +183,7 @@ class ChainKernel {
   std::int64_t bands_;
   // A thread that goes on with this band still has the rows that it shares with the one before.
   ThreadScratch<std::int64_t> next_band_;
-  BandKernel expand_;  // one row at a time
+  std::vector<BandKernel> expand_;  // for one row, by the padding above and below it
   std::array<BandKernel, 2> whole_;
   std::array<BandKernel, 2> last_;
   ThreadScratch<std::byte> scratch_;

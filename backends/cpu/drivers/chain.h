@@ -6,9 +6,10 @@
 
 namespace kvant::core::cpu {
 
-// A pointwise, a depthwise and a pointwise convolution on 8-bit codes, run band by band, so that
-// the wide tensors between them never leave L2 and take no room in the arena. The node's inputs are
-// those of its stages in turn. Only this backend makes one, after settling.
+// A pointwise or a network's first convolution, a depthwise and a pointwise one, all on 8-bit
+// codes. They run band by band, so that the wide tensors between them never leave L2 and take no
+// room in the arena. The node's inputs are those of its stages in turn. Only this backend makes
+// one, after settling.
 struct Chain {
   static constexpr std::string_view name = "chain";
   static constexpr Role role = Role::opaque;

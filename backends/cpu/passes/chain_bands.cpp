@@ -22,6 +22,17 @@ bool is_pointwise(const Graph& graph, const Node* node) {
   return shape && shape->is_flat() && shape->groups == 1 && shape->batch == 1;
 }
 
+// A network's first convolution, which can make the rows of `next`'s input one at a time. With more
+// channels, reading each input row several times would cost too much.
+bool is_stem(const Graph& graph, const Node* node, const ProblemShape& next) {
+  const auto shape = stage_shape(graph, node);
+  if (!shape || shape->groups != 1 || shape->channels > 4) return false;
+  const WindowAxis& down = shape->height;
+  return shape->batch == next.batch && down.output == next.height.input &&
+         shape->width.output == next.width.input && down.span() <= 7 &&
+         Reach(down, 0, 1).length > 0 && Reach(down, down.output - 1, 1).length > 0;
+}
+
 // 0 where bands would be mostly the rows that they share.
 std::int64_t choose_band_rows(const ProblemShape& shape, const Caches& caches) {
   const std::int64_t row_bytes = shape.height.stride * shape.width.input * shape.channels;
@@ -46,8 +57,9 @@ void chain_bands(Graph& graph, const Caches& caches) {
     Node* last = topology.only_reader(middle.outputs[0]);
     const auto shape = stage_shape(graph, &middle);
     if (!shape || !shape->is_depthwise() || topology.only_reader(middle.inputs[0]) != &middle ||
-        !is_pointwise(graph, first) || !is_pointwise(graph, last) ||
-        last->inputs[0] != middle.outputs[0] || first->guards != last->guards) {
+        !(is_pointwise(graph, first) || is_stem(graph, first, *shape)) ||
+        !is_pointwise(graph, last) || last->inputs[0] != middle.outputs[0] ||
+        first->guards != last->guards) {
       continue;
     }
     const std::int64_t rows = choose_band_rows(*shape, caches);
