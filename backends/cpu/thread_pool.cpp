@@ -22,7 +22,6 @@ constexpr std::chrono::microseconds spin_during_run{2000};
 constexpr int spins_between_checks = 256;
 // A prime, so that it is not the same layer in every run.
 constexpr int jobs_between_timings = 61;
-constexpr std::chrono::duration<float, std::nano> usual_handover{220};
 
 void relax() {
 #ifdef __x86_64__
@@ -30,6 +29,23 @@ void relax() {
 #elif defined(__aarch64__) || defined(__arm__)
   asm volatile("yield");
 #endif
+}
+
+// About 700 cycles. Layers are sized in cycles too, so a slow core is not taken for a far one.
+std::chrono::duration<float> time_usual_handover() {
+  constexpr int multiplications = 233;
+  constexpr int repeats = 4;
+  auto least = std::chrono::steady_clock::duration::max();
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const auto start = std::chrono::steady_clock::now();
+    for (std::uint32_t i = 0, chain = 3; i < repeats * multiplications; ++i) {
+      chain *= chain;
+      asm volatile("" : "+r"(chain));
+    }
+    least = std::min(least, std::chrono::steady_clock::now() - start);
+  }
+  // A coarse clock may not have moved.
+  return std::max<std::chrono::duration<float>>(least / repeats, std::chrono::nanoseconds(100));
 }
 
 std::uint64_t first_of(std::uint64_t range) { return range & UINT32_MAX; }
@@ -117,7 +133,7 @@ bool ThreadPool::should_share(float size) {
 // One long time is mostly an interruption, so it counts for little.
 void ThreadPool::note_handover(Clock::duration time) {
   const float before = distance_.load(std::memory_order_relaxed);
-  const float distance = std::clamp(time / usual_handover, 0.1F, std::min(2 * before, 4.0F));
+  const float distance = std::clamp(time / usual_handover_, 0.1F, std::min(2 * before, 4.0F));
   distance_.store(before + (distance - before) / 4, std::memory_order_relaxed);
 }
 
@@ -197,6 +213,7 @@ void ThreadPool::work() {
   const int thread = ++numbered_workers_;
   const StandardFloatMode float_mode;
   stay_on(processors_);
+  if (thread == 1) usual_handover_ = time_usual_handover();
   while (wait_for_work(thread))
     done_by_workers_.fetch_add(drain(thread), std::memory_order_release);
 }

@@ -82,7 +82,8 @@ class ThreadPool {
   int jobs_until_timing_ = 1;
   alignas(apart) std::atomic<std::uint64_t> done_by_workers_{0};
   alignas(apart) std::atomic<bool> in_run_{false};
-  std::atomic<float> distance_{1};  // the time of a handover, over the usual
+  std::chrono::duration<float> usual_handover_{};  // only the first worker uses it
+  std::atomic<float> distance_{1};                 // the time of a handover, over the usual
   std::atomic<bool> stopping_{false};
   std::atomic<bool> has_sleepers_{false};
   std::atomic<std::uint32_t> wakeups_{0};  // the futex that workers sleep on
