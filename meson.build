@@ -34,6 +34,7 @@ version_define = '-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version())
 # Each folder adds to these. Code that runs once per load is built for size.
 setup_sources = []
 compute_sources = []
+generated_headers = []
 core_parts = []
 core_dependencies = [dependency('threads'), cpp.find_library('dl', required: false)]
 
@@ -52,14 +53,19 @@ size_flags = cpp.get_supported_arguments('-fno-ipa-cp', '-fno-ipa-sra', '-fno-pa
 vector_flags = cpp.get_supported_arguments('-ftree-vectorize', '-fvect-cost-model=dynamic', '--param=vect-epilogues-nomask=0')
 type_flags = get_option('b_sanitize') == 'none' ? ['-fno-rtti'] : []
 foreach name, part : {'setup': [setup_sources, 's', size_flags], 'compute': [compute_sources, '2', vector_flags]}
+  # Meson 1.0 and earlier look for one object too many if the sources fill the last unity file.
+  unity_size = get_option('unity_size')
+  foreach attempt : range(8)
+    unity_size += part[0].length() % unity_size == 0 ? 1 : 0
+  endforeach
   core_parts += static_library(
     'kvant-' + name,
-    part[0],
+    part[0] + generated_headers,
     cpp_args: optimized ? part[2] + type_flags : [],
     include_directories: root_include,
     dependencies: core_dependencies,
     gnu_symbol_visibility: 'inlineshidden',
-    override_options: optimized ? ['optimization=' + part[1]] : [],
+    override_options: ['unity_size=@0@'.format(unity_size)] + (optimized ? ['optimization=' + part[1]] : []),
   )
 endforeach
 

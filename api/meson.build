@@ -17,7 +17,7 @@ api_part = static_library(
   cpp_args: version_define,
   include_directories: [api_include, root_include],
   gnu_symbol_visibility: 'inlineshidden',
-  override_options: size_options,
+  override_options: size_options + ['unity_size=100'],  # never filled: see the root's meson.build
 )
 
 exports = meson.current_source_dir() / 'exports.map'

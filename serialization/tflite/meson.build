@@ -16,7 +16,7 @@ minizip = dependency('minizip', required: get_option('tflite_labels'))
 core_dependencies += minizip
 enabled_formats.set('KVANT_WITH_MINIZIP', minizip.found())
 
-setup_sources += tflite_schema
+generated_headers += tflite_schema
 setup_sources += files(
   'appended_files.cpp',
   'arithmetic_operators.cpp',
