@@ -84,7 +84,6 @@ class Product::EndingRule {
         right_scales_(product.right_.quant.scales()) {
     const std::optional<TensorType>& bias = product.bias_;
     if (!bias || !bias->quant || bias->quant.block_size() != 0 || product.is_dynamic()) return;
-    has_int32_bias_ = bias->dtype == DType::int32;
     bias_scales_ = bias->quant.scales();
     bias_zero_points_ = bias->quant.zero_points();
     room_ = is_8_bit(product.left_.dtype) || is_4_bit(product.left_.dtype) ? 0x1p31 : 0x1p62;
@@ -100,9 +99,7 @@ class Product::EndingRule {
       // Files round the product of the scales in several ways, all within a few last places.
       const bool same_scale =
           std::abs(entry(bias_scales_) - sum_scale) <= std::abs(sum_scale) * 0x1p-21;
-      const std::int64_t code = has_int32_bias_
-                                    ? static_cast<const std::int32_t*>(bias_data_)[column]
-                                    : load_integer(product_.bias_->dtype, bias_data_, column);
+      const std::int64_t code = load_integer(product_.bias_->dtype, bias_data_, column);
       if (same_scale && entry(bias_zero_points_) == 0 &&
           product_.largest_sum_ + std::abs(static_cast<double>(code)) < room_) {
         ending.integer_bias = code;
@@ -122,7 +119,6 @@ class Product::EndingRule {
   // Empty unless the bias could join the sum.
   std::span<const float> bias_scales_;
   std::span<const std::int32_t> bias_zero_points_;
-  bool has_int32_bias_ = false;
   double room_ = 0;
 };
 
