@@ -38,6 +38,7 @@ void of_one(Translation& node) {
 
 template <Compare::Op op>
 void comparison(Translation& node) {
+  check_same_type(node, node.input(0), node.input(1));
   node.give(compared(node, op, node.input(0), node.input(1)));
 }
 
