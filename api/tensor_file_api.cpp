@@ -2,6 +2,7 @@
 #include "serialization/files.h"
 #include "serialization/ini/nntrainer_tensor.h"
 #include "serialization/kvant/kvant_file.h"
+#include "serialization/saving.h"
 
 using namespace kvant::core;
 using namespace kvant::core::api;
@@ -58,6 +59,7 @@ kvant_status kvant_nntrainer_tensor_load(const char* path, kvant_dtype dtype, kv
 kvant_status kvant_nntrainer_tensor_save(const char* path, const kvant_tensor* tensor) {
   return guarded([&] {
     const Bytes file = ini::write_nntrainer_tensor(tensor_from(tensor, "tensor"));
-    write_file(not_null(path, "path"), {file.span()});
+    refuse_foreign_name(not_null(path, "path"));
+    write_file(path, {file.span()});
   });
 }

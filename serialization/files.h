@@ -14,8 +14,8 @@ using ByteSpans = std::vector<std::span<const std::byte>>;
 Bytes read_file(const std::string& path);
 
 // Writes the pieces one after another. Whatever happens, `path` holds either all of them or what it
-// held before. A symbolic link is followed, and an existing file keeps its owner and permissions. A
-// pipe or device is simply written to.
+// held before. A symbolic link is followed, and an existing file keeps its owner and permissions; a
+// read-only one is refused. A pipe, a device or standard output is simply written to.
 void write_file(const std::string& path, const ByteSpans& pieces);
 
 // The folder that holds `path`; "." if it names none.

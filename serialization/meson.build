@@ -13,6 +13,8 @@ setup_sources += files(
   'labels/labels.cpp',
   'npy/npy.cpp',
   'open_file.cpp',
+  'permissions.cpp',
+  'saving.cpp',
 )
 core_dependencies += [dependency('nlohmann_json'), dependency('libxxhash')]
 

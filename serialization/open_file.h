@@ -19,6 +19,10 @@ auto uninterrupted(const Call& call) {
   return result;
 }
 
+inline bool is_same_file(const struct stat& a, const struct stat& b) {
+  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 // Owns a file descriptor.
 class OpenFile {
  public:

@@ -5,6 +5,7 @@
 #include "serialization/kvant/checksum.h"
 #include "serialization/kvant/safetensors.h"
 #include "serialization/kvant/stored_text.h"
+#include "serialization/saving.h"
 #include "tensor/error.h"
 #include "tensor/limits.h"
 
@@ -168,6 +169,7 @@ std::vector<std::string> entry_names(const std::string& name, const QuantizedTen
 }
 
 std::int64_t save_tensor_file(const std::string& path, const TensorFile& file) {
+  refuse_foreign_name(path);
   SafetensorsEntries entries;
   Json encodings = Json::object();
   for (const auto& [name, tensor] : file.tensors) {
