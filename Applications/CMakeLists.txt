@@ -19,7 +19,8 @@ if(CMAKE_CXX_COMPILER)
   enable_language(CXX)
   set(CMAKE_CXX_STANDARD 17)
 
-  add_executable(detect detector/detect.cpp detector/drawing.cpp detector/yolo.cpp)
+  add_executable(detect detector/detect.cpp detector/drawing.cpp detector/png_file.cpp
+                 detector/yolo.cpp)
   target_link_libraries(detect kvant::kvant picture)
 
   add_executable(saved_weights saved_weights/saved_weights.cpp)

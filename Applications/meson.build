@@ -18,6 +18,8 @@ command_sources = files(
   'command/compare.cpp',
   'command/info.cpp',
   'command/inputs.cpp',
+  'command/output_folder.cpp',
+  'command/output_guard.cpp',
   'command/outputs.cpp',
   'command/pictures.cpp',
   'command/progress_bar.cpp',
@@ -26,6 +28,7 @@ command_sources = files(
   'command/report.cpp',
   'command/run.cpp',
   'command/sample_files.cpp',
+  'command/spool.cpp',
 )
 
 # The parser is large and runs once, so it is built for a short compile.
@@ -59,7 +62,7 @@ install_data(
 examples = {}
 foreach name, sources : {
   'classify': ['classifier/classify.c'],
-  'detect': ['detector/detect.cpp', 'detector/drawing.cpp', 'detector/yolo.cpp'],
+  'detect': ['detector/detect.cpp', 'detector/drawing.cpp', 'detector/png_file.cpp', 'detector/yolo.cpp'],
   'saved_weights': ['saved_weights/saved_weights.cpp'],
 }
   examples += {name: executable(

@@ -71,7 +71,7 @@ class BenchCommand final : public Command {
   double prepare_and_feed(Runner& runner) const {
     const Graph& graph = runner.model().graph();
     std::optional<InputFrames> frames;
-    if (!paths_.empty()) frames.emplace(reader_.read_all(paths_, graph), graph);
+    if (!paths_.empty()) frames.emplace(reader_.read_run(paths_, graph, 0), graph);
     const Stopwatch preparing;
     if (frames) runner.resize(frames->shapes());
     runner.program();

@@ -1,10 +1,26 @@
+#include <fcntl.h>
+
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
+#include "Applications/command/output_guard.h"
 #include "Applications/command/report.h"
+#include "serialization/kvant/kvant_file.h"
 #include "serialization/kvant/model_file.h"
+#include "serialization/open_file.h"
 
 namespace kvant::core::command {
 namespace {
+
+bool is_kvant_file(const std::string& path) {
+  // A pipe would lose what is read here.
+  if (struct stat facts = {}; stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode)) {
+    return false;
+  }
+  const OpenFile file(path, O_RDONLY);
+  const Bytes start = Bytes::allocate(4096);
+  return file.is_open() &&
+         looks_like_tensor_file(start.slice(0, file.fill(start.data(), start.size())));
+}
 
 class ConvertCommand final : public Command {
  public:
@@ -18,7 +34,7 @@ class ConvertCommand final : public Command {
   }
 
   void run() override {
-    const auto model = model_.load();
+    const auto model = load_guarded();
     const std::int64_t bytes = save_model(output_, model->graph());
     const std::size_t layers = model->graph().nodes.size();
     if (json_) {
@@ -30,6 +46,15 @@ class ConvertCommand final : public Command {
   }
 
  private:
+  // A .kvant file refers to no other, and loses nothing by being written over itself.
+  std::shared_ptr<const Model> load_guarded() const {
+    {
+      const OutputGuard guard = OutputGuard::for_model(output_);
+      if (!is_kvant_file(model_.path)) return model_.load();
+    }
+    return model_.load();
+  }
+
   ModelArgument model_;
   std::string output_;
   bool json_ = false;

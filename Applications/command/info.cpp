@@ -186,7 +186,7 @@ class InfoCommand final : public Command {
     Runner runner(model_.load(), settings_.settings());
     const Graph& graph = runner.model().graph();
     if (!paths_.empty()) {
-      runner.resize(InputFrames(reader_.read_all(paths_, graph), graph).shapes());
+      runner.resize(InputFrames(reader_.read_run(paths_, graph, 0), graph).shapes());
     }
     if (!json_) print_ports("Inputs", graph, graph.inputs);
     const std::vector<LayerFacts> layers = layers_of(prepared(runner));

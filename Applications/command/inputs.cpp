@@ -96,16 +96,16 @@ Tensor InputReader::read(const std::string& path, const Graph& graph, std::size_
   return parse(read_file(path), path, graph, graph.inputs.at(index));
 }
 
-std::vector<Tensor> InputReader::read_all(const std::vector<std::string>& paths,
-                                          const Graph& graph) const {
-  std::vector<Tensor> tensors;
-  if (graph.inputs.size() == 1 && paths.size() > 1) {
-    for (const std::string& path : paths) {
-      const Bytes file = read_file(path);
-      if (!PictureArguments::recognises(file)) break;
-      tensors.push_back(parse(file, path, graph, graph.inputs[0]));
-    }
-    if (tensors.size() == paths.size()) return {joined(tensors)};
+std::size_t InputReader::run_count(const std::vector<std::string>& paths, const Graph& graph) {
+  return graph.inputs.size() == 1 && paths.size() > 1 ? paths.size() : 1;
+}
+
+std::vector<Tensor> InputReader::read_run(const std::vector<std::string>& paths, const Graph& graph,
+                                          std::size_t run) const {
+  if (run_count(paths, graph) > 1) {
+    const std::string& path = paths.at(run);
+    const Bytes file = read_file(path);
+    if (!looks_like_npy(file)) return {parse(file, path, graph, graph.inputs[0])};
   }
   if (paths.size() != graph.inputs.size()) {
     std::string wanted;
@@ -115,32 +115,10 @@ std::vector<Tensor> InputReader::read_all(const std::vector<std::string>& paths,
     fail(Fault::invalid_argument, paths.size(), " input file(s) given; the model takes ",
          graph.inputs.size(), wanted.empty() ? "" : ":", wanted);
   }
+  std::vector<Tensor> tensors;
+  tensors.reserve(paths.size());
   for (std::size_t i = 0; i < paths.size(); ++i) tensors.push_back(read(paths[i], graph, i));
   return tensors;
-}
-
-Shape joined_shape(const std::vector<Tensor>& parts) {
-  const Shape& first = parts.at(0).shape();
-  if (parts.size() == 1) return first;
-  if (first.rank() == 0) return {std::ssize(parts)};
-  std::int64_t rows = 0;
-  for (const Tensor& part : parts) {
-    require(part.shape().with(0, 1) == first.with(0, 1), "the shapes ", first, " and ",
-            part.shape(), " cannot be joined into one batch");
-    rows += part.shape()[0];
-  }
-  return first.with(0, rows);
-}
-
-Tensor joined(const std::vector<Tensor>& parts) {
-  if (parts.size() == 1) return parts[0];
-  Tensor whole(parts.at(0).dtype(), joined_shape(parts));
-  std::int64_t filled = 0;
-  for (const Tensor& part : parts) {
-    StridedCopy{{part.count()}, {1}, {1}, 0, filled}.run(part.dtype(), part.data(), whole.data());
-    filled += part.count();
-  }
-  return whole;
 }
 
 InputFrames::InputFrames(std::vector<Tensor> inputs, const Graph& graph)

@@ -13,8 +13,11 @@ class InputReader {
   // The file as input `index` of `graph`, in that input's type. Its first dimension may be a
   // multiple of the model's; any other misfit is an error that names the file.
   Tensor read(const std::string& path, const Graph& graph, std::size_t index) const;
-  // One file for each input; or, for a model with one input, several pictures, which are joined.
-  std::vector<Tensor> read_all(const std::vector<std::string>& paths, const Graph& graph) const;
+  // `paths` are one file for each input, which make one run; or, for a model with one input,
+  // several pictures, which make a run each.
+  static std::size_t run_count(const std::vector<std::string>& paths, const Graph& graph);
+  std::vector<Tensor> read_run(const std::vector<std::string>& paths, const Graph& graph,
+                               std::size_t run) const;
 
  private:
   Tensor parse(const Bytes& file, const std::string& path, const Graph& graph,
@@ -22,10 +25,6 @@ class InputReader {
 
   PictureArguments pictures_;
 };
-
-// Joins tensors of one type along their first axis. Several scalars gain one.
-Tensor joined(const std::vector<Tensor>& parts);
-Shape joined_shape(const std::vector<Tensor>& parts);
 
 // Inputs whose first dimension is N times the model's fixed one, as N frames. An input that holds
 // one frame is used for all of them.

@@ -6,6 +6,7 @@
 
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
+#include "Applications/command/output_guard.h"
 #include "Applications/command/progress_bar.h"
 #include "Applications/command/report.h"
 #include "Applications/command/sample_files.h"
@@ -83,6 +84,8 @@ class QuantizeCommand final : public Command {
 
   void run() override {
     complete_options();
+    const OutputGuard guard = OutputGuard::for_model(output_);
+    guard.check_inputs(rejoined_paths(calibration_));
     const auto model = model_.load();
     const std::int64_t before = file_bytes(model_.path);
     std::optional<Samples> samples;

@@ -5,8 +5,16 @@
 #include <charconv>
 #include <cstdio>
 
+#include "serialization/open_file.h"
+
 namespace kvant::core::command {
 namespace {
+
+// The first is used.
+std::vector<std::FILE*>& report_streams() {
+  static std::vector<std::FILE*> streams = {stdout, stderr};
+  return streams;
+}
 
 std::size_t shown_width(const std::string& cell) {
   return std::count_if(cell.begin(), cell.end(), [](char byte) { return (byte & 0xc0) != 0x80; });
@@ -14,7 +22,19 @@ std::size_t shown_width(const std::string& cell) {
 
 }  // namespace
 
-void print_line(const std::string& line) { std::puts(line.c_str()); }
+void keep_reports_out_of(const struct stat& file) {
+  if (struct stat null = {}; stat("/dev/null", &null) == 0 && is_same_file(null, file)) return;
+  std::erase_if(report_streams(), [&](std::FILE* stream) {
+    struct stat facts = {};
+    return fstat(fileno(stream), &facts) == 0 && is_same_file(facts, file);
+  });
+}
+
+void print_part(std::string_view part) {
+  if (!report_streams().empty()) std::fwrite(part.data(), 1, part.size(), report_streams()[0]);
+}
+
+void print_line(const std::string& line) { print_part(line + '\n'); }
 
 std::string with_decimals(double number, int decimals) {
   std::array<char, 400> digits{};
@@ -36,13 +56,20 @@ std::string with_prefix(double number, std::string_view unit) {
 }
 
 void print_table(const Table& rows, std::string_view alignment, std::string_view indent) {
+  print_table(rows.size(), [&](std::size_t index) { return rows[index]; }, alignment, indent);
+}
+
+void print_table(std::size_t row_count, const std::function<Table::value_type(std::size_t)>& row_at,
+                 std::string_view alignment, std::string_view indent) {
   std::vector<std::size_t> widths(alignment.size());
-  for (const auto& row : rows) {
+  for (std::size_t index = 0; index < row_count; ++index) {
+    const auto row = row_at(index);
     for (std::size_t i = 0; i < row.size(); ++i) {
       widths.at(i) = std::max(widths.at(i), shown_width(row[i]));
     }
   }
-  for (const auto& row : rows) {
+  for (std::size_t index = 0; index < row_count; ++index) {
+    const auto row = row_at(index);
     std::string line(indent);
     for (std::size_t i = 0; i < row.size(); ++i) {
       const std::string padding(widths[i] - shown_width(row[i]), ' ');

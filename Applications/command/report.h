@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/stat.h>
+
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,6 +12,10 @@
 // What the subcommands print: lines, tables and JSON.
 namespace kvant::core::command {
 
+// Reports go to standard output. If that is this file they go to standard error, or else nowhere.
+void keep_reports_out_of(const struct stat& file);
+
+void print_part(std::string_view part);
 void print_line(const std::string& line);
 template <class... Parts>
 void say(const Parts&... parts) {
@@ -22,6 +29,9 @@ std::string with_prefix(double number, std::string_view unit = "");
 // Lines up the cells. `alignment` has an 'l' or an 'r' for each column.
 using Table = std::vector<std::vector<std::string>>;
 void print_table(const Table& rows, std::string_view alignment, std::string_view indent = "  ");
+// The same for rows that are made on demand.
+void print_table(std::size_t row_count, const std::function<Table::value_type(std::size_t)>& row_at,
+                 std::string_view alignment, std::string_view indent = "  ");
 
 inline void print_json(const Json& json) { print_line(json.text()); }
 

@@ -1,27 +1,16 @@
-#include <sys/stat.h>
-
-#include <cerrno>
-#include <cstring>
-
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
 #include "Applications/command/inputs.h"
+#include "Applications/command/output_folder.h"
+#include "Applications/command/output_guard.h"
 #include "Applications/command/outputs.h"
 #include "Applications/command/report.h"
 #include "serialization/files.h"
-#include "serialization/npy/npy.h"
 
 namespace kvant::core::command {
 namespace {
 
-void make_folders(const std::string& path) {
-  for (std::size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    if (mkdir(path.substr(0, end).c_str(), 0777) != 0 && errno != EEXIST) {
-      fail(Fault::io, printable(path), ": cannot make the folder: ", std::strerror(errno));
-    }
-  }
-}
+using Results = std::vector<QuantizedTensor>;
 
 class RunCommand final : public Command {
  public:
@@ -33,7 +22,8 @@ class RunCommand final : public Command {
         "--output results",
         {model_.options(),
          {{"INPUT", &paths_,
-           "One .npy file or picture for each input, in order; or several pictures for one input"},
+           "One .npy file or picture for each input, in order; or several pictures, which run one "
+           "by one"},
           {"-o,--output", &folder_, "Write output_0.npy, ... into this folder", "DIR"},
           {"--labels", &labels_path_, "Class names; by default, those inside the model", "FILE"},
           {"--top", &top_, "Show this many best classes; with labels, 5 by default", "N"}},
@@ -43,65 +33,79 @@ class RunCommand final : public Command {
   }
 
   void run() override {
+    OutputFolder folder(folder_);
+    const OutputGuard guard(folder.earlier_files());
+    guard.check_inputs(paths_);
+    if (!labels_path_.empty()) labels_file_ = read_file(labels_path_);
     Runner runner(model_.load(), settings_.settings());
     const Graph& graph = runner.model().graph();
-    const InputFrames frames(reader_.read_all(paths_, graph), graph);
-    std::vector<RunOutput> outputs(graph.outputs.size());
-    for (std::int64_t frame = 0; frame < frames.count(); ++frame) {
-      std::vector<QuantizedTensor> results = runner.run_on(frames.frame(frame));
-      for (std::size_t i = 0; i < outputs.size(); ++i) {
-        outputs[i].name = graph.outputs[i].name;
-        outputs[i].frames.push_back(std::move(results[i]));
-      }
+    const std::size_t runs = InputReader::run_count(paths_, graph);
+    std::vector<RunOutput> outputs;
+    for (std::size_t run = 0; run < runs; ++run) {
+      const InputFrames frames(reader_.read_run(paths_, graph, run), graph);
+      if (run == 0) folder.prepare(graph.outputs.size());
+      const std::string_view picture = runs > 1 ? paths_[run] : std::string_view();
+      const auto run_frames = [&] {
+        runner.reset();
+        for (std::int64_t frame = 0; frame < frames.count(); ++frame) {
+          const Results results = runner.run_on(frames.frame(frame));
+          if (outputs.empty()) outputs = outputs_like(results, graph, folder);
+          for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].add(results[i], picture);
+        }
+      };
+      // What goes wrong with the first may not be the picture's doing.
+      run == 0 ? run_frames() : within(run_frames, printable(picture));
     }
-    labels_path_.empty() ? attach_own_labels(outputs, graph) : attach_label_file(outputs);
-    if (!folder_.empty()) save(outputs);
-    report(outputs, graph.inputs.size() == 1 ? paths_ : std::vector<std::string>());
+    for (const RunOutput& output : outputs) output.save();
+    folder.remove_stale_files();
+    report(outputs);
   }
 
  private:
-  void attach_own_labels(std::vector<RunOutput>& outputs, const Graph& graph) const {
-    for (RunOutput& output : outputs) {
-      const std::size_t classes = output.class_count();
-      if (classes < 2) continue;
-      output.labels = labels_in_metadata(graph.metadata, classes);
-      if (!output.labels && top_ > 0) output.labels = numbered_labels(classes);
-    }
-  }
-
-  // The file must fit at least one output.
-  void attach_label_file(std::vector<RunOutput>& outputs) const {
-    const Bytes file = read_file(labels_path_);
+  std::vector<RunOutput> outputs_like(const Results& first, const Graph& graph,
+                                      const OutputFolder& folder) const {
+    std::vector<RunOutput> outputs;
+    outputs.reserve(first.size());
     std::string misfit = "no output of the model holds one score for each class";
     bool fitted = false;
-    for (RunOutput& output : outputs) {
-      if (output.class_count() == 0) continue;
-      try {
-        output.labels = parse_labels(as_text(file.span()), output.class_count());
-        fitted = true;
-      } catch (const Error& error) {
-        misfit = error.what();
-      }
+    for (std::size_t i = 0; i < first.size(); ++i) {
+      const std::size_t classes = class_count(first[i].codes().shape());
+      std::optional<Labels> labels =
+          labels_path_.empty() ? own_labels(graph, classes) : file_labels(classes, misfit);
+      fitted = fitted || labels.has_value();
+      outputs.emplace_back(RunOutput::Plan{graph.outputs[i].name, folder.file(i), json_,
+                                           std::move(labels),
+                                           static_cast<std::size_t>(top_ > 0 ? top_ : 5)});
     }
-    require(fitted, printable(labels_path_), ": ", misfit);
+    // A label file must fit at least one output.
+    require(fitted || labels_path_.empty(), printable(labels_path_), ": ", misfit);
+    return outputs;
   }
 
-  void save(std::vector<RunOutput>& outputs) const {
-    make_folders(folder_);
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i].file = text(folder_, folder_.ends_with('/') ? "" : "/", "output_", i, ".npy");
-      save_npy(outputs[i].file, outputs[i].codes());
+  std::optional<Labels> own_labels(const Graph& graph, std::size_t classes) const {
+    if (classes < 2) return std::nullopt;
+    std::optional<Labels> labels = labels_in_metadata(graph.metadata, classes);
+    if (!labels && top_ > 0) labels = numbered_labels(classes);
+    return labels;
+  }
+
+  std::optional<Labels> file_labels(std::size_t classes, std::string& misfit) const {
+    if (classes == 0) return std::nullopt;
+    try {
+      return parse_labels(as_text(labels_file_.span()), classes);
+    } catch (const Error& error) {
+      misfit = error.what();
+      return std::nullopt;
     }
   }
 
-  void report(const std::vector<RunOutput>& outputs,
-              const std::vector<std::string>& row_names) const {
-    const int top = top_ > 0 ? top_ : 5;
-    Json::List list;
+  void report(const std::vector<RunOutput>& outputs) const {
+    if (json_) print_part(R"({"outputs":[)");
     for (const RunOutput& output : outputs) {
-      json_ ? list.push_back(output.as_json(top)) : output.print(top, row_names);
+      if (json_ && &output != outputs.data()) print_part(",");
+      output.print();
     }
-    if (json_) print_json(Json::object({{"outputs", Json::list(list)}}));
+    if (json_) print_line("]}");
   }
 
   ModelArgument model_;
@@ -110,6 +114,7 @@ class RunCommand final : public Command {
   std::vector<std::string> paths_;
   std::string folder_;
   std::string labels_path_;
+  Bytes labels_file_;
   int top_ = 0;
   bool json_ = false;
 };

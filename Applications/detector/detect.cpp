@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "drawing.h"
+#include "png_file.h"
 
 namespace {
 
@@ -68,17 +69,18 @@ T choose(const std::map<std::string, T>& choices, const std::string& name) {
   return found->second;
 }
 
-void print_json(long frame, const std::vector<Detection>& found,
+void print_json(std::FILE* to, long frame, const std::vector<Detection>& found,
                 const std::vector<std::string>& labels) {
-  std::printf(R"({"frame": %ld, "detections": [)", frame);
+  std::fprintf(to, R"({"frame": %ld, "detections": [)", frame);
   for (const Detection& box : found) {
     std::ostringstream label;
     label << std::quoted(labels[box.class_index]);
-    std::printf(R"(%s{"class": %zu, "label": %s, "score": %.3f, "box": [%.0f, %.0f, %.0f, %.0f]})",
-                &box == found.data() ? "" : ", ", box.class_index, label.str().c_str(), box.score,
-                box.left, box.top, box.right, box.bottom);
+    std::fprintf(to,
+                 R"(%s{"class": %zu, "label": %s, "score": %.3f, "box": [%.0f, %.0f, %.0f, %.0f]})",
+                 &box == found.data() ? "" : ", ", box.class_index, label.str().c_str(), box.score,
+                 box.left, box.top, box.right, box.bottom);
   }
-  if (std::puts("]}") < 0 || std::fflush(stdout) != 0)
+  if (std::fputs("]}\n", to) < 0 || std::fflush(to) != 0)
     throw std::runtime_error("cannot write to standard output");
 }
 
@@ -90,7 +92,9 @@ void detect_in_picture(Yolo& yolo, const std::vector<std::string>& labels, const
   const std::unique_ptr<void, void (*)(void*)> owner(photo.pixels, std::free);
   const auto& found =
       yolo.detect({KVANT_RGB, photo.width, photo.height, photo.pixels, photo.bytes});
-  print_json(0, found, labels);
+  // The line must not end up inside the PNG.
+  std::FILE* report = is_same_file(output, stdout) ? stderr : stdout;
+  if (!is_same_file(output, report)) print_json(report, 0, found, labels);
   if (output.empty()) return;
   for (auto box = found.rbegin(); box != found.rend(); ++box)
     draw_detection(photo, *box, labels[box->class_index]);
@@ -132,7 +136,7 @@ void detect_in_stream(Yolo& yolo, const std::vector<std::string>& labels, const 
                                std::to_string(got) + " of " + std::to_string(buffer.size()) +
                                " bytes; check --size and --format");
     }
-    print_json(number, yolo.detect(frame), labels);
+    print_json(stdout, number, yolo.detect(frame), labels);
   }
 }
 
@@ -141,6 +145,7 @@ void detect_in_stream(Yolo& yolo, const std::vector<std::string>& labels, const 
 int main(int argc, char** argv) try {
   if (argc == 2 && argv[1] == std::string("--help")) return std::fputs(usage, stdout) < 0 ? 1 : 0;
   const Options options = parse_options(argc, argv);
+  check_png_target(options.at("--output"), argv[2]);
   const auto model = kvant::Model::load(argv[1]);
   Yolo yolo(model, read_anchors(options.at("--anchors")),
             numbers_in(options.at("--threshold"), 1, "--threshold SCORE")[0],

@@ -1,10 +1,7 @@
 #include "drawing.h"
 
-#include <stb_image_write.h>
-
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
 #pragma GCC diagnostic ignored "-Wunused-function"
 #include <stb_easy_font.h>
@@ -58,18 +55,4 @@ void draw_detection(picture& canvas, const Detection& box, const std::string& la
   const int y = std::max(top - 12 * zoom, 0);
   fill(canvas, x, y, x + width, y + 12 * zoom, color);
   write(canvas, x + 2 * zoom, y + 2 * zoom, zoom, text);
-}
-
-void save_png(const std::string& path, const picture& canvas) {
-  // stb's own file writer does not notice a full disk.
-  std::FILE* file = std::fopen(path.c_str(), "wb");
-  const auto put = [](void* to, void* data, int size) {
-    std::fwrite(data, 1, size, static_cast<std::FILE*>(to));
-  };
-  const bool written =
-      file != nullptr &&
-      stbi_write_png_to_func(put, file, canvas.width, canvas.height, 3, canvas.pixels, 0) != 0 &&
-      std::ferror(file) == 0;
-  if ((file != nullptr && std::fclose(file) != 0) || !written)
-    throw std::runtime_error(path + ": cannot write it");
 }

@@ -4,4 +4,3 @@
 #include "yolo.h"
 
 void draw_detection(picture& canvas, const Detection& box, const std::string& label);
-void save_png(const std::string& path, const picture& canvas);

@@ -112,20 +112,9 @@ Bytes with_swapped_bytes(const Bytes& bytes, std::size_t width) {
   return copy;
 }
 
-std::string npy_header_for(const Tensor& tensor) {
-  std::string sizes;
-  for (const std::int64_t size : tensor.shape().dims()) sizes += text(size, ", ");
-  const auto* type =
-      std::find_if(std::begin(npy_types), std::end(npy_types),
-                   [&](const auto& entry) { return entry.second == tensor.dtype(); });
-  std::string literal = text("{'descr': '", bits_of(tensor.dtype()) == 8 ? "|" : "<", type->first,
-                             "', 'fortran_order': False, 'shape': (", sizes, "), }");
-  constexpr std::int64_t preamble = 10;
-  literal.resize(round_up(preamble + std::ssize(literal) + 1, 64) - preamble, ' ');
-  literal.back() = '\n';
-  const std::string version_and_size = {1, 0, static_cast<char>(literal.size() & 255),
-                                        static_cast<char>(literal.size() >> 8)};
-  return text(npy_mark, version_and_size, literal);
+DType npy_type_for(DType dtype) {
+  if (!is_4_bit(dtype)) return dtype;
+  return dtype == DType::int4 ? DType::int8 : DType::uint8;
 }
 
 }  // namespace
@@ -173,11 +162,25 @@ Tensor load_npy(const std::string& path) {
   return within([&] { return parse_npy(bytes); }, printable(path));
 }
 
-void save_npy(const std::string& path, const Tensor& tensor) {
-  const DType wide = tensor.dtype() == DType::int4 ? DType::int8 : DType::uint8;
-  const Tensor stored =
-      is_4_bit(tensor.dtype()) ? Tensor::of_ints(wide, tensor.shape(), tensor.to_ints()) : tensor;
-  write_file(path, {bytes_in(npy_header_for(stored)), stored.bytes().span()});
+std::string npy_header_for(DType dtype, const Ints& dims) {
+  const DType stored = npy_type_for(dtype);
+  std::string sizes;
+  for (const std::int64_t size : dims) sizes += text(size, ", ");
+  const auto* type = std::find_if(std::begin(npy_types), std::end(npy_types),
+                                  [&](const auto& entry) { return entry.second == stored; });
+  std::string literal = text("{'descr': '", bits_of(stored) == 8 ? "|" : "<", type->first,
+                             "', 'fortran_order': False, 'shape': (", sizes, "), }");
+  constexpr std::int64_t preamble = 10;
+  literal.resize(round_up(preamble + std::ssize(literal) + 1, 64) - preamble, ' ');
+  literal.back() = '\n';
+  const std::string version_and_size = {1, 0, static_cast<char>(literal.size() & 255),
+                                        static_cast<char>(literal.size() >> 8)};
+  return text(npy_mark, version_and_size, literal);
+}
+
+Tensor as_npy_stores(const Tensor& tensor) {
+  if (!is_4_bit(tensor.dtype())) return tensor;
+  return Tensor::of_ints(npy_type_for(tensor.dtype()), tensor.shape(), tensor.to_ints());
 }
 
 }  // namespace kvant::core

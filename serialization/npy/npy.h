@@ -20,7 +20,10 @@ NpyHeader parse_npy_header(std::string_view start);
 Tensor parse_npy(const Bytes& bytes);
 
 Tensor load_npy(const std::string& path);
-// NumPy has no 4-bit types, so those are written as int8 or uint8.
-void save_npy(const std::string& path, const Tensor& tensor);
+
+// A file is this header, and then the bytes of `as_npy_stores`. NumPy has no 4-bit types, so those
+// are written as int8 or uint8.
+std::string npy_header_for(DType dtype, const Ints& dims);
+Tensor as_npy_stores(const Tensor& tensor);
 
 }  // namespace kvant::core

@@ -161,7 +161,16 @@ class CommandTest(ProgramTest):
             self.assertIn("--help", self.call("kvant", *words, status=2))
 
 
-class ExampleTest(ProgramTest):
+class DetectorTest(ProgramTest):
+    def one_head_detector(self) -> Path:
+        """One anchor on a 2x2 grid. The last cell finds class 1, if the frame is bright."""
+        fields = [0, 0, 0, math.log(0.5), -9, -9, 9]
+        bias = [value for value in fields for _ in range(4)]
+        weights = [18 / 48 if unit == 4 * 4 + 3 else 0 for _ in range(48) for unit in range(28)]
+        return self.linear_model("3:4:4", weights, bias, "[z]\ntype=reshape\ntarget_shape=7:2:2")
+
+
+class ExampleTest(DetectorTest):
     def test_classifier(self) -> None:
         self.assertTrue(self.call("classify", MODEL, BAG, LABELS).splitlines()[0].endswith("  Bag"))
         self.assertIn("labels.txt: it is not", self.call("classify", MODEL, LABELS, status=1))
@@ -171,13 +180,6 @@ class ExampleTest(ProgramTest):
         for backend in ("auto", "reference"):
             self.assertIn("sort to -0.5 and 1.5", self.call("saved_weights", backend))
         self.assertIn("unknown backend", self.call("saved_weights", "abacus", status=1))
-
-    def one_head_detector(self) -> Path:
-        """One anchor on a 2x2 grid. The last cell finds class 1, if the frame is bright."""
-        fields = [0, 0, 0, math.log(0.5), -9, -9, 9]
-        bias = [value for value in fields for _ in range(4)]
-        weights = [18 / 48 if unit == 4 * 4 + 3 else 0 for _ in range(48) for unit in range(28)]
-        return self.linear_model("3:4:4", weights, bias, "[z]\ntype=reshape\ntarget_shape=7:2:2")
 
     @needs_ini
     def test_detector_draws_on_a_picture(self) -> None:

@@ -12,6 +12,20 @@ if is_variable('kvant_command') and not meson.is_cross_build()
     timeout: 300,
   )
   if enabled_formats.has('KVANT_WITH_INI')
+    running_total = executable('running_total', 'running_total.cpp', dependencies: core, override_options: test_options)
+    test(
+      'files',
+      find_program('python3'),
+      args: ['-B', files('files_test.py')],
+      depends: [kvant_command, examples['detect'], running_total],
+      env: {
+        'RUNNING_TOTAL': running_total.full_path(),
+        'PROGRAMS': meson.project_build_root() / 'Applications',
+        'WITH_ONNX': enabled_formats.has('KVANT_WITH_ONNX') ? 'yes' : '',
+        'WITH_SANITIZER': get_option('b_sanitize') != 'none' ? 'yes' : '',
+      },
+      timeout: 300,
+    )
     test(
       'quantizing',
       find_program('python3'),

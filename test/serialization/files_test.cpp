@@ -47,7 +47,8 @@ TEST(Npy, GivesBackWhatWasSavedAndRefusesEveryCut) {
        {DType::float32, DType::float16, DType::int8, DType::uint16, DType::int64, DType::boolean}) {
     for (const Shape& shape : {Shape{}, Shape{0, 2}, Shape{3}, Shape{2, 1, 3}}) {
       const Tensor tensor = random.tensor(dtype, shape);
-      save_npy(folder.path("a.npy"), tensor);
+      write_file(folder.path("a.npy"), {bytes_in(npy_header_for(dtype, shape.dims())),
+                                        as_npy_stores(tensor).bytes().span()});
       keep_seed("npy", folder.read("a.npy"));
       EXPECT_TRUE(identical(load_npy(folder.path("a.npy")), tensor));
     }
