@@ -33,10 +33,11 @@ def message(*fields: tuple[int, int | str | bytes]) -> bytes:
 
 
 def onnx(operator: str, operands: str, dims: list[int | str], constant: bytes = b"") -> bytes:
-    """One operator, from the float input x to y."""
+    """One operator, from the float input x to y. `operands` has a letter for each, as in "xw>y"."""
+    inputs, outputs = operands.split(">")
     shape = message(*((1, message((1 if isinstance(size, int) else 2, size))) for size in dims))
     x = message((1, "x"), (2, message((1, message((1, 1), (2, shape))))))
-    node = message(*((1, name) for name in operands), (2, "y"), (4, operator))
+    node = message(*((1, name) for name in inputs), *((2, name) for name in outputs), (4, operator))
     graph = message((1, node), (11, x), (12, message((1, "y"))))
     graph += message((5, constant)) if constant else b""
     return message((1, 8), (7, graph), (8, message((2, 13))))
@@ -63,35 +64,31 @@ class RunningTest(FileTest):
     def values(self, *words: object) -> list[float]:
         return list(json.loads(self.call("kvant", "run", *words, "--json"))["outputs"][0]["values"])
 
-    def assert_each_runs_alone(self, model: Path, pictures: list[Path]) -> None:
-        alone = [value for path in pictures for value in self.values(model, path)]
-        self.assertEqual(self.values(model, *pictures), alone)
-
-    def test_a_dynamically_quantized_model_ignores_the_company(self) -> None:
-        weights = [(i * 37 % 101 - 50) / 50 for i in range(192 * 64)]
-        model = self.linear_model("3:8:8", weights, [0] * 64, "")
-        self.call("kvant", "quantize", model, "--scheme", "dynamic", "-o", "q.kvant")
-        pictures = [self.write(f"{grey}.bmp", bmp(8, 8, grey)) for grey in (3, 250, 77)]
-        self.assert_each_runs_alone(self.folder / "q.kvant", pictures)
+    @needs_onnx
+    def test_dynamic_quantization_ignores_the_company(self) -> None:
+        model = self.write("m.onnx", onnx("DynamicQuantizeLinear", "x>ysz", ["n", 3, 4, 4]))
+        pictures = [self.write(f"{grey}.bmp", bmp(4, 4, grey)) for grey in (3, 250, 77)]
+        self.assertEqual(self.values(model, *pictures), [255] * (3 * 48))
 
     def test_state_is_carried_within_an_array_but_not_between_pictures(self) -> None:
         model = self.folder / "total.kvant"
         subprocess.run([os.environ["RUNNING_TOTAL"], model], check=True)
         pictures = [self.write(f"{grey}.bmp", bmp(4, 4, grey)) for grey in (1, 10)]
         self.assertEqual(self.values(model, *pictures, "--std", 1), [1] * 3 + [10] * 3)
-        array = self.write("x.npy", npy((2, 3, 1, 1), floats([1] * 3 + [10] * 3)))
+        array = self.write("x.npy", npy((2, 3, 1, 1), floats([1, 1, 1, 10, 10, 10])))
         self.assertEqual(self.values(model, array), [1] * 3 + [11] * 3)
 
     @needs_onnx
     def test_no_layer_sees_another_picture(self) -> None:
         pictures = [self.write(f"{side}.bmp", bmp(side, 4, 9 * side)) for side in (4, 8, 12)]
-        for dims in (["n", 3, 4, 4], ["n", 3, "h", "w"]):
-            model = self.write("max.onnx", onnx("ReduceMax", "x", list(dims)))
-            self.assert_each_runs_alone(model, pictures)
+        shapes: list[list[int | str]] = [["n", 3, 4, 4], ["n", 3, "h", "w"]]
+        for dims in shapes:
+            model = self.write("max.onnx", onnx("ReduceMax", "x>y", dims))
+            self.assertEqual(self.values(model, *pictures, "--std", 1), [36, 72, 108])
 
     @needs_onnx
     def test_names_the_picture_that_does_not_fit(self) -> None:
-        model = self.write("relu.onnx", onnx("Relu", "x", [1, 3, "h", "w"]))
+        model = self.write("relu.onnx", onnx("Relu", "x>y", [1, 3, "h", "w"]))
         first, wide = self.write("a.bmp", bmp(4, 4, 1)), self.write("wide.bmp", bmp(8, 4, 1))
         self.call("kvant", "run", model, first, "-o", "out")
         self.refuses("wide.bmp: output 'y' has the shape", "run", model, first, wide, "-o", "out")
@@ -159,7 +156,7 @@ class SavingTest(FileTest):
     def test_nor_external_data(self) -> None:
         place = message((1, "location"), (2, "w.data"))
         constant = message((1, 2), (2, 1), (8, "w"), (13, place), (14, 1))
-        model = self.write("m.onnx", onnx("Add", "xw", [2], constant))
+        model = self.write("m.onnx", onnx("Add", "xw>y", [2], constant))
         self.write("w.data", floats([1, 2]))
         self.refuses("w.data: it is an input", "convert", model, "-o", "w.data")
 

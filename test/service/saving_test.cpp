@@ -1,7 +1,9 @@
 #include <fcntl.h>
+#include <grp.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -134,6 +136,99 @@ TEST_F(Saving, KeepsTheOwnerAndPermissionsAndShowsNobodyTheDraft) {
   save();
   EXPECT_EQ(facts_of("model").st_mode & 0777, 0640U);
   EXPECT_EQ(facts_of("model").st_uid, is_given_away ? nobody : geteuid());
+}
+
+TEST_F(Saving, RefusesAReadOnlyFileEvenToRoot) {
+  ASSERT_EQ(symlink("model", folder_.path("link").c_str()), 0);
+  for (const mode_t mode : {0444, 0464, 0400}) {
+    chmod(path_.c_str(), mode);
+    EXPECT_TRUE(fails_with([&] { save(); }, "model: it is read-only"));
+    EXPECT_TRUE(fails_with([&] { folder_.write("link", ""); }, "link: it is read-only"));
+  }
+  unlink(folder_.path("link").c_str());
+  expect_only("earlier");
+}
+
+TEST_F(Saving, RefusesAnothersFileInOnesOwnFolder) {
+  if (chown(folder_.path().c_str(), nobody, nobody) != 0) GTEST_SKIP() << "it needs root";
+  chmod(path_.c_str(), 0644);
+  EXPECT_EQ(in_child([&] {
+              ASSERT_EQ(setuid(nobody), 0);
+              EXPECT_TRUE(fails_with([&] { save(); }, "it is read-only"));
+            }),
+            0);
+  expect_only("earlier");
+}
+
+constexpr const char* access_acl = "system.posix_acl_access";
+
+// The owner and `nobody` may read and write, the owning group has `group`, and others nothing.
+std::string acl_with(std::uint32_t group) {
+  constexpr std::uint32_t no_id = ~0U;
+  const std::uint32_t words[] = {2,     1 | 6 << 16,  no_id, 2 | 6 << 16, nobody, 4 | group << 16,
+                                 no_id, 16 | 6 << 16, no_id, 32,          no_id};
+  return {reinterpret_cast<const char*>(words), sizeof words};
+}
+
+bool set_acl(const std::string& path, const char* kind, const std::string& acl) {
+  return setxattr(path.c_str(), kind, acl.data(), acl.size(), 0) == 0;
+}
+
+std::string acl_of(const std::string& path) {
+  std::string acl(256, '\0');
+  acl.resize(std::max<ssize_t>(getxattr(path.c_str(), access_acl, acl.data(), acl.size()), 0));
+  return acl;
+}
+
+TEST_F(Saving, KeepsTheAcl) {
+  if (!set_acl(path_, access_acl, acl_with(0))) GTEST_SKIP() << "the file system has no ACLs";
+  save();
+  EXPECT_EQ(acl_of(path_), acl_with(0));
+  EXPECT_EQ(facts_of("model").st_mode & 0777, 0660U);
+}
+
+TEST_F(Saving, GivesTheFoldersDefaultAclOnlyToANewFile) {
+  if (!set_acl(folder_.path(), "system.posix_acl_default", acl_with(0))) {
+    GTEST_SKIP() << "the file system has no ACLs";
+  }
+  save();
+  EXPECT_EQ(acl_of(path_), "");
+  EXPECT_EQ(acl_of(folder_.write("new", "")), acl_with(0));
+}
+
+TEST_F(Saving, GivesAnotherGroupNoMoreThanEveryoneHad) {
+  const std::string shared = folder_.write("shared", "earlier");
+  if (chown(folder_.path().c_str(), nobody, nobody) != 0 || chown(path_.c_str(), nobody, 0) != 0 ||
+      !set_acl(shared, access_acl, acl_with(6))) {
+    GTEST_SKIP() << "it needs root and ACLs";
+  }
+  chmod(path_.c_str(), 0664);
+  EXPECT_EQ(in_child([&] {
+              ASSERT_TRUE(setgroups(0, nullptr) == 0 && setgid(nobody) == 0 && setuid(nobody) == 0);
+              save();
+              folder_.write("shared", "later");
+            }),
+            0);
+  EXPECT_EQ(facts_of("model").st_mode & 0777, 0644U);
+  EXPECT_EQ(acl_of(shared), acl_with(0));
+}
+
+TEST(SavingByTheApi, RefusesNamesOfOtherFormats) {
+  const AppFiles files;
+  const ScratchFolder folder;
+  kvant_model* model = nullptr;
+  ASSERT_EQ(kvant_model_load(files.model.c_str(), nullptr, &model), KVANT_OK);
+  ASSERT_EQ(symlink("b.onnx", folder.path("link.kvant").c_str()), 0);
+  for (const char* name : {"a.onnx", "a.TFLite", "a.kvant.gguf", "a.ini", "a.npy", "link.kvant"}) {
+    const std::string path = folder.path(name);
+    EXPECT_EQ(kvant_model_save(model, path.c_str()), KVANT_ERROR_INVALID_ARGUMENT) << name;
+    EXPECT_EQ(kvant_tensors_save(path.c_str(), nullptr, nullptr, 0), KVANT_ERROR_INVALID_ARGUMENT);
+  }
+  EXPECT_EQ(folder.names(), Names{"link.kvant"});
+  for (const char* name : {"a.onnx.kvant", "a.safetensors", "a.bin", "onnx"}) {
+    EXPECT_EQ(kvant_model_save(model, folder.path(name).c_str()), KVANT_OK) << name;
+  }
+  kvant_model_free(model);
 }
 
 TEST_F(Saving, FollowsLinksEvenToAFileThatIsYetToBe) {
