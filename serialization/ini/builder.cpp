@@ -114,6 +114,7 @@ QuantizedTensor Builder::weight(Wanted wanted, bool is_float32) {
   if (keys_.has("weight_dtype")) {
     wanted.saved_dtype = keys_.read("weight_dtype", nntrainer_type_named);
   }
+  wanted.earlier_dtype = wanted.saved_dtype;
   if (is_float32) wanted.saved_dtype = DType::float32;
   return model_.weights().take(keys_.name(), wanted);
 }

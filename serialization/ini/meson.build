@@ -8,6 +8,7 @@ core_dependencies += iniparser
 setup_sources += files(
   'ini_file.cpp',
   'nntrainer_tensor.cpp',
+  'nntrainer_variants.cpp',
   'value_reader.cpp',
   'words.cpp',
 )

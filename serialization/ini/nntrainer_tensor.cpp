@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "serialization/files.h"
+#include "serialization/ini/nntrainer_variants.h"
 #include "serialization/ini/words.h"
 #include "tensor/error.h"
 
@@ -76,7 +78,17 @@ void append_numbers(std::string& file, const Number* numbers, std::size_t count)
   file.append(reinterpret_cast<const char*>(numbers), count * sizeof(Number));
 }
 
+void refuse_variants_of_one(std::string_view file, DType dtype, const Shape& shape) {
+  refuse_nntrainer_variants(file, {{dtype, shape, dtype}},
+                            [](std::string_view rest) { return rest.empty(); });
+}
+
 }  // namespace
+
+std::int64_t nntrainer_channels(DType dtype, const Shape& shape) {
+  const int axis = channel_axis_of(nntrainer_type_of(dtype, shape), shape);
+  return axis >= 0 ? shape[axis] : 1;
+}
 
 DType nntrainer_type_named(std::string_view name) {
   Words names;
@@ -117,14 +129,18 @@ QuantizedTensor read_nntrainer_tensor(const Bytes& file, DType dtype, const Shap
       dtype == DType::int4 ? " (QINT4 scales of two bytes, as NNTrainer has saved them since "
                              "September 2025, cannot be read)"
                            : "";
-  try {
-    std::size_t offset = 0;
-    QuantizedTensor tensor = read_nntrainer_tensor(file, offset, dtype, shape);
-    if (offset == file.size()) return tensor;
-    fail(Fault::bad_file, "the tensor takes ", offset, " bytes, but the file has ", file.size());
-  } catch (const Error& error) {
-    fail(error.fault(), "reading ", dtype, shape, ": ", error.what(), variant);
-  }
+  QuantizedTensor tensor = [&] {
+    try {
+      std::size_t offset = 0;
+      QuantizedTensor found = read_nntrainer_tensor(file, offset, dtype, shape);
+      if (offset == file.size()) return found;
+      fail(Fault::bad_file, "the tensor takes ", offset, " bytes, but the file has ", file.size());
+    } catch (const Error& error) {
+      fail(error.fault(), "reading ", dtype, shape, ": ", error.what(), variant);
+    }
+  }();
+  refuse_variants_of_one(as_text(file.span()), dtype, shape);
+  return tensor;
 }
 
 Bytes write_nntrainer_tensor(const QuantizedTensor& tensor) {
@@ -151,6 +167,12 @@ Bytes write_nntrainer_tensor(const QuantizedTensor& tensor) {
   append_numbers(file, data.data(), data.size());
   append_numbers(file, params.scales().data(), params.scales().size());
   if (has_zero_points(type.dtype)) append_numbers(file, zero_points.data(), zero_points.size());
+  try {
+    refuse_variants_of_one(file, type.dtype, codes.shape());
+  } catch (const Error&) {
+    fail(Fault::unsupported, "in NNTrainer's format, the scales of this ", type.name,
+         " tensor could not be told from the newer ones of two bytes; save it in a .kvant file");
+  }
   return Bytes::copy_of(file.data(), file.size());
 }
 

@@ -2,6 +2,7 @@
 
 #include "serialization/files.h"
 #include "serialization/ini/nntrainer_tensor.h"
+#include "serialization/ini/nntrainer_variants.h"
 #include "serialization/ini/words.h"
 #include "serialization/kvant/kvant_file.h"
 #include "tensor/error.h"
@@ -92,6 +93,7 @@ class NntrainerWeights final : public Weights {
   QuantizedTensor take(std::string_view /*layer*/, const Wanted& wanted) override {
     elements_ += wanted.shape.count();
     has_codes_ = has_codes_ || is_integer(wanted.saved_dtype);
+    taken_.push_back({wanted.saved_dtype, wanted.saved_shape, wanted.earlier_dtype});
     try {
       const QuantizedTensor saved = with_lone_scale_per_tensor(
           read_nntrainer_tensor(file_, offset_, wanted.saved_dtype, wanted.saved_shape));
@@ -102,28 +104,36 @@ class NntrainerWeights final : public Weights {
     }
   }
 
+  void finish() const override {
+    const std::string_view file = as_text(file_.span());
+    if (!may_follow(file.substr(offset_))) {
+      fail(Fault::bad_file, path_, " does not fit this model: its layers take ", offset_,
+           " bytes, and the ", file.size() - offset_,
+           " after them are not what NNTrainer saves there", variants());
+    }
+    const auto is_ending = [&](std::string_view rest) { return may_follow(rest); };
+    within([&] { refuse_nntrainer_variants(file, taken_, is_ending); }, path_);
+  }
+
+ private:
   // Training leaves an epoch and an iteration, after Adam's mark and two moments for each weight
   // that it trains.
-  void finish() const override {
+  bool may_follow(std::string_view rest) const {
     constexpr std::int64_t counters = 8;
     constexpr std::int64_t moment_bytes = 8;
     constexpr std::string_view mark = "adam";
-    const std::string_view rest = as_text(file_.span()).substr(offset_);
     const std::int64_t moments = std::ssize(rest) - std::ssize(mark) - counters;
     const bool is_adam = rest.starts_with(mark) && moments >= 0 &&
                          moments <= moment_bytes * elements_ &&
                          (has_codes_ || moments % moment_bytes == 0);
-    if (rest.empty() || std::ssize(rest) == counters || is_adam) return;
-    fail(Fault::bad_file, path_, " does not fit this model: its layers take ", offset_,
-         " bytes, and the ", rest.size(), " after them are not what NNTrainer saves there",
-         variants());
+    return rest.empty() || std::ssize(rest) == counters || is_adam;
   }
 
- private:
   std::string variants() const { return has_codes_ ? text(". ", nntrainer_variants) : ""; }
 
   Bytes file_;
   std::string path_;
+  std::vector<SavedTensor> taken_;
   std::size_t offset_ = 0;
   std::int64_t elements_ = 0;
   bool has_codes_ = false;

@@ -15,6 +15,7 @@ struct Wanted {
   Shape saved_shape;
   DType saved_dtype = DType::float32;
   bool saved_transposed = false;
+  DType earlier_dtype = DType::float32;  // before September 2025
 };
 
 // A weights file. Layers take their tensors in NNTrainer's order.
