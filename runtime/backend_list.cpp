@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/drivers/blas.h"
 #include "backends/reference/reference_backend.h"
 #include "runtime/cuda_module.h"
 
@@ -62,9 +63,9 @@ void add_if_available(Backends& backends, const BackendMaker& maker,
 
 Backends make_backends(const Settings& settings, const Graph& graph,
                        std::shared_ptr<WeightCache> weights) {
-  const BackendOptions options{settings.isa, settings.threads,
-                               settings.use_blas.value_or(true) && !has_quantized_values(graph),
-                               std::move(weights)};
+  const bool use_blas =
+      settings.use_blas.value_or(cpu::Blas::is_faster_here()) && !has_quantized_values(graph);
+  const BackendOptions options{settings.isa, settings.threads, use_blas, std::move(weights)};
   const bool automatic = settings.backend.empty() || settings.backend == "auto";
   Backends backends;
   std::string names = "auto";

@@ -34,7 +34,9 @@ constexpr SettingKind setting_kinds[] = {
      }},
     {"blas", "KVANT_BLAS", [](const Settings& given) { return given.use_blas.has_value(); },
      [](Settings& settings, const std::string& word) {
-       settings.use_blas = ini::parse_truth(word);
+       if (word == "auto") return;
+       settings.use_blas =
+           within([&] { return ini::parse_truth(word); }, "expected auto, on or off");
      }},
 };
 

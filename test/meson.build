@@ -55,6 +55,7 @@ source_folder_define = '-DKVANT_SOURCE_FOLDER="@0@"'.format(meson.project_source
 subdir('applications')
 subdir('docs')
 subdir('format')
+subdir('host')
 subdir('service')
 subdir('fuzz')
 

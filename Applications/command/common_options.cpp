@@ -29,7 +29,7 @@ Options SettingsArguments::options() {
        "The most that the CPU backend may use: portable, avx2, avxvnni, avx512vnni, neon, dotprod "
        "or i8mm",
        "NAME"},
-      {"--no-blas", &no_blas_, "Keep float models off OpenBLAS, for the same bits everywhere"},
+      {"--no-blas", &no_blas_, "Keep float models off OpenBLAS on older processors too"},
   };
 }
 

@@ -44,11 +44,20 @@ compute_sources += files(
   'thread_pool.cpp',
 )
 
+openblas_path = ''
+if get_option('openblas')
+  openblas_path = get_option('openblas_path')
+  if openblas_path == ''
+    multiarch = run_command(cpp.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+    openblas_path = '/usr/lib' / multiarch / 'openblas-serial/libopenblas.so.0'
+  endif
+endif
+
 # Sources with flags of their own: [name, file, flags]. Only these may use more than the
 # architecture's baseline, and each is a library of its own, so unity builds never mix them.
 cpu_units = [
   ['portable', files('portable.cpp'), []],
-  ['blas', files('drivers/blas.cpp'), ['-DKVANT_OPENBLAS=@0@'.format(get_option('openblas'))]],
+  ['blas', files('drivers/blas.cpp'), ['-DKVANT_OPENBLAS="@0@"'.format(openblas_path)]],
 ]
 
 if host_machine.cpu_family() == 'x86_64'

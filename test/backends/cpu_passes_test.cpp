@@ -1,5 +1,4 @@
 #include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/drivers/blas.h"
 #include "backends/reference/reference_backend.h"
 #include "layers/binary.h"
 #include "layers/convert.h"
@@ -167,28 +166,6 @@ TEST(CpuBackend, NamesTheInstructionSetsThatThereAre) {
   EXPECT_TRUE(fails_with([] { CpuBackend({"neon"}); },
                          "lacks the instruction set 'neon'; it has portable"));
 #endif
-}
-
-TEST(CpuBackend, GivesFloatModelsToOpenBlasUnlessToldNotTo) {
-  if (cpu::Blas::open() == nullptr) GTEST_SKIP() << "OpenBLAS is not installed";
-  for (const std::int64_t size : {1, 3}) {
-    Case c(size);
-    const ValueIds operands = {c.input({}, {2, 9, 7, 5}), c.constant({}, {6, size, size, 5}),
-                               c.constant({}, {6})};
-    c.finish(c.add(Convolution{{.padding = Window::Padding::same}, 1, {{-3, 3}}}, operands, {}));
-    const auto model = std::make_shared<const Model>(c.graph);
-    const auto expected = run_graph(c.graph, c.inputs)[0];
-    EXPECT_TRUE(
-        identical(Runner(model, Settings{.backend = "cpu", .use_blas = false}).run_on(c.inputs)[0],
-                  expected));
-
-    Runner runner(model, Settings{.backend = "cpu", .threads = 2, .use_blas = true});
-    EXPECT_TRUE(runner.program().kernel_name(0).starts_with("openblas"));
-    const auto actual = runner.run_on(c.inputs)[0].codes().to_floats();
-    // Each of 45 terms of up to 4 may round differently.
-    for (std::int64_t i = 0; i < std::ssize(actual); ++i)
-      ASSERT_NEAR(actual[i], expected.codes().data<float>()[i], 45 * 4 * 0x1p-22);
-  }
 }
 
 }  // namespace

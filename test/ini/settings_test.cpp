@@ -54,6 +54,22 @@ TEST_F(SettingsSources, TheCallBeatsTheEnvironmentWhichBeatsTheFile) {
   EXPECT_EQ(completed({"auto", "portable", 5, false}), "auto/portable/5/0");
 }
 
+TEST_F(SettingsSources, BlasIsAutomaticUnlessItIsOnOrOff) {
+  const auto blas = [] {
+    std::optional<bool> chosen;
+    use_settings({}, [&](const Settings& all) { chosen = all.use_blas; });
+    return chosen;
+  };
+  write("blas = auto");
+  EXPECT_EQ(blas(), std::nullopt);
+  write("blas = on");
+  EXPECT_EQ(blas(), true);
+  setenv("KVANT_BLAS", "Auto", 1);
+  EXPECT_EQ(blas(), std::nullopt);
+  setenv("KVANT_BLAS", "maybe", 1);
+  EXPECT_TRUE(refused("KVANT_BLAS: expected auto, on or off: 'maybe'"));
+}
+
 TEST_F(SettingsSources, BadValuesNameTheirSource) {
   write("[kvant]\nthreads = many");
   EXPECT_TRUE(refused(".ini, line 2: 'many' is not a whole number"));

@@ -204,7 +204,9 @@ typedef struct kvant_settings {
   const char* backend; /* "auto", "cpu", "cuda" or "reference" */
   const char* isa;     /* the most that the CPU backend may use, such as "avx2"; or "auto" */
   int32_t threads;
-  kvant_switch blas; /* whether a model with no quantized weights may use OpenBLAS */
+  /* Whether a model with no quantized weights may use OpenBLAS. By default it does only on
+   * processors where Kvant has no vector multiply-add of its own, such as x86 before AVX2. */
+  kvant_switch blas;
 } kvant_settings;
 
 KVANT_API kvant_status kvant_runner_create(const kvant_model* model, const kvant_settings* settings,

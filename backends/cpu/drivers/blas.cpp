@@ -3,24 +3,36 @@
 #include <dlfcn.h>
 #include <sys/resource.h>
 
+#include <atomic>
+#include <chrono>
+#include <cstdlib>
 #include <mutex>
+#include <numeric>
 
+#include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/processors.h"
 #include "tensor/memory_budget.h"
 
 namespace kvant::core::cpu {
 namespace {
 
-// OpenBLAS has one thread count for the whole process, so this state is process-wide too.
-struct BlasUsers {
-  std::mutex mutex;
-  int count = 0;
-  int host_threads = 1;
-};
+std::timed_mutex blas_turn;
+std::atomic<bool> blas_is_retired{false};
 
-BlasUsers& blas_users() {
-  static BlasUsers users;
-  return users;
+// OpenBLAS's destructor frees what a call uses, while other destructors and threads may still run
+// models. The wait is bounded, since a signal handler or a fork may have cut a call short.
+void retire_blas() {
+  blas_is_retired = true;
+  const std::unique_lock turn(blas_turn, std::chrono::seconds(2));
+}
+
+// In a namespace of its own. With dlopen, it would call into an OpenBLAS that the host has loaded,
+// and the host would later get this one for its soname.
+void* load_privately([[maybe_unused]] const char* path) {
+#ifdef LM_ID_NEWLM
+  if (*path != 0) return dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
+#endif
+  return nullptr;
 }
 
 template <class Function>
@@ -29,7 +41,7 @@ bool find_function(void* library, const char* name, Function& function) {
   return function != nullptr;
 }
 
-// OpenBLAS maps over 100 MB for each thread that calls it, and tries for ever if it cannot.
+// OpenBLAS maps over 100 MB, and tries for ever if it cannot.
 bool memory_is_capped() {
   static const bool strict = read_system_file("/proc/sys/vm/overcommit_memory").starts_with('2');
   const auto is_capped = [](auto resource) {
@@ -41,44 +53,39 @@ bool memory_is_capped() {
 
 }  // namespace
 
+bool Blas::is_faster_here() {
+  return micro_kernels("").float_gemm[0] == micro_kernels("portable").float_gemm[0];
+}
+
 const Blas* Blas::open() {
-  if (memory_is_capped()) return nullptr;
+  if (memory_is_capped() || blas_is_retired) return nullptr;
   static Blas blas;
   static const bool found = [] {
-    void* library = KVANT_OPENBLAS ? dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL) : nullptr;
-    // The build without threads is not safe to call from several of ours.
+    // By its path, since a threaded build starts its threads as it loads.
+    void* library = load_privately(KVANT_OPENBLAS);
     int (*threading)() = nullptr;
     return library != nullptr && find_function(library, "openblas_get_parallel", threading) &&
-           threading() != 0 && find_function(library, "cblas_sgemm", blas.sgemm_) &&
-           find_function(library, "openblas_get_num_threads", blas.get_threads_) &&
-           find_function(library, "openblas_set_num_threads", blas.set_threads_);
+           threading() == 0 && find_function(library, "cblas_sgemm", blas.sgemm_) &&
+           std::atexit(retire_blas) == 0;
   }();
   return found ? &blas : nullptr;
 }
 
 void Blas::multiply(std::int64_t rows, std::int64_t columns, std::int64_t depth, const float* left,
-                    std::int64_t left_stride, const float* right, float* output,
-                    std::int64_t output_stride) const {
+                    const float* right, float* output) const {
   constexpr int row_major = 101;
   constexpr int plain = 111;
   constexpr int transposed = 112;
   const auto size = [](std::int64_t number) { return static_cast<int>(number); };
-  sgemm_(row_major, plain, transposed, size(rows), size(columns), size(depth), 1, left,
-         size(left_stride), right, size(depth), 0, output, size(output_stride));
-}
-
-Blas::OneThread::OneThread(const Blas& blas) : blas_(blas) {
-  BlasUsers& users = blas_users();
-  const std::lock_guard lock(users.mutex);
-  if (users.count++ > 0) return;
-  users.host_threads = blas_.get_threads_();
-  if (users.host_threads != 1) blas_.set_threads_(1);
-}
-
-Blas::OneThread::~OneThread() {
-  BlasUsers& users = blas_users();
-  const std::lock_guard lock(users.mutex);
-  if (--users.count == 0 && users.host_threads != 1) blas_.set_threads_(users.host_threads);
+  if (const std::lock_guard turn(blas_turn); !blas_is_retired) {
+    sgemm_(row_major, plain, transposed, size(rows), size(columns), size(depth), 1, left,
+           size(depth), right, size(depth), 0, output, size(columns));
+    return;
+  }
+  for (std::int64_t row = 0; row < rows; ++row, left += depth) {
+    for (std::int64_t column = 0; column < columns; ++column)
+      *output++ = std::inner_product(left, left + depth, right + column * depth, 0.0F);
+  }
 }
 
 }  // namespace kvant::core::cpu

@@ -4,35 +4,22 @@
 
 namespace kvant::core::cpu {
 
-// OpenBLAS, opened at the first use and never closed, since it may have started threads.
+// A private copy of the single-threaded OpenBLAS, opened at the first use and never closed.
 class Blas {
  public:
+  // Whether this processor has no vector multiply-add that our own kernels use.
+  static bool is_faster_here();
   // Null if it is not installed, was switched off at build time, or if memory is capped.
   static const Blas* open();
 
   // output[rows, columns] = left[rows, depth] * right[columns, depth] transposed.
+  // The threads of a process take turns, since that build has no locks of its own.
   void multiply(std::int64_t rows, std::int64_t columns, std::int64_t depth, const float* left,
-                std::int64_t left_stride, const float* right, float* output,
-                std::int64_t output_stride) const;
-
-  // While any of these exists OpenBLAS works on the calling thread alone, so that a runner's own
-  // threads are all that run. The last one gives the host's setting back.
-  class OneThread {
-   public:
-    explicit OneThread(const Blas& blas);
-    ~OneThread();
-    OneThread(const OneThread&) = delete;
-    OneThread& operator=(const OneThread&) = delete;
-
-   private:
-    const Blas& blas_;
-  };
+                const float* right, float* output) const;
 
  private:
   void (*sgemm_)(int, int, int, int, int, int, float, const float*, int, const float*, int, float,
                  float*, int) = nullptr;
-  int (*get_threads_)() = nullptr;
-  void (*set_threads_)(int) = nullptr;
 };
 
 }  // namespace kvant::core::cpu

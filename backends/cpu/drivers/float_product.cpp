@@ -37,8 +37,9 @@ struct FloatBands {
   FloatRange clamp;
 
   FloatBands(Context& context, Kernel& kernel, const WeightedProduct& work, std::size_t panels,
-             const Caches& caches)
-      : team(context, work.shape.multiply_accumulates() / context.kernels.float_lanes),
+             const Caches& caches, bool is_shared = true)
+      : team(context,
+             is_shared ? work.shape.multiply_accumulates() / context.kernels.float_lanes : 0),
         bands(work.shape, {4, 4, 4}, panels, team, caches),
         staging(team.reserve<std::byte>(kernel, bands.staging_bytes())),
         bias(real_biases(work.product, work.bias)),
@@ -129,17 +130,17 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
                            : context.weights->get(work.filters.source, float_layout("rows", work),
                                                   [&] { return float_filters(work); });
   Kernel kernel{.name = "openblas"};
-  // Each call packs the weights again, so bands are sized for L2.
+  // Each call packs the weights again, so bands are sized for L2. They are not shared, since
+  // calls take turns, and since how the rows are cut changes the bits.
   const FloatBands plan(
       context, kernel, work, 1,
-      {context.caches.level2 / (work.shape.taps() > 1 ? 4 : 1), context.caches.level2});
+      {context.caches.level2 / (work.shape.taps() > 1 ? 4 : 1), context.caches.level2}, false);
   const std::int64_t depth = work.shape.depth();
   const bool in_place = work.shape.is_flat();
   const auto patches =
       plan.team.reserve<float>(kernel, in_place ? 0 : plan.bands.most_pixels() * depth);
   kernel.run = [=, &blas, &kernels = context.kernels,
                 columns = work.shape.columns](const Buffers& buffers) {
-    const Blas::OneThread one_thread(blas);
     plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int thread) {
       float* patch = patches.in(buffers, thread);
       for (Count row = 0; row < rows.count && !in_place; ++row) {
@@ -151,8 +152,7 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
       float* output = buffers.output<float>() + task.first_pixel * columns;
       const float* left =
           in_place ? reinterpret_cast<const float*>(rows.base) : patches.in(buffers, thread);
-      blas.multiply(rows.count, columns, depth, left, depth, weights->data<float>(), output,
-                    columns);
+      blas.multiply(rows.count, columns, depth, left, weights->data<float>(), output);
       for (Count row = 0; row < rows.count; ++row, output += columns) {
         kernels.binary(BinaryOp::add, plan.clamp, output, plan.bias.as<float>(), output,
                        as_count(columns));

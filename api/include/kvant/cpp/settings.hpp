@@ -19,7 +19,7 @@ struct Settings {
   std::string backend;  // "auto", "cpu", "cuda" or "reference"
   int threads;
   std::string isa;
-  std::optional<bool> blas;
+  std::optional<bool> blas;  // by default, only on processors such as x86 before AVX2
 };
 
 namespace detail {
