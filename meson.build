@@ -38,6 +38,17 @@ generated_headers = []
 core_parts = []
 core_dependencies = [dependency('threads'), cpp.find_library('dl', required: false)]
 
+# ARMv6, which 32-bit Raspberry Pi OS compiles for, has no instructions for 64-bit atomics.
+needs_libatomic = not cpp.links(
+  '''#include <atomic>
+  std::atomic<unsigned long long> count;
+  int main() { return static_cast<int>(++count); }''',
+  name: '64-bit atomics without libatomic',
+)
+if needs_libatomic
+  core_dependencies += cpp.find_library('atomic')
+endif
+
 subdir('tensor')
 subdir('layers')
 subdir('graph')

@@ -53,6 +53,9 @@ install_headers(
 
 # Plain flags, not packages: an app that links the shared library needs none of these installed.
 static_link_flags = ['-lxxhash', '-liniparser', '-lstdc++', '-lm', '-ldl', '-pthread']
+if needs_libatomic
+  static_link_flags += '-latomic'
+endif
 if is_variable('minizip') and minizip.found()
   static_link_flags += ['-lminizip', '-lz']
 endif

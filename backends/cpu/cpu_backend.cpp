@@ -35,13 +35,15 @@ CpuBackend::CpuBackend(const BackendOptions& options)
 CpuBackend::CpuBackend(const BackendOptions& options, const cpu::Processors& processors)
     : context_{cpu::micro_kernels(options.isa),
                cpu::core_caches(),
-               cpu::ThreadPool(processors.count, processors.preferred),
+               cpu::ThreadPool(processors.count, processors.preferred,
+                               options.threads > 0 ? cpu::ThreadPool::Count::exactly
+                                                   : cpu::ThreadPool::Count::at_most),
                options.weights,
                options.use_blas,
                processors.uneven} {}
 
 std::string CpuBackend::description() const {
-  const int threads = context_.pool.threads();
+  const int threads = context_.pool.usable_threads();
   return text(context_.kernels.isa, ", ", threads, threads == 1 ? " thread" : " threads");
 }
 

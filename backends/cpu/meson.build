@@ -1,5 +1,6 @@
 setup_sources += files(
   'cpu_backend.cpp',
+  'cpu_quota.cpp',
   'drivers/binary.cpp',
   'drivers/byte_table.cpp',
   'drivers/chain.cpp',

@@ -7,9 +7,10 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <climits>
+#include <memory>
 #include <set>
 
+#include "backends/cpu/cpu_quota.h"
 #include "tensor/error.h"
 #include "tensor/shape.h"
 
@@ -18,13 +19,14 @@ namespace kvant::core::cpu {
 std::string read_system_file(const std::string& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return {};
-  std::array<char, 4096> content{};
-  const ssize_t size = read(file, content.data(), content.size());
-  close(file);
-  return {content.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+  const auto closer = [](const int* descriptor) { close(*descriptor); };
+  const std::unique_ptr<const int, decltype(closer)> owner(&file);
+  std::string content;
+  std::array<char, 4096> piece{};
+  for (ssize_t size = 0; (size = read(file, piece.data(), piece.size())) > 0;)
+    content.append(piece.data(), size);
+  return content;
 }
-
-namespace {
 
 std::int64_t leading_number(std::string_view words) {
   std::int64_t number = 0;
@@ -32,27 +34,7 @@ std::int64_t leading_number(std::string_view words) {
   return number;
 }
 
-std::int64_t quota_in_processors(std::int64_t quota, std::int64_t period) {
-  return quota > 0 && period > 0 ? divide_up(quota, period) : INT_MAX;
-}
-
-// The tightest quota on the way from the process's cgroup up to the root.
-std::int64_t cgroup_limit(const std::string& root) {
-  const std::string mount = root + "/sys/fs/cgroup";
-  std::int64_t limit =
-      quota_in_processors(leading_number(read_system_file(mount + "/cpu/cpu.cfs_quota_us")),
-                          leading_number(read_system_file(mount + "/cpu/cpu.cfs_period_us")));
-  const std::string groups = "\n" + read_system_file(root + "/proc/self/cgroup");
-  const std::size_t unified = groups.find("\n0::");
-  if (unified == std::string::npos) return limit;
-  std::string group = groups.substr(unified + 4, groups.find('\n', unified + 1) - unified - 4);
-  for (;; group.resize(group.rfind('/'))) {
-    const std::string words = read_system_file(mount + group + "/cpu.max");
-    limit = std::min(limit, quota_in_processors(leading_number(words),
-                                                leading_number(words.substr(words.find(' ') + 1))));
-    if (group.find('/') == std::string::npos) return limit;
-  }
-}
+namespace {
 
 std::string read_processor_file(const std::string& root, int processor, std::string_view name) {
   return read_system_file(text(root, "/sys/devices/system/cpu/cpu", processor, "/", name));
@@ -94,7 +76,7 @@ Processors choose_processors(int threads, const std::vector<int>& allowed,
   Processors chosen{.count = threads, .uneven = fast.size() < allowed.size()};
   if (threads <= 0)
     chosen.count =
-        static_cast<int>(std::clamp<std::int64_t>(count_cores(fast, root), 1, cgroup_limit(root)));
+        static_cast<int>(std::clamp<std::int64_t>(count_cores(fast, root), 1, cpu_quota(root)));
   if (chosen.uneven && chosen.count <= std::ssize(fast)) chosen.preferred = fast;
   return chosen;
 }

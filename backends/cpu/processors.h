@@ -6,8 +6,10 @@
 
 namespace kvant::core::cpu {
 
-// The start of a small file in /sys or /proc; empty if there is none.
+// A file in /sys or /proc; empty if there is none.
 std::string read_system_file(const std::string& path);
+// 0 if there is none.
+std::int64_t leading_number(std::string_view words);
 
 // The processors that this process can keep busy.
 struct Processors {

@@ -26,7 +26,7 @@ constexpr int jobs_between_timings = 61;
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
-#elif defined(__aarch64__) || defined(__arm__)
+#elif defined(__ARM_ARCH) && __ARM_ARCH >= 7
   asm volatile("yield");
 #endif
 }
@@ -81,8 +81,8 @@ void stay_on(const std::vector<int>& processors) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads, std::vector<int> processors)
-    : shares_(threads), processors_(std::move(processors)) {}
+ThreadPool::ThreadPool(int threads, std::vector<int> processors, Count count)
+    : shares_(threads), processors_(std::move(processors)), count_(count) {}
 
 ThreadPool::~ThreadPool() {
   if (workers_.empty()) return;
@@ -111,10 +111,12 @@ void ThreadPool::start() {
   while (std::ssize(workers_) + 1 < threads()) {
     pthread_t worker{};
     if (pthread_create(&worker, nullptr, enter, this) != 0) {
+      if (count_ == Count::at_most) break;
       fail(Fault::limit, "the system cannot start ", threads(), " threads; ask for fewer");
     }
     workers_.push_back(worker);
   }
+  refused_ = threads() - 1 - static_cast<int>(workers_.size());
 }
 
 void ThreadPool::wake_sleepers() {

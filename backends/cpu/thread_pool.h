@@ -22,14 +22,18 @@ class ThreadPool {
   static constexpr float least_shared_size = 1.0F / 6;
   static constexpr float surely_shared_size = 5;
 
+  enum class Count : std::uint8_t { exactly, at_most };
+
   // `threads` counts the caller. If `processors` is not empty, workers stay on those.
-  explicit ThreadPool(int threads, std::vector<int> processors = {});
+  explicit ThreadPool(int threads, std::vector<int> processors = {}, Count count = Count::exactly);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   int threads() const { return static_cast<int>(shares_.size()); }
-  // Starts the workers, unless they have been. Fails if the system has no more threads to give.
+  // Fewer than `threads` if the system has refused some; the others then take their shares.
+  int usable_threads() const { return threads() - refused_; }
+  // Starts the workers, unless they have been. A refusal is an error only for an exact count.
   void start();
   bool is_started() const { return !workers_.empty(); }
   // Whether the next job will end sooner if it is shared. A `size` of 1 just repays that between
@@ -75,7 +79,9 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<int> processors_;
+  Count count_;
   std::vector<pthread_t> workers_;
+  int refused_ = 0;
   pid_t process_ = 0;  // that the workers belong to
   std::atomic<int> numbered_workers_{0};
   alignas(apart) std::uint64_t expected_from_workers_ = 0;

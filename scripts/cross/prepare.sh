@@ -16,7 +16,7 @@ prepare_cross_build() {
   fi
   install_packages g++ "g++-$triple" qemu-user meson pkg-config flatbuffers-compiler \
     libflatbuffers-dev libprotozero-dev nlohmann-json3-dev libcli11-dev \
-    {libstdc++6,libxxhash-dev,libiniparser-dev,libminizip-dev,zlib1g-dev,libstb-dev,libgtest-dev}:"$architecture"
+    {libatomic1,libstdc++6,libxxhash-dev,libiniparser-dev,libminizip-dev,zlib1g-dev,libstb-dev,libgtest-dev}:"$architecture"
   # Meson finds ccache for itself only in native builds.
   [ ! -d /usr/lib/ccache ] || PATH=/usr/lib/ccache:$PATH
   [ -f "$root/build-$architecture/build.ninja" ] ||

@@ -62,10 +62,51 @@ TEST(Processors, SiblingsAndQuotasLimitOnlyTheDefault) {
     server.describe(i, "topology/thread_siblings_list", text(i % 3, ",", i % 3 + 3));
   EXPECT_EQ(server.choice(0), "3 even");
   server.write("proc/self/cgroup", "0::/slice/app");
+  server.write("proc/self/mountinfo", "30 23 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 none rw");
   server.write("sys/fs/cgroup/slice/app/cpu.max", "max 100000");
   server.write("sys/fs/cgroup/slice/cpu.max", "150000 100000");
   EXPECT_EQ(server.choice(0), "2 even");
   EXPECT_EQ(server.choice(5), "5 even");
+}
+
+TEST(Processors, Version1QuotasCountAtEveryLevel) {
+  const DescribedMachine server(std::vector(8, 0));
+  server.write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/slice/app\n0::/slice/app");
+  std::string mounts;
+  for (int i = 0; i < 200; ++i) mounts += text(i, " 1 8:1 / /mnt/", i, " rw - ext4 /dev/sda1 rw\n");
+  server.write("proc/self/mountinfo",
+               mounts +
+                   "31 25 0:27 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n"
+                   "32 25 0:28 / /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct");
+  const auto set_quota = [&](const char* group, const char* quota) {
+    server.write(text("sys/fs/cgroup/cpu,cpuacct", group, "/cpu.cfs_quota_us"), quota);
+    server.write(text("sys/fs/cgroup/cpu,cpuacct", group, "/cpu.cfs_period_us"), "50000");
+    return server.choice(0);
+  };
+  EXPECT_EQ(set_quota("/slice/app", "-1"), "8 even");
+  EXPECT_EQ(set_quota("/other", "50000"), "8 even");
+  EXPECT_EQ(set_quota("", "300000"), "6 even");
+  EXPECT_EQ(set_quota("/slice/app", "200000"), "4 even");
+  EXPECT_EQ(set_quota("/slice", "110000"), "3 even");
+}
+
+TEST(Processors, QuotasAreFoundWhereAContainerMountsOnlyItsOwnGroup) {
+  for (const bool is_v2 : {false, true}) {
+    const DescribedMachine server(std::vector(8, 0));
+    server.write("proc/self/cgroup", text(is_v2 ? "0:" : "3:cpu", ":/pods/a\\x2db/app"));
+    const char* type = is_v2 ? " rw - cgroup2 none rw\n" : " rw - cgroup none rw,cpu\n";
+    server.write("proc/self/mountinfo", text("8 1 0:28 /pods/a /neighbour", type,
+                                             "9 1 0:28 /pods/a\\134x2db /my\\040groups", type));
+    const auto set_quota = [&](const char* folder, const char* quota) {
+      server.write(text(folder, is_v2 ? "/cpu.max" : "/cpu.cfs_quota_us"),
+                   text(quota, is_v2 ? " 100000" : ""));
+      server.write(text(folder, "/cpu.cfs_period_us"), "100000");
+      return server.choice(0);
+    };
+    EXPECT_EQ(set_quota("neighbour", "100000"), "8 even");
+    EXPECT_EQ(set_quota("my groups", "500000"), "5 even");
+    EXPECT_EQ(set_quota("my groups/app", "200000"), "2 even");
+  }
 }
 
 // Of 60 rows, those that one of two threads does if it is held up in its first piece.
