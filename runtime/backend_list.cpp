@@ -14,13 +14,15 @@ namespace {
 struct BackendMaker {
   std::string_view name;
   std::unique_ptr<Backend> (*make)(const BackendOptions&);
-  // For an accelerator: `auto` takes the first that suits the model and is available.
+  // For an accelerator: `auto` takes the first that suits the model, is available and is
+  // not distrusted.
   bool (*suits)(const Graph&) = nullptr;
+  std::string (*reason_to_distrust)(const Backend&) = nullptr;
 };
 
 // Each falls back on those after it that are not accelerators.
 constexpr std::array backend_makers = {
-    BackendMaker{"cuda", make_cuda_backend, gains_from_gpu},
+    BackendMaker{"cuda", make_cuda_backend, gains_from_gpu, reason_to_distrust_gpu},
     BackendMaker{"cpu",
                  [](const BackendOptions& options) -> std::unique_ptr<Backend> {
                    return std::make_unique<CpuBackend>(options);
@@ -42,8 +44,13 @@ std::vector<BackendStatus> probe_backends(const Settings& settings) {
   for (const BackendMaker& maker : backend_makers) {
     BackendStatus& status = statuses.emplace_back(BackendStatus{std::string(maker.name)});
     try {
-      status.detail = maker.make({settings.isa, settings.threads})->description();
+      const std::unique_ptr<Backend> backend = maker.make({settings.isa, settings.threads});
+      status.detail = backend->description();
       status.available = true;
+      if (maker.reason_to_distrust == nullptr) continue;
+      const std::string reason = maker.reason_to_distrust(*backend);
+      status.detail += reason.empty() ? "; it passed a brief check against the CPU"
+                                      : "; auto uses the CPU instead, since " + reason;
     } catch (const Error& error) {
       if (error.fault() != Fault::unavailable) throw;
       status.detail = error.what();
@@ -52,10 +59,10 @@ std::vector<BackendStatus> probe_backends(const Settings& settings) {
   return statuses;
 }
 
-void add_if_available(Backends& backends, const BackendMaker& maker,
-                      const BackendOptions& options) {
+void add_if_trusted(Backends& backends, const BackendMaker& maker, const BackendOptions& options) {
   try {
-    backends.push_back(maker.make(options));
+    std::unique_ptr<Backend> backend = maker.make(options);
+    if (maker.reason_to_distrust(*backend).empty()) backends.push_back(std::move(backend));
   } catch (const Error& error) {
     if (error.fault() != Fault::unavailable) throw;
   }
@@ -74,7 +81,7 @@ Backends make_backends(const Settings& settings, const Graph& graph,
     if (is_fallback || maker.name == settings.backend) {
       backends.push_back(maker.make(options));
     } else if (automatic && backends.empty() && maker.suits(graph)) {
-      add_if_available(backends, maker, options);
+      add_if_trusted(backends, maker, options);
     }
     names += text(", ", maker.name);
   }

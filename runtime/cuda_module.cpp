@@ -6,11 +6,14 @@
 
 #include <climits>
 #include <cstdlib>
+#include <map>
+#include <mutex>
 
 #include "backends/cuda/module.h"
 #include "layers/convolution.h"
 #include "layers/matmul.h"
 #include "runtime/cuda_config.h"
+#include "runtime/gpu_check.h"
 #include "serialization/files.h"
 
 namespace kvant::core {
@@ -94,6 +97,22 @@ double estimated_products(const Graph& graph, const Node& node) {
 
 std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options) {
   return load_cuda_module().make_backend(options);
+}
+
+std::string reason_to_distrust_gpu(const Backend& gpu) {
+  static std::mutex mutex;
+  // By kind of GPU. Never destroyed, since exit handlers may make runners.
+  static auto& wrong_kernels = *new std::map<std::string, std::string_view>;
+  const std::lock_guard lock(mutex);
+  const std::string kind = gpu.description();
+  try {
+    if (!wrong_kernels.contains(kind))
+      wrong_kernels.emplace(kind, find_wrong_kernels(load_cuda_module().make_backend_to_check()));
+  } catch (const Error& error) {
+    return text("its check failed: ", error.what());
+  }
+  const std::string_view family = wrong_kernels[kind];
+  return family.empty() ? "" : text("its ", family, " kernels give other bytes than the CPU");
 }
 
 bool gains_from_gpu(const Graph& graph) {

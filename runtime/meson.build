@@ -2,6 +2,7 @@ setup_sources += files(
   'backend_list.cpp',
   'frames/components.cpp',
   'frames/frame.cpp',
+  'gpu_check.cpp',
   'load.cpp',
   'model.cpp',
   'program.cpp',

@@ -70,10 +70,11 @@ Device::Scope::~Scope() {
   if (host_choice_ >= 0) cudaSetDevice(host_choice_);
 }
 
-Device::Device() {
+Device::Device(int most_multiprocessors) {
   check_driver_and_device();
   check_start(cudaGetDevice(&ordinal_));
   check_start(cudaGetDeviceProperties(&properties_, ordinal_));
+  properties_.multiProcessorCount = at_most(properties_.multiProcessorCount, most_multiprocessors);
   cudaFuncAttributes code{};
   const cudaError_t status = cudaFuncGetAttributes(&code, kernel_handle<SmallTiles>());
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||

@@ -29,7 +29,7 @@ class Device {
   };
 
   // Fails with `Fault::unavailable`, and says what to install, if there is no GPU to use.
-  Device();
+  explicit Device(int most_multiprocessors);
   ~Device();
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;

@@ -22,6 +22,8 @@ cuda_kernel_sources = files(
   'kernels/sampling.cpp',
   'kernels/tiled_product.cpp',
 )
+# See module.cpp.
+cuda_link_flags = ['-Wl,--wrap=__cxa_atexit']
 
 cuda_option = get_option('cuda').require(
   not meson.is_cross_build(),
@@ -107,7 +109,7 @@ cuda_module = shared_module(
   cpp_args: version_define,
   dependencies: [core, cuda_runtime],
   gnu_symbol_visibility: 'inlineshidden',
-  link_args: [
+  link_args: cuda_link_flags + [
     '-Wl,--gc-sections',
     '-Wl,--no-undefined',
     '-Wl,--version-script=' + meson.current_source_dir() / 'module.map',

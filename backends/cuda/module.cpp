@@ -1,5 +1,7 @@
 #include "backends/cuda/module.h"
 
+#include <climits>
+
 #include "backends/cuda/segment.h"
 #include "backends/cuda/segment_program.h"
 #include "graph/optimizing/compose_tables.h"
@@ -9,7 +11,8 @@ namespace {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(std::shared_ptr<WeightCache> weights) : weights_(std::move(weights)) {}
+  CudaBackend(std::shared_ptr<WeightCache> weights, int most_multiprocessors)
+      : device_(most_multiprocessors), weights_(std::move(weights)) {}
 
   std::string_view name() const override { return backend_name; }
   std::string description() const override { return device_.description(); }
@@ -42,7 +45,11 @@ class CudaBackend final : public Backend {
 };
 
 std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options) {
-  return std::make_unique<CudaBackend>(options.weights);
+  return std::make_unique<CudaBackend>(options.weights, INT_MAX);
+}
+
+std::unique_ptr<Backend> make_backend_to_check() {
+  return std::make_unique<CudaBackend>(std::make_shared<WeightCache>(), 1);
 }
 
 }  // namespace
@@ -50,6 +57,15 @@ std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options) {
 
 const kvant::core::cuda::Module* kvant_cuda_module() {
   static constexpr kvant::core::cuda::Module module{KVANT_VERSION_TEXT,
-                                                    kvant::core::cuda::make_cuda_backend};
+                                                    kvant::core::cuda::make_cuda_backend,
+                                                    kvant::core::cuda::make_backend_to_check};
   return &module;
+}
+
+// The linker sends all of the module's exit handlers and static destructors here, to be dropped.
+// Those of the CUDA runtime free its state, and a call from a later handler of the host would
+// crash. The module is never unloaded, and the system frees everything.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" int __wrap___cxa_atexit(void (* /*handler*/)(void*), void* /*object*/, void* /*file*/) {
+  return 0;
 }

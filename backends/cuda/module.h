@@ -10,6 +10,8 @@ struct Module {
   const char* version;  // first in every version
   // Fails with `Fault::unavailable` if there is no GPU to use.
   std::unique_ptr<Backend> (*make_backend)(const BackendOptions& options);
+  // The same, but it plans as if for one multiprocessor, so that small layers reach every kernel.
+  std::unique_ptr<Backend> (*make_backend_to_check)();
 };
 
 inline constexpr const char* module_entry_name = "kvant_cuda_module";

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "layers/convolution.h"
+#include "layers/matmul.h"
 #include "runtime/backend_list.h"
 
 namespace kvant::core::testing {
@@ -61,6 +62,22 @@ ValueId add_random_convolution(DeviceCase& sample, Random& random, ValueId x,
       sample.constant({random.tensor(DType::int8, weights), QuantParams::per_axis(0, scales)});
   return sample.layer(Convolution{.window = {.padding = Window::Padding::same}, .groups = 0},
                       {x, filters}, random_encoding(random, DType::int8));
+}
+
+std::shared_ptr<const Model> matmul_model(std::int64_t rows, DType dtype) {
+  Random random(1);
+  DeviceCase sample;
+  const Encoding encoding = random_encoding(random, dtype);
+  const ValueIds operands = {
+      sample.graph.add_input("x", dtype, {rows, 1000}, encoding.quant),
+      sample.constant({Tensor(DType::int8, {1000, 1000}), QuantParams::per_tensor(1)})};
+  return sample.output(sample.layer(MatMul{}, operands, encoding)).model();
+}
+
+bool auto_takes_gpu(const std::shared_ptr<const Model>& model) {
+  return choose_backends({.backend = "auto"}, model->graph(), model->packed_weights())
+             .front()
+             ->name() == "cuda";
 }
 
 std::string placement(Runner& runner) {

@@ -40,6 +40,10 @@ QuantizedTensor random_values(Random& random, DType dtype, const Shape& shape);
 // A convolution of int8 codes with one scale for each output channel.
 ValueId add_random_convolution(DeviceCase& sample, Random& random, ValueId x, const Shape& weights);
 
+// `rows` million multiply-accumulates.
+std::shared_ptr<const Model> matmul_model(std::int64_t rows, DType dtype = DType::int8);
+bool auto_takes_gpu(const std::shared_ptr<const Model>& model);
+
 // The backend of each node, as in "cuda cpu cuda"; every backend but cuda reads as cpu.
 std::string placement(Runner& runner);
 ::testing::AssertionResult same_outputs(const std::vector<QuantizedTensor>& actual,

@@ -1,28 +1,10 @@
 #include <cstdlib>
 
-#include "layers/matmul.h"
 #include "runtime/backend_list.h"
 #include "test/backends/cuda/cases.h"
 
 namespace kvant::core::testing {
 namespace {
-
-// `rows` million multiply-accumulates.
-std::shared_ptr<const Model> matmul_model(std::int64_t rows, DType dtype = DType::int8) {
-  Random random(1);
-  DeviceCase sample;
-  const Encoding encoding = random_encoding(random, dtype);
-  const ValueIds operands = {
-      sample.graph.add_input("x", dtype, {rows, 1000}, encoding.quant),
-      sample.constant({Tensor(DType::int8, {1000, 1000}), QuantParams::per_tensor(1)})};
-  return sample.output(sample.layer(MatMul{}, operands, encoding)).model();
-}
-
-bool auto_takes_gpu(const std::shared_ptr<const Model>& model) {
-  return choose_backends({.backend = "auto"}, model->graph(), model->packed_weights())
-             .front()
-             ->name() == "cuda";
-}
 
 class CudaFailures : public StandInTest {
  protected:
@@ -94,6 +76,14 @@ TEST_F(CudaFailures, NoCodeForTheDevice) {
   machine_->architecture = 75;
   machine_->code_architecture = 0;
   expect_unavailable("no code for stand-in, sm_75", "-Dgpu_targets=75");
+}
+
+TEST_F(CudaFailures, ADriverThatHasShutDown) {
+  const DeviceCase sample = two_convolutions();
+  Runner earlier(sample.model(), {.backend = "cuda"});
+  machine_->has_shut_down = true;
+  EXPECT_TRUE(fails_with([&] { earlier.run_on(sample.inputs); }, "the GPU failed"));
+  EXPECT_FALSE(auto_takes_gpu(matmul_model(200)));
 }
 
 TEST_F(CudaFailures, RunningOutOfMemoryAnywhereIsAnError) {

@@ -18,7 +18,7 @@ foreach name, sanitizers : {'stand-in': [], 'sanitized-stand-in': ['-fsanitize=a
     files('stand_in/runtime.cpp'),
     link_whole: kernels,
     cpp_args: [version_define, sanitizers],
-    link_args: sanitizers,
+    link_args: cuda_link_flags + sanitizers,
     include_directories: 'stand_in',
     dependencies: core,
     gnu_symbol_visibility: 'inlineshidden',
@@ -40,6 +40,7 @@ cuda_test = executable(
   backend_suite_sources,
   files(
     'cases.cpp',
+    'check_test.cpp',
     'common_suites_test.cpp',
     'corpus_test.cpp',
     'execution_test.cpp',
@@ -64,6 +65,22 @@ foreach name, filter : {'cuda-stand-in': '-CudaCorpus.*', 'cuda-stand-in-corpus'
     args: '--gtest_filter=' + filter,
     env: cuda_test_environment,
     depends: [stand_in_module, other_version_module],
+    protocol: 'gtest',
+    timeout: 900,
+  )
+endforeach
+
+modules_at_exit = {'exit-with-stand-in': stand_in_module}
+if cuda_runtime.found()
+  modules_at_exit += {'exit-with-cuda': cuda_module}
+endif
+foreach name, module : modules_at_exit
+  test(
+    name,
+    host_test,
+    args: '--gtest_filter=ExitHandler.*',
+    env: {'KVANT_CUDA_MODULE': module.full_path()},
+    depends: module,
     protocol: 'gtest',
     timeout: 900,
   )

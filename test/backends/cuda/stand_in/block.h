@@ -21,6 +21,9 @@ struct KernelCode {
   void (*run_thread)(const void* parameters, const cuda::Operands& operands);
 };
 
+// Each kernel calls this as the module loads.
+bool register_kernel(const char* type_name);
+
 struct Grid {
   const KernelCode* code = nullptr;
   const void* parameters = nullptr;

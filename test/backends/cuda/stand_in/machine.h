@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct Machine {
   std::int64_t free_bytes = INT64_MAX;
   // That many calls succeed, and the next fails. Negative: none fails.
   std::int64_t calls_before_failure = -1;
+  bool has_shut_down = false;  // as a driver does at exit: every call fails
+  std::string faulty_kernel;   // the type of one that stores one wrong bit
 
   std::int64_t graph_launches = 0;
   std::int64_t bytes_to_device = 0;
@@ -30,3 +33,5 @@ struct Machine {
 }  // namespace kvant::core::stand_in
 
 extern "C" [[gnu::visibility("default")]] kvant::core::stand_in::Machine* kvant_stand_in_machine();
+// The types of all kernels in the module.
+extern "C" [[gnu::visibility("default")]] const std::set<std::string>* kvant_stand_in_kernels();

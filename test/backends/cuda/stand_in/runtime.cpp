@@ -1,6 +1,7 @@
 #include <cuda_runtime_api.h>
 #include <cxxabi.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <deque>
 #include <map>
@@ -52,7 +53,7 @@ std::map<const std::byte*, Allocation> allocations;
 template <class Action>
 cudaError_t fallible(const Action& action) {
   const std::lock_guard lock(runtime_mutex);
-  if (machine.calls_before_failure-- == 0) return cudaErrorLaunchFailure;
+  if (machine.calls_before_failure-- == 0 || machine.has_shut_down) return cudaErrorLaunchFailure;
   if constexpr (std::is_void_v<decltype(action())>) {
     action();
     return cudaSuccess;
@@ -130,6 +131,30 @@ void set_node(StandInNode& node, const cudaKernelNodeParams& launch) {
                .shared_bytes = launch.sharedMemBytes};
 }
 
+std::string demangled(const char* name) {
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(name, nullptr, nullptr, nullptr), std::free);
+  return plain.get();
+}
+
+// Flips the lowest bit of the first byte that the kernel changes.
+void run_with_fault(const Grid& grid) {
+  std::vector<std::pair<std::byte*, std::vector<std::byte>>> before;
+  for (void* operand : grid.operands.at) {
+    if (operand == nullptr) continue;
+    auto* first = static_cast<std::byte*>(operand);
+    const auto& [start, allocation] = *std::prev(allocations.upper_bound(first));
+    before.emplace_back(first, std::vector(first, first + (start + allocation.size - first)));
+  }
+  run_grid(grid);
+  for (const auto& [first, bytes] : before) {
+    const auto [old, changed] = std::mismatch(bytes.begin(), bytes.end(), first);
+    if (old == bytes.end()) continue;
+    *changed ^= std::byte{1};
+    return;
+  }
+}
+
 void run_nodes(StandInGraph& graph) {
   for (StandInNode& node : graph.nodes) {
     for (const void* operand : node.grid.operands.at) {
@@ -139,19 +164,25 @@ void run_nodes(StandInGraph& graph) {
              "an operand is misaligned");
     }
     node.grid.parameters = node.parameters.data();
-    run_grid(node.grid);
+    const bool is_faulty = demangled(node.grid.code->type_name) == machine.faulty_kernel;
+    is_faulty ? run_with_fault(node.grid) : run_grid(node.grid);
   }
 }
 
-std::string demangled(const char* name) {
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(name, nullptr, nullptr, nullptr), std::free);
-  return plain.get();
+std::set<std::string>& registered_kernels() {
+  static std::set<std::string> kernels;
+  return kernels;
 }
 
 }  // namespace
 
 kvant::core::stand_in::Machine* kvant_stand_in_machine() { return &machine; }
+const std::set<std::string>* kvant_stand_in_kernels() { return &registered_kernels(); }
+
+bool kvant::core::stand_in::register_kernel(const char* type_name) {
+  registered_kernels().insert(demangled(type_name));
+  return true;
+}
 
 const char* cudaGetErrorString(cudaError_t /*status*/) { return "an injected failure"; }
 cudaError_t cudaGetLastError() { return cudaSuccess; }

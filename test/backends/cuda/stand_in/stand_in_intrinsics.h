@@ -55,7 +55,11 @@ template <class Parameters>
 void run_thread(const Parameters& parameters, const Operands& operands);
 
 template <class Parameters>
+inline const bool is_registered = stand_in::register_kernel(typeid(Parameters).name());
+
+template <class Parameters>
 const void* entry_handle() {
+  stand_in::insist(is_registered<Parameters>, "a kernel is not registered");
   static const stand_in::KernelCode code{
       typeid(Parameters).name(), sizeof(Parameters), Parameters::cooperates,
       [](const void* parameters, const Operands& operands) {
