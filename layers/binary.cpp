@@ -1,8 +1,34 @@
 #include "layers/binary.h"
 
+#include "layers/float64.h"
 #include "tensor/elements.h"
 
 namespace kvant::core {
+namespace {
+
+// Plain integers to a real power, in float64 and rounded toward zero.
+Kernel integer_power_kernel(const Signature& signature, const Clamp& clamp) {
+  const Operand& output = signature.output();
+  const TensorType& exponent_type = signature.input(1);
+  const BroadcastIndex base_index(signature.input(0).shape, output.shape);
+  const BroadcastIndex exponent_index(exponent_type.shape, output.shape);
+  Kernel kernel;
+  const auto exponents = kernel.reserve<float>(exponent_type.count());
+  kernel.run = [=, base_type = signature.input(0).dtype, type = output.dtype,
+                count = output.count()](const Buffers& buffers) {
+    exponent_type.read_reals(buffers.input(1), exponents.in(buffers));
+    for (std::int64_t i = 0; i < count; ++i) {
+      const auto base =
+          static_cast<double>(load_integer(base_type, buffers.input(0), base_index(i)));
+      const double power = float64_power(base, exponents.in(buffers)[exponent_index(i)]);
+      store_integer(type, buffers.output(), i,
+                    truncated_to(type, clamped<double>(power, clamp.lowest, clamp.highest)));
+    }
+  };
+  return kernel;
+}
+
+}  // namespace
 
 void Binary::fields(Fields& fields) {
   fields.choice(
@@ -76,6 +102,7 @@ Kernel Binary::reference(const Signature& signature) const {
         [op = op, lowest = whole(clamp.lowest), highest = whole(clamp.highest)](
             std::int64_t a, std::int64_t b) { return clamped(apply(op, a, b), lowest, highest); });
   }
+  if (!output.is_real()) return integer_power_kernel(signature, clamp);
   return real_kernel(signature, {.run = [=, *this](const Buffers& buffers) {
                        for (std::int64_t i = 0; i < count; ++i) {
                          buffers.output<float>()[i] =

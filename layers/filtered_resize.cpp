@@ -29,13 +29,14 @@ class AxisFilter {
     places_ = Tensor(DType::int32, {size_, width_});
     weights_ = Tensor(DType::float32, {size_, width_});
     for (std::int64_t i = 0; i < size_; ++i) {
-      const float centre = geometry.source_place(input, axis, i);
-      const std::int64_t first = Rounding{0, -1, lines_.length}(round_down(centre)) + 1 - reach;
+      const SourcePlace centre = geometry.source_place(input, axis, i);
+      const std::int64_t first = clamped<std::int64_t>(centre.whole, -1, lines_.length) + 1 - reach;
       float* weights = weights_.data<float>() + i * width_;
       float total = 0;
       for (std::int64_t k = 0; k < width_; ++k) {
         const auto place = clamped<std::int64_t>(first + k, 0, lines_.length - 1);
-        const float distance = (static_cast<float>(first + k) - centre) / stretch;
+        const double offset = static_cast<double>(first + k - centre.whole) - centre.fraction;
+        const float distance = static_cast<float>(offset) / stretch;
         places_.data<std::int32_t>()[i * width_ + k] = static_cast<std::int32_t>(place);
         weights[k] = layer.skips_outside && place != first + k ? 0 : filter_weight(layer, distance);
         total += weights[k];

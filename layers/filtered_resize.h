@@ -10,7 +10,7 @@ struct FilteredResize {
   static constexpr std::string_view name = "filtered_resize";
   static constexpr Role role = Role::computes;
 
-  Resize geometry;  // its operands, `grid`, `axes`, `sizes` and `scales`
+  Resize geometry;  // its operands, `grid`, `axes`, `sizes`, `scales` and `exact_places`
   bool cubic = true;
   float coefficient = -0.75F;  // the cubic's slope at distance 1
   bool antialias = false;      // widens the filter by as much as an axis shrinks

@@ -11,6 +11,7 @@
 #include "layers/fake_quantize.h"
 #include "layers/filled.h"
 #include "layers/filtered_resize.h"
+#include "layers/float64.h"
 #include "layers/gather.h"
 #include "layers/linear_quantization.h"
 #include "layers/matmul.h"
@@ -47,6 +48,7 @@ const std::vector<Layer>& layer_list() {
       Convert{},
       Convolution{},
       CumulativeSum{},
+      Float64{},
       DepthShuffle{},
       DequantizeLinear{},
       DetectionPostProcess{},

@@ -10,6 +10,7 @@ setup_sources += files(
   'fake_quantize.cpp',
   'filled.cpp',
   'filtered_resize.cpp',
+  'float64.cpp',
   'gather.cpp',
   'layer.cpp',
   'layer_builder.cpp',

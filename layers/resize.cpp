@@ -35,11 +35,27 @@ float source_coordinate(Resize::Grid grid, const AxisScaling& axis, float place)
   return 0;
 }
 
-float nearest_place(Resize::Nearest nearest, float x) {
+SourcePlace place_of_fraction(std::int64_t numerator, std::int64_t denominator) {
+  const std::int64_t rest = (numerator % denominator + denominator) % denominator;
+  return {(numerator - rest) / denominator,
+          static_cast<double>(rest) / static_cast<double>(denominator)};
+}
+
+SourcePlace exact_source_place(Resize::Grid grid, std::int64_t from, std::int64_t to,
+                               std::int64_t place) {
+  using Grid = Resize::Grid;
+  if (to == 1 && (grid == Grid::align_corners || grid == Grid::pytorch_half_pixel)) return {};
+  if (grid == Grid::asymmetric) return place_of_fraction(place * from, to);
+  if (grid == Grid::align_corners) return place_of_fraction(place * (from - 1), to - 1);
+  const std::int64_t half_a_pixel = grid == Grid::half_pixel_for_nearest ? 0 : to;
+  return place_of_fraction((2 * place + 1) * from - half_a_pixel, 2 * to);
+}
+
+bool takes_next(Resize::Nearest nearest, double fraction) {
   using Nearest = Resize::Nearest;
-  if (nearest == Nearest::floor) return round_down(x);
-  if (nearest == Nearest::ceil) return -round_down(-x);
-  return nearest == Nearest::round_half_up ? round_down(x + 0.5F) : -round_down(0.5F - x);
+  if (nearest == Nearest::floor) return false;
+  if (nearest == Nearest::ceil) return fraction > 0;
+  return nearest == Nearest::round_half_up ? fraction >= 0.5 : fraction > 0.5;
 }
 
 struct Sampling {
@@ -91,6 +107,7 @@ void Resize::size_fields(Fields& fields) {
   fields("axes", axes);
   fields("sizes", sizes);
   fields("scales", scales);
+  fields("exact_places", exact_places);
 }
 
 void Resize::infer(Signature& signature) {
@@ -139,26 +156,34 @@ bool Resize::touches(const Shape& input, int axis) const {
   return sizes[axis] != input[axis] || (!scales.empty() && scales[axis] != 1);
 }
 
-float Resize::source_place(const Shape& input, int axis, std::int64_t place) const {
+SourcePlace Resize::source_place(const Shape& input, int axis, std::int64_t place) const {
+  if (exact_places && (scales.empty() || grid == Grid::align_corners)) {
+    return exact_source_place(grid, input[axis], sizes[axis], place);
+  }
   const AxisScaling scaling{static_cast<float>(input[axis]), static_cast<float>(sizes[axis]),
                             scales.empty() ? 0 : scales[axis]};
-  return source_coordinate(grid, scaling, static_cast<float>(place));
+  const float x = source_coordinate(grid, scaling, static_cast<float>(place));
+  const float whole = round_down(x);
+  return {Rounding{0, -max_elements, max_elements}(whole),
+          is_finite(x) ? static_cast<double>(x) - whole : 0};
 }
 
 std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
-  const Rounding inside{0, 0, input[axis] - 1};
-  const auto index = [&](float place) { return static_cast<std::int32_t>(inside(place)); };
+  const std::int64_t last = input[axis] - 1;
+  const auto index = [&](std::int64_t place) {
+    return static_cast<std::int32_t>(clamped<std::int64_t>(place, 0, last));
+  };
   std::vector<ResizeSample> result(sizes[axis]);
   for (std::int32_t i = 0; i < sizes[axis]; ++i) {
-    const float x = source_place(input, axis, i);
+    SourcePlace x = source_place(input, axis, i);
     if (!touches(input, axis)) {
       result[i] = {i, i};
     } else if (mode == Mode::nearest) {
-      result[i] = {index(nearest_place(nearest, x)), index(nearest_place(nearest, x))};
+      const std::int32_t picked = index(x.whole + (takes_next(nearest, x.fraction) ? 1 : 0));
+      result[i] = {picked, picked};
     } else {
-      const float within_input = clamped(x, 0.0F, static_cast<float>(input[axis]) - 1);
-      const float low = round_down(within_input);
-      result[i] = {index(low), index(low + 1), within_input - low};
+      if (x.whole < 0 || x.whole >= last) x = {index(x.whole)};
+      result[i] = {index(x.whole), index(x.whole + 1), static_cast<float>(x.fraction)};
     }
   }
   return result;

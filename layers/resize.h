@@ -12,6 +12,12 @@ struct ResizeSample {
   float share = 0;
 };
 
+// A place in the input, along one axis. It may lie outside.
+struct SourcePlace {
+  std::int64_t whole = 0;
+  double fraction = 0;  // from 0 up to 1
+};
+
 // Resizes `axes` (by default all) to `sizes` (or optional input 1), or by `scales` (or optional
 // input 2). Linear resizing interpolates one axis at a time, the last first. Between narrow codes
 // it interpolates the centred codes, and scales the result by `code_multiplier`.
@@ -36,6 +42,8 @@ struct Resize {
   Ints axes;                  // once settled: empty
   Ints sizes;                 // once settled: the output's shape
   std::vector<float> scales;  // once settled: one for each axis, or none if the sizes decide
+  // Source places that follow from sizes are exact fractions, as in ONNX. TFLite's are float32.
+  bool exact_places = false;
 
   void fields(Fields& fields);
   void infer(Signature& signature);
@@ -45,8 +53,8 @@ struct Resize {
   void grid_field(Fields& fields);
   void size_fields(Fields& fields);
 
-  // Where an output place along `axis` lies in the input; that may be outside it.
-  float source_place(const Shape& input, int axis, std::int64_t place) const;
+  // Where an output place along `axis` lies in the input.
+  SourcePlace source_place(const Shape& input, int axis, std::int64_t place) const;
   // One for each output place along `axis`. Nearest samples have `low == high`.
   std::vector<ResizeSample> samples(const Shape& input, int axis) const;
   // Whether anything changes along `axis`.

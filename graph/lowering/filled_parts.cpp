@@ -7,6 +7,7 @@
 #include "layers/concat.h"
 #include "layers/convert.h"
 #include "layers/detection.h"
+#include "layers/float64.h"
 #include "layers/gather.h"
 #include "layers/pad.h"
 #include "layers/reduce.h"
@@ -42,7 +43,10 @@ class FilledFollower {
     if (const auto* pad = layer.as<Pad>()) return padded(*pad);
     expect_rule(std::none_of(use_.slopes.begin(), use_.slopes.end(),
                              [](const auto& slopes) { return slopes.has_value(); }));
-    if (layer.role() == Role::elementwise || layer.as<Cast>() != nullptr) return broadcast_part();
+    if (layer.role() == Role::elementwise || layer.as<Cast>() != nullptr ||
+        layer.as<Float64>() != nullptr) {
+      return broadcast_part();
+    }
     if (const auto* slice = layer.as<Slice>()) return sliced(*slice);
     if (const auto* gather = layer.as<Gather>()) return gathered(*gather);
     if (const auto* gather = layer.as<GatherNd>()) return gathered(*gather);

@@ -30,7 +30,7 @@ ValueId join_heads(Translation& node, ValueId x) {
                    {swap_heads_and_sequence(node, x)});
 }
 
-void Attention::extend(Translation& node, ValueId past_keys, ValueId past_values, bool causal) {
+ValueId Attention::extend(Translation& node, ValueId past_keys, ValueId past_values) {
   require((past_keys == no_value) == (past_values == no_value),
           "it has only one of past keys and past values");
   ValueId places = count_up_to(node, sizes_of(node, queries, 2, 3));
@@ -39,7 +39,7 @@ void Attention::extend(Translation& node, ValueId past_keys, ValueId past_values
     values = joined(node, {past_values, values}, 2);
     places = binary(node, BinaryOp::add, places, sizes_of(node, past_keys, 2, 3));
   }
-  if (causal) hide_later_keys(node, places);
+  return places;
 }
 
 void Attention::hide_unless(Translation& node, ValueId visible, float penalty) {

@@ -17,9 +17,9 @@ struct Attention {
   ValueIds score_addends;          // masks and biases; `no_value` is skipped
   bool may_hide_all_keys = false;  // such a query's result is zero
 
-  // Puts earlier keys and values, if there are any, in front. If `causal`, a query sees only those
-  // and the keys up to its own.
-  void extend(Translation& node, ValueId past_keys, ValueId past_values, bool causal);
+  // Puts earlier keys and values, if there are any, in front. Returns the queries' places among
+  // all the keys.
+  ValueId extend(Translation& node, ValueId past_keys, ValueId past_values);
   // Adds `penalty` to the scores where `visible` is false.
   void hide_unless(Translation& node, ValueId visible, float penalty = -infinity);
   // Lets queries at these `places` see no later key, and with a positive `window` only so many.

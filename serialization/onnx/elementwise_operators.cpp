@@ -72,21 +72,29 @@ void translate_clip(Translation& node) {
   node.give(highest == no_value ? x : fold_inputs(node, BinaryOp::minimum, {x, highest}));
 }
 
+void give_cast(Translation& node, DType dtype, FloatType type) {
+  const ValueId x = node.input(0);
+  const Precision given = node.precision(0);
+  if (type == FloatType::float64 && given.type != type) return give_float64(node, x);
+  node.set_precision(0, type == given.type ? given : Precision{type});
+  if (given.keys != no_value && !is_float(dtype))
+    return node.give(narrowed(node, given.keys, dtype));
+  if (type != FloatType::float16) return node.give(cast(node, x, dtype));
+  const ValueId rounded = node.emit(Convert{}, {cast(node, x, dtype)}, DType::float16);
+  node.give(node.emit(Convert{}, {rounded}, DType::float32));
+}
+
 void translate_cast(Translation& node) {
-  constexpr std::int64_t float16_number = 10;
   node.accept("saturate");  // these two are about 8-bit floats
   node.accept("round_mode");
   const std::int64_t to = node.integer("to");
-  const ValueId result = cast(node, node.input(0), computed_type(to));
-  if (to != float16_number) return node.give(result);
-  const ValueId rounded = node.emit(Convert{}, {result}, DType::float16);
-  node.give(node.emit(Convert{}, {rounded}, DType::float32));
+  give_cast(node, computed_type(to), float_type(to));
 }
 
 void translate_cast_like(Translation& node) {
   node.accept("saturate");
   node.accept("round_mode");
-  node.give(cast(node, node.input(0), node[node.input(1)].dtype));
+  give_cast(node, node[node.input(1)].dtype, node.precision(1).type);
 }
 
 void translate_dropout(Translation& node) {

@@ -5,6 +5,7 @@ if has_onnx
     'attention.cpp',
     'einsum.cpp',
     'elementwise_operators.cpp',
+    'float64_operators.cpp',
     'fused_operators.cpp',
     'messages.cpp',
     'movement_operators.cpp',

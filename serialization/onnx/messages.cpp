@@ -42,11 +42,10 @@ class WireField {
     const auto values = take(Wire::length_delimited).get_packed_float();
     list.insert(list.end(), values.begin(), values.end());
   }
-  void append_doubles_to(std::vector<float>& list) {
-    if (!is_packed()) return list.push_back(static_cast<float>(take(Wire::fixed64).get_double()));
-    for (const double value : take(Wire::length_delimited).get_packed_double()) {
-      list.push_back(static_cast<float>(value));
-    }
+  void append_to(std::vector<double>& list) {
+    if (!is_packed()) return list.push_back(take(Wire::fixed64).get_double());
+    const auto values = take(Wire::length_delimited).get_packed_double();
+    list.insert(list.end(), values.begin(), values.end());
   }
   template <class Item>
   void check_room(const std::vector<Item>& list, std::int64_t most, const char* items) const {
@@ -209,7 +208,7 @@ TensorMessage parse_tensor(std::string_view message) {
     if (field.is(5) || field.is(7)) field.append_to(tensor.integers);
     if (field.is(8)) tensor.name = field.bytes();
     if (field.is(9)) tensor.raw_data = field.bytes();
-    if (field.is(10)) field.append_doubles_to(tensor.floats);
+    if (field.is(10)) field.append_to(tensor.doubles);
     if (field.is(13)) tensor.external_data.push_back(parse_entry(field.bytes()));
     if (field.is(14)) tensor.is_external = field.integer() != 0;
   });

@@ -18,6 +18,7 @@ struct TensorMessage {
   std::int64_t type = 0;
   std::optional<std::string_view> raw_data;
   std::vector<float> floats;
+  std::vector<double> doubles;
   Ints integers;
   bool is_external = false;
   Entries external_data;

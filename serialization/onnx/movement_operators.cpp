@@ -12,26 +12,39 @@
 namespace kvant::core::onnx {
 namespace {
 
-Tensor constant_attribute(Translation& node) {
-  if (node.has("value_float")) return Tensor::of_floats({}, {node.real("value_float", 0)});
-  if (node.has("value_int")) return Tensor::of_ints(DType::int64, {}, {node.integer("value_int")});
+StoredTensor constant_attribute(Translation& node) {
+  if (node.has("value_float")) return {Tensor::of_floats({}, {node.real("value_float", 0)})};
+  if (node.has("value_int"))
+    return {Tensor::of_ints(DType::int64, {}, {node.integer("value_int")})};
   if (node.has("value_floats")) {
     const std::vector<float> values = node.reals("value_floats");
-    return Tensor::of_floats({std::ssize(values)}, values);
+    return {Tensor::of_floats({std::ssize(values)}, values)};
   }
   if (node.has("value_ints")) {
     const Ints values = node.integers("value_ints");
-    return Tensor::of_ints(DType::int64, {std::ssize(values)}, values);
+    return {Tensor::of_ints(DType::int64, {std::ssize(values)}, values)};
   }
   if (!node.has("value")) fail(Fault::unsupported, "a value that is not dense numbers");
   return node.read_tensor(node.get("value", Attribute::Type::tensor));
 }
 
+void translate_constant(Translation& node) {
+  const StoredTensor stored = constant_attribute(node);
+  node.give(node.constant(stored.values));
+  node.set_precision(0, {stored.type, stored.keys ? node.constant(*stored.keys) : no_value});
+}
+
 void translate_constant_of_shape(Translation& node) {
   const Attribute* given = node.find("value", Attribute::Type::tensor);
-  const Tensor value = given != nullptr ? node.read_tensor(*given) : Tensor(DType::float32, {});
-  require(value.count() == 1, "its value has ", value.count(), " elements; expected 1");
-  node.give(node.emit(Expand{}, {node.constant(value.reshaped({})), node.input(0)}));
+  const StoredTensor stored =
+      given != nullptr ? node.read_tensor(*given) : StoredTensor{Tensor(DType::float32, {})};
+  require(stored.values.count() == 1, "its value has ", stored.values.count(),
+          " elements; expected 1");
+  const auto repeated = [&](const Tensor& value) {
+    return node.emit(Expand{}, {node.constant(value.reshaped({})), node.input(0)});
+  };
+  node.give(repeated(stored.values));
+  node.set_precision(0, {stored.type, stored.keys ? repeated(*stored.keys) : no_value});
 }
 
 void translate_concat(Translation& node) {
@@ -127,6 +140,7 @@ void translate_trilu(Translation& node) {
 
 void translate_one_hot(Translation& node) {
   const std::int64_t axis = node.integer("axis", -1);
+  node.set_precision(0, {node.precision(2).type});
   const ValueId depth = node.emit(Reshape{}, {cast(node, node.input(1), DType::int64)});
   const ValueId indexes = with_new_axes(node, cast(node, node.input(0), DType::int64), {axis});
   // The places lie along `axis`, with axes of size 1 after it.
@@ -160,8 +174,7 @@ std::span<const Operator> movement_operators() {
   using enum Operator::Takes;
   static constexpr Operator list[] = {
       {"Concat", anything, translate_concat, 4},
-      {"Constant", anything,
-       [](Translation& node) { node.give(node.constant(constant_attribute(node))); }},
+      {"Constant", anything, translate_constant},
       {"ConstantOfShape", integers, translate_constant_of_shape},
       {"Expand", anything,
        [](Translation& node) { node.give(node.emit(Expand{}, {node.input(0), node.input(1)})); }},

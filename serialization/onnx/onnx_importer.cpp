@@ -22,8 +22,19 @@ struct Binding {
   ValueId value = no_value;
   std::optional<std::string_view> unread_initializer;
   const NodeMessage* withheld_by = nullptr;  // for an optional output that Kvant cannot give
+  Precision precision;
 };
 using Scope = std::unordered_map<std::string_view, Binding>;
+
+// A domain that is imported twice has the higher version.
+std::map<std::string_view, std::int64_t> opsets_by_domain(const ModelMessage& model) {
+  std::map<std::string_view, std::int64_t> opsets;
+  for (const auto& [domain, version] : model.opsets) {
+    std::int64_t& kept = opsets.try_emplace(domain, version).first->second;
+    kept = std::max(kept, version);
+  }
+  return opsets;
+}
 
 bool accepts_type(Operator::Takes takes, DType dtype) {
   using enum Operator::Takes;
@@ -38,7 +49,7 @@ class ModelImporter {
       : model_(parse_model(as_text(file.span()))),
         // Not `{.tensors = ...}`: if that throws, GCC 12 destroys the graph twice.
         to_{Graph(), TensorReader(file, folder)},
-        opsets_(model_.opsets.begin(), model_.opsets.end()),
+        opsets_(opsets_by_domain(model_)),
         unknown_(to_.graph.add_value(DType::float32)) {}
 
   Graph run() {
@@ -94,21 +105,26 @@ class ModelImporter {
     return entry->second;
   }
 
-  ValueId look_up(std::string_view name) {
+  void read_initializer(std::string_view name, std::string_view message, Binding& binding) {
+    const StoredTensor stored = to_.tensors.read(message);
+    binding.value = to_.graph.add_constant(stored.values, text(name));
+    binding.precision = {stored.type,
+                         stored.keys ? to_.graph.add_constant(*stored.keys) : no_value};
+  }
+
+  Binding look_up(std::string_view name) {
     for (std::size_t depth = scopes_.size(); depth-- > 0;) {
       const auto found = scopes_[depth].find(name);
       if (found == scopes_[depth].end()) continue;
       Binding& binding = found->second;
       if (const auto message = std::exchange(binding.unread_initializer, std::nullopt)) {
         binding.value = unknown_;
-        attempt(
-            [&] { binding.value = to_.graph.add_constant(to_.tensors.read(*message), text(name)); },
-            text("tensor ", quote(name)));
+        attempt([&] { read_initializer(name, *message, binding); }, text("tensor ", quote(name)));
       }
       if (const NodeMessage* node = std::exchange(binding.withheld_by, nullptr)) {
         refusals_.add(text("the optional output ", quote(name)), to_text(*node));
       }
-      return binding.value;
+      return binding;
     }
     fail(Fault::bad_file, "nothing produces tensor ", quote(name));
   }
@@ -125,10 +141,11 @@ class ModelImporter {
     to_.ranks.resize(to_.graph.values.size());
     to_.ranks[id] = static_cast<int>(port.dims->size());
     binding.value = id;
+    binding.precision.type = float_type(port.element_type);
   }
 
   void add_output(const PortMessage& port) {
-    ValueId id = look_up(port.name);
+    ValueId id = look_up(port.name).value;
     if (port.is_typed && !port.is_tensor) fail(Fault::unsupported, "a type that is not a tensor");
     if (port.element_type != 0) {
       const DType declared = stored_type(port.element_type);
@@ -150,13 +167,17 @@ class ModelImporter {
 
   void add_node(const NodeMessage& message, const ValueIds& guards) {
     ValueIds inputs;
+    std::vector<Precision> precisions;
     for (const std::string_view name : message.inputs) {
-      inputs.push_back(name.empty() ? no_value : look_up(name));
+      const Binding binding = name.empty() ? Binding{} : look_up(name);
+      inputs.push_back(binding.value);
+      precisions.push_back(binding.precision);
     }
     // Such a node is translated only to find what else is unsupported.
     const bool is_guess = std::find(inputs.begin(), inputs.end(), unknown_) != inputs.end();
     const auto opset = opsets_.find(message.domain);
-    Translation node(to_, message, opset == opsets_.end() ? 0 : opset->second, inputs, guards);
+    Translation node(to_, message, opset == opsets_.end() ? 0 : opset->second, inputs,
+                     std::move(precisions), guards);
     const Operator* entry = find_operator(message, node);
     bool is_known = entry != nullptr && !is_guess;
     try {
@@ -174,7 +195,10 @@ class ModelImporter {
     for (std::size_t i = 0; i < message.outputs.size(); ++i) {
       const ValueId id = is_known ? node.outputs()[i] : unknown_;
       if (message.outputs[i].empty()) continue;
-      bind(message.outputs[i], id == no_value ? Binding{unknown_, {}, &message} : Binding{id});
+      bind(message.outputs[i],
+           id == no_value
+               ? Binding{unknown_, {}, &message}
+               : Binding{id, {}, nullptr, is_known ? node.output_precision(i) : Precision{}});
     }
   }
 
@@ -183,10 +207,10 @@ class ModelImporter {
       const DType dtype = node[node.input(0)].dtype;
       if (!accepts_type(entry.takes, dtype)) node.refuse("an input of ", dtype);
     }
-    if (entry.translate != nullptr) {
-      entry.translate(node);
-    } else {
+    if (entry.translate == nullptr) {
       flatten_if(node, guards);
+    } else if (is_guess || !translate_in_float64(entry, node)) {
+      entry.translate(node);
     }
     if (node.refusals().empty() || node.outputs().empty() || node.outputs()[0] != no_value) {
       node.refuse_unread();
@@ -194,13 +218,14 @@ class ModelImporter {
     }
   }
 
-  ValueIds add_branch(Translation& node, const char* attribute, ValueIds guards, ValueId guard) {
+  std::vector<Binding> add_branch(Translation& node, const char* attribute, ValueIds guards,
+                                  ValueId guard) {
     const GraphMessage& branch = *node.get(attribute, Attribute::Type::graph).graph;
     require(branch.inputs.empty() && branch.outputs.size() == node.outputs().size(), "its ",
             attribute, " must have no inputs and ", node.outputs().size(), " outputs");
     guards.push_back(guard);
     const std::size_t depth = scopes_.size();
-    ValueIds results;
+    std::vector<Binding> results;
     try {
       open_scope(branch);
       add_nodes(branch, guards);
@@ -217,15 +242,22 @@ class ModelImporter {
     const ValueId condition = node.input(0);
     const ValueId opposite =
         node.emit(Compare{}, {condition, node.scalar(0, DType::boolean)}, DType::boolean);
-    const ValueIds if_true = add_branch(node, "then_branch", guards, condition);
-    const ValueIds if_false = add_branch(node, "else_branch", guards, opposite);
+    const std::vector<Binding> if_true = add_branch(node, "then_branch", guards, condition);
+    const std::vector<Binding> if_false = add_branch(node, "else_branch", guards, opposite);
+    const auto merged = [&](ValueId a, ValueId b) {
+      return node.emit(Merge{}, {condition, a, b}, node[a].dtype);
+    };
     for (std::size_t i = 0; i < if_true.size(); ++i) {
-      const bool is_known = if_true[i] != unknown_ && if_false[i] != unknown_;
-      const DType dtype = node[if_true[i]].dtype;
-      require(!is_known || dtype == node[if_false[i]].dtype, "its branches give ", dtype, " and ",
-              node[if_false[i]].dtype, " as output ", i);
-      node.give(
-          is_known ? node.emit(Merge{}, {condition, if_true[i], if_false[i]}, dtype) : unknown_, i);
+      const ValueId a = if_true[i].value;
+      const ValueId b = if_false[i].value;
+      const bool is_known = a != unknown_ && b != unknown_;
+      require(!is_known || node[a].dtype == node[b].dtype, "its branches give ", node[a].dtype,
+              " and ", node[b].dtype, " as output ", i);
+      node.give(is_known ? merged(a, b) : unknown_, i);
+      const Precision& first = if_true[i].precision;
+      const Precision& second = if_false[i].precision;
+      const bool has_keys = first.keys != no_value && second.keys != no_value;
+      node.set_precision(i, {first.type, has_keys ? merged(first.keys, second.keys) : no_value});
     }
   }
   // NOLINTEND(misc-no-recursion)

@@ -5,6 +5,7 @@
 #include "layers/binary.h"
 #include "layers/compare.h"
 #include "layers/convolution.h"
+#include "layers/float64.h"
 #include "serialization/onnx/translation.h"
 #include "tensor/unary_function.h"
 
@@ -41,6 +42,14 @@ const Operator* operator_named(std::string_view name);
 void translate_as(std::string_view name, Translation& node);
 
 void translate_einsum(Translation& node);
+
+// Returns false, having added nothing, for a node that is computed in float32.
+bool translate_in_float64(const Operator& entry, Translation& node);
+// Gives plain numbers of any type as a float64 output 0.
+void give_float64(Translation& node, ValueId x);
+// Between plain numbers and the keys of `Float64`.
+ValueId widened(Translation& node, ValueId x);
+ValueId narrowed(Translation& node, ValueId keys, DType dtype);
 
 // Steps that several families use.
 ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b);

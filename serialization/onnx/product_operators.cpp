@@ -57,12 +57,15 @@ void translate_conv_transpose(Translation& node) {
 void translate_gemm(Translation& node) {
   node.expect("broadcast", {0, 1});
   const MatMul layer{node.flag("transA"), node.flag("transB")};
-  const ValueId product = node.with_rank(node.emit(layer, {node.input(0), node.input(1)}), 2);
+  // From opset 29 on, A may have any rank, which the result keeps.
+  std::optional<int> rank = node.rank(node.input(0));
+  if (!rank && node.opset() < 29) rank = 2;
+  const ValueId product = node.with_rank(node.emit(layer, {node.input(0), node.input(1)}), rank);
   const ValueId scaled = times(node, product, node.real("alpha", 1));
   const ValueId addend = node.optional_input(2);
   const float beta = node.real("beta", 1);
   if (addend == no_value || beta == 0) return node.give(scaled);
-  node.give(node.with_rank(binary(node, BinaryOp::add, scaled, times(node, addend, beta)), 2));
+  node.give(node.with_rank(binary(node, BinaryOp::add, scaled, times(node, addend, beta)), rank));
 }
 
 }  // namespace

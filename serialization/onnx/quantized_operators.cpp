@@ -68,6 +68,9 @@ void translate_quantize(Translation& node) {
 void translate_dequantize(Translation& node) {
   node.expect("output_dtype", {0, 1, 10});
   node.give(reals_at(node, 0, read_layout(node)));
+  if (const std::int64_t named = node.integer("output_dtype", 0); named != 0) {
+    node.set_precision(0, {float_type(named)});
+  }
 }
 
 // The codes of input 0, their scale and their zero point.

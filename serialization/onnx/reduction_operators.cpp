@@ -120,6 +120,8 @@ void give_statistics(Translation& node, const Normalization& layer) {
   const ValueId mean = node.emit(mean_of, {x, axes});
   const ValueId variance =
       node.emit(mean_of, {binary(node, BinaryOp::squared_difference, x, mean), axes});
+  node.set_precision(1, {});  // float32, the `stash_type`
+  node.set_precision(2, {});
   node.give(mean, 1);
   node.give(unary(node, {UnaryOp::rsqrt},
                   binary(node, BinaryOp::add, variance, node.scalar(layer.epsilon))),
@@ -133,6 +135,7 @@ void translate_layer_normalization(Translation& node) {
       .kind = kind, .first_axis = node.integer("axis", -1), .epsilon = node.real("epsilon", 1e-5F)};
   const bool centres = kind == Normalization::Kind::standard;
   node.give(layer, centres ? 3 : 2);
+  if (!centres) node.set_precision(0, {node.precision(1).type});
   if (centres && node.outputs().size() > 1) give_statistics(node, layer);
 }
 

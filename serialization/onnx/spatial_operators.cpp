@@ -107,7 +107,8 @@ void translate_resize(Translation& node) {
                                  "half_pixel_symmetric", "tf_half_pixel_for_nn"})],
       .nearest = roundings[node.choice(
           "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})],
-      .axes = node.integers("axes")};
+      .axes = node.integers("axes"),
+      .exact_places = true};
   const FilteredResize filtered{plain, mode == 2, node.real("cubic_coeff_a", -0.75F),
                                 node.flag("antialias"), node.flag("exclude_outside")};
   const bool filters = filtered.cubic || (mode == 1 && filtered.antialias);

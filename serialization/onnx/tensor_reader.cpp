@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "layers/float64.h"
 #include "serialization/files.h"
 #include "tensor/elements.h"
 #include "tensor/error.h"
@@ -19,6 +20,7 @@ constexpr std::string_view element_type_names[] = {
     "int64",     "string",     "bool",     "float16", "float64", "uint32", "uint64",
     "complex64", "complex128", "bfloat16", "float8",  "float8",  "float8", "float8",
     "uint4",     "int4",       "float4",   "float8",  "uint2",   "int2"};
+constexpr std::int64_t float16_number = 10;
 constexpr std::int64_t float64_number = 11;
 
 std::uint64_t parse_byte_count(std::string_view key, std::string_view digits) {
@@ -36,13 +38,17 @@ std::string resolved_path(const std::string& path) {
   return real.get();
 }
 
+void check_listed(std::size_t listed, std::int64_t expected, const std::string& type) {
+  if (static_cast<std::int64_t>(listed) != expected) {
+    fail(Fault::bad_file, "it lists ", listed, " values; ", type, " needs ", expected);
+  }
+}
+
 Tensor from_lists(const TensorMessage& message, DType dtype, const Shape& shape) {
   const bool has_floats = dtype == DType::float32;
   const std::size_t listed = has_floats ? message.floats.size() : message.integers.size();
   const std::int64_t expected = is_4_bit(dtype) ? divide_up(shape.count(), 2) : shape.count();
-  if (static_cast<std::int64_t>(listed) != expected) {
-    fail(Fault::bad_file, "it lists ", listed, " values; ", dtype, shape, " needs ", expected);
-  }
+  check_listed(listed, expected, text(dtype, shape));
   if (has_floats) return Tensor::of_floats(shape, message.floats);
   // Halves are listed by their bits, and 4-bit values in pairs.
   DType unit = dtype == DType::float16 ? DType::uint16 : dtype;
@@ -50,20 +56,22 @@ Tensor from_lists(const TensorMessage& message, DType dtype, const Shape& shape)
   return {dtype, shape, Tensor::of_ints(unit, {expected}, message.integers).bytes()};
 }
 
-Tensor from_doubles(const Bytes& bytes, const Shape& shape) {
-  Tensor tensor(DType::float32, shape);
+StoredTensor from_doubles(const void* data, const Shape& shape) {
+  const Tensor values(DType::float32, shape);
+  const Tensor keys(DType::int64, shape);
   for (std::int64_t i = 0; i < shape.count(); ++i) {
     double wide = 0;
-    std::memcpy(&wide, bytes.data() + i * sizeof wide, sizeof wide);
-    tensor.data<float>()[i] = static_cast<float>(wide);
+    std::memcpy(&wide, static_cast<const char*>(data) + i * sizeof wide, sizeof wide);
+    values.data<float>()[i] = static_cast<float>(wide);
+    keys.data<std::int64_t>()[i] = float64_key(wide);
   }
-  return tensor;
+  return {values, FloatType::float64, keys};
 }
 
-Tensor normalized(const Tensor& tensor) {
-  if (tensor.dtype() == DType::float16) return dequantize(tensor);
-  if (tensor.dtype() != DType::boolean) return tensor;
-  return Tensor::of_ints(DType::boolean, tensor.shape(), tensor.to_ints());
+StoredTensor normalized(const Tensor& tensor) {
+  if (tensor.dtype() == DType::float16) return {dequantize(tensor), FloatType::float16};
+  if (tensor.dtype() != DType::boolean) return {tensor};
+  return {Tensor::of_ints(DType::boolean, tensor.shape(), tensor.to_ints())};
 }
 
 }  // namespace
@@ -81,12 +89,21 @@ DType computed_type(std::int64_t number) {
                                                                    : stored_type(number);
 }
 
-Tensor TensorReader::read(std::string_view message) {
+FloatType float_type(std::int64_t number) {
+  if (number == float16_number) return FloatType::float16;
+  return number == float64_number ? FloatType::float64 : FloatType::float32;
+}
+
+StoredTensor TensorReader::read(std::string_view message) {
   const TensorMessage tensor = parse_tensor(message);
   const bool has_doubles = tensor.type == float64_number;
   const DType dtype = has_doubles ? DType::float32 : stored_type(tensor.type);
   const Shape shape = tensor.dims;
-  if (!tensor.is_external && !tensor.raw_data) return normalized(from_lists(tensor, dtype, shape));
+  if (!tensor.is_external && !tensor.raw_data) {
+    if (!has_doubles) return normalized(from_lists(tensor, dtype, shape));
+    check_listed(tensor.doubles.size(), shape.count(), text("float64", shape));
+    return from_doubles(tensor.doubles.data(), shape);
+  }
 
   const std::uint64_t length = divide_up(shape.count() * (has_doubles ? 64 : bits_of(dtype)), 8);
   const Bytes bytes = tensor.is_external ? external_bytes(tensor.external_data, length)
@@ -95,7 +112,7 @@ Tensor TensorReader::read(std::string_view message) {
   if (bytes.size() != length) {
     fail(Fault::bad_file, "it has ", bytes.size(), " bytes; the shape ", shape, " needs ", length);
   }
-  return has_doubles ? from_doubles(bytes, shape) : normalized({dtype, shape, bytes});
+  return has_doubles ? from_doubles(bytes.data(), shape) : normalized({dtype, shape, bytes});
 }
 
 Bytes TensorReader::external_bytes(const Entries& entries, std::uint64_t usual_length) {

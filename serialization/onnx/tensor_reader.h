@@ -13,13 +13,23 @@ DType stored_type(std::int64_t number);
 // The same, but floats of every width are computed as float32.
 DType computed_type(std::int64_t number);
 
-// Makes tensors of computed types from their messages, sharing the file's bytes where it can.
+// Which of ONNX's types a float32 stands for.
+enum class FloatType : std::uint8_t { float32, float16, float64 };
+FloatType float_type(std::int64_t number);
+
+struct StoredTensor {
+  Tensor values;  // of its computed type
+  FloatType type = FloatType::float32;
+  std::optional<Tensor> keys;  // of float64: see `Float64`
+};
+
+// Makes tensors from their messages, sharing the file's bytes where it can.
 class TensorReader {
  public:
   TensorReader(Bytes file, std::string folder)
       : file_(std::move(file)), folder_(std::move(folder)) {}
 
-  Tensor read(std::string_view message);
+  StoredTensor read(std::string_view message);
 
  private:
   Bytes external_bytes(const Entries& entries, std::uint64_t usual_length);

@@ -30,6 +30,17 @@ void hide_masked_keys(Translation& node, Attention& attention, ValueId mask) {
   attention.hide_unless(node, compared(node, Compare::Op::less, places, limits), penalty);
 }
 
+// ONNX Runtime's `unidirectional` hides nothing from the last query, however many keys there are.
+void extend_and_hide_later_keys(Translation& node, Attention& attention, ValueId past_keys,
+                                ValueId past_values) {
+  const ValueId places = attention.extend(node, past_keys, past_values);
+  if (!node.flag("unidirectional")) return;
+  const ValueId is_last =
+      compared(node, Compare::Op::equal, places, node.emit(Gather{}, {places, node.list({-1})}));
+  const ValueId end = sizes_of(node, attention.keys, 2, 3);
+  attention.hide_later_keys(node, node.emit(Select{}, {is_last, end, places}, DType::int64));
+}
+
 void give_with_cache(Translation& node, ValueId result, const Attention& attention) {
   node.give(result);
   node.give(attention.keys, 1);
@@ -50,7 +61,7 @@ void give_attention(Translation& node, ValueId projected, ValueId mask, ValueId 
     return past == no_value ? past : node.emit(Gather{}, {past, node.scalar(index, DType::int64)});
   };
   const ValueId past_keys = past_part(0);
-  attention.extend(node, past_keys, past_part(1), node.flag("unidirectional"));
+  extend_and_hide_later_keys(node, attention, past_keys, past_part(1));
   hide_masked_keys(node, attention, mask);
   node.give(join_heads(node, attention.result(node)));
   node.give(joined(node, {with_new_axes(node, attention.keys, {0}),
@@ -85,8 +96,7 @@ void translate_multi_head_attention(Translation& node) {
     start = end;
   }
   Attention attention{parts[0], parts[1], parts[2], {node.optional_input(5)}};
-  attention.extend(node, node.optional_input(6), node.optional_input(7),
-                   node.flag("unidirectional"));
+  extend_and_hide_later_keys(node, attention, node.optional_input(6), node.optional_input(7));
   hide_masked_keys(node, attention, node.optional_input(4));
   give_with_cache(node, join_heads(node, attention.result(node)), attention);
 }
@@ -105,7 +115,8 @@ void translate_attention(Translation& node) {
                  split_heads(node, attention.keys, key_heads),
                  split_heads(node, attention.values, key_heads)};
   }
-  attention.extend(node, node.optional_input(4), node.optional_input(5), node.flag("is_causal"));
+  const ValueId places = attention.extend(node, node.optional_input(4), node.optional_input(5));
+  if (node.flag("is_causal")) attention.hide_later_keys(node, places);
   const ValueId mask = node.optional_input(3);
   attention.may_hide_all_keys = mask != no_value;
   if (mask != no_value && node[mask].dtype == DType::boolean) {

@@ -91,15 +91,21 @@ std::string_view name_of(const NodeMessage& node) {
 }
 
 Translation::Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
-                         ValueIds inputs, ValueIds guards)
+                         ValueIds inputs, std::vector<Precision> precisions, ValueIds guards)
     : Attributes(node),
       destination_(destination),
       node_(node),
       opset_(opset),
       inputs_(std::move(inputs)),
       inputs_read_(inputs_.size()),
+      precisions_(std::move(precisions)),
       outputs_(node.outputs.size(), no_value),
-      guards_(std::move(guards)) {}
+      guards_(std::move(guards)) {
+  const auto first_float = std::find_if(inputs_.begin(), inputs_.end(), [&](ValueId id) {
+    return id != no_value && (*this)[id].dtype == DType::float32;
+  });
+  output_precisions_.assign(outputs_.size(), {precision(first_float - inputs_.begin()).type});
+}
 
 ValueId Translation::optional_input(std::size_t index) {
   if (index >= inputs_.size()) return no_value;
@@ -123,6 +129,7 @@ void Translation::replace_inputs(ValueIds inputs) {
   check_inputs_were_read();
   inputs_ = std::move(inputs);
   inputs_read_.assign(inputs_.size(), false);
+  precisions_.clear();
 }
 
 void Translation::check_inputs_were_read() const {
@@ -146,13 +153,36 @@ void Translation::give(const Layer& layer, std::size_t inputs) {
   give(emit(layer, ids));
 }
 
-Tensor Translation::read_tensor(const Attribute& attribute) const {
+Precision Translation::precision(std::size_t input) const {
+  return input < precisions_.size() ? precisions_[input] : Precision{};
+}
+
+Precision Translation::output_precision(std::size_t index) const {
+  const ValueId id = outputs_[index];
+  return id != no_value && (*this)[id].dtype == DType::float32 ? output_precisions_[index]
+                                                               : Precision{};
+}
+
+void Translation::set_precision(std::size_t output, const Precision& precision) {
+  if (output < output_precisions_.size()) output_precisions_[output] = precision;
+}
+
+StoredTensor Translation::read_tensor(const Attribute& attribute) const {
   return destination_.tensors.read(attribute.bytes);
 }
 
 std::optional<int> Translation::rank(ValueId id) const {
   if ((*this)[id].has_shape) return (*this)[id].shape.rank();
   return id < std::ssize(destination_.ranks) ? destination_.ranks[id] : std::nullopt;
+}
+
+std::optional<int> Translation::broadcast_rank(const ValueIds& operands) const {
+  std::optional<int> widest = 0;
+  for (const ValueId operand : operands) {
+    const std::optional<int> own = rank(operand);
+    widest = widest && own ? std::max(widest, own) : std::nullopt;
+  }
+  return widest;
 }
 
 ValueId Translation::with_rank(ValueId id, std::optional<int> rank) {
@@ -165,13 +195,7 @@ ValueId Translation::emit(const Layer& layer, const ValueIds& inputs, std::optio
                           const QuantParams& quant) {
   const ValueId id = emit_many(layer, inputs, {dtype.value_or((*this)[inputs[0]].dtype)})[0];
   destination_.graph[id].quant = quant;
-  if (layer.role() != Role::elementwise) return id;
-  std::optional<int> widest = 0;
-  for (const ValueId operand : inputs) {
-    const std::optional<int> own = rank(operand);
-    widest = widest && own ? std::max(widest, own) : std::nullopt;
-  }
-  return with_rank(id, widest);
+  return layer.role() == Role::elementwise ? with_rank(id, broadcast_rank(inputs)) : id;
 }
 
 ValueIds Translation::emit_many(const Layer& layer, const ValueIds& inputs,

@@ -15,6 +15,13 @@ struct Destination {
   std::vector<std::optional<int>> ranks;
 };
 
+// What a tensor is in the file, beside the float32 value that most operators read.
+struct Precision {
+  FloatType type = FloatType::float32;
+  ValueId keys = no_value;      // a float64 in full, for `Float64` layers
+  ValueId integers = no_value;  // a float64 as int64, if it was cast from integers
+};
+
 // A node's attributes. Those that no translator asks for are refused.
 class Attributes {
  public:
@@ -55,7 +62,7 @@ class Attributes {
 class Translation : public Attributes {
  public:
   Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
-              ValueIds inputs, ValueIds guards);
+              ValueIds inputs, std::vector<Precision> precisions, ValueIds guards);
 
   std::int64_t opset() const { return opset_; }
   std::size_t input_count() const { return inputs_.size(); }
@@ -72,9 +79,15 @@ class Translation : public Attributes {
   // Gives as output 0 a layer that reads the first `inputs` inputs, and has the type of the first.
   void give(const Layer& layer, std::size_t inputs = 1);
 
+  Precision precision(std::size_t input) const;
+  // Unless it is set, an output's type is that of the first float input.
+  Precision output_precision(std::size_t index) const;
+  void set_precision(std::size_t output, const Precision& precision);
+
   const Value& operator[](ValueId id) const { return destination_.graph[id]; }
-  Tensor read_tensor(const Attribute& attribute) const;
+  StoredTensor read_tensor(const Attribute& attribute) const;
   std::optional<int> rank(ValueId id) const;
+  std::optional<int> broadcast_rank(const ValueIds& operands) const;
   ValueId with_rank(ValueId id, std::optional<int> rank);
 
   // Adds a layer. Its output has the type of its first input, unless another is named.
@@ -91,7 +104,9 @@ class Translation : public Attributes {
   std::int64_t opset_;
   ValueIds inputs_;
   std::vector<bool> inputs_read_;
+  std::vector<Precision> precisions_;
   ValueIds outputs_;
+  std::vector<Precision> output_precisions_;
   ValueIds guards_;
 };
 

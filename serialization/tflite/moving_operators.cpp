@@ -13,6 +13,7 @@
 #include "layers/unary.h"
 #include "layers/update_slice.h"
 #include "serialization/tflite/operator_table.h"
+#include "serialization/tflite/weights.h"
 #include "tensor/limits.h"
 
 // Operators that move, pick or measure data.
@@ -181,7 +182,8 @@ void translate_gather_nd(Operation& op) {
 }
 
 void translate_embedding_lookup(Operation& op) {
-  const ValueId table = op.input(1);
+  ValueId table = op.input(1);
+  if (is_float(op.output_type().dtype)) table = hybrid_weights(op, table);
   add_gather(op, Gather{.wraps = false}, table, op.input(0));
 }
 

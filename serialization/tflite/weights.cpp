@@ -1,16 +1,27 @@
 #include "serialization/tflite/weights.h"
 
+#include <algorithm>
+
+#include "layers/convert.h"
+
 namespace kvant::core::tflite {
+
+ValueId hybrid_weights(Operation& op, ValueId id) {
+  const Value& weights = op.graph[id];
+  const QuantParams& params = weights.quant;
+  const auto& zeros = params.zero_points();
+  if (weights.dtype != DType::uint8 || !params || params.block_size() > 0 ||
+      std::any_of(zeros.begin(), zeros.end(), [](std::int32_t zero) { return zero != 0; })) {
+    return id;
+  }
+  if (!weights.constant) return op.step(Cast{}, {id}, {DType::int8, {}, params});
+  return op.graph.add_constant(
+      {Tensor(DType::int8, weights.shape, weights.constant->bytes()), params});
+}
 
 ValueId weights_for(Operation& op, std::size_t index, ValueId left) {
   const ValueId id = op.input(index);
-  const Value& weights = op.graph[id];
-  if (!is_float(op.graph[left].dtype) || weights.dtype != DType::uint8 || !weights.constant ||
-      !weights.quant.is_per_tensor() || weights.quant.zero_point() != 0) {
-    return id;
-  }
-  return op.graph.add_constant(
-      {Tensor(DType::int8, weights.shape, weights.constant->bytes()), weights.quant});
+  return is_float(op.graph[left].dtype) ? hybrid_weights(op, id) : id;
 }
 
 ValueId bias_for(Operation& op, std::size_t index, ValueId left, ValueId weights) {

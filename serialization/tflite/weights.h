@@ -6,8 +6,10 @@
 // TFLite's conventions for the operands of a sum of products.
 namespace kvant::core::tflite {
 
-// Input `index` as the weights that multiply `left`. Early dynamic-range models stored signed
-// weights as uint8.
+// Weights that meet floats. Early dynamic-range models stored signed ones as uint8.
+ValueId hybrid_weights(Operation& op, ValueId id);
+
+// Input `index` as the weights that multiply `left`.
 ValueId weights_for(Operation& op, std::size_t index, ValueId left);
 
 // Optional input `index` as the bias of such a product. An integer bias is added to the sum as it

@@ -133,6 +133,7 @@ void resize_case(Case& c) {
   Resize layer{c.random.pick({Resize::Mode::nearest, Resize::Mode::linear}),
                static_cast<Resize::Grid>(c.random.integer(0, 5)),
                static_cast<Resize::Nearest>(c.random.integer(0, 3))};
+  layer.exact_places = c.random.flip();
   layer.axes = c.random.pick<Ints>({{1, 2}, {1, 2}, {2, 3}, {1}});
   for (const std::int64_t axis : layer.axes)
     layer.sizes.push_back(c.random.flip() ? 2 * shape[axis] : c.size(20));

@@ -11,6 +11,7 @@
 #include "layers/fake_quantize.h"
 #include "layers/filled.h"
 #include "layers/filtered_resize.h"
+#include "layers/float64.h"
 #include "layers/gather.h"
 #include "layers/linear_quantization.h"
 #include "layers/matmul.h"
@@ -348,12 +349,36 @@ Recipe filters() {
   return k;
 }
 
+Recipe precise() {
+  Kitchen k("precise");
+  using Op = Float64::Op;
+  const ValueId a = k.add(Float64{}, {k.input(int32_list({16777217, 3, 49}))}, DType::int64);
+  const ValueId b = k.add(Float64{}, {k.input(floats({3}, {-2.5F, 3, 0.5F}))}, DType::int64);
+  ValueIds keys;
+  ValueIds truths;
+  for (const Op op : up_to(Op::less_equal)) {
+    if (op >= Op::equal) {
+      truths.push_back(k.add(Float64{op}, {a, b}, DType::boolean));
+    } else if (op >= Op::abs) {
+      keys.push_back(
+          k.add(Float64{op}, op >= Op::add ? ValueIds{a, b} : ValueIds{b}, DType::int64));
+    }
+  }
+  k.give_joined(keys);
+  k.give_joined(truths);
+  k.give(Float64{Op::narrow}, {a}, DType::int32);
+  const Resize resize{.sizes = {44}, .exact_places = true};
+  const ValueId line = k.reals({26});
+  k.give_joined({k.add(resize, {line}), k.add(FilteredResize{resize}, {line})});
+  return k;
+}
+
 }  // namespace
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
   return {arithmetic(),        moves(),  windows(), sequences(), detections(), codes(),
-          quantized_network(), stream(), filters()};
+          quantized_network(), stream(), filters(), precise()};
 }
 
 }  // namespace kvant::core::testing

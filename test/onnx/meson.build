@@ -3,6 +3,8 @@ if has_onnx
     'onnx_attention_test.cpp',
     'onnx_file_test.cpp',
     'onnx_models_test.cpp',
+    'onnx_numbers_test.cpp',
+    'onnx_operators_test.cpp',
     'onnx_standard_test.cpp',
     'onnx_writer.cpp',
   )}

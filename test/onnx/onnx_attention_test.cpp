@@ -134,6 +134,23 @@ TEST_F(OnnxAttention, MasksPaddingInMultipleHeads) {
   expect_outputs(with_cache, {fresh(attended(q, k, v, is_real)), k, v});
 }
 
+TEST_F(OnnxAttention, ShowsEveryKeyToTheLastOfUnidirectionalQueries) {
+  q = random.tensor(DType::float32, k.shape());
+  Names names;
+  std::vector<Tensor> expected;
+  for (const std::int64_t queries : {1, 3}) {
+    const auto first = [&](const Tensor& x) { return with_joined_heads(tokens_of(x, 0, queries)); };
+    names.push_back(
+        model.node("com.microsoft.MultiHeadAttention",
+                   {given(first(q)), given(with_joined_heads(k)), given(with_joined_heads(v))},
+                   {{"num_heads", 2}, {"unidirectional", 1}}));
+    expected.push_back(first(attended(q, k, v, [&](std::int64_t query, std::int64_t key) {
+      return key <= query || query == queries - 1;
+    })));
+  }
+  expect_outputs(names, expected);
+}
+
 TEST_F(OnnxAttention, KeepsKeysAndValuesStackedAfterProjecting) {
   // The weights pass the input on as queries, keys and values.
   std::vector<float> weights(std::size_t{8} * 24);

@@ -27,7 +27,7 @@ std::vector<Tensor> numbered_tensors(const std::string& start) {
   std::vector<Tensor> tensors;
   for (std::string path; access((path = text(start, tensors.size(), ".pb")).c_str(), R_OK) == 0;) {
     const Bytes file = read_file(path);
-    const Tensor wide = onnx::TensorReader(file, "").read(as_text(file.span()));
+    const Tensor wide = onnx::TensorReader(file, "").read(as_text(file.span())).values;
     const DType dtype = onnx::stored_type(onnx::parse_tensor(as_text(file.span())).type);
     tensors.push_back(dtype == DType::float16 ? quantize(wide, dtype, {}).codes() : wide);
   }

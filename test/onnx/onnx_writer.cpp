@@ -67,13 +67,12 @@ void OnnxWriter::output(const std::string& name, std::optional<DType> dtype) {
   add_port(graph_, 12, name, dtype, {});
 }
 
-std::string OnnxWriter::add_tensor(DType dtype, const Shape& shape,
-                                   const std::string& data_fields) {
+std::string OnnxWriter::add_tensor(int type, const Shape& shape, const std::string& data_fields) {
   std::string name = next_name();
   std::string message = data_fields;
   pbf_writer tensor(message);
   tensor.add_packed_int64(1, shape.dims().begin(), shape.dims().end());
-  tensor.add_int32(2, onnx_number(dtype));
+  tensor.add_int32(2, type);
   tensor.add_string(8, name);
   pbf_writer(graph_).add_message(5, message);
   return name;
@@ -82,7 +81,7 @@ std::string OnnxWriter::add_tensor(DType dtype, const Shape& shape,
 std::string OnnxWriter::constant(const Tensor& tensor) {
   std::string fields;
   pbf_writer(fields).add_bytes(9, tensor.data<char>(), tensor.bytes().size());
-  return add_tensor(tensor.dtype(), tensor.shape(), fields);
+  return add_tensor(onnx_number(tensor.dtype()), tensor.shape(), fields);
 }
 
 std::string OnnxWriter::listed_constant(const Tensor& tensor) {
@@ -94,7 +93,7 @@ std::string OnnxWriter::listed_constant(const Tensor& tensor) {
     const Ints values = tensor.to_ints();
     writer.add_packed_int64(tensor.dtype() == DType::int64 ? 7 : 5, values.begin(), values.end());
   }
-  return add_tensor(tensor.dtype(), tensor.shape(), fields);
+  return add_tensor(onnx_number(tensor.dtype()), tensor.shape(), fields);
 }
 
 std::string OnnxWriter::external_constant(const Shape& shape, const Entries& entries) {
@@ -102,7 +101,13 @@ std::string OnnxWriter::external_constant(const Shape& shape, const Entries& ent
   pbf_writer writer(fields);
   add_entries(writer, 13, entries);
   writer.add_int32(14, 1);
-  return add_tensor(DType::float32, shape, fields);
+  return add_tensor(onnx_number(DType::float32), shape, fields);
+}
+
+std::string OnnxWriter::float64_scalar(double value) {
+  std::string fields;
+  pbf_writer(fields).add_double(10, value);
+  return add_tensor(11, {}, fields);
 }
 
 std::string OnnxWriter::list(const Ints& values) {
@@ -131,12 +136,20 @@ OnnxWriter::Names OnnxWriter::node(const std::string& op, const Names& inputs,
   return outputs;
 }
 
+void OnnxWriter::import_opset(const std::string& domain, int version) {
+  pbf_writer model(opsets_);
+  pbf_writer opset(model, 8);
+  opset.add_string(1, domain);
+  opset.add_int64(2, version);
+}
+
 Bytes OnnxWriter::file(int opset, const Entries& metadata) const {
   std::string bytes;
   pbf_writer model(bytes);
   model.add_int64(1, 8);
   model.add_message(7, graph_);
   add_entries(model, 14, metadata);
+  bytes += opsets_;
   pbf_writer(model, 8).add_int64(2, opset);
   keep_seed("onnx", bytes);
   return Bytes::copy_of(bytes.data(), bytes.size());

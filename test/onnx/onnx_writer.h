@@ -26,6 +26,7 @@ class OnnxWriter {
   std::string listed_constant(const Tensor& tensor);  // in a typed field, not as raw bytes
   std::string external_constant(const Shape& shape, const Entries& entries);
   std::string scalar(float value) { return constant(floats({}, {value})); }
+  std::string float64_scalar(double value);
   std::string list(const Ints& values);
   std::string code(DType dtype, std::int64_t value);
   // An operator is named with its domain, as in "com.microsoft.QGemm". A node's name is that of its
@@ -34,6 +35,7 @@ class OnnxWriter {
   Names node(const std::string& op, const Names& inputs, const Attributes& attributes,
              const Names& outputs);
   void output(const std::string& name, std::optional<DType> dtype = {});
+  void import_opset(const std::string& domain, int version);  // before that of `file`
 
   Branch branch() const { return {graph_}; }
   Bytes file(int opset = 17, const Entries& metadata = {}) const;
@@ -41,11 +43,12 @@ class OnnxWriter {
 
  private:
   std::string next_name() { return text(prefix_, names_++); }
-  std::string add_tensor(DType dtype, const Shape& shape, const std::string& data_fields);
+  std::string add_tensor(int type, const Shape& shape, const std::string& data_fields);
 
   std::string prefix_;
   int names_ = 0;
   std::string graph_;
+  std::string opsets_;
 };
 
 }  // namespace kvant::core::testing

@@ -57,6 +57,35 @@ TEST(TfliteOperators, RunDynamicRangeAndFloat16Weights) {
   EXPECT_EQ(runner.run_on({floats({1, 1, 2}, {255, 5.25F})})[0].codes(), floats({1, 1}, {500.5F}));
 }
 
+TEST(TfliteOperators, ReadHybridUint8WeightsAsSigned) {
+  const Tensor codes = Tensor::of_ints(DType::uint8, {2, 1}, {1, 255});
+  TfliteWriter writer;
+  const int rows = writer.input({DType::int32, {2}});
+  const int by_row = writer.constant({codes, QuantParams::per_axis(0, {2, 3})});
+  TfliteWriter::Tensors results;
+  for (const int table : {writer.constant({codes, QuantParams::per_tensor(2)}),
+                          writer.input({DType::uint8, {2, 1}, {2}, {0}}), by_row}) {
+    results.push_back(writer.apply(Builtin::EMBEDDING_LOOKUP, {rows, table}));
+  }
+  results.push_back(
+      writer.apply(Builtin::FULLY_CONNECTED, {writer.input({.shape = {1, 1}}), by_row}));
+  Runner runner = tflite_runner(writer.finish(results));
+  const auto outputs = runner.run_on({int32_list({1, 0}), codes, floats({1, 1}, {255})});
+  EXPECT_EQ(doubles(outputs[0]), (Doubles{-2, 2}));
+  EXPECT_EQ(doubles(outputs[1]), (Doubles{-2, 2}));
+  EXPECT_EQ(doubles(outputs[2]), (Doubles{-3, 2}));
+  EXPECT_EQ(doubles(outputs[3]), (Doubles{510, -765}));
+}
+
+// Output 22 lies exactly on input 13, but LiteRT's kernels and TensorFlow's compute 12.999999.
+TEST(TfliteOperators, FindNearestPlacesInFloat32) {
+  TfliteWriter writer;
+  const int x = writer.input({DType::int32, {1, 1, 26, 1}});
+  Runner runner = tflite_runner(writer.finish({writer.apply(
+      Builtin::RESIZE_NEAREST_NEIGHBOR, {x, writer.constant(int32_list({1, 44}))}, int32_spec)}));
+  EXPECT_EQ(first_output(runner, {counting({1, 1, 26, 1})})[22], 12);
+}
+
 TEST(TfliteOperators, ComputeShapesFromADynamicInput) {
   TfliteWriter writer;
   const int x = writer.input({.dtype = DType::int32, .shape = {1, 1}, .shape_signature = {-1, -1}});
