@@ -1,10 +1,15 @@
 #include "layers/resize.h"
 
+#include <cmath>
+
 #include "tensor/elements.h"
 #include "tensor/limits.h"
 
 namespace kvant::core {
 namespace {
+
+// A scale such as 1.2 has no exact float32, so ONNX Runtime takes a place this near a tie for one.
+constexpr double tie_margin = 1e-6;
 
 struct AxisScaling {
   float from;
@@ -33,6 +38,12 @@ float source_coordinate(Resize::Grid grid, const AxisScaling& axis, float place)
       return axis.shrink(place + 0.5F);
   }
   return 0;
+}
+
+SourcePlace place_at(double x) {
+  const double bounded = std::isnan(x) ? 0 : clamped<double>(x, -max_elements, max_elements);
+  const double whole = std::floor(bounded);
+  return {static_cast<std::int64_t>(whole), bounded - whole};
 }
 
 SourcePlace place_of_fraction(std::int64_t numerator, std::int64_t denominator) {
@@ -160,12 +171,14 @@ SourcePlace Resize::source_place(const Shape& input, int axis, std::int64_t plac
   if (exact_places && (scales.empty() || grid == Grid::align_corners)) {
     return exact_source_place(grid, input[axis], sizes[axis], place);
   }
+  if (exact_places && grid == Grid::half_pixel_symmetric) {
+    const auto centre = [](std::int64_t size) { return static_cast<double>(size - 1) / 2; };
+    const double from_centre = (static_cast<double>(place) - centre(sizes[axis])) / scales[axis];
+    return place_at(centre(input[axis]) + from_centre);
+  }
   const AxisScaling scaling{static_cast<float>(input[axis]), static_cast<float>(sizes[axis]),
                             scales.empty() ? 0 : scales[axis]};
-  const float x = source_coordinate(grid, scaling, static_cast<float>(place));
-  const float whole = round_down(x);
-  return {Rounding{0, -max_elements, max_elements}(whole),
-          is_finite(x) ? static_cast<double>(x) - whole : 0};
+  return place_at(source_coordinate(grid, scaling, static_cast<float>(place)));
 }
 
 std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
@@ -179,6 +192,9 @@ std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
     if (!touches(input, axis)) {
       result[i] = {i, i};
     } else if (mode == Mode::nearest) {
+      if (exact_places && !scales.empty() && std::fabs(x.fraction - 0.5) <= tie_margin) {
+        x.fraction = 0.5;
+      }
       const std::int32_t picked = index(x.whole + (takes_next(nearest, x.fraction) ? 1 : 0));
       result[i] = {picked, picked};
     } else {

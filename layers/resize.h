@@ -42,7 +42,8 @@ struct Resize {
   Ints axes;                  // once settled: empty
   Ints sizes;                 // once settled: the output's shape
   std::vector<float> scales;  // once settled: one for each axis, or none if the sizes decide
-  // Source places that follow from sizes are exact fractions, as in ONNX. TFLite's are float32.
+  // As in ONNX: source places that follow from sizes are exact fractions, and a tie survives the
+  // rounding of a scale. TFLite computes them in plain float32.
   bool exact_places = false;
 
   void fields(Fields& fields);

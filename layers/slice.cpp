@@ -49,13 +49,16 @@ SliceAxis resolve_entry(const Slice& slice, std::size_t entry, std::int64_t leng
   std::int64_t start = tamed(slice.starts[entry]);
   std::int64_t end = tamed(slice.ends[entry]);
   if (slice.ends_are == Slice::Ends::sizes) return slice_of_size(length, start, end, step);
-  if (slice.ends_are == Slice::Ends::offsets) end += start;
   const std::int64_t far_end = step > 0 ? beyond_any_axis : -beyond_any_axis;
   const bool whole_start = has_bit(slice.masks.whole_start, entry);
   if (has_bit(slice.masks.shrink, entry)) {
     return slice_of_size(length, whole_start ? 0 : start + (start < 0 ? length : 0), 1, 1);
   }
   if (whole_start) start = -far_end;
+  if (slice.ends_are == Slice::Ends::offsets) {
+    end += slice_between(length, start, 0, step).start;
+    if (end < 0) end = -beyond_any_axis;  // it does not count from the axis's end
+  }
   if (has_bit(slice.masks.whole_end, entry)) end = far_end;
   return slice_between(length, start, end, step);
 }

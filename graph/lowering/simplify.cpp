@@ -4,6 +4,7 @@
 #include "layers/convert.h"
 #include "layers/pad.h"
 #include "layers/reshape.h"
+#include "layers/resize.h"
 #include "layers/slice.h"
 #include "layers/tile.h"
 
@@ -30,6 +31,11 @@ bool does_nothing(const Graph& graph, const Node& node) {
   if (!graph.has_shapes(node) || input.shape != output.shape) return false;
   if (const auto* slice = layer.as<Slice>()) return all_are(slice->steps, 1);
   if (const auto* pad = layer.as<Pad>()) return all_are(pad->before, 0);
+  if (const auto* resize = layer.as<Resize>()) {
+    return resize->mode == Resize::Mode::nearest &&
+           std::all_of(resize->scales.begin(), resize->scales.end(),
+                       [](float s) { return s == 1; });
+  }
   return layer.as<Reshape>() != nullptr || layer.as<Concat>() != nullptr ||
          layer.as<Split>() != nullptr || layer.as<Expand>() != nullptr ||
          layer.as<Tile>() != nullptr;

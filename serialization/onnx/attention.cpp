@@ -47,13 +47,17 @@ void Attention::hide_unless(Translation& node, ValueId visible, float penalty) {
       node.emit(Select{}, {visible, node.scalar(0), node.scalar(penalty)}, DType::float32));
 }
 
-void Attention::hide_later_keys(Translation& node, ValueId places, std::int64_t window) {
-  const ValueId own = with_new_axes(node, places, {-3, -1});
+void Attention::hide_later_keys(Translation& node, ValueId places) {
   const ValueId all = count_up_to(node, sizes_of(node, keys, 2, 3));
-  hide_unless(node, compared(node, Compare::Op::less_equal, all, own));
-  if (window <= 0) return;
-  const ValueId too_old = binary(node, BinaryOp::subtract, own, node.list({window}));
-  hide_unless(node, compared(node, Compare::Op::greater, all, too_old));
+  hide_unless(node,
+              compared(node, Compare::Op::less_equal, all, with_new_axes(node, places, {-3, -1})));
+}
+
+void Attention::hide_older_keys(Translation& node, ValueId places, std::int64_t window) {
+  const ValueId all = count_up_to(node, sizes_of(node, keys, 2, 3));
+  const ValueId too_old = binary(node, BinaryOp::subtract, places, node.list({window}));
+  hide_unless(node,
+              compared(node, Compare::Op::greater, all, with_new_axes(node, too_old, {-3, -1})));
 }
 
 ValueId Attention::result(Translation& node) const {
@@ -63,9 +67,9 @@ ValueId Attention::result(Translation& node) const {
   const ValueId products =
       node.emit(MatMul{.transpose_right = true}, {with_heads_of(node, groups, keys), keys});
   const float given_scale = node.real("scale", 0);
+  const bool has_scale = zero_scale_is_unset ? given_scale != 0 : node.has("scale");
   const ValueId width = cast(node, sizes_of(node, queries, 3), DType::float32);
-  const ValueId scale =
-      given_scale != 0 ? node.scalar(given_scale) : unary(node, {UnaryOp::rsqrt}, width);
+  const ValueId scale = has_scale ? node.scalar(given_scale) : unary(node, {UnaryOp::rsqrt}, width);
   ValueId scores = binary(node, BinaryOp::multiply, with_heads_of(node, products, queries), scale);
   if (const float cap = node.real("softcap", 0); cap > 0) {
     scores = times(node, unary(node, {UnaryOp::tanh}, times(node, scores, 1 / cap)), cap);

@@ -14,16 +14,18 @@ struct Attention {
   ValueId queries = no_value;
   ValueId keys = no_value;  // they may have fewer heads, each for a group of the queries' heads
   ValueId values = no_value;
-  ValueIds score_addends;          // masks and biases; `no_value` is skipped
-  bool may_hide_all_keys = false;  // such a query's result is zero
+  ValueIds score_addends;           // masks and biases; `no_value` is skipped
+  bool may_hide_all_keys = false;   // such a query's result is zero
+  bool zero_scale_is_unset = true;  // as in ONNX Runtime's operators
 
   // Puts earlier keys and values, if there are any, in front. Returns the queries' places among
   // all the keys.
   ValueId extend(Translation& node, ValueId past_keys, ValueId past_values);
   // Adds `penalty` to the scores where `visible` is false.
   void hide_unless(Translation& node, ValueId visible, float penalty = -infinity);
-  // Lets queries at these `places` see no later key, and with a positive `window` only so many.
-  void hide_later_keys(Translation& node, ValueId places, std::int64_t window = 0);
+  // Lets queries at these `places` see no later key; or none that is `window` or more before them.
+  void hide_later_keys(Translation& node, ValueId places);
+  void hide_older_keys(Translation& node, ValueId places, std::int64_t window);
   // Reads the attributes `scale` and `softcap`.
   ValueId result(Translation& node) const;
 };

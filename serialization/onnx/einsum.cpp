@@ -5,6 +5,7 @@
 #include "layers/reduce.h"
 #include "layers/reshape.h"
 #include "layers/shape_of.h"
+#include "layers/tile.h"
 #include "serialization/onnx/operators.h"
 #include "tensor/limits.h"
 
@@ -86,9 +87,13 @@ Term contracted(Translation& node, const Term& left, const Term& right, const st
   const std::string depth = letters_where(shared, needed, false);
   const std::string rows = letters_where(left.letters, shared, false);
   const std::string columns = letters_where(right.letters, shared, false);
-  const ValueId a = arranged(node, left, batch + rows + depth);
+  ValueId a = arranged(node, left, batch + rows + depth);
   const ValueId b = arranged(node, right, batch + depth + columns);
   const auto start = std::ssize(batch);
+  if (depth.size() > 1) {
+    // Merged, the axes [1, n] would seem to fit [n, 1]. Weights stay as they are, so constant.
+    a = node.emit(Expand{}, {a, sizes_of(node, b, start, start + std::ssize(depth))});
+  }
   const ValueId product =
       node.emit(MatMul{}, {as_matrices(node, a, start, start + std::ssize(rows)),
                            as_matrices(node, b, start, start + std::ssize(depth))});

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "layers/compare.h"
 #include "layers/concat.h"
 #include "layers/gather.h"
@@ -84,9 +86,28 @@ void change_rank(Translation& node) {
   node.give(Reshape{mode, node.integers("axes")}, 2);
 }
 
+// Walking backwards from before an axis's start, ONNX takes its first element, and `Slice` none.
+ValueId slice_starts(Translation& node) {
+  const auto may_be_below = [&](ValueId id, std::int64_t limit) {
+    if (!node[id].constant || !is_integer(node[id].dtype)) return true;
+    const Ints values = node[id].constant->to_ints();
+    return std::any_of(values.begin(), values.end(), [&](std::int64_t x) { return x < limit; });
+  };
+  const ValueId starts = node.input(1);
+  const ValueId steps = node.optional_input(4);
+  if (steps == no_value || !node[steps].constant || !may_be_below(steps, 0) ||
+      !may_be_below(starts, -1))
+    return starts;
+  ValueId axes = node.optional_input(3);
+  if (axes == no_value) axes = count_up_to(node, sizes_of(node, starts));
+  const ValueId lengths = node.emit(Gather{}, {sizes_of(node, node.input(0)), axes});
+  return binary(node, BinaryOp::maximum, cast(node, starts, DType::int64),
+                unary(node, {UnaryOp::negate}, lengths));
+}
+
 void translate_slice(Translation& node) {
   if (node.opset() >= 10) {
-    return node.give(node.emit(Slice{}, {node.input(0), node.input(1), node.input(2),
+    return node.give(node.emit(Slice{}, {node.input(0), slice_starts(node), node.input(2),
                                          node.optional_input(3), node.optional_input(4)}));
   }
   node.give(Slice{node.integers("starts"), node.integers("ends"), node.integers("axes")});

@@ -5,6 +5,7 @@
 #include "layers/reshape.h"
 #include "layers/slice.h"
 #include "layers/softmax.h"
+#include "layers/tile.h"
 #include "serialization/onnx/operators.h"
 
 // A QLinear operator is translated as its float operator between dequantizing and quantizing;
@@ -78,6 +79,7 @@ ValueIds quantize_dynamically(Translation& node) {
   ValueIds outputs = node.emit_many(DynamicQuantize{}, {node.input(0)},
                                     {DType::uint8, DType::float32, DType::uint8});
   node.with_rank(outputs[0], node.rank(node.input(0)));
+  node.with_rank(outputs[2], 0);
   return outputs;
 }
 
@@ -175,10 +177,13 @@ ValueId centred(Translation& node, ValueId codes, ValueId zero_point, int axes_a
                                                  QuantParams::Scales(list.size(), 1), list);
     return node.emit(Reinterpret{}, {codes}, dtype, params);
   }
-  if (node.rank(zero_point) == 1 && axes_after > 0) {
-    Ints dims(axes_after + 1, 1);
-    dims[0] = -1;
-    zero_point = node.emit(Reshape{.dims = dims}, {zero_point});
+  if (axes_after > 0 && node.rank(zero_point).value_or(1) == 1) {
+    const ValueId sizes = sizes_of(node, zero_point);
+    const ValueId is_list =
+        compared(node, Compare::Op::equal, sizes_of(node, sizes), node.list({1}));
+    const ValueId added =
+        node.emit(Select{}, {is_list, node.list({axes_after}), node.list({0})}, DType::int64);
+    zero_point = reshaped(node, zero_point, {sizes, node.emit(Expand{}, {node.list({1}), added})});
   }
   return node.emit(Binary{BinaryOp::subtract}, {codes, zero_point}, DType::int16);
 }

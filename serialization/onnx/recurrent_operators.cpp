@@ -116,7 +116,15 @@ ValueIds emit_direction(Translation& node, const Recurrent& layer, std::int64_t 
     inputs[Recurrent::first_memory] = pick(node, node.optional_input(6), state_axis, direction);
     inputs[Recurrent::peepholes] = pick(node, node.optional_input(7), 0, direction);
   }
-  return node.emit_many(layer, inputs, std::vector(is_lstm ? 3 : 2, DType::float32));
+  ValueIds outputs = node.emit_many(layer, inputs, std::vector(is_lstm ? 3 : 2, DType::float32));
+  if (const ValueId lengths = inputs[Recurrent::lengths]; lengths != no_value) {
+    // As in ONNX Runtime, an empty sequence ends with zeros, not with its first state.
+    const ValueId has_steps = with_new_axes(node, cast(node, lengths, DType::boolean), {1});
+    for (std::size_t i = 1; i < outputs.size(); ++i) {
+      outputs[i] = node.emit(Select{}, {has_steps, outputs[i], node.scalar(0)}, DType::float32);
+    }
+  }
+  return outputs;
 }
 
 void check_hidden_size(Translation& node, bool is_coded) {

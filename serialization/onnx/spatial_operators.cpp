@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "layers/block_shuffle.h"
 #include "layers/convert.h"
 #include "layers/filtered_resize.h"
@@ -79,15 +77,14 @@ void translate_early_resize(Translation& node) {
   Resize layer{.scales = node.reals("scales")};
   if (node.choice("mode", {"nearest", "linear", "bilinear"}) > 0) layer.mode = Resize::Mode::linear;
   const ValueId scales = node.optional_input(1);
-  if (scales != no_value && node[scales].constant && layer.mode == Resize::Mode::nearest) {
-    // Shrinking rounds up, and growing rounds down.
-    const std::vector<float> known = node[scales].constant->to_floats();
-    const bool shrinks = std::any_of(known.begin(), known.end(), [](float s) { return s < 1; });
-    const bool grows = std::any_of(known.begin(), known.end(), [](float s) { return s > 1; });
-    if (shrinks && grows) node.refuse("growing one axis and shrinking another before opset 11");
-    if (shrinks) layer.nearest = Resize::Nearest::ceil;
+  if (scales == no_value || node.opset() < 10 || layer.mode != Resize::Mode::nearest) {
+    return give_resized(node, layer, no_value, scales);
   }
-  give_resized(node, layer, no_value, scales);
+  // An axis that grows rounds down, and one that shrinks rounds up. Lowering drops an idle step.
+  const auto limited = [&](BinaryOp op) { return binary(node, op, scales, node.scalar(1)); };
+  const ValueId shrunk = node.emit(Resize{.nearest = Resize::Nearest::ceil},
+                                   {node.input(0), no_value, limited(BinaryOp::minimum)});
+  node.give(node.emit(layer, {shrunk, no_value, limited(BinaryOp::maximum)}));
 }
 
 void translate_resize(Translation& node) {

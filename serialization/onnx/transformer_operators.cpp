@@ -101,6 +101,17 @@ void translate_multi_head_attention(Translation& node) {
   give_with_cache(node, join_heads(node, attention.result(node)), attention);
 }
 
+// The keys past a mask's end are hidden, even if its length is 1.
+ValueId padded_mask(Translation& node, ValueId mask, ValueId keys) {
+  if (node.rank(mask) == 0) return mask;
+  const ValueId lacking =
+      binary(node, BinaryOp::subtract, sizes_of(node, keys, 2, 3), sizes_of(node, mask, -1));
+  const ValueId zero = node.list({0});
+  const ValueId counts = joined(node, {zero, binary(node, BinaryOp::maximum, lacking, zero)});
+  return node.emit(Pad{.axes = {-1}, .value = node[mask].is_real() ? -infinity : 0},
+                   {mask, counts});
+}
+
 void translate_attention(Translation& node) {
   node.accept("softmax_precision");
   node.accept("qk_matmul_output_mode");  // about an output that is refused
@@ -117,8 +128,10 @@ void translate_attention(Translation& node) {
   }
   const ValueId places = attention.extend(node, node.optional_input(4), node.optional_input(5));
   if (node.flag("is_causal")) attention.hide_later_keys(node, places);
-  const ValueId mask = node.optional_input(3);
+  ValueId mask = node.optional_input(3);
+  if (mask != no_value && node.opset() >= 24) mask = padded_mask(node, mask, attention.keys);
   attention.may_hide_all_keys = mask != no_value;
+  attention.zero_scale_is_unset = false;
   if (mask != no_value && node[mask].dtype == DType::boolean) {
     attention.hide_unless(node, mask);
   } else {
@@ -185,7 +198,12 @@ void translate_group_query_attention(Translation& node) {
     parts[i] = updated_cache(node, node.optional_input(2 + i), parts[i], positions, length);
   }
   Attention attention{parts[0], parts[1], parts[2], {node.optional_input(10)}};
-  attention.hide_later_keys(node, positions, node.integer("local_window_size", -1));
+  // A prompt may be padded past its last token.
+  attention.hide_later_keys(node, binary(node, minimum, positions, last));
+  if (const std::int64_t window = node.integer("local_window_size", -1); window > 0) {
+    attention.hide_older_keys(node, positions, window);
+    attention.may_hide_all_keys = true;
+  }
   give_with_cache(node, join_heads(node, attention.result(node)), attention);
 }
 

@@ -97,6 +97,8 @@ QuantParams ModelFile::quantization(const Subgraph& subgraph, const TensorInfo& 
   }
   const std::size_t count = size_of(stored->scales());
   if (count == 0) return {};
+  // To LiteRT a scale of 0 means none. Only weights can mean it, as all zeros.
+  if (count == 1 && stored->scales()->Get(0) == 0 && buffer(tensor.buffer()).size() == 0) return {};
   spend(count);
   const float* scales = stored->scales()->data();
   auto zero_points = has_only_zeros(stored->zero_points(), count)
@@ -117,8 +119,9 @@ QuantParams ModelFile::block_quantization(const Subgraph& subgraph, const Tensor
     spend(found->count());
     return *found;
   };
+  // Writers that have no zero points give -1, or leave the field unset, which reads as 0.
   const Ints zero_points =
-      blocks.zero_points() < 0 ? Ints{} : parameters(blocks.zero_points()).to_ints();
+      blocks.zero_points() <= 0 ? Ints{} : parameters(blocks.zero_points()).to_ints();
   return QuantParams::per_block(shape(tensor).rank() - 1, blocks.block_size(),
                                 parameters(blocks.scales()).to_floats(),
                                 narrow_zero_points(zero_points));

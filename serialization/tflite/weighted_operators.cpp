@@ -127,7 +127,12 @@ void translate_fully_connected(Operation& op) {
 void translate_batch_matmul(Operation& op) {
   const auto& options = op.options<BatchMatMulOptions>();
   MatMul product{options.transpose_left(), options.transpose_right()};
-  const ValueIds operands = {op.input(0), op.input(1)};
+  ValueIds operands = {op.input(0), op.input(1)};
+  if (op.output_type().dtype == DType::int32) {
+    // LiteRT then multiplies the codes as plain integers, whatever their parameters.
+    for (ValueId& id : operands) id = op.reinterpreted(id, {op.graph[id].dtype});
+    return op.finish_with(0, op.step(product, operands, {DType::int32}));
+  }
   if (!product.transpose_left && size_of(op.input_info(1).shape()) == 2) {
     product.options.dynamic =
         dynamic_for(op.graph[operands[0]], op.graph[operands[1]], product.transpose_right ? 0 : 1);

@@ -103,6 +103,10 @@ TEST(Slice, TakesSizesAndOffsets) {
             int32s({2, 1}, {3, 5}));
   EXPECT_EQ(moved(Slice{{2}, {2}, {}, {}, Slice::Ends::offsets}, {counting({5})}),
             int32_list({2, 3}));
+  EXPECT_EQ(moved(Slice{{-2}, {2}, {}, {}, Slice::Ends::offsets}, {counting({5})}),
+            int32_list({3, 4}));
+  EXPECT_EQ(moved(Slice{{1}, {-2}, {}, {-1}, Slice::Ends::offsets}, {counting({5})}),
+            int32_list({1, 0}));
   EXPECT_TRUE(refuses(Slice{{2}, {4}, {}, {}, Slice::Ends::sizes}, {5}, "do not fit an axis of 5"));
 }
 

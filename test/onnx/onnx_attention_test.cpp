@@ -81,9 +81,9 @@ class OnnxAttention : public ::testing::Test {
     return model.input(text("x", inputs.size()), x.dtype(), Ints(x.shape().rank(), -1));
   }
 
-  void expect_outputs(const Names& names, const std::vector<Tensor>& expected) {
+  void expect_outputs(const Names& names, const std::vector<Tensor>& expected, int opset = 23) {
     for (const std::string& name : names) model.output(name);
-    const auto outputs = run_graph(model.imported(23), inputs);
+    const auto outputs = run_graph(model.imported(opset), inputs);
     for (std::size_t i = 0; i < names.size(); ++i) {
       EXPECT_EQ(outputs[i].codes().shape(), expected[i].shape()) << names[i];
       EXPECT_TRUE(close_to(outputs[i], doubles(expected[i]), 1e-3)) << names[i];
@@ -116,6 +116,35 @@ TEST_F(OnnxAttention, GivesZeroToAQueryThatSeesNoKey) {
   expect_outputs(
       {model.node("Attention", {given(q), given(k), given(v), given(bools({6, 6}, mask))})},
       {attended(q, k, v, is_earlier)});
+}
+
+TEST_F(OnnxAttention, HidesTheKeysPastAShortMaskFromOpset24) {
+  const auto masked = [&](const Tensor& mask) {
+    return model.node("Attention", {given(q), given(k), given(v), given(mask)});
+  };
+  const auto first_keys = [&](std::int64_t count) {
+    return attended(q, k, v, [&](std::int64_t /*query*/, std::int64_t key) { return key < count; });
+  };
+  expect_outputs({masked(bools({1, 1}, {1})), masked(floats({1, 4}, {0, 0, 0, 0}))},
+                 {first_keys(1), first_keys(4)}, 24);
+}
+
+TEST_F(OnnxAttention, TakesAScaleOfZeroAtItsWord) {
+  const Visible sees_all = [](std::int64_t /*query*/, std::int64_t /*key*/) { return true; };
+  expect_outputs({model.node("Attention", {given(q), given(k), given(v)}, {{"scale", 0.0F}})},
+                 {attended(Tensor(DType::float32, q.shape()), k, v, sees_all)});
+}
+
+TEST_F(OnnxAttention, NeverShowsThePaddingOfAPrompt) {
+  const std::string result = model.node(
+      "com.microsoft.GroupQueryAttention",
+      {given(with_joined_heads(q)), given(with_joined_heads(k)), given(with_joined_heads(v)), "",
+       "", given(int32_list({2, 2})), model.code(DType::int32, 6)},
+      {{"num_heads", 4}, {"kv_num_heads", 2}, {"local_window_size", 3}});
+  const Visible is_near = [](std::int64_t query, std::int64_t key) {
+    return key <= 2 && key <= query && key > query - 3;
+  };
+  expect_outputs({result}, {with_joined_heads(attended(q, k, v, is_near))});
 }
 
 TEST_F(OnnxAttention, RefusesHeadsThatMakeNoWholeGroups) {

@@ -77,6 +77,38 @@ TEST(TfliteOperators, ReadHybridUint8WeightsAsSigned) {
   EXPECT_EQ(doubles(outputs[3]), (Doubles{510, -765}));
 }
 
+TEST(TfliteOperators, GiveTheRawSumsAsABatchMatMulsInt32Output) {
+  TfliteWriter writer;
+  const int a = writer.input({DType::int8, {1, 2}, {0.1F}, {0}});
+  const int b = writer.input({DType::int8, {2, 1}, {0.2F}, {0}});
+  Runner runner = tflite_runner(writer.finish(
+      {writer.apply(Builtin::BATCH_MATMUL, {a, b}, {DType::int32, {}, {0.5F}, {0}})}));
+  const Tensor codes = Tensor::of_ints(DType::int8, {1, 2}, {10, 100});
+  EXPECT_EQ(runner.run_on({codes, codes.reshaped({2, 1})})[0].codes(), int32s({1, 1}, {10100}));
+}
+
+TEST(TfliteOperators, TakeNoZeroPointsFromBlocksThatNameNone) {
+  TfliteWriter writer;
+  writer.constant(int32_list({1, 1}));  // tensor 0, which an unset field seems to name
+  const int scales = writer.constant(floats({1, 2}, {2, 3}));
+  const int table =
+      writer.tensor({.dtype = DType::int4,
+                     .shape = {1, 4},
+                     .blocks = CreateBlockwise(writer.builder, scales, 0, 2)},
+                    writer.buffer(Tensor::of_ints(DType::int4, {4}, {1, 2, 3, 4}).bytes()));
+  Runner runner = tflite_runner(writer.finish(
+      {writer.apply(Builtin::EMBEDDING_LOOKUP, {writer.input({DType::int32, {1}}), table})}));
+  EXPECT_EQ(first_output(runner, {int32_list({0})}), (Doubles{2, 4, 9, 12}));
+}
+
+TEST(TfliteOperators, TakeAScaleOfZeroForNone) {
+  TfliteWriter writer;
+  const int x = writer.input({DType::uint8, {3}, {0}, {0}});
+  Runner runner = tflite_runner(writer.finish(
+      {writer.apply(Builtin::ARG_MAX, {x, writer.constant(int32s({}, {0}))}, int32_spec)}));
+  EXPECT_EQ(first_output(runner, {Tensor::of_ints(DType::uint8, {3}, {4, 9, 2})}), Doubles{1});
+}
+
 // Output 22 lies exactly on input 13, but LiteRT's kernels and TensorFlow's compute 12.999999.
 TEST(TfliteOperators, FindNearestPlacesInFloat32) {
   TfliteWriter writer;

@@ -17,8 +17,10 @@ int TfliteWriter::tensor(const TensorSpec& spec, std::uint32_t buffer) {
                                    ElementType::UINT4,   ElementType::BOOL};
   const Tensors shape(spec.shape.begin(), spec.shape.end());
   const Tensors signature(spec.shape_signature.begin(), spec.shape_signature.end());
+  const auto details =
+      spec.blocks.IsNull() ? QuantizationDetails::NONE : QuantizationDetails::Blockwise;
   const auto quantization = CreateQuantizationDirect(builder, &spec.scales, &spec.zero_points,
-                                                     QuantizationDetails::NONE, 0, spec.axis);
+                                                     details, spec.blocks.Union(), spec.axis);
   tensors_.push_back(CreateTensorInfoDirect(
       builder, &shape, spec.foreign_type.value_or(types[static_cast<int>(spec.dtype)]), buffer,
       spec.name.c_str(), quantization, spec.is_variable, spec.sparsity, &signature));

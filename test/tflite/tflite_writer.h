@@ -19,6 +19,7 @@ struct TensorSpec {
   bool is_variable = false;
   std::optional<tflite::ElementType> foreign_type;  // in place of `dtype`
   TableOffset<tflite::Sparsity> sparsity;
+  TableOffset<tflite::Blockwise> blocks;
 };
 
 struct OperatorOptions {
