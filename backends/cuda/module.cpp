@@ -65,7 +65,7 @@ const kvant::core::cuda::Module* kvant_cuda_module() {
 // The linker sends all of the module's exit handlers and static destructors here, to be dropped.
 // Those of the CUDA runtime free its state, and a call from a later handler of the host would
 // crash. The module is never unloaded, and the system frees everything.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int __wrap___cxa_atexit(void (* /*handler*/)(void*), void* /*object*/, void* /*file*/) {
   return 0;
 }

@@ -10,7 +10,7 @@ namespace {
 int threads_left = -1;  // that the process may start; negative: any number
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming)
 extern "C" decltype(pthread_create) __real_pthread_create;
 extern "C" int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes,
                                      void* (*start)(void*), void* argument) {
@@ -18,7 +18,7 @@ extern "C" int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* at
   if (threads_left > 0) --threads_left;
   return __real_pthread_create(thread, attributes, start, argument);
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(readability-identifier-naming)
 
 namespace kvant::core::testing {
 namespace {
