@@ -1,6 +1,7 @@
 #include "layers/fake_quantize.h"
 
 #include "layers/real_kernel.h"
+#include "tensor/summation.h"
 
 namespace kvant::core {
 

@@ -1,6 +1,7 @@
 #include "layers/normalization.h"
 
 #include "layers/binary.h"
+#include "tensor/summation.h"
 
 namespace kvant::core {
 

@@ -1,6 +1,7 @@
 #include "layers/pooling.h"
 
 #include "tensor/elements.h"
+#include "tensor/summation.h"
 
 namespace kvant::core {
 namespace {
@@ -23,21 +24,22 @@ void for_each_tap(const WindowGeometry& geometry, std::int64_t output_pixel, con
   }
 }
 
-// Folds each window with `add(total, input element)` and hands it to
-// `finish(output element, total, divisor)`.
-template <class Total, class Add, class Finish>
-void pool(const Pooling& layer, const WindowGeometry& geometry, const Shape& output, Total start,
-          const Add& add, const Finish& finish) {
+// Calls `fold(output element, for_each, divisor)` for each window. `for_each(visit)` calls
+// `visit(input element)` for its taps.
+template <class Fold>
+void pool(const Pooling& layer, const WindowGeometry& geometry, const Shape& output,
+          const Fold& fold) {
   const std::int64_t channels = output[-1];
   const std::int64_t pixels = geometry.output_pixels();
   for (std::int64_t row = 0; row < output[0] * pixels; ++row) {
     const std::int64_t divisor = layer.divisor(geometry, row % pixels);
     for (std::int64_t c = 0; c < channels; ++c) {
-      Total total = start;
-      for_each_tap(geometry, row % pixels, [&](std::int64_t pixel) {
-        total = add(total, (row / pixels * geometry.input_pixels() + pixel) * channels + c);
-      });
-      finish(row * channels + c, total, divisor);
+      const auto for_each = [&](const auto& visit) {
+        for_each_tap(geometry, row % pixels, [&](std::int64_t pixel) {
+          visit((row / pixels * geometry.input_pixels() + pixel) * channels + c);
+        });
+      };
+      fold(row * channels + c, for_each, divisor);
     }
   }
 }
@@ -84,30 +86,34 @@ Kernel Pooling::reference(const Signature& signature) const {
     return {.run = [=, *this](const Buffers& buffers) {
       const Rounding rounding = clamp.rounding(output);
       const std::int32_t zero_point = input.quant.zero_point();
-      pool(
-          *this, geometry, output.shape, std::int64_t{0},
-          [&](std::int64_t sum, std::int64_t i) {
-            return sum + load_integer(input.dtype, buffers.input(0), i) - zero_point;
-          },
-          [&](std::int64_t i, std::int64_t sum, std::int64_t count) {
-            const float steps = static_cast<float>(sum) * average_multiplier(input, output, count);
-            store_integer(output.dtype, buffers.output(), i, rounding(steps));
-          });
+      pool(*this, geometry, output.shape,
+           [&](std::int64_t i, const auto& for_each, std::int64_t count) {
+             std::int64_t sum = 0;
+             for_each([&](std::int64_t tap) {
+               sum += load_integer(input.dtype, buffers.input(0), tap) - zero_point;
+             });
+             const float steps = static_cast<float>(sum) * average_multiplier(input, output, count);
+             store_integer(output.dtype, buffers.output(), i, rounding(steps));
+           });
     }};
   }
-  return real_kernel(signature, {.run = [=, *this](const Buffers& buffers) {
-                       const auto* x = buffers.input<float>(0);
-                       const bool is_max = kind == Kind::max;
-                       pool(
-                           *this, geometry, output.shape, is_max ? -infinity : 0.0F,
-                           [&](float total, std::int64_t i) {
-                             return is_max ? at_least(total, x[i]) : total + x[i];
-                           },
-                           [&](std::int64_t i, float total, std::int64_t count) {
-                             buffers.output<float>()[i] =
-                                 clamp(is_max ? total : total / static_cast<float>(count));
-                           });
-                     }});
+  const auto run = [=, *this](const Buffers& buffers) {
+    const auto* x = buffers.input<float>(0);
+    pool(*this, geometry, output.shape,
+         [&](std::int64_t i, const auto& for_each, std::int64_t count) {
+           float result = -infinity;
+           if (kind == Kind::max) {
+             for_each([&](std::int64_t tap) { result = at_least(result, x[tap]); });
+           } else {
+             const auto terms = [&](const auto& add) {
+               for_each([&](std::int64_t tap) { add(x[tap]); });
+             };
+             result = blocked_sum<float>(terms) / static_cast<float>(count);
+           }
+           buffers.output<float>()[i] = clamp(result);
+         });
+  };
+  return real_kernel(signature, {.run = run});
 }
 
 }  // namespace kvant::core

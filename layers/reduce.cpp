@@ -5,6 +5,7 @@
 #include "layers/pooling.h"
 #include "tensor/binary_function.h"
 #include "tensor/elements.h"
+#include "tensor/summation.h"
 
 namespace kvant::core {
 namespace {
@@ -31,16 +32,12 @@ struct Folding {
     folded = dims;
   }
 
-  template <class Total, class Load, class Store>
-  void run(BinaryOp op, Total start, const Load& load, const Store& store) const {
-    const std::int64_t terms = folded.count();
-    for (std::int64_t i = 0, count = kept.count(); i < count; ++i) {
-      const std::int64_t first = strided_offset(i, kept, strides);
-      Total total = start;
-      for (std::int64_t k = 0; k < terms; ++k) {
-        total = apply(op, total, load(first + strided_offset(k, folded, strides)));
-      }
-      store(i, total);
+  // Calls `visit(input element)` for each term of an output, in order.
+  template <class Visit>
+  void for_each_term(std::int64_t output, const Visit& visit) const {
+    const std::int64_t first = strided_offset(output, kept, strides);
+    for (std::int64_t k = 0, terms = folded.count(); k < terms; ++k) {
+      visit(first + strided_offset(k, folded, strides));
     }
   }
 };
@@ -55,6 +52,17 @@ FoldStep fold_step(Reduce::Kind kind) {
   if (kind == Reduce::Kind::min) return {BinaryOp::minimum, infinity};
   return kind == Reduce::Kind::product ? FoldStep{BinaryOp::multiply, 1}
                                        : FoldStep{BinaryOp::add, 0};
+}
+
+float fold_reals(const Folding& folding, FoldStep step, const float* x, std::int64_t output) {
+  const auto for_each = [&](const auto& visit) {
+    folding.for_each_term(output, [&](std::int64_t i) { visit(x[i]); });
+  };
+  if (step.op == BinaryOp::add) return blocked_sum<float>(for_each);
+  if (step.op == BinaryOp::multiply) return long_product(folding.folded.count(), for_each);
+  float extreme = step.start;
+  for_each([&](float term) { extreme = apply(step.op, extreme, term); });
+  return extreme;
 }
 
 }  // namespace
@@ -100,26 +108,25 @@ Kernel Reduce::reference(const Signature& signature) const {
     const Rounding rounding = output.quantizer().rounding;
     const float multiplier = average_multiplier(input, output, divisor);
     return {.run = [=, zero_point = input.quant.zero_point()](const Buffers& buffers) {
-      folding.run(
-          step.op, sums_codes ? 0 : rounding(step.start),
-          [&](std::int64_t i) {
-            return load_integer(input.dtype, buffers.input(0), i) - zero_point;
-          },
-          [&](std::int64_t i, std::int64_t total) {
-            store_integer(output.dtype, buffers.output(), i,
-                          sums_codes ? rounding(static_cast<float>(total) * multiplier)
-                                     : apply(BinaryOp::divide, total, divisor));
-          });
+      for (std::int64_t i = 0, count = output.count(); i < count; ++i) {
+        std::int64_t total = sums_codes ? 0 : rounding(step.start);
+        folding.for_each_term(i, [&](std::int64_t term) {
+          total =
+              apply(step.op, total, load_integer(input.dtype, buffers.input(0), term) - zero_point);
+        });
+        store_integer(output.dtype, buffers.output(), i,
+                      sums_codes ? rounding(static_cast<float>(total) * multiplier)
+                                 : apply(BinaryOp::divide, total, divisor));
+      }
     }};
   }
-  return real_kernel(signature, {.run = [=](const Buffers& buffers) {
-                       folding.run(
-                           step.op, step.start,
-                           [&](std::int64_t i) { return buffers.input<float>(0)[i]; },
-                           [&](std::int64_t i, float total) {
-                             buffers.output<float>()[i] = total / static_cast<float>(divisor);
-                           });
-                     }});
+  const auto run = [=, count = output.count()](const Buffers& buffers) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      buffers.output<float>()[i] =
+          fold_reals(folding, step, buffers.input<float>(0), i) / static_cast<float>(divisor);
+    }
+  };
+  return real_kernel(signature, {.run = run});
 }
 
 void ArgExtreme::fields(Fields& fields) {

@@ -5,8 +5,9 @@
 namespace kvant::core {
 
 // Folds the elements along `axes` (or optional input 1), in the order that they are stored.
-// Between narrow codes, sums are exact and are scaled by `average_multiplier`. On booleans, `max`
-// and `min` are any and all.
+// Between narrow codes, sums are exact and are scaled by `average_multiplier`. Other sums of reals
+// are `blocked_sum`s, and products are `long_product`s. On booleans, `max` and `min` are any and
+// all.
 struct Reduce {
   static constexpr std::string_view name = "reduce";
   static constexpr Role role = Role::computes;

@@ -2,6 +2,7 @@
 
 #include "layers/real_kernel.h"
 #include "tensor/math.h"
+#include "tensor/summation.h"
 
 namespace kvant::core {
 

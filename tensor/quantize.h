@@ -101,22 +101,4 @@ KVANT_FUNCTOR Quantize dynamic_quantizer_of(const float* reals, std::int64_t cou
   return dynamic_quantizer(lowest, highest);
 }
 
-// Float sums over a row have one order everywhere: element i is added to lane i % 16, and the
-// lanes are then folded by halves.
-inline constexpr int sum_lanes = 16;
-
-KVANT_FUNCTOR float fold_lanes(float* lanes) {
-  for (int half = sum_lanes / 2; half > 0; half /= 2) {
-    for (int i = 0; i < half; ++i) lanes[i] += lanes[i + half];
-  }
-  return lanes[0];
-}
-
-template <class Term>
-KVANT_FUNCTOR float ordered_sum(std::int64_t count, const Term& term) {
-  float lanes[sum_lanes] = {};
-  for (std::int64_t i = 0; i < count; ++i) lanes[i % sum_lanes] += term(i);
-  return fold_lanes(lanes);
-}
-
 }  // namespace kvant::core

@@ -10,6 +10,7 @@
 #else
 #define KVANT_FUNCTOR [[gnu::always_inline]] inline
 #endif
+#define KVANT_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace kvant::core {
 

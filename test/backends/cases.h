@@ -51,6 +51,7 @@ void pooling_case(Case& c);
 void reduce_case(Case& c);
 void softmax_case(Case& c);
 void normalization_case(Case& c);
+void long_sum_case(Case& c);
 void resize_case(Case& c);
 void movement_case(Case& c);
 

@@ -10,6 +10,7 @@
 #include "layers/softmax.h"
 #include "layers/transpose.h"
 #include "layers/unary.h"
+#include "tensor/summation.h"
 #include "test/backends/cases.h"
 
 namespace kvant::core::testing {
@@ -126,6 +127,20 @@ void normalization_case(Case& c) {
   const Normalization layer{c.random.pick({Kind::standard, Kind::standard, Kind::rms, Kind::l2}),
                             c.random.pick({-1, -1, -2})};
   c.finish(c.add(layer, operands, mostly_like(c, input, false)));
+}
+
+// Of several blocks, and at or around their ends.
+void long_sum_case(Case& c) {
+  const bool in_lanes = c.random.flip();
+  const std::int64_t length = c.random.integer(1, 9) * sum_block * (in_lanes ? sum_lanes : 1) +
+                              c.random.pick({-17, -1, 0, 0, 1, 23});
+  const ValueId x = c.input({}, in_lanes ? Shape{2, length} : Shape{1, 2, length, c.size(9)});
+  const Window window{{c.random.pick({1, 2}), length - 1}};
+  const Layer layer = in_lanes ? c.random.pick<Layer>({Softmax{}, Normalization{}})
+                               : c.random.pick<Layer>({Pooling{Pooling::Kind::average, window},
+                                                       Reduce{Reduce::Kind::mean, {1, 2}},
+                                                       Reduce{Reduce::Kind::sum, {2}}});
+  c.finish(c.add(layer, {x}, {}));
 }
 
 void resize_case(Case& c) {

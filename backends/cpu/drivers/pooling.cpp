@@ -31,12 +31,14 @@ class WindowFolder {
   }
 
   // Between other narrow codes an average is an exact sum, which floats would not give.
-  static bool supports(bool is_max, const Signature& signature) {
+  static bool supports(bool is_max, const Signature& signature, std::int64_t window_pixels) {
+    constexpr std::int64_t most_summed_bytes = 1 << 23;
     const Operand& input = signature.input(0);
     const Operand& output = signature.output();
-    return input.count() > 0 &&
-           (folds_bytes(is_max, signature) || (is_streamable(input) && is_streamable(output) &&
-                                               (is_max || !input.quant || !output.quant)));
+    if (input.count() == 0) return false;
+    if (folds_bytes(is_max, signature)) return window_pixels <= most_summed_bytes;
+    return is_streamable(input) && is_streamable(output) &&
+           (is_max || !input.quant || !output.quant);
   }
 
   // Offsets count elements.
@@ -132,15 +134,13 @@ Kernel prepare_pooling(Context& context, const Pooling& layer, const Signature& 
   });
 }
 
-constexpr std::int64_t most_window_pixels = 1 << 23;
-
 }  // namespace
 
 Preparer drive_pooling(const Layer& layer, const Signature& signature) {
   const auto* pooling = layer.as<Pooling>();
   if (pooling == nullptr || signature.input(0).shape.rank() > 4 ||
-      Shape(pooling->window.size).count() > most_window_pixels ||
-      !WindowFolder::supports(pooling->kind == Pooling::Kind::max, signature)) {
+      !WindowFolder::supports(pooling->kind == Pooling::Kind::max, signature,
+                              Shape(pooling->window.size).count())) {
     return {};
   }
   return [pooling, &signature](Context& context) {
@@ -164,8 +164,7 @@ Preparer drive_reduce(const Layer& layer, const Signature& signature) {
                     fits_int32_steps(
                         255.0 * static_cast<double>(lines.length) *
                         average_multiplier(signature.input(0), signature.output(), divisor)));
-  if (!supported || lines.length > most_window_pixels || !WindowFolder::supports(is_max, signature))
-    return {};
+  if (!supported || !WindowFolder::supports(is_max, signature, lines.length)) return {};
   return [=, &signature](Context& context) {
     const WindowFolder folder(context.kernels, is_max, {}, signature);
     const Team team(context, static_cast<double>(signature.input(0).count()) / 12);

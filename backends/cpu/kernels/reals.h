@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
+#include "tensor/summation.h"
 #include "tensor/unary_array.h"
 
 // Work on floats. The functors of tensor/ are scalar, and are vectorized by the compiler.
@@ -176,21 +177,25 @@ template <class V, class Term>
 KVANT_FUNCTOR float ordered_vector_sum(const float* input, Count count, const Term& term) {
   using F32 = typename V::F32;
   constexpr int vectors = sum_lanes / V::lanes;
-  F32 sums[vectors] = {};
-  Count at = 0;
-  for (; at + sum_lanes <= count; at += sum_lanes) {
-    KVANT_UNROLLED for (int v = 0; v < vectors; ++v) sums[v] +=
-        term(load<F32>(input + at + v * V::lanes));
-  }
-  if (at < count) {
-    KVANT_UNROLLED for (int v = 0; v < vectors; ++v) {
-      sums[v] = first_lanes<V>(sums[v] + term(load<F32>(input + at + v * V::lanes)),
-                               count - at - v * V::lanes, sums[v]);
+  using Lanes = SideBySide<F32, vectors>;
+  const auto sums = blocked_sum<Lanes>([&](const auto& add) KVANT_INLINE_LAMBDA {
+    Lanes terms;
+    Count at = 0;
+    for (; at + sum_lanes <= count; at += sum_lanes) {
+      KVANT_UNROLLED for (int v = 0; v < vectors; ++v) terms.at[v] =
+          term(load<F32>(input + at + v * V::lanes));
+      add(terms);
     }
-  }
+    if (at == count) return;
+    KVANT_UNROLLED for (int v = 0; v < vectors; ++v) {
+      terms.at[v] = first_lanes<V>(term(load<F32>(input + at + v * V::lanes)),
+                                   count - at - v * V::lanes, F32{});
+    }
+    add(terms);
+  });
   using Quad = float __attribute__((vector_size(16)));
   Quad quads[4];
-  memcpy(quads, sums, sizeof quads);
+  memcpy(quads, sums.at, sizeof quads);
   const Quad folded = (quads[0] + quads[2]) + (quads[1] + quads[3]);
   return (folded[0] + folded[2]) + (folded[1] + folded[3]);
 }

@@ -31,7 +31,6 @@
 //
 // A set that few processors are left with declares `keeps_small`, and gets only general kernels.
 #define KVANT_UNROLLED _Pragma("GCC unroll 32")
-#define KVANT_INLINE_LAMBDA __attribute__((always_inline))
 
 namespace kvant::core::cpu {
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
+#include "tensor/summation.h"
 
 // Pooling and resizing.
 namespace kvant::core::cpu {
@@ -80,9 +81,12 @@ void mean_of_floats(const Windows& given, float divisor, FloatRange clamp) {
   using F32 = typename V::F32;
   const Windows task = given;
   for_each_window_vector<V, float>(task, [&](const float* first) KVANT_INLINE_LAMBDA {
-    const F32 sum = fold_window(task, first, F32{},
-                                [](F32 total, const float* at)
-                                    KVANT_INLINE_LAMBDA { return total + load<F32>(at); });
+    const F32 sum = blocked_sum<F32>([&](const auto& add) KVANT_INLINE_LAMBDA {
+      for (Count y = 0; y < task.rows; ++y) {
+        for (Count x = 0; x < task.columns; ++x)
+          add(load<F32>(first + y * task.row_stride + x * task.column_stride));
+      }
+    });
     return clamp_floats<V>(sum / divisor, clamp.lowest, clamp.highest);
   });
 }

@@ -17,8 +17,8 @@ KVANT_DEVICE void visit_share(const Team<Lanes>& team, std::uint32_t count, cons
 // `ordered_sum`, with each of its lanes in a thread.
 template <class Term>
 KVANT_DEVICE float team_sum(const SumTeam& team, std::uint32_t count, const Term& term) {
-  float own = 0;
-  visit_share(team, count, [&](std::uint32_t i) { own += term(i); });
+  const auto own = blocked_sum<float>(
+      [&](const auto& add) { visit_share(team, count, [&](std::uint32_t i) { add(term(i)); }); });
   float lanes[sum_lanes];
   KVANT_UNROLLED
   for (int lane = 0; lane < sum_lanes; ++lane) lanes[lane] = team.value_of(lane, own);
@@ -92,24 +92,23 @@ KVANT_KERNEL(NormalizeLines)
 KVANT_DEVICE void run(const FoldReals& kernel, const Operands& operands, std::uint32_t index) {
   const Folds& folds = kernel.folds;
   const std::uint32_t start = folds.starts(index).first;
-  float total = kernel.start;
-  KVANT_ROLLED
-  for (std::uint32_t i = 0; i < folds.length; ++i) {
-    const float x = load_real(folds.input, operands.at[0], start + folds.terms(i).first);
-    // Constant cases keep the code of the other operations out.
-    switch (kernel.op) {
-      case BinaryOp::maximum:
-        total = apply(BinaryOp::maximum, total, x);
-        break;
-      case BinaryOp::minimum:
-        total = apply(BinaryOp::minimum, total, x);
-        break;
-      case BinaryOp::multiply:
-        total = apply(BinaryOp::multiply, total, x);
-        break;
-      default:
-        total = apply(BinaryOp::add, total, x);
+  const auto for_each = [&](const auto& visit) {
+    KVANT_ROLLED
+    for (std::uint32_t i = 0; i < folds.length; ++i) {
+      visit(load_real(folds.input, operands.at[0], start + folds.terms(i).first));
     }
+  };
+  float total = kernel.start;
+  if (kernel.op == BinaryOp::add) {
+    total = blocked_sum<float>(for_each);
+  } else if (kernel.op == BinaryOp::multiply) {
+    total = long_product(folds.length, for_each);
+  } else {
+    // Constant cases keep the code of the other operations out.
+    for_each([&](float x) {
+      total = kernel.op == BinaryOp::maximum ? apply(BinaryOp::maximum, total, x)
+                                             : apply(BinaryOp::minimum, total, x);
+    });
   }
   store_real(folds.output, operands.at[1], index, total / kernel.divisor);
 }

@@ -5,6 +5,7 @@
 #include "layers/normalization.h"
 #include "tensor/binary_function.h"
 #include "tensor/fake_quantize.h"
+#include "tensor/summation.h"
 
 // Kernels that fold many elements into one number.
 namespace kvant::core::cuda {

@@ -1,6 +1,7 @@
 #include "backends/cuda/kernels/sampling.h"
 
 #include "backends/cuda/kernels/quads.h"
+#include "tensor/summation.h"
 
 namespace kvant::core::cuda {
 namespace {
@@ -55,12 +56,22 @@ KVANT_DEVICE void run(const Pool& kernel, const Operands& operands, std::uint32_
                 quad_of([&](int i) { return static_cast<float>(sums.at[i]) * factor; }));
     return;
   }
-  Quad<float> totals = quad_of([&](int /*i*/) { return is_max ? -infinity : 0.0F; });
-  visit_window(kernel, index, run, [&](const Run& source) {
-    const Quad<float> x = load_reals(kernel.input, operands.at[0], source);
-    totals = quad_of(
-        [&](int i) { return is_max ? at_least(totals.at[i], x.at[i]) : totals.at[i] + x.at[i]; });
-  });
+  using Totals = SideBySide<float, 4>;
+  const auto for_each = [&](const auto& visit) {
+    visit_window(kernel, index, run, [&](const Run& source) {
+      const Quad<float> x = load_reals(kernel.input, operands.at[0], source);
+      visit(Totals{{x.at[0], x.at[1], x.at[2], x.at[3]}});
+    });
+  };
+  Totals totals{{-infinity, -infinity, -infinity, -infinity}};
+  if (is_max) {
+    for_each([&](const Totals& x) {
+      KVANT_UNROLLED
+      for (int i = 0; i < 4; ++i) totals.at[i] = at_least(totals.at[i], x.at[i]);
+    });
+  } else {
+    totals = blocked_sum<Totals>(for_each);
+  }
   store_reals(kernel.output, operands.at[1], target, quad_of([&](int i) {
                 return kernel.limits(is_max ? totals.at[i] : totals.at[i] / factor);
               }));
