@@ -43,9 +43,10 @@ kvant_status kvant_tensor_write_frame(kvant_tensor* tensor, const kvant_frame* f
                                       kvant_frame_mapping* mapping) {
   return guarded([&] {
     const kvant_tensor& target = tensor_with_data(tensor, "tensor");
-    const FrameMapping found = write_frame(
-        frame_from(sized_struct(not_null(frame, "frame"), "kvant_frame")),
-        frame_options_from(sized_struct(options, "kvant_frame_options")), target.type, target.data);
+    const FrameMapping found =
+        write_frame(frame_from(sized_struct(not_null(frame, "frame"), "kvant_frame")),
+                    frame_options_from(sized_struct(options, "kvant_frame_options")), target.type,
+                    target.claim_data());
     if (mapping != nullptr)
       *mapping = {found.scale_x, found.scale_y, found.offset_x, found.offset_y};
   });

@@ -13,6 +13,17 @@ struct kvant_tensor {
   void* data = nullptr;
   kvant::core::Bytes storage;  // empty if `data` is a runner's
   bool is_lent = true;
+
+  // For a runner's input. `dropped` lasts from a resize until the app shows that it knows where the
+  // input now lies: until then, it may still be filling the buffer that it had bound.
+  enum class Binding : std::uint8_t { none, bound, dropped };
+  mutable Binding binding = Binding::none;
+
+  // `data`, for the app or on its behalf.
+  void* claim_data() const {
+    if (binding == Binding::dropped) binding = Binding::none;
+    return data;
+  }
 };
 
 struct kvant_model {

@@ -51,6 +51,8 @@ struct kvant_runner {
 
 namespace {
 
+using Binding = kvant_tensor::Binding;
+
 Runner& runner_in(kvant_runner* runner) { return not_null(runner, "runner")->runner; }
 
 void require_host_memory(kvant_memory_kind kind) {
@@ -82,6 +84,7 @@ kvant_status kvant_runner_input(kvant_runner* runner, size_t index, kvant_tensor
     const void* data = runner_in(runner).input_data(index);  // checks the index
     if (data != runner->inputs[index].data) runner->refresh();
     *not_null(input, "input") = &runner->inputs[index];
+    runner->inputs[index].claim_data();
   });
 }
 
@@ -99,7 +102,11 @@ kvant_status kvant_runner_resize(kvant_runner* runner, const kvant_shape* shapes
     require(count == inputs, "the model takes ", inputs, " input(s), not ", count);
     std::vector<Shape> list(count);
     for (size_t i = 0; i < count; ++i) list[i] = shape_from(not_null(shapes, "shapes")[i]);
-    runner->runner.resize(list);
+    if (runner->runner.resize(list)) {
+      for (kvant_tensor& input : runner->inputs) {
+        if (input.binding == Binding::bound) input.binding = Binding::dropped;
+      }
+    }
     runner->refresh();
   });
 }
@@ -109,6 +116,7 @@ kvant_status kvant_runner_bind_input(kvant_runner* runner, size_t index, kvant_m
   return guarded([&] {
     require_host_memory(kind);
     runner_in(runner).bind_input(index, memory, bytes);
+    runner->inputs[index].binding = memory != nullptr ? Binding::bound : Binding::none;
     runner->refresh();
   });
 }
@@ -124,7 +132,12 @@ kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t index, kvant_
 
 kvant_status kvant_runner_run(kvant_runner* runner) {
   return guarded([&] {
-    runner_in(runner).run();
+    for (const kvant_tensor& input : not_null(runner, "runner")->inputs) {
+      require(input.binding != Binding::dropped, "a resize dropped the binding of input ",
+              Quoted{input.name},
+              "; bind it again, or ask for the runner's own tensor and fill that");
+    }
+    runner->runner.run();
     runner->refresh();
   });
 }

@@ -112,7 +112,7 @@ size_t kvant_tensor_bytes(const kvant_tensor* tensor) {
 }
 
 void* kvant_tensor_data(const kvant_tensor* tensor) {
-  return tensor != nullptr ? tensor->data : nullptr;
+  return tensor != nullptr ? tensor->claim_data() : nullptr;
 }
 
 kvant_status kvant_tensor_read_floats(const kvant_tensor* tensor, float* values, size_t count) {
@@ -125,6 +125,6 @@ kvant_status kvant_tensor_read_floats(const kvant_tensor* tensor, float* values,
 kvant_status kvant_tensor_write_floats(kvant_tensor* tensor, const float* values, size_t count) {
   return guarded([&] {
     check_float_array(tensor_with_data(tensor, "tensor").type, values, count);
-    tensor->type.write_reals(values, tensor->data);
+    tensor->type.write_reals(values, tensor->claim_data());
   });
 }

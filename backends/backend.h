@@ -15,6 +15,13 @@ struct BackendOptions {
   std::shared_ptr<WeightCache> weights = std::make_shared<WeightCache>();
 };
 
+// How much memory kernels may spend on packed weights, from the most to the least.
+enum class Packing : std::uint8_t {
+  fastest,
+  compact,  // no form that is several times the weights' size
+  sparing,  // and none is kept where a kernel can pack as it runs
+};
+
 // Runs layers, with the bytes that their reference computations give. One belongs to each runner,
 // and outlives the kernels that it prepares.
 class Backend {
@@ -24,6 +31,9 @@ class Backend {
   virtual std::string_view name() const = 0;
   // What it runs on, such as "avx2, 4 threads".
   virtual std::string description() const = 0;
+
+  // For what is optimized and prepared from now on.
+  virtual void set_packing(Packing /*packing*/) {}
 
   virtual bool claims(const Layer& layer, const Signature& signature) const = 0;
   // Rewrites a partitioned graph without changing any result. It may use layer types of its own,

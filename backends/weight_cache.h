@@ -43,6 +43,14 @@ class WeightCache {
     std::erase_if(entries_, [](const auto& item) { return item.second.source.expired(); });
   }
 
+  // Gives back the memory of all that no kernel uses.
+  void release_unused() {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(entries_, [](const auto& item) { return item.second.packed.use_count() <= 1; });
+    expected_bytes_ = 0;
+    room_ = {};
+  }
+
   std::size_t size() const {
     const std::lock_guard lock(mutex_);
     return entries_.size();

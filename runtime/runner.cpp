@@ -83,19 +83,34 @@ const Program& Runner::program() {
   return *program_;
 }
 
-void Runner::resize(const std::vector<Shape>& shapes) {
+std::unique_ptr<Program> Runner::make_program(const std::vector<Shape>& shapes) {
+  Graph graph = specialized(*model_, shapes);
+  if (!model_->budget()) return std::make_unique<Program>(std::move(graph), backends_);
+  for (Packing packing = packing_;; packing = static_cast<Packing>(static_cast<int>(packing) + 1)) {
+    for (const auto& backend : backends_) backend->set_packing(packing);
+    try {
+      auto program = std::make_unique<Program>(graph, backends_);
+      packing_ = packing;
+      return program;
+    } catch (const Error& error) {
+      model_->packed_weights()->release_unused();
+      if (error.fault() != Fault::limit || packing == Packing::sparing) throw;
+    }
+  }
+}
+
+bool Runner::resize(const std::vector<Shape>& shapes) {
   require(shapes.size() == model_->graph().inputs.size(), "the model takes ",
           model_->graph().inputs.size(), " input(s), not ", shapes.size());
   if (program_ &&
       std::equal(shapes.begin(), shapes.end(), inputs_.begin(),
                  [](const Shape& shape, const Endpoint& end) { return shape == end.type.shape; })) {
-    return;
+    return false;
   }
   const StandardFloatMode float_mode;
   const BudgetScope budget(model_->budget());
-  auto program =
-      within([&] { return std::make_unique<Program>(specialized(*model_, shapes), backends_); },
-             model_->origin().empty() ? "the model" : printable(model_->origin()));
+  auto program = within([&] { return make_program(shapes); },
+                        model_->origin().empty() ? "the model" : printable(model_->origin()));
   const auto endpoints = [&](const std::vector<Port>& ports) {
     std::vector<Endpoint> list;
     list.reserve(ports.size());
@@ -108,6 +123,7 @@ void Runner::resize(const std::vector<Shape>& shapes) {
   program_ = std::move(program);
   model_->packed_weights()->prune();
   reset();
+  return true;
 }
 
 Runner::Endpoint& Runner::endpoint(std::vector<Endpoint>& list, std::size_t index) {
@@ -142,14 +158,55 @@ void Runner::bind(Endpoint& end, void* memory, std::size_t bytes) {
     require(reinterpret_cast<std::uintptr_t>(memory) % bytes_of(value.dtype) == 0,
             "the buffer is not aligned to ", bytes_of(value.dtype), " bytes, as ", value.dtype,
             " needs");
+    // Two buffers that change places overlap until both are bound, so then it is for `run` to say.
+    if (!end.has_run_bound) refuse_overlap(end, memory);
   }
   const bool in_place = bytes >= value.bytes() + read_slack;
   program_->relocate(end.value, in_place ? memory : nullptr);
   end.copied_memory = in_place ? nullptr : memory;
+  end.is_bound = memory != nullptr;
+  end.has_run_bound = false;
+  has_new_bindings_ = true;
+}
+
+void Runner::refuse_overlap(const Endpoint& end, const void* memory) const {
+  const Graph& graph = program_->graph();
+  const auto describe = [&](const Endpoint& one) {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (&one == &inputs_[i]) return text("input ", quote(graph.inputs[i].name));
+    }
+    return text("output ", quote(graph.outputs[&one - outputs_.data()].name));
+  };
+  const bool is_written = std::any_of(outputs_.begin(), outputs_.end(),
+                                      [&](const Endpoint& one) { return &one == &end; });
+  const auto start = reinterpret_cast<std::uintptr_t>(memory);
+  for (const auto* list : {&outputs_, &inputs_}) {
+    for (const Endpoint& other : *list) {
+      const auto other_start = reinterpret_cast<std::uintptr_t>(data_of(other));
+      const bool overlaps =
+          std::max(start, other_start) <
+          std::min(start + graph[end.value].bytes(), other_start + graph[other.value].bytes());
+      if (!overlaps || &other == &end) continue;
+      fail(Fault::invalid_argument, "the buffer of ", describe(end), " overlaps that of ",
+           describe(other), "; an output needs memory of its own");
+    }
+    if (!is_written) return;  // inputs may share theirs
+  }
+}
+
+void Runner::check_bindings() {
+  for (auto* list : {&inputs_, &outputs_}) {
+    for (Endpoint& end : *list) {
+      if (end.is_bound) refuse_overlap(end, data_of(end));
+      end.has_run_bound = end.is_bound;
+    }
+  }
+  has_new_bindings_ = false;
 }
 
 void Runner::run(std::span<double> seconds_by_node) {
   const Graph& graph = program().graph();
+  if (has_new_bindings_) check_bindings();
   const StandardFloatMode float_mode;
   const RunScope scope(backends_);
   for (const Endpoint& end : inputs_) {

@@ -22,8 +22,8 @@ class Runner {
   const Program& program();
 
   // One shape for each input. Unless they are the present ones, this moves all inputs and outputs,
-  // drops bindings and resets the state. If it fails, the runner stays as it was.
-  void resize(const std::vector<Shape>& shapes);
+  // drops bindings, resets the state and returns true. If it fails, the runner stays as it was.
+  bool resize(const std::vector<Shape>& shapes);
 
   const TensorType& input_type(std::size_t index);
   void* input_data(std::size_t index);
@@ -32,7 +32,8 @@ class Runner {
   void* output_data(std::size_t index);
 
   // Uses the caller's memory, aligned for its elements, until it is bound again (null unbinds). It
-  // is used in place if it has `read_slack` spare bytes, and otherwise copied at each run.
+  // is used in place if it has `read_slack` spare bytes, and otherwise copied at each run. An
+  // output may overlap no other input or output.
   void bind_input(std::size_t index, void* memory, std::size_t bytes);
   void bind_output(std::size_t index, void* memory, std::size_t bytes);
 
@@ -50,11 +51,16 @@ class Runner {
     ValueId value = no_value;
     TensorType type;
     void* copied_memory = nullptr;  // bound, but too short to be used in place
+    bool is_bound = false;
+    bool has_run_bound = false;
   };
 
+  std::unique_ptr<Program> make_program(const std::vector<Shape>& shapes);
   Endpoint& endpoint(std::vector<Endpoint>& list, std::size_t index);
   void* data_of(const Endpoint& end) const;
   void bind(Endpoint& end, void* memory, std::size_t bytes);
+  void refuse_overlap(const Endpoint& end, const void* memory) const;
+  void check_bindings();
   void finish_output(std::size_t index);
 
   std::shared_ptr<const Model> model_;
@@ -62,6 +68,8 @@ class Runner {
   std::unique_ptr<Program> program_;
   std::vector<Endpoint> inputs_;
   std::vector<Endpoint> outputs_;
+  bool has_new_bindings_ = false;
+  Packing packing_ = Packing::fastest;  // the most that has fitted the memory limit
 };
 
 }  // namespace kvant::core

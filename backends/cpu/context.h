@@ -20,6 +20,7 @@ struct Context {
   // wakes a thread.
   double least_shared_cycles = 12000;
   ThreadMemory thread_memory;
+  Packing packing = Packing::fastest;
 };
 
 // An array in scratch memory for each thread.

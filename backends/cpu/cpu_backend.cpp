@@ -56,14 +56,17 @@ void CpuBackend::optimize(Graph& graph) const {
   cpu::unify_signs(graph,
                    context_.kernels.gemm.format.signed_activations ? DType::int8 : DType::uint8);
   compose_tables(graph, [](const Node& node) { return cpu::is_on_host(node); });
-  cpu::fuse_followups(graph);
-  if (context_.weights->size() == 0)
+  // Only kernels that keep packed weights take followups.
+  if (context_.packing != Packing::sparing) cpu::fuse_followups(graph);
+  if (context_.packing == Packing::fastest && context_.weights->size() == 0)
     context_.weights->expect(cpu::packed_weight_bytes(graph, context_.kernels));
   cpu::chain_bands(graph, context_.caches);
 }
 
 Kernel CpuBackend::prepare(const Layer& layer, const Signature& signature) {
-  const cpu::Preparer preparer = find_preparer(layer, signature);
+  cpu::Preparer preparer;
+  if (context_.packing == Packing::sparing) preparer = cpu::drive_computed_matmul(layer, signature);
+  if (!preparer) preparer = find_preparer(layer, signature);
   if (!preparer) fail(Fault::unsupported, "the cpu backend does not run it");
   context_.thread_memory.begin_kernel();
   Kernel kernel = preparer(context_);

@@ -111,6 +111,37 @@ TEST(Api, UsesBoundMemoryWithOrWithoutSlack) {
   }
 }
 
+TEST(Api, DoesNotRunWhileAnInputsBindingIsDropped) {
+  const ScratchFolder folder;
+  Runner runner(counting_model(folder));
+  const Tensor kept = runner.input(0);
+  std::vector<std::int8_t> x(100, 5);
+  const Floats reals(100, 2);
+  const std::function<void()> remedies[] = {
+      [&] { runner.bind_input(0, x.data(), x.size()); },
+      [&] { runner.bind_input(0, nullptr, 0); },
+      [&] { runner.input(0); },
+      [&] { kept.data(); },
+      [&] { kept.write_floats(reals.data(), kept.count()); },
+  };
+  std::int64_t rows = 1;
+  for (const auto& remedy : remedies) {
+    runner.bind_input(0, x.data(), x.size());
+    runner.resize({{rows, 2}});  // the same shape drops nothing
+    runner.run();
+    EXPECT_EQ(runner.output(0).to_floats().size(), kept.count());
+    for (int resizes = 0; resizes < 2; ++resizes) {
+      runner.resize({{++rows, 2}});
+      runner.output(0);
+      EXPECT_TRUE(throws(KVANT_ERROR_INVALID_ARGUMENT, "dropped the binding of input 'x'",
+                         [&] { runner.run(); }));
+    }
+    remedy();
+    runner.run();
+  }
+  EXPECT_EQ(runner.output(0).to_floats(), Floats(2 * rows, 2));
+}
+
 TEST(Api, SavesAndLoadsTensors) {
   const ScratchFolder folder;
   const QuantizedTensor w(Tensor({2, 2}, std::vector<std::int8_t>{1, 2, 3, 4}),

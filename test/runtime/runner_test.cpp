@@ -114,6 +114,47 @@ TEST(Runner, UsesBoundMemoryWithOrWithoutSlack) {
   }
 }
 
+TEST(Runner, RefusesAnOutputThatOverlapsAnything) {
+  Graph graph = negating_graph({4});
+  graph.add_output(
+      "sum",
+      graph.add_layer(Binary{}, {graph.inputs[0].value, graph.add_input("z", DType::float32, {4})},
+                      DType::float32));
+  for (const std::size_t bytes : {std::size_t{16}, 16 + read_slack}) {
+    Runner runner(model_of(graph));
+    std::vector<float> memory(64, 1);
+    const auto is_refused = [](const auto& bind) { return fails_with(bind, "overlaps that of"); };
+    runner.bind_input(0, &memory[4], bytes);
+    runner.bind_input(1, &memory[4], bytes);
+    for (const int first : {1, 4, 7})
+      EXPECT_TRUE(is_refused([&] { runner.bind_output(0, &memory[first], bytes); }));
+    runner.bind_output(0, &memory[0], bytes);
+    EXPECT_TRUE(is_refused([&] { runner.bind_output(1, &memory[0], bytes); }));
+    EXPECT_TRUE(is_refused([&] { runner.bind_input(1, &memory[3], bytes); }));
+    EXPECT_TRUE(is_refused([&] { runner.bind_input(1, runner.output_data(1), bytes); }));
+    runner.bind_output(1, &memory[8], bytes);
+    runner.run();
+    EXPECT_EQ((std::vector{memory[3], memory[4], memory[7], memory[8]}),
+              (std::vector<float>{-1, 1, 1, 2}));
+  }
+}
+
+TEST(Runner, LetsBuffersChangePlacesBetweenRuns) {
+  Runner runner(model_of(negating_graph({2})));
+  std::vector<float> from(32, 3);
+  std::vector<float> to(32);
+  for (const float expected : {-3.0F, 3.0F, -3.0F}) {
+    runner.bind_output(0, to.data(), 128);
+    runner.bind_input(0, from.data(), 128);
+    runner.run();
+    EXPECT_EQ(to[1], expected);
+    from.swap(to);
+  }
+  runner.bind_input(0, from.data(), 128);
+  for (int attempt = 0; attempt < 2; ++attempt)
+    EXPECT_TRUE(fails_with([&] { runner.run(); }, "of input 'x' overlaps that of output"));
+}
+
 TEST(Runner, GivesEachOutputItsOwnMemory) {
   Graph graph;
   const ValueId x = graph.add_input("x", DType::int32, {2});

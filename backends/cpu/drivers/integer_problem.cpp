@@ -33,7 +33,9 @@ PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem probl
   if (reads_weights_in_place(context.kernels, problem.shape, problem.filters))
     return prepare_matvec_sums(context, kernel, problem);
   if (problem.shape.is_depthwise()) return prepare_depthwise_sums(context, kernel, problem);
-  if (auto sums = prepare_winograd_sums(context, kernel, problem)) return std::move(*sums);
+  if (context.packing == Packing::fastest) {
+    if (auto sums = prepare_winograd_sums(context, kernel, problem)) return std::move(*sums);
+  }
   if (suits_screening(context.kernels, problem.shape) && problem.has_one_weight_zero_point())
     return prepare_screened_sums(context, kernel, problem);
   return prepare_gemm_sums(context, kernel, std::move(problem));
