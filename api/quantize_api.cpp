@@ -4,14 +4,31 @@
 namespace kvant::core::api {
 namespace {
 
+std::optional<ModelScheme> scheme_from(kvant_model_scheme given) {
+  if (enumerator<int>(given, KVANT_SCHEME_ONLY_INT8, "scheme") == KVANT_SCHEME_INT8)
+    return std::nullopt;
+  return given == KVANT_SCHEME_ONLY_INT8 ? ModelScheme::int8 : static_cast<ModelScheme>(given);
+}
+
+void fill_report(const QuantizedModel& result, kvant_quantize_report& report) {
+  const auto& [precision, agreement] = result.choice.chosen;
+  const bool is_measured = result.measured_samples > 0;
+  report.measured_samples = static_cast<std::size_t>(result.measured_samples);
+  report.float_layer_count = result.float_layers.size();
+  report.snr_db = is_measured ? agreement.snr_db : not_a_number();
+  report.cosine = is_measured ? agreement.cosine : not_a_number();
+  report.scheme = static_cast<kvant_model_scheme>(precision.scheme);
+}
+
 QuantizeOptions quantize_options_from(const kvant_quantize_options& given) {
   QuantizeOptions options{
-      .scheme = enumerator(given.scheme, QuantizeOptions::Scheme::int4, "scheme"),
+      .scheme = scheme_from(given.scheme),
       .ranges = enumerator(given.ranges, QuantizeOptions::Ranges::least_error, "range method"),
       .correct_bias = enumerator<int>(given.bias_correction, KVANT_ON, "switch") != KVANT_OFF,
       .quantize_inputs = given.quantize_inputs != 0,
       .quantize_outputs = given.quantize_outputs != 0};
   if (given.percentile != 0) options.percentile = given.percentile;
+  if (given.min_snr_db != 0) options.min_snr_db = given.min_snr_db;
   for (std::size_t i = 0; i < given.keep_float_count; ++i) {
     options.keep_float.emplace_back(
         not_null(not_null(given.keep_float, "keep_float")[i], "keep_float[i]"));
@@ -38,7 +55,8 @@ std::optional<Samples> samples_from(const kvant_quantize_options& given, const G
   const auto read = [given, count = graph.inputs.size()](std::int64_t index) {
     std::vector<const kvant_tensor*> inputs(count);
     const kvant_status status = [&] {
-      const StandardFloatMode restored;  // in case the callback changes it
+      const StandardFloatMode restored;      // in case the callback changes it
+      const BudgetScope unlimited(nullptr);  // what the app makes is its own
       return given.read_sample(given.context, static_cast<std::size_t>(index), inputs.data());
     }();
     require(status == KVANT_OK, "read_sample gave the status ", status, " for sample ", index);
@@ -58,11 +76,14 @@ kvant_status kvant_model_quantize(const kvant_model* model, const kvant_quantize
   return guarded([&] {
     not_null(quantized, "quantized");
     const Model& source = *not_null(model, "model")->model;
-    const auto given = sized_struct(options, "kvant_quantize_options");
+    const auto given = sized_struct(options, "kvant_quantize_options",
+                                    offsetof(kvant_quantize_options, min_snr_db));
+    sized_struct(given.report, "kvant_quantize_report");
     QuantizeOptions chosen = quantize_options_from(given);
     chosen.settings = settings_from(settings);
-    *quantized = std::make_unique<kvant_model>(
-                     quantize_model(source, samples_from(given, source.graph()), chosen))
-                     .release();
+    const QuantizedModel result =
+        quantize_model(source, samples_from(given, source.graph()), chosen);
+    *quantized = std::make_unique<kvant_model>(result.model).release();
+    if (given.report != nullptr) fill_report(result, *given.report);
   });
 }

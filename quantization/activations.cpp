@@ -19,8 +19,9 @@ constexpr float coarsest_logit_step = 0.25F;
 
 class ActivationQuantizer {
  public:
-  ActivationQuantizer(Graph& graph, ValueRanges ranges, const QuantizeOptions& options)
+  ActivationQuantizer(Graph& graph, ValueRanges ranges, DType dtype, const QuantizeOptions& options)
       : graph_(graph),
+        dtype_(dtype),
         options_(options),
         ranges_(std::move(ranges)),
         demands_(graph.values.size()),
@@ -76,11 +77,10 @@ class ActivationQuantizer {
     return id != no_value && id < std::ssize(float_dtypes_) && float_dtypes_[id];
   }
   QuantParams params_for(const RealRange& reals) const {
-    const DType dtype = options_.activation_dtype();
-    if (!is_16_bit(dtype)) return params_for_range(reals, dtype, false);
+    if (!is_16_bit(dtype_)) return params_for_range(reals, dtype_, false);
     // 16 bits can spare one for inputs that go beyond the samples.
     const float room = options_.ranges == QuantizeOptions::Ranges::min_max ? 2 : 1;
-    return params_for_range({reals.lowest * room, reals.highest * room}, dtype, true);
+    return params_for_range({reals.lowest * room, reals.highest * room}, dtype_, true);
   }
   QuantParams params(ValueId id) const { return params_for(range(id)); }
 
@@ -124,7 +124,7 @@ class ActivationQuantizer {
     } else if (treatment == Treatment::joins && gives_codes) {
       encode(node.outputs[0], params(node.outputs[0]));
       for (ValueId& id : node.inputs) {
-        id = converted(id, options_.activation_dtype(), graph_[node.outputs[0]].quant);
+        id = converted(id, dtype_, graph_[node.outputs[0]].quant);
       }
     } else if (treatment == Treatment::adapts || treatment == Treatment::selects) {
       if (gives_codes) rewrite_adapting(node, treatment == Treatment::selects);
@@ -169,12 +169,11 @@ class ActivationQuantizer {
     const QuantParams quant = params_for(span);
     const float gain = adds ? 1 : at_least(-range(other).lowest, range(other).highest);
     if (reals.count() > 1 && quant.scale() * gain > graph_[node.outputs[0]].quant.scale()) return;
-    node.inputs[operand] =
-        graph_.add_constant(quantize(reals, options_.activation_dtype(), quant), value.name);
+    node.inputs[operand] = graph_.add_constant(quantize(reals, dtype_, quant), value.name);
   }
 
   void encode(ValueId id, QuantParams quant) {
-    float_dtypes_[id] = std::exchange(graph_[id].dtype, options_.activation_dtype());
+    float_dtypes_[id] = std::exchange(graph_[id].dtype, dtype_);
     graph_[id].quant = std::move(quant);
   }
 
@@ -191,13 +190,14 @@ class ActivationQuantizer {
   }
   ValueId as_codes(ValueId id) {
     if (!has_range(id) || is_encoded(id)) return id;
-    return converted(id, options_.activation_dtype(), params(id));
+    return converted(id, dtype_, params(id));
   }
   ValueId as_floats(ValueId id) {
     return is_encoded(id) ? converted(id, float_dtypes_[id].value_or(DType::float32), {}) : id;
   }
 
   Graph& graph_;
+  DType dtype_;
   const QuantizeOptions& options_;
   ValueRanges ranges_;
   std::vector<Demand> demands_;
@@ -208,8 +208,8 @@ class ActivationQuantizer {
 }  // namespace
 
 void quantize_activations(Graph& graph, const std::vector<bool>& chosen, ValueRanges ranges,
-                          const QuantizeOptions& options) {
-  ActivationQuantizer(graph, std::move(ranges), options).run(chosen);
+                          DType dtype, const QuantizeOptions& options) {
+  ActivationQuantizer(graph, std::move(ranges), dtype, options).run(chosen);
 }
 
 }  // namespace kvant::core

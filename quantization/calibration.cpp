@@ -47,42 +47,47 @@ Calibration calibrate(const Graph& graph, const ValueIds& ranged, const ValueIds
   std::int64_t done = 0;
   const auto sweep = [&](const ValueIds& watched, const std::function<void(Probe&)>& observe) {
     Probe probe(graph, watched, options.settings);
-    for_each_sample(samples, [&](const std::vector<Tensor>& inputs) {
+    for_each_sample(samples, [&](const std::vector<Tensor>& inputs, bool starts_sequence) {
+      if (starts_sequence) probe.reset();
       probe.run(inputs);
       observe(probe);
       if (options.progress) options.progress(++done, samples.count * (needs_histograms ? 2 : 1));
     });
   };
 
-  Calibration result{ValueRanges(graph.values.size())};
-  for (const ValueId id : ranged) result.ranges[id] = RealRange{};
+  ValueRanges seen(graph.values.size());
+  for (const ValueId id : ranged) seen[id] = RealRange{};
   std::vector<ChannelSums> sums(averaged.size());
   ValueIds watched = ranged;
   watched.insert(watched.end(), averaged.begin(), averaged.end());
   sweep(watched, [&](Probe& probe) {
-    for (std::size_t i = 0; i < ranged.size(); ++i) widen(result.ranges[ranged[i]], probe.reals(i));
+    for (std::size_t i = 0; i < ranged.size(); ++i) widen(seen[ranged[i]], probe.reals(i));
     for (std::size_t i = ranged.size(); i < watched.size(); ++i) {
       sums[i - ranged.size()].add(probe.reals(i), probe.type(i).shape[-1]);
     }
   });
+  Calibration result{seen, seen};
   for (std::size_t i = 0; i < averaged.size(); ++i) {
     result.channel_means[averaged[i]] = sums[i].means();
   }
   if (!needs_histograms) return result;
 
+  const auto charge = charge_budget(std::ssize(ranged) * Histogram::bytes);
   std::vector<Histogram> histograms;
   histograms.reserve(ranged.size());
-  for (const ValueId id : ranged) histograms.emplace_back(result.ranges[id].value_or(RealRange{}));
+  for (const ValueId id : ranged) histograms.emplace_back(seen[id].value_or(RealRange{}));
   sweep(ranged, [&](Probe& probe) {
     for (std::size_t i = 0; i < ranged.size(); ++i) histograms[i].add(probe.reals(i));
   });
-  const DType dtype = options.activation_dtype();
   for (std::size_t i = 0; i < ranged.size(); ++i) {
-    if (!result.ranges[ranged[i]]) continue;
-    result.ranges[ranged[i]] =
-        options.ranges == QuantizeOptions::Ranges::percentile
-            ? histograms[i].percentile_range(options.percentile)
-            : histograms[i].least_error_range(highest_code(dtype) - lowest_code(dtype));
+    if (!seen[ranged[i]]) continue;
+    const auto range_for = [&](DType dtype) {
+      return options.ranges == QuantizeOptions::Ranges::percentile
+                 ? histograms[i].percentile_range(options.percentile)
+                 : histograms[i].least_error_range(highest_code(dtype) - lowest_code(dtype));
+    };
+    result.int8_ranges[ranged[i]] = range_for(DType::int8);
+    result.int16_ranges[ranged[i]] = range_for(DType::int16);
   }
   return result;
 }

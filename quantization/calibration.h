@@ -14,7 +14,8 @@ inline constexpr float largest_calibrated = 0x1p100F;
 using ValueRanges = std::vector<std::optional<RealRange>>;
 
 struct Calibration {
-  ValueRanges ranges;
+  ValueRanges int8_ranges;
+  ValueRanges int16_ranges;
   std::map<ValueId, std::vector<double>> channel_means;  // along the last axis
 };
 

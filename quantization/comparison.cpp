@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "graph/lowering/lower.h"
+#include "quantization/agreement.h"
 #include "quantization/probe.h"
 #include "tensor/float_mode.h"
-#include "tensor/math.h"
 
 namespace kvant::core {
 namespace {
@@ -34,20 +34,6 @@ bool is_compared(const Graph& graph, const Node& node) {
   const Role role = node.layer.role();
   return node.guards.empty() && graph[node.outputs[0]].is_real() &&
          (role == Role::computes || role == Role::elementwise || role == Role::opaque);
-}
-
-// Samples in the encodings of `to`'s inputs. Codes have the parameters of `from`'s.
-std::vector<Tensor> encoded_for(std::vector<Tensor> inputs, const Graph& from, const Graph& to) {
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Value& first = from[from.inputs[i].value];
-    const Value& wanted = to[to.inputs[i].value];
-    const QuantizedTensor given(inputs[i],
-                                inputs[i].dtype() == first.dtype ? first.quant : QuantParams{});
-    if (given.type().is_real() && wanted.is_real() && !given.type().same_encoding(wanted)) {
-      inputs[i] = requantize(given, wanted.dtype, wanted.quant).codes();
-    }
-  }
-  return inputs;
 }
 
 void add_difference(LayerDifference& sum, std::span<const float> expected,
@@ -90,10 +76,14 @@ class ModelPair {
   // One entry for each output, then for each paired layer.
   const std::vector<LayerDifference>& differences() const { return differences_; }
 
-  void run(const std::vector<Tensor>& inputs, const Settings& settings) {
+  void run(const std::vector<Tensor>& inputs, bool starts_sequence, const Settings& settings) {
     if (!first_probe_) {
       first_probe_ = std::make_unique<Probe>(first_, first_values_, settings);
       second_probe_ = std::make_unique<Probe>(second_, second_values_, settings);
+    }
+    if (starts_sequence) {
+      first_probe_->reset();
+      second_probe_->reset();
     }
     first_probe_->run(encoded_for(inputs, first_, first_));
     second_probe_->run(encoded_for(inputs, first_, second_));
@@ -193,14 +183,12 @@ void mark_largest_losses(std::vector<LayerDifference>& layers) {
 
 }  // namespace
 
-float LayerDifference::decibels() const {
-  constexpr float per_natural_log = 4.34294482F;  // 10 / ln 10
-  return noise == 0 ? infinity : per_natural_log * math::log(static_cast<float>(signal / noise));
-}
+float LayerDifference::decibels() const { return core::decibels(signal, noise); }
 
 Comparison compare_models(const Model& reference, const Model& other, const Samples& samples,
                           const Settings& settings, const Progress& progress) {
   const StandardFloatMode float_mode;
+  const BudgetScope budget(reference.budget());
   const std::size_t input_count = reference.graph().inputs.size();
   const std::size_t output_count = reference.graph().outputs.size();
   require(
@@ -210,7 +198,7 @@ Comparison compare_models(const Model& reference, const Model& other, const Samp
   std::unique_ptr<ModelPair> pair;
   std::vector<Shape> shapes;
   std::int64_t done = 0;
-  for_each_sample(samples, [&](const std::vector<Tensor>& inputs) {
+  for_each_sample(samples, [&](const std::vector<Tensor>& inputs, bool starts_sequence) {
     require(inputs.size() == input_count, "the models take ", input_count, " input(s), not ",
             inputs.size());
     std::vector<Shape> now(inputs.size());
@@ -222,7 +210,7 @@ Comparison compare_models(const Model& reference, const Model& other, const Samp
       pair = std::move(next);
       shapes = std::move(now);
     }
-    pair->run(inputs, settings);
+    pair->run(inputs, starts_sequence, settings);
     if (progress) progress(++done, samples.count);
   });
   pair->find_added_noise();

@@ -30,7 +30,7 @@ struct Comparison {
 };
 
 // Layers are paired by the names of their outputs, or else by their own. Samples are floats, or
-// have the first model's input types.
+// have the first model's input types. The work draws on the first model's memory budget.
 Comparison compare_models(const Model& reference, const Model& other, const Samples& samples,
                           const Settings& settings, const Progress& progress = {});
 

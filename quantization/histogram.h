@@ -9,6 +9,9 @@ namespace kvant::core {
 // How a tensor's values spread over a known range. Zeros are left out: codes hold them exactly.
 class Histogram {
  public:
+  static constexpr std::int64_t bins = 4096;
+  static constexpr std::int64_t bytes = bins * sizeof(double);
+
   // `whole` includes zero and every value to come.
   explicit Histogram(const RealRange& whole);
 
@@ -20,8 +23,6 @@ class Histogram {
   RealRange least_error_range(std::int64_t steps) const;
 
  private:
-  static constexpr std::int64_t bins = 4096;
-
   double edge(std::int64_t bin) const { return lowest_ + width_ * static_cast<double>(bin); }
   RealRange between(std::int64_t first_bin, std::int64_t end_bin) const;
 

@@ -1,7 +1,9 @@
 setup_sources += files(
   'activations.cpp',
+  'agreement.cpp',
   'calibration.cpp',
   'comparison.cpp',
+  'precision.cpp',
   'probe.cpp',
   'quantizer.cpp',
   'samples.cpp',

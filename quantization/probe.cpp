@@ -41,9 +41,25 @@ std::span<const float> Probe::reals(std::size_t index) {
   const void* data = runner_.output_data(index);
   const auto count = static_cast<std::size_t>(shown.count());
   if (shown.dtype == DType::float32) return {static_cast<const float*>(data), count};
-  converted_.resize(count);
-  shown.read_reals(data, converted_.data());
-  return converted_;
+  if (converted_.size() < count * sizeof(float)) {
+    converted_ = {};
+    converted_ = Bytes::allocate(shown.count() * std::int64_t{sizeof(float)});
+  }
+  shown.read_reals(data, converted_.as<float>());
+  return {converted_.as<float>(), count};
+}
+
+std::vector<Tensor> encoded_for(std::vector<Tensor> inputs, const Graph& from, const Graph& to) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Value& first = from[from.inputs[i].value];
+    const Value& wanted = to[to.inputs[i].value];
+    const QuantizedTensor given(inputs[i],
+                                inputs[i].dtype() == first.dtype ? first.quant : QuantParams{});
+    if (given.type().is_real() && wanted.is_real() && !given.type().same_encoding(wanted)) {
+      inputs[i] = requantize(given, wanted.dtype, wanted.quant).codes();
+    }
+  }
+  return inputs;
 }
 
 std::vector<bool> find_varying_values(const Graph& graph) {

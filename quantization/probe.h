@@ -18,8 +18,11 @@ class Probe {
 
  private:
   Runner runner_;
-  std::vector<float> converted_;
+  Bytes converted_;
 };
+
+// Samples in the encodings of `to`'s inputs. Codes have the parameters of `from`'s.
+std::vector<Tensor> encoded_for(std::vector<Tensor> inputs, const Graph& from, const Graph& to);
 
 // By value: whether it depends on the contents of the inputs or the state, and not only on shapes.
 std::vector<bool> find_varying_values(const Graph& graph);

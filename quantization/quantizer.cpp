@@ -85,52 +85,116 @@ void note_usual_shapes(Graph& graph, const std::vector<Tensor>& sample) {
 }
 
 void check_quantize_options(const QuantizeOptions& options, bool has_samples) {
-  require(has_samples || !options.has_quantized_activations(),
+  require(has_samples || !options.needs_ranges(),
           "int8 and int16x8 need calibration samples; dynamic and int4 need none");
-  require(options.has_quantized_activations() ||
-              (!options.quantize_inputs && !options.quantize_outputs),
+  require(options.needs_ranges() || !options.has_quantized_ends(),
           "quantized inputs and outputs need the scheme int8 or int16x8");
   require(options.percentile > 50 && options.percentile <= 100, "the percentile is ",
           options.percentile, "; expected above 50 and up to 100");
+  require(!is_nan(options.min_snr_db.value_or(0)), "the least signal-to-noise ratio is NaN");
+}
+
+// Makes quantized forms of one model, from one calibration.
+class Quantizer {
+ public:
+  Quantizer(const Model& model, const QuantizeOptions& options)
+      : options_(options),
+        graph_(model.graph()),
+        varies_(find_varying_values(graph_)),
+        eligible_(choose_nodes(graph_, varies_, options.keep_float)),
+        weights_(graph_, eligible_, options.scheme == ModelScheme::int4) {
+    require(!weights_.nodes().empty() || !is_quantized_already(model.graph()),
+            model.origin().empty() ? "the model" : printable(model.origin()),
+            ": it is quantized already; expected a float model");
+  }
+
+  const std::vector<bool>& eligible() const { return eligible_; }
+  std::vector<std::size_t> weighted_nodes() const { return weights_.nodes(); }
+
+  // Reads each sample at least once.
+  void calibrate_on(const Samples& samples) {
+    Graph observed = graph_;
+    const ValueIds errors =
+        options_.correct_bias ? weights_.add_error_layers(observed) : ValueIds{};
+    const ValueIds ranged =
+        options_.needs_ranges() ? float_activations(graph_, varies_) : ValueIds{};
+    Samples noted = samples;
+    noted.read = [&](std::int64_t index) {
+      std::vector<Tensor> sample = samples.read(index);
+      if (index == 0) note_usual_shapes(graph_, sample);
+      return sample;
+    };
+    // With nothing to observe, running the model still tells which sample does not suit it.
+    const ValueIds watched =
+        ranged.empty() && errors.empty() ? ValueIds{graph_.outputs[0].value} : ranged;
+    calibration_ = calibrate(observed, watched, errors, noted, options_);
+  }
+
+  Graph quantized(const Precision& precision) const {
+    Graph graph = graph_;
+    if (has_quantized_activations(precision.scheme)) {
+      const bool is_wide = precision.scheme == ModelScheme::int16x8;
+      ValueRanges ranges = is_wide ? calibration_.int16_ranges : calibration_.int8_ranges;
+      ranges.resize(graph.values.size());
+      quantize_activations(graph, precision.quantized, ranges, is_wide ? DType::int16 : DType::int8,
+                           options_);
+    }
+    weights_.apply(graph, precision, calibration_);
+    return graph;
+  }
+
+ private:
+  const QuantizeOptions& options_;
+  Graph graph_;
+  std::vector<bool> varies_;
+  std::vector<bool> eligible_;
+  WeightQuantizer weights_;
+  Calibration calibration_;
+};
+
+// `dynamic` as an alternative to `int4`, whose codes it cannot use.
+Graph dynamic_form(const Model& model, QuantizeOptions options, const Precision& precision) {
+  options.scheme = ModelScheme::dynamic;
+  return Quantizer(model, options).quantized(precision);
 }
 
 }  // namespace
 
-std::shared_ptr<const Model> quantize_model(const Model& model,
-                                            const std::optional<Samples>& samples,
-                                            const QuantizeOptions& options) {
+QuantizedModel quantize_model(const Model& model, const std::optional<Samples>& samples,
+                              const QuantizeOptions& options) {
   const StandardFloatMode float_mode;
+  const BudgetScope budget(model.budget());
   check_quantize_options(options, samples.has_value());
-  Graph graph = model.graph();
-  const std::vector<bool> varies = find_varying_values(graph);
-  const std::vector<bool> chosen = choose_nodes(graph, varies, options.keep_float);
-  WeightQuantizer weights(graph, chosen, options);
-  require(weights.has_weights() || !is_quantized_already(model.graph()),
-          model.origin().empty() ? "the model" : printable(model.origin()),
-          ": it is quantized already; expected a float model");
-
-  Calibration calibration;
+  Quantizer quantizer(model, options);
+  QuantizedModel result;
   if (samples) {
-    Graph observed = graph;
-    const ValueIds errors = options.correct_bias ? weights.add_error_layers(observed) : ValueIds{};
-    const ValueIds ranged =
-        options.has_quantized_activations() ? float_activations(graph, varies) : ValueIds{};
-    if (!ranged.empty() || !errors.empty()) {
-      Samples noted = *samples;
-      noted.read = [&](std::int64_t index) {
-        std::vector<Tensor> sample = samples->read(index);
-        if (index == 0) note_usual_shapes(graph, sample);
-        return sample;
-      };
-      calibration = calibrate(observed, ranged, errors, noted, options);
-    }
+    AgreementMeter meter(model.graph(), options);
+    if (options.on_stage) options.on_stage("Calibrating");
+    quantizer.calibrate_on(meter.recording(*samples));
+    const auto measure = [&](const Precision& precision) {
+      const bool is_whole = precision.quantized == quantizer.eligible();
+      if (options.on_stage)
+        options.on_stage(text("Measuring ", precision.scheme, is_whole ? "" : " in part"));
+      const bool has_other_codes =
+          options.scheme == ModelScheme::int4 && precision.scheme != ModelScheme::int4;
+      return meter.measure(has_other_codes ? dynamic_form(model, options, precision)
+                                           : quantizer.quantized(precision));
+    };
+    result.choice =
+        choose_precision(quantizer.eligible(), quantizer.weighted_nodes(), options, measure);
+    result.measured_samples = meter.samples();
+  } else {
+    result.choice.chosen.precision = {*options.scheme, quantizer.eligible()};
   }
-  if (options.has_quantized_activations()) {
-    calibration.ranges.resize(graph.values.size());
-    quantize_activations(graph, chosen, calibration.ranges, options);
+  const Precision& precision = result.choice.chosen.precision;
+  for (const std::size_t index : quantizer.weighted_nodes()) {
+    const Node& node = model.graph().nodes[index];
+    if (precision.quantized[index]) continue;
+    result.float_layers.push_back(node.name.empty() ? model.graph()[node.outputs[0]].name
+                                                    : node.name);
   }
-  weights.apply(calibration);
-  return std::make_shared<const Model>(std::move(graph));
+  result.model = std::make_shared<const Model>(quantizer.quantized(precision));
+  return result;
 }
 
 }  // namespace kvant::core

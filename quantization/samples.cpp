@@ -21,14 +21,15 @@ void require_finite(const Tensor& tensor, std::size_t input) {
 
 }  // namespace
 
-void for_each_sample(const Samples& samples,
-                     const std::function<void(const std::vector<Tensor>&)>& use) {
+void for_each_sample(
+    const Samples& samples,
+    const std::function<void(const std::vector<Tensor>&, bool starts_sequence)>& use) {
   require(samples.count > 0, "there are no samples; expected at least one");
   for (std::int64_t index = 0; index < samples.count; ++index) {
     const std::vector<Tensor> inputs = samples.read(index);
     try {
       for (std::size_t i = 0; i < inputs.size(); ++i) require_finite(inputs[i], i);
-      use(inputs);
+      use(inputs, samples.starts_sequence_at(index));
     } catch (const Error& error) {
       fail(error.fault(), samples.origin ? samples.origin(index) : text("sample ", index), ": ",
            error.what());

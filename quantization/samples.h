@@ -14,13 +14,20 @@ struct Samples {
   std::function<std::vector<Tensor>(std::int64_t index)> read;
   // Such as a file's name, for messages. Optional.
   std::function<std::string(std::int64_t index)> origin;
+  // Whether a sample has nothing to do with the one before, so that state starts afresh. Optional.
+  std::function<bool(std::int64_t index)> starts_sequence;
+
+  bool starts_sequence_at(std::int64_t index) const {
+    return starts_sequence && starts_sequence(index);
+  }
 };
 
 using Progress = std::function<void(std::int64_t done, std::int64_t total)>;
 
 // Calls `use` with each sample. Refuses NaN, infinities and an empty set; errors name the sample.
-void for_each_sample(const Samples& samples,
-                     const std::function<void(const std::vector<Tensor>&)>& use);
+void for_each_sample(
+    const Samples& samples,
+    const std::function<void(const std::vector<Tensor>&, bool starts_sequence)>& use);
 
 // How an array holds samples for an input: along its first axis, which is the input's own or one
 // more. An array with one axis fewer than the input is a single sample.

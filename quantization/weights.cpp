@@ -7,11 +7,10 @@
 #include "layers/matmul.h"
 #include "layers/recurrent.h"
 #include "quantization/weight_codes.h"
+#include "tensor/elements.h"
 
 namespace kvant::core {
 namespace {
-
-using WeightScheme = QuantizeOptions::Scheme;
 
 // Smaller tables tend to hold coordinates, which must stay exact.
 constexpr std::int64_t smallest_embedding = 1024;
@@ -22,16 +21,17 @@ ValueId operand_of(const Node& node, std::size_t index) {
 
 bool is_float_weight(const Graph& graph, ValueId id) {
   if (id == no_value || !graph[id].constant || !is_float(graph[id].dtype)) return false;
-  const std::vector<float> reals = graph.constant(id).codes().to_floats();
-  return !reals.empty() &&
-         std::all_of(reals.begin(), reals.end(), [](float x) { return is_finite(x); });
+  const Tensor& reals = *graph[id].constant;
+  for (std::int64_t i = 0, count = reals.count(); i < count; ++i) {
+    if (!is_finite(load_float(reals.dtype(), reals.data(), i))) return false;
+  }
+  return reals.count() > 0;
 }
 
 }  // namespace
 
-WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen,
-                                 const QuantizeOptions& options)
-    : graph_(graph), options_(options) {
+WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen, bool int4_matmuls)
+    : graph_(graph), int4_matmuls_(int4_matmuls) {
   for (std::size_t index = 0; index < chosen.size(); ++index) {
     if (!chosen[index]) continue;
     const Node& node = graph.nodes[index];
@@ -51,6 +51,14 @@ WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen,
   }
 }
 
+std::vector<std::size_t> WeightQuantizer::nodes() const {
+  std::vector<std::size_t> list;
+  for (const Use& use : uses_) {
+    if (list.empty() || list.back() != use.node) list.push_back(use.node);
+  }
+  return list;
+}
+
 void WeightQuantizer::choose_for_matmul(std::size_t node) {
   const MatMul& layer = *graph_.nodes[node].layer.as<MatMul>();
   for (const std::size_t operand : {0, 1}) {
@@ -60,7 +68,7 @@ void WeightQuantizer::choose_for_matmul(std::size_t node) {
     const bool sums_last_axis = operand == 0 ? !layer.transpose_left : layer.transpose_right;
     if (rank < 2) {
       add_use(node, operand, -1);
-    } else if (options_.scheme == WeightScheme::int4) {
+    } else if (int4_matmuls_) {
       add_use(node, operand, rank - (sums_last_axis ? 1 : 2), true);
     } else {
       add_use(node, operand, rank - (sums_last_axis ? 2 : 1));
@@ -111,18 +119,22 @@ ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
   return errors;
 }
 
-void WeightQuantizer::apply(const Calibration& calibration) {
-  for (const Use& use : uses_) graph_.nodes[use.node].inputs[use.operand] = use.codes;
-  for (const Use& use : uses_) {
-    Node& node = graph_.nodes[use.node];
-    if (product_options(node) != nullptr) apply_to_product(use, calibration);
+void WeightQuantizer::apply(Graph& copy, const Precision& precision,
+                            const Calibration& calibration) const {
+  const ModelScheme scheme = precision.scheme;
+  std::vector<Use> uses = uses_;
+  std::erase_if(uses, [&](const Use& use) { return !precision.quantized[use.node]; });
+  for (const Use& use : uses) copy.nodes[use.node].inputs[use.operand] = use.codes;
+  for (const Use& use : uses) {
+    Node& node = copy.nodes[use.node];
+    if (product_options(node) != nullptr) apply_to_product(copy, use, scheme, calibration);
     const auto* recurrent = node.layer.as<Recurrent>();
-    if (recurrent == nullptr || options_.scheme == WeightScheme::int4) continue;
+    if (recurrent == nullptr || scheme == ModelScheme::int4) continue;
     const auto is_codes = [&](std::size_t operand) {
-      return operand_of(node, operand) == no_value || graph_[node.inputs[operand]].quant;
+      return operand_of(node, operand) == no_value || copy[node.inputs[operand]].quant;
     };
     if (is_codes(Recurrent::weights) && is_codes(Recurrent::recurrent_weights) &&
-        is_codes(Recurrent::projection) && graph_[node.outputs[0]].dtype == DType::float32) {
+        is_codes(Recurrent::projection) && copy[node.outputs[0]].dtype == DType::float32) {
       Recurrent dynamic = *recurrent;
       dynamic.dynamic = ProductOptions::Dynamic::per_row;
       node.layer = dynamic;
@@ -130,13 +142,14 @@ void WeightQuantizer::apply(const Calibration& calibration) {
   }
 }
 
-void WeightQuantizer::apply_to_product(const Use& use, const Calibration& calibration) {
-  Node& node = graph_.nodes[use.node];
-  const Value& input = graph_[node.inputs[0]];
-  const Value& weights = graph_[use.codes];
+void WeightQuantizer::apply_to_product(Graph& copy, const Use& use, ModelScheme scheme,
+                                       const Calibration& calibration) const {
+  Node& node = copy.nodes[use.node];
+  const Value& input = copy[node.inputs[0]];
+  const Value& weights = copy[use.codes];
   // With calibration, an input is still float only in a branch, or for want of a finite range.
-  const bool runs_dynamically = options_.scheme == WeightScheme::dynamic ||
-                                (options_.scheme == WeightScheme::int8 && !node.guards.empty());
+  const bool runs_dynamically =
+      scheme == ModelScheme::dynamic || (scheme == ModelScheme::int8 && !node.guards.empty());
   if (runs_dynamically && use.operand == 1 && input.dtype == DType::float32) {
     const auto* matmul = node.layer.as<MatMul>();
     const bool has_rows =
@@ -149,7 +162,7 @@ void WeightQuantizer::apply_to_product(const Use& use, const Calibration& calibr
 
   const ValueId old_bias = operand_of(node, 2);
   std::vector<float> bias;
-  if (old_bias != no_value) bias = graph_.constant(old_bias).codes().to_floats();
+  if (old_bias != no_value) bias = copy.constant(old_bias).codes().to_floats();
   const auto means = calibration.channel_means.find(use.error);
   if (means != calibration.channel_means.end()) {
     bias.resize(means->second.size());
@@ -164,8 +177,8 @@ void WeightQuantizer::apply_to_product(const Use& use, const Calibration& calibr
                          weights.quant.scales().size() == bias.size();
   node.inputs.resize(at_least<std::size_t>(node.inputs.size(), 3), no_value);
   node.inputs[2] =
-      graph_.add_constant(joins_sum ? bias_codes(reals, input, weights.quant) : reals,
-                          old_bias != no_value ? graph_[old_bias].name : weights.name + ".bias");
+      copy.add_constant(joins_sum ? bias_codes(reals, input, weights.quant) : reals,
+                        old_bias != no_value ? copy[old_bias].name : weights.name + ".bias");
 }
 
 }  // namespace kvant::core

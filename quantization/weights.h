@@ -1,6 +1,7 @@
 #pragma once
 
 #include "quantization/calibration.h"
+#include "quantization/precision.h"
 
 namespace kvant::core {
 
@@ -8,17 +9,18 @@ namespace kvant::core {
 class WeightQuantizer {
  public:
   // Makes the codes for the nodes that are `chosen`, and adds them to the graph, not yet in use.
-  WeightQuantizer(Graph& graph, const std::vector<bool>& chosen, const QuantizeOptions& options);
+  WeightQuantizer(Graph& graph, const std::vector<bool>& chosen, bool int4_matmuls);
 
-  bool has_weights() const { return !uses_.empty(); }
+  // Those that have such weights, in order.
+  std::vector<std::size_t> nodes() const;
 
   // Adds to a copy of the graph, for each product, the error that rounding its weights causes in
   // its output. Returns those values.
   ValueIds add_error_layers(Graph& copy);
 
-  // Puts the codes to use, once the activations have their encodings. Each bias loses the mean of
-  // its error layer, if that was measured.
-  void apply(const Calibration& calibration);
+  // Puts the codes to use in a copy of the graph, once its activations have their encodings. Each
+  // bias loses the mean of its error layer, if that was measured.
+  void apply(Graph& copy, const Precision& precision, const Calibration& calibration) const;
 
  private:
   struct Use {
@@ -31,10 +33,11 @@ class WeightQuantizer {
   void add_use(std::size_t node, std::size_t operand, int axis, bool in_blocks = false);
   void choose_for_matmul(std::size_t node);
   bool has_settable_bias(const Use& use) const;
-  void apply_to_product(const Use& use, const Calibration& calibration);
+  void apply_to_product(Graph& copy, const Use& use, ModelScheme scheme,
+                        const Calibration& calibration) const;
 
   Graph& graph_;
-  const QuantizeOptions& options_;
+  bool int4_matmuls_;
   std::vector<Use> uses_;
   std::map<std::tuple<ValueId, int, bool>, ValueId> made_;  // for weights that layers share
 };

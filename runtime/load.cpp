@@ -9,7 +9,7 @@ namespace kvant::core {
 namespace {
 
 std::shared_ptr<MemoryBudget> budget_for(const LoadOptions& options) {
-  if (options.memory_limit == 0) return nullptr;
+  if (options.memory_limit == 0) return BudgetScope::current();
   const auto limit = std::min<std::uint64_t>(options.memory_limit, INT64_MAX);
   return std::make_shared<MemoryBudget>(static_cast<std::int64_t>(limit));
 }

@@ -57,7 +57,8 @@ class CompareCommand final : public Command {
 
   void run() override {
     const auto reference = reference_.load();
-    const auto other = ModelArgument{other_path_, {}, reference_.memory_limit_mib}.load();
+    const BudgetScope budget(reference->budget());  // one limit for both
+    const auto other = load_model(other_path_);
     const Samples samples = samples_from_files(paths_, reference->graph(), reader_);
     const Comparison comparison = [&] {
       ProgressBar bar("Comparing");

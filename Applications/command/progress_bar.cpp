@@ -26,7 +26,7 @@ Progress ProgressBar::progress() {
     if (percent == shown_percent_) return;
     shown_percent_ = percent;
     const std::string bar = bar_of(static_cast<double>(percent) / 100, 30);
-    std::fputs(text("\r", label_, " ", bar, " ", percent, "%").c_str(), stderr);
+    std::fputs(text("\r", label_, " ", bar, " ", percent, "%\x1b[K").c_str(), stderr);
   };
 }
 

@@ -16,6 +16,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
 
   Progress progress();
+  void set_label(std::string label) { label_ = std::move(label); }
 
  private:
   std::string label_;

@@ -17,7 +17,6 @@ namespace kvant::core::command {
 namespace {
 
 // In the order of the enumerators.
-std::vector<std::string> scheme_words() { return {"int8", "int16x8", "dynamic", "int4"}; }
 std::vector<std::string> range_words() { return {"minmax", "percentile", "mse"}; }
 
 template <class Enum>
@@ -56,6 +55,36 @@ void say_sizes(std::string_view what, std::int64_t before, std::int64_t after) {
       with_prefix(static_cast<double>(after), "B"), " after");
 }
 
+void say_choice(const QuantizedModel& result) {
+  if (result.measured_samples == 0)
+    return say("Answers: not measured; give --calibration to check them");
+  say("Answers: ", result.choice.chosen.agreement, " against float, on ", result.measured_samples,
+      " sample(s)");
+  for (const Trial& trial : result.choice.rejected) {
+    say("         all in ", trial.precision.scheme, " would keep only ", trial.agreement);
+  }
+  for (const std::string& name : result.float_layers)
+    say("         kept in float: ", printable(name));
+}
+
+Json agreement_as_json(const Agreement& agreement) {
+  return Json::object({{"snr_db", agreement.snr_db}, {"cosine", agreement.cosine}});
+}
+
+Json choice_as_json(const QuantizedModel& result) {
+  Json choice = Json::object({{"measured_samples", result.measured_samples}});
+  if (result.measured_samples > 0)
+    choice.add_members_of(agreement_as_json(result.choice.chosen.agreement));
+  Json::List rejected;
+  for (const Trial& trial : result.choice.rejected) {
+    rejected.push_back(Json::object({{"scheme", to_text(trial.precision.scheme)}}));
+    rejected.back().add_members_of(agreement_as_json(trial.agreement));
+  }
+  choice.add("rejected", Json::list(rejected));
+  choice.add("float_layers", Json::list(result.float_layers));
+  return choice;
+}
+
 class QuantizeCommand final : public Command {
  public:
   Usage usage() override {
@@ -64,8 +93,13 @@ class QuantizeCommand final : public Command {
         {"--calibration", &calibration_,
          "Sample inputs: a .npy file, or a folder of them or of pictures; once for each input",
          "PATH"},
-        {"--scheme", &scheme_, "int8 by default; dynamic and int4 need no calibration", "NAME",
-         false, scheme_words()},
+        {"--scheme", &scheme_,
+         "By default, the fastest that keeps the answers; dynamic and int4 need no calibration",
+         "NAME", false, scheme_words()},
+        {"--min-snr", &min_snr_db_,
+         "The least signal-to-noise ratio against float; by default it aims for 20 and refuses "
+         "under 10; 0 accepts any",
+         "DB"},
         {"--ranges", &ranges_, "How activation ranges are chosen; minmax by default", "METHOD",
          false, range_words()},
         {"--percentile", &percentile_, "For --ranges percentile; 99.99 by default", "P"},
@@ -87,27 +121,32 @@ class QuantizeCommand final : public Command {
     const OutputGuard guard = OutputGuard::for_model(output_);
     guard.check_inputs(rejoined_paths(calibration_));
     const auto model = model_.load();
+    const BudgetScope budget(model->budget());
     const std::int64_t before = file_bytes(model_.path);
     std::optional<Samples> samples;
     if (!calibration_.empty()) {
       samples = samples_from_files(rejoined_paths(calibration_), model->graph(), reader_);
     }
-    const auto result = quantized(*model, samples);
-    const std::int64_t after = save_model(output_, result->graph());
+    const QuantizedModel result = quantized(*model, samples);
+    const std::int64_t after = save_model(output_, result.model->graph());
     const std::int64_t count = samples ? samples->count : 0;
+    const ModelScheme scheme = result.choice.chosen.precision.scheme;
     if (json_) {
-      print_json(Json::object({{"output", output_},
-                               {"scheme", scheme_},
-                               {"samples", count},
-                               {"weight_bytes_before", constant_bytes(model->graph())},
-                               {"weight_bytes_after", constant_bytes(result->graph())},
-                               {"file_bytes_before", before},
-                               {"file_bytes_after", after}}));
+      Json report = Json::object({{"output", output_},
+                                  {"scheme", to_text(scheme)},
+                                  {"samples", count},
+                                  {"weight_bytes_before", constant_bytes(model->graph())},
+                                  {"weight_bytes_after", constant_bytes(result.model->graph())},
+                                  {"file_bytes_before", before},
+                                  {"file_bytes_after", after}});
+      report.add_members_of(choice_as_json(result));
+      print_json(report);
       return;
     }
-    say("Wrote ", printable(output_), ": ", scheme_,
+    say("Wrote ", printable(output_), ": ", scheme,
         samples ? text(", calibrated on ", count, " sample(s)") : "");
-    say_sizes("Weights: ", constant_bytes(model->graph()), constant_bytes(result->graph()));
+    say_choice(result);
+    say_sizes("Weights: ", constant_bytes(model->graph()), constant_bytes(result.model->graph()));
     say_sizes("File:    ", before, after);
   }
 
@@ -118,20 +157,22 @@ class QuantizeCommand final : public Command {
       throw UsageError("--percentile does not go with --ranges " + ranges_);
     }
     if (!is_nan(percentile_)) options_.percentile = percentile_;
-    options_.scheme = enumerator_of<QuantizeOptions::Scheme>(scheme_words(), scheme_);
+    if (!is_nan(min_snr_db_)) options_.min_snr_db = min_snr_db_;
+    if (!scheme_.empty()) options_.scheme = enumerator_of<ModelScheme>(scheme_words(), scheme_);
     options_.ranges = enumerator_of<QuantizeOptions::Ranges>(range_words(), ranges_);
     options_.correct_bias = !no_bias_correction_;
     options_.settings = settings_.settings();
-    if (options_.has_quantized_activations() && calibration_.empty()) {
-      throw UsageError("the scheme " + scheme_ + " needs --calibration; dynamic and int4 do not");
+    if (options_.needs_ranges() && calibration_.empty()) {
+      throw UsageError((scheme_.empty() ? "choosing a scheme" : "the scheme " + scheme_) +
+                       " needs --calibration; the schemes dynamic and int4 do not");
     }
   }
 
-  std::shared_ptr<const Model> quantized(const Model& model,
-                                         const std::optional<Samples>& samples) const {
+  QuantizedModel quantized(const Model& model, const std::optional<Samples>& samples) const {
     ProgressBar bar("Calibrating");
     QuantizeOptions options = options_;
     options.progress = bar.progress();
+    options.on_stage = [&](const std::string& stage) { bar.set_label(stage); };
     return quantize_model(model, samples, options);
   }
 
@@ -141,9 +182,10 @@ class QuantizeCommand final : public Command {
   QuantizeOptions options_;
   std::string output_;
   std::vector<std::string> calibration_;
-  std::string scheme_ = "int8";
+  std::string scheme_;
   std::string ranges_;
   float percentile_ = not_a_number();
+  float min_snr_db_ = not_a_number();
   bool no_bias_correction_ = false;
   bool json_ = false;
 };

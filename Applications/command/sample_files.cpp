@@ -59,6 +59,9 @@ class SampleFiles {
 
   std::int64_t count() const { return ends_.empty() ? 0 : ends_.back(); }
 
+  // An input's only sample stands beside all of the others', and so starts nothing.
+  bool starts_file(std::int64_t index) const { return count() > 1 && locate(index).second == 0; }
+
   std::string origin(std::int64_t index) const {
     const auto [file, row] = locate(index);
     const bool is_alone = row == 0 && ends_[file] == index + 1;
@@ -150,7 +153,11 @@ Samples samples_from_files(const std::vector<std::string>& paths, const Graph& g
     }
     return names;
   };
-  return {count, read, origin};
+  const auto starts_sequence = [inputs](std::int64_t index) {
+    return std::any_of(inputs->begin(), inputs->end(),
+                       [&](const SampleFiles& files) { return files.starts_file(index); });
+  };
+  return {count, read, origin, starts_sequence};
 }
 
 }  // namespace kvant::core::command

@@ -99,5 +99,66 @@ TEST(ApiQuantize, TakesArraysOrAReader) {
   EXPECT_EQ(quantize(model, {}, options).input(0).dtype(), DType::float32);
 }
 
+// The answer is in the second input alone, which the first dwarfs.
+Model lopsided_model(const core::testing::ScratchFolder& folder, const LoadOptions& options = {}) {
+  core::Graph graph;
+  const auto x = graph.add_input("x", core::DType::float32, {1, 2});
+  const auto w = graph.add_constant(core::Tensor::of_floats({2, 1}, {0, 1}));
+  graph.add_output("y", graph.add_layer(core::MatMul{}, {x, w}, core::DType::float32));
+  core::save_model(folder.path("model"), graph);
+  return Model::load(folder.path("model"), options);
+}
+
+Tensor lopsided_samples() { return Tensor({2, 2}, {1000.0F, 1.0F, -1000.0F, 2.0F}); }
+
+float answer_of(const Model& model) {
+  Runner runner(model);
+  runner.input(0).write_floats(Reals{1000, 1}.data(), 2);
+  runner.run();
+  return runner.output(0).to_floats()[0];
+}
+
+TEST(ApiQuantize, ChoosesASchemeAndRefusesARuinousOne) {
+  const core::testing::ScratchFolder folder;
+  const Model model = lopsided_model(folder);
+  QuantizeReport report{};
+  QuantizeOptions options;
+  options.report = &report;
+  EXPECT_NEAR(answer_of(quantize(model, {lopsided_samples()}, options)), 1, 0.04);
+  EXPECT_EQ(report.scheme, KVANT_SCHEME_INT16X8);
+  EXPECT_EQ(report.measured_samples, 2U);
+  EXPECT_GT(report.snr_db, 30);
+  options.scheme = KVANT_SCHEME_INT8;
+  EXPECT_THROW(quantize(model, {lopsided_samples()}, options), Error);
+  options.min_snr_db = 0;
+  EXPECT_EQ(answer_of(quantize(model, {lopsided_samples()}, options)), 0);
+  EXPECT_EQ(report.scheme, KVANT_SCHEME_INT8);
+}
+
+TEST(ApiQuantize, ChoosesForAProgramBuiltWithTheFirstOptions) {
+  const core::testing::ScratchFolder folder;
+  const Model model = lopsided_model(folder);
+  const Tensor samples = lopsided_samples();
+  const kvant_tensor* arrays[] = {samples.get()};
+  const kvant_quantize_options options{.struct_size = offsetof(kvant_quantize_options, min_snr_db),
+                                       .arrays = arrays,
+                                       .array_count = 1,
+                                       .min_snr_db = 999};
+  kvant_model* quantized = nullptr;
+  ASSERT_EQ(kvant_model_quantize(model.get(), &options, nullptr, &quantized), KVANT_OK);
+  EXPECT_NEAR(answer_of(Model({quantized, kvant_model_free})), 1, 0.04);
+}
+
+TEST(ApiQuantize, DoesNotCountTheAppsTensorsAgainstTheMemoryLimit) {
+  const core::testing::ScratchFolder folder;
+  LoadOptions limited;
+  limited.memory_limit = 1 << 20;
+  const auto read = [](std::size_t) {
+    const Tensor picture(DType::uint8, {4 << 20});
+    return std::vector{Tensor({1, 2}, Reals{0, 1})};
+  };
+  EXPECT_NEAR(answer_of(quantize(lopsided_model(folder, limited), 1, read)), 1, 0.01);
+}
+
 }  // namespace
 }  // namespace kvant

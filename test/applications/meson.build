@@ -30,8 +30,11 @@ if is_variable('kvant_command') and not meson.is_cross_build()
       'quantizing',
       find_program('python3'),
       args: ['-B', files('quantizing_test.py')],
-      depends: kvant_command,
-      env: {'PROGRAMS': meson.project_build_root() / 'Applications'},
+      depends: [kvant_command, running_total],
+      env: {
+        'RUNNING_TOTAL': running_total.full_path(),
+        'PROGRAMS': meson.project_build_root() / 'Applications',
+      },
       timeout: 300,
     )
   endif

@@ -63,6 +63,49 @@ class QuantizingTest(common.ProgramTest):
             outputs.append(struct.unpack("<15f", data[-60:]))
         return 20 * math.log10(math.hypot(*outputs[0]) / math.dist(*outputs))
 
+    def test_says_what_it_chose_and_refuses_what_ruins_the_model(self) -> None:
+        # The first input dwarfs the others, and has no weight.
+        self.model = self.linear_model("1:1:3", [0, 1, 1], [0], "")
+        self.write("x.npy", npy((2, 1, 1, 3), floats([2000, 1, 2, -2000, 2, 2])))
+        self.assertRegex(
+            self.quantize("x.npy"),
+            r"q.kvant: int16x8.*\nAnswers: [\d.]+ dB \(cosine .*\n +all in int8 would keep only",
+        )
+        report = json.loads(self.quantize("x.npy", "--json"))
+        self.assertEqual([trial["scheme"] for trial in report["rejected"]], ["int8", "dynamic"])
+        self.assertGreater(report["snr_db"], 20)
+        kept = (self.folder / "q.kvant").read_bytes()
+        refusal = self.quantize("x.npy", "--scheme", "int8", status=1)
+        self.assertRegex(refusal, r"int8 loses .* keeps 0.0 dB .* Name no scheme.* --min-snr")
+        self.assertEqual((self.folder / "q.kvant").read_bytes(), kept)
+        self.quantize("x.npy", "--scheme", "int8", "--min-snr", "0")
+
+    def test_state_is_carried_within_a_file_but_not_between_files(self) -> None:
+        self.model = self.folder / "total.kvant"
+        subprocess.run([os.environ["RUNNING_TOTAL"], self.model], check=True)
+        (self.folder / "clips").mkdir()
+        for name in "abc":
+            self.write(f"clips/{name}.npy", npy((2, 3, 1, 1), floats([255] * 6)))
+        self.quantize("clips", "--quantize-outputs")
+        self.assertIn("scale 2,", self.call("kvant", "info", "q.kvant"))
+
+        def clipped(samples: str) -> float:
+            report = self.call("kvant", "compare", self.model, "q.kvant", samples, "--json")
+            return float(json.loads(report)["outputs"][0]["clipped_share"])
+
+        self.assertEqual(clipped("clips"), 0)
+        self.write("long.npy", npy((4, 3, 1, 1), floats([255] * 12)))
+        self.assertEqual(clipped("long.npy"), 0.5)
+
+    def test_compare_has_one_memory_limit_for_both_models(self) -> None:
+        self.model = self.linear_model("1:1:512", [0.5] * (512 * 320), [0] * 320, "")
+        self.call("kvant", "convert", self.model, "-o", "a.kvant")
+        self.write("x.npy", npy((1, 1, 1, 512), floats([1] * 512)))
+        limit = ["--memory-limit", "1"]
+        self.call("kvant", "run", "a.kvant", "x.npy", *limit)
+        words = self.call("kvant", "compare", "a.kvant", "a.kvant", "x.npy", *limit, status=1)
+        self.assertIn("raise the memory limit", words)
+
     def test_progress_shows_on_a_terminal(self) -> None:
         screen, terminal = pty.openpty()
         self.addCleanup(os.close, screen)

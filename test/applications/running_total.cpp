@@ -1,4 +1,4 @@
-// Saves a model with state for files_test.py: it gives the sum of all its frames so far.
+// Saves a model with state for the command's tests: it gives the sum of all its frames so far.
 #include "layers/binary.h"
 #include "serialization/kvant/model_file.h"
 

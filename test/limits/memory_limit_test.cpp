@@ -1,10 +1,13 @@
 #include <sys/resource.h>
 
 #include "backends/cpu/drivers/blas.h"
+#include "layers/convolution.h"
 #include "layers/matmul.h"
 #include "layers/merge.h"
 #include "layers/resize.h"
 #include "layers/tile.h"
+#include "quantization/comparison.h"
+#include "quantization/quantizer.h"
 #include "runtime/load.h"
 #include "serialization/files.h"
 #include "serialization/kvant/model_file.h"
@@ -46,7 +49,7 @@ TEST(MemoryLimit, CoversTheFileWhereverItComesFrom) {
 
 TEST(MemoryLimit, CoversPackedWeightsOnceAndEachArena) {
   const Settings cpu{.backend = "cpu", .threads = 1};
-  Runner starved(load_limited(dense_layer(), mib * 3 / 2), cpu);
+  Runner starved(load_limited(dense_layer(), mib + 8192), cpu);
   EXPECT_TRUE(fails_with([&] { starved.resize({{1, 512}}); }, advice));
 
   const auto model = load_limited(dense_layer(), 5 * mib);
@@ -62,6 +65,64 @@ TEST(MemoryLimit, CoversPackedWeightsOnceAndEachArena) {
     EXPECT_TRUE(fails_with([&] { third.resize({{256, 512}}); }, advice));
   }
   EXPECT_EQ(model->budget()->used, with_one);
+}
+
+// Runs with no limit, and with one that leaves `room` beside the file.
+void expect_same_bytes_within(const Graph& graph, std::int64_t room, const Tensor& input) {
+  const Settings cpu{.backend = "cpu", .threads = 1};
+  const auto model = load_limited(graph, load_limited(graph, 100 * mib)->budget()->used + room);
+  Runner runner(model, cpu);
+  EXPECT_TRUE(identical(runner.run_on({input})[0], run_graph(graph, {input})[0]));
+  EXPECT_NE(runner.program().kernel_name(0), "reference");
+}
+
+TEST(MemoryLimit, PrefersPackingAsItRunsToARefusal) {
+  Random random(1);
+  Graph graph = dense_layer();
+  graph[1].constant = random.tensor(DType::float32, {512, 512});
+  expect_same_bytes_within(graph, mib / 2, random.tensor(DType::float32, {1, 512}));
+}
+
+TEST(MemoryLimit, PrefersCompactPackedWeightsToARefusal) {
+  Random random(1);
+  Graph graph;
+  const Shape shape{1, 16, 16, 128};
+  const auto codes = QuantParams::per_tensor(0.01F);
+  ValueId x = graph.add_input("x", DType::int8, shape.dims(), codes);
+  const Shape filters{128, 3, 3, 128};
+  for (int layer = 0; layer < 4; ++layer) {
+    Ints small(filters.count());
+    for (std::int64_t& weight : small) weight = random.integer(-9, 9);
+    const ValueId weights =
+        graph.add_constant({Tensor::of_ints(DType::int8, filters, small), codes});
+    x = graph.add_layer(Convolution{{.padding = Window::Padding::same}}, {x, weights}, DType::int8,
+                        codes);
+  }
+  graph.add_output("y", x);
+  // Winograd tiles would take eight times the weights.
+  expect_same_bytes_within(graph, 3 * (4 * filters.count()), random.tensor(DType::int8, shape));
+}
+
+TEST(MemoryLimit, CoversQuantizingAndComparing) {
+  // A run holds 3 MiB at a time; to watch every layer takes 25, and its bias error as much again.
+  Random random(1);
+  Graph graph;
+  const Shape shape{1, 16384, 16};
+  ValueId x = graph.add_input("x", DType::float32, shape.dims());
+  for (int layer = 0; layer < 24; ++layer) {
+    const ValueId y = graph.add_value(DType::float32, {}, text("fc", layer));
+    graph.add_node(MatMul{}, {x, graph.add_constant(random.tensor(DType::float32, {16, 16}, 0.4F))},
+                   {y});
+    x = y;
+  }
+  graph.add_output("y", x);
+  const Samples samples = samples_in({random.tensor(DType::float32, shape)}, graph);
+  const auto model = load_limited(graph, 8 * mib);
+  const std::int64_t loaded = model->budget()->used;
+  EXPECT_TRUE(fails_with([&] { quantize_model(*model, samples, {}); }, advice));
+  EXPECT_TRUE(fails_with([&] { compare_models(*model, *model, samples, {}); }, advice));
+  EXPECT_EQ(model->budget()->used, loaded);
+  EXPECT_EQ(quantize_model(*load_limited(graph, 64 * mib), samples, {}).measured_samples, 1);
 }
 
 TEST(MemoryLimit, LeavesARunnerAsItWasAndAllMemoryComesBack) {

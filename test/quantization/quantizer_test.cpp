@@ -13,6 +13,7 @@
 #include "quantization/comparison.h"
 #include "quantization/histogram.h"
 #include "serialization/kvant/model_file.h"
+#include "test/quantization/float_network.h"
 #include "test/support/random.h"
 #include "test/support/running.h"
 #include "test/support/scratch_folder.h"
@@ -20,26 +21,7 @@
 namespace kvant::core::testing {
 namespace {
 
-using Scheme = QuantizeOptions::Scheme;
-
-// Builds float graphs whose layers and outputs share their names.
-struct FloatNetwork {
-  Graph graph;
-  Random random{1};
-
-  ValueId weights(const Shape& shape, float size = 0.3F) {
-    return graph.add_constant(random.tensor(DType::float32, shape, size));
-  }
-  ValueId add(const std::string& name, const Layer& layer, const ValueIds& inputs) {
-    const ValueId id = graph.add_value(DType::float32, {}, name);
-    graph.add_node(layer, inputs, {id}, name);
-    return id;
-  }
-  Model giving(ValueId output) {
-    graph.add_output("y", output);
-    return Model(graph);
-  }
-};
+using Scheme = ModelScheme;
 
 // A branching CNN with a dynamic batch, and a matmul of two computed tensors.
 Model branching_model() {
@@ -64,7 +46,7 @@ Samples random_samples(const Model& model, const Shape& stacked, std::uint64_t s
 }
 
 std::shared_ptr<const Model> quantized_with(const Model& model, const QuantizeOptions& options) {
-  return quantize_model(model, random_samples(model, {64, 6, 6, 3}), options);
+  return quantize_model(model, random_samples(model, {64, 6, 6, 3}), options).model;
 }
 
 Comparison compared(const Model& model, const Model& other) {
@@ -117,9 +99,8 @@ TEST(Quantizer, EachSchemeStaysNearTheFloatModel) {
                           {Scheme::dynamic, "float32 int8 float32 float32 ", 35},
                           {Scheme::int4, "float32 int4 float32 float32 ", 18}}) {
     const QuantizeOptions options{one.scheme};
-    const auto result = options.has_quantized_activations()
-                            ? quantized_with(model, options)
-                            : quantize_model(model, std::nullopt, options);
+    const auto result = options.needs_ranges() ? quantized_with(model, options)
+                                               : quantize_model(model, std::nullopt, options).model;
     EXPECT_EQ(dtypes_of(*result, "head"), one.head);
     EXPECT_GT(compared(model, *result).outputs[0].decibels(), one.least_decibels) << one.head;
   }
@@ -128,7 +109,8 @@ TEST(Quantizer, EachSchemeStaysNearTheFloatModel) {
 TEST(Quantizer, FinishesAModelThatIsPartlyDynamic) {
   const Model model = branching_model();
   const auto partly =
-      quantize_model(model, std::nullopt, {.scheme = Scheme::dynamic, .keep_float = {"head"}});
+      quantize_model(model, std::nullopt, {.scheme = Scheme::dynamic, .keep_float = {"head"}})
+          .model;
   const auto result = quantized_with(*partly, {});
   EXPECT_EQ(dtypes_of(*result, "stem"), "int8 int8 float32 int8 ");
   EXPECT_GT(compared(model, *result).outputs[0].decibels(), 30);
@@ -166,8 +148,9 @@ TEST(Quantizer, BiasCorrectionRemovesTheMeanError) {
       net.add("fc", MatMul{}, {x, net.graph.add_constant(Tensor::of_floats({64, 1}, column))}));
   const Tensor ones = Tensor::of_floats({1, 64}, std::vector(64, 1.0F));
   const auto result = [&](bool correct_bias) {
-    const auto quantized =
-        quantize_model(model, samples_in({ones}, model.graph()), {.correct_bias = correct_bias});
+    const auto quantized = quantize_model(model, samples_in({ones}, model.graph()),
+                                          {.scheme = Scheme::int8, .correct_bias = correct_bias})
+                               .model;
     return run_graph(quantized->graph(), {ones})[0].codes().to_floats()[0];
   };
   EXPECT_NEAR(result(false), 1, 1e-4);
@@ -184,7 +167,7 @@ TEST(Quantizer, LogitsUnderAMaskStayFloat) {
         net.add("shares", Softmax{}, {net.add("masked", Binary{}, {logits, mask})});
     const Model model = net.giving(net.add("mixed", MatMul{}, {shares, x}));
     const Samples samples = random_samples(model, {32, 4, 4});
-    const auto result = quantize_model(model, samples, {});
+    const auto result = quantize_model(model, samples, {}).model;
     EXPECT_EQ(dtypes_of(*result, "shares"), "float32 int8 ");
     EXPECT_GT(compare_models(model, *result, samples, {}).outputs[0].decibels(), 30);
   }

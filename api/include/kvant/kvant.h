@@ -223,7 +223,8 @@ KVANT_API kvant_status kvant_runner_output(kvant_runner* runner, size_t index,
                                            kvant_tensor** output);
 
 /* One shape for each input. Unless they are the present ones, this moves all inputs and outputs,
- * drops bindings and resets the state. If it fails, the runner stays as it was. */
+ * drops bindings and resets the state. If it fails, the runner stays as it was. An input that was
+ * bound must then be bound again, or its tensor or data asked for; until then, running fails. */
 KVANT_API kvant_status kvant_runner_resize(kvant_runner* runner, const kvant_shape* shapes,
                                            size_t count);
 
@@ -234,8 +235,10 @@ enum { KVANT_HOST_MEMORY = 0 };
 #define KVANT_BIND_SLACK 64
 
 /* Uses your memory for an input or output; NULL gives the runner's own back. It must be aligned for
- * its elements, must not overlap a bound output, and must stay valid until it is unbound, a resize
- * drops it, or the runner is freed. Spare bytes may be read, and are never written. */
+ * its elements, and must stay valid until it is unbound, a resize drops it, or the runner is freed.
+ * Spare bytes may be read, and are never written. An output that overlaps another input or output
+ * is refused. Between runs, buffers may change places one call at a time; an overlap that is left
+ * then fails the run. */
 KVANT_API kvant_status kvant_runner_bind_input(kvant_runner* runner, size_t index,
                                                kvant_memory_kind kind, void* memory, size_t bytes);
 KVANT_API kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t index,
@@ -424,14 +427,27 @@ KVANT_API kvant_status kvant_nntrainer_tensor_save(const char* path, const kvant
 
 typedef int32_t kvant_model_scheme;
 enum {
+  /* The default: int8 if that keeps the answers, and otherwise more precision. */
   KVANT_SCHEME_INT8 = 0,
   KVANT_SCHEME_INT16X8 = 1,
   KVANT_SCHEME_DYNAMIC = 2, /* needs no samples */
-  KVANT_SCHEME_INT4 = 3     /* needs no samples */
+  KVANT_SCHEME_INT4 = 3,    /* needs no samples */
+  KVANT_SCHEME_ONLY_INT8 = 4
 };
 
 typedef int32_t kvant_range_method;
 enum { KVANT_MIN_MAX = 0, KVANT_PERCENTILE = 1, KVANT_LEAST_SQUARED_ERROR = 2 };
+
+/* What kvant_model_quantize chose and measured. You set `struct_size`. */
+typedef struct kvant_quantize_report {
+  size_t struct_size;
+  size_t measured_samples;  /* 0: there were none, and the two figures are NaN */
+  size_t float_layer_count; /* layers with weights that it left in float by its own choice */
+  /* Against the float model, at the output that is furthest from it. */
+  float snr_db;
+  float cosine;
+  kvant_model_scheme scheme;
+} kvant_quantize_report;
 
 typedef struct kvant_quantize_options {
   size_t struct_size;
@@ -454,9 +470,15 @@ typedef struct kvant_quantize_options {
   kvant_status (*read_sample)(void* context, size_t index, const kvant_tensor** inputs);
   size_t sample_count;
   void* context;
+
+  /* The least signal-to-noise ratio of each output against float, on the samples. By default it
+   * aims for 20 dB where it chooses, and fails under 10. A negative bound accepts any result. */
+  float min_snr_db;
+  kvant_quantize_report* report; /* may be NULL */
 } kvant_quantize_options;
 
-/* Makes a quantized copy of a float model, the same on every machine. */
+/* Makes a quantized copy of a float model, the same on every machine. The work and the copy count
+ * against the model's memory limit. */
 KVANT_API kvant_status kvant_model_quantize(const kvant_model* model,
                                             const kvant_quantize_options* options,
                                             const kvant_settings* settings,

@@ -8,13 +8,16 @@
 #include <functional>
 #include <kvant/cpp/model.hpp>
 #include <kvant/cpp/settings.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace kvant {
 
+using QuantizeReport = kvant_quantize_report;
+
 struct QuantizeOptions {
-  kvant_model_scheme scheme = KVANT_SCHEME_INT8;
+  std::optional<kvant_model_scheme> scheme;  // by default, the fastest that keeps the answers
   kvant_range_method ranges = KVANT_MIN_MAX;
   float percentile = 99.99F;
   bool bias_correction = true;
@@ -22,6 +25,10 @@ struct QuantizeOptions {
   bool quantize_outputs = false;
   std::vector<std::string> keep_float;  // names of layers; `*` stands for any text
   Settings settings;
+  // Against float. By default it aims for 20 dB where it chooses, and fails under 10; 0 accepts
+  // any.
+  std::optional<float> min_snr_db;
+  QuantizeReport* report = nullptr;  // is told what was chosen and measured
 };
 
 // Gives a tensor for each input of the model.
@@ -35,7 +42,9 @@ inline Model quantize(const Model& model, const QuantizeOptions& options,
   std::vector<const char*> names(options.keep_float.size());
   for (std::size_t i = 0; i < names.size(); ++i) names[i] = options.keep_float[i].c_str();
   plain.struct_size = sizeof plain;
-  plain.scheme = options.scheme;
+  if (options.scheme)
+    plain.scheme = *options.scheme == KVANT_SCHEME_INT8 ? kvant_model_scheme{KVANT_SCHEME_ONLY_INT8}
+                                                        : *options.scheme;
   plain.ranges = options.ranges;
   plain.percentile = options.percentile;
   plain.bias_correction = options.bias_correction ? KVANT_ON : KVANT_OFF;
@@ -43,6 +52,9 @@ inline Model quantize(const Model& model, const QuantizeOptions& options,
   plain.quantize_outputs = options.quantize_outputs ? 1 : 0;
   plain.keep_float = names.data();
   plain.keep_float_count = names.size();
+  if (options.min_snr_db) plain.min_snr_db = *options.min_snr_db == 0 ? -1 : *options.min_snr_db;
+  if (options.report != nullptr) options.report->struct_size = sizeof(QuantizeReport);
+  plain.report = options.report;
   const kvant_settings settings = to_c(options.settings);
   return Model(make(kvant_model_free, kvant_model_quantize, model.get(), &plain, &settings));
 }
