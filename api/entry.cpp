@@ -53,7 +53,10 @@ kvant_status call_guarded(void (*call)(const void* action), const void* action) 
     throw;  // the caller's callback ends its thread, and glibc aborts if that is stopped
 #endif
   } catch (const Error& error) {
-    return report_failure(static_cast<kvant_status>(error.fault()) + 1, error.what());
+    const bool is_cancelled = error.fault() == Fault::cancelled;
+    return report_failure(is_cancelled ? kvant_status{KVANT_ERROR_CANCELLED}
+                                       : static_cast<kvant_status>(error.fault()) + 1,
+                          error.what());
   } catch (const std::bad_alloc&) {
     return report_failure(KVANT_ERROR_OUT_OF_MEMORY, "out of memory");
   } catch (const std::length_error&) {

@@ -142,6 +142,10 @@ kvant_status kvant_runner_run(kvant_runner* runner) {
   });
 }
 
+void kvant_runner_cancel(kvant_runner* runner) {
+  if (runner != nullptr) runner->runner.cancel();
+}
+
 kvant_status kvant_runner_reset(kvant_runner* runner) {
   return guarded([&] { runner_in(runner).reset(); });
 }

@@ -5,6 +5,7 @@
 
 #include "layers/shared_function.h"
 #include "tensor/bytes.h"
+#include "tensor/cancellation.h"
 #include "tensor/shape.h"
 
 namespace kvant::core {
@@ -34,7 +35,8 @@ struct Scratch {
 };
 
 // A layer prepared for one signature. `run` allocates nothing, and throws only for bad data such
-// as an index out of range. It is not called when every output is empty.
+// as an index out of range. It is not called when every output is empty. If it takes many steps for
+// each element, it stops early once the run `is_cancelled`.
 struct Kernel {
   std::string name;
   SharedFunction<void(const Buffers&)> run;

@@ -36,7 +36,7 @@ Kernel Normalization::reference(const Signature& signature) const {
   if (signature.has_input(2)) shift.emplace(signature.input(2).shape, shape);
   return real_kernel(
       signature, {.run = [=, *this](const Buffers& buffers) {
-        for (std::int64_t line = 0; line < lines.count(); ++line) {
+        for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {
           const auto place = [&](std::int64_t i) { return lines.start(line) + i * lines.inner; };
           const auto x = [&](std::int64_t i) { return buffers.input<float>(0)[place(i)]; };
           const float mean = kind == Kind::standard

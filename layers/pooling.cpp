@@ -31,7 +31,7 @@ void pool(const Pooling& layer, const WindowGeometry& geometry, const Shape& out
           const Fold& fold) {
   const std::int64_t channels = output[-1];
   const std::int64_t pixels = geometry.output_pixels();
-  for (std::int64_t row = 0; row < output[0] * pixels; ++row) {
+  for (std::int64_t row = 0; row < output[0] * pixels && !is_cancelled(); ++row) {
     const std::int64_t divisor = layer.divisor(geometry, row % pixels);
     for (std::int64_t c = 0; c < channels; ++c) {
       const auto for_each = [&](const auto& visit) {

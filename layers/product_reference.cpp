@@ -17,12 +17,14 @@ class Summation {
   template <class Finish>
   void run(const Buffers& buffers, const Element* left, const Element* right,
            const Finish& finish) const {
+    const CancelFlag& cancelled = CancelScope::current();
     std::int64_t* elements = elements_.in(buffers);
     Element* patch = patch_.in(buffers);
     const std::int64_t group_columns = layout_.columns / terms_.groups;
     for (std::int64_t row = 0; row < terms_.rows; ++row) {
       const Element* filters = right + (terms_.right_start ? terms_.right_start(row) : 0);
       for (std::int64_t column = 0; column < layout_.columns; ++column) {
+        if (is_set(cancelled)) return;
         if (column % group_columns == 0) {
           terms_.left_elements(row, column / group_columns, elements);
           for (std::int64_t k = 0; k < layout_.depth; ++k) {

@@ -108,7 +108,7 @@ Kernel Reduce::reference(const Signature& signature) const {
     const Rounding rounding = output.quantizer().rounding;
     const float multiplier = average_multiplier(input, output, divisor);
     return {.run = [=, zero_point = input.quant.zero_point()](const Buffers& buffers) {
-      for (std::int64_t i = 0, count = output.count(); i < count; ++i) {
+      for (std::int64_t i = 0, count = output.count(); i < count && !is_cancelled(); ++i) {
         std::int64_t total = sums_codes ? 0 : rounding(step.start);
         folding.for_each_term(i, [&](std::int64_t term) {
           total =
@@ -121,7 +121,7 @@ Kernel Reduce::reference(const Signature& signature) const {
     }};
   }
   const auto run = [=, count = output.count()](const Buffers& buffers) {
-    for (std::int64_t i = 0; i < count; ++i) {
+    for (std::int64_t i = 0; i < count && !is_cancelled(); ++i) {
       buffers.output<float>()[i] =
           fold_reals(folding, step, buffers.input<float>(0), i) / static_cast<float>(divisor);
     }
@@ -160,7 +160,7 @@ Kernel ArgExtreme::reference(const Signature& signature) const {
   const auto reals = kernel.reserve<float>(input.is_real() ? input.count() : 0);
   kernel.run = [=, *this, index_type = signature.output().dtype](const Buffers& buffers) {
     const auto search = [&](const auto& load) {
-      for (std::int64_t line = 0; line < lines.count(); ++line) {
+      for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {
         const std::int64_t start = lines.start(line);
         std::int64_t best = 0;
         auto leader = load(start);

@@ -33,7 +33,8 @@ Kernel Softmax::reference(const Signature& signature) const {
   const Shape& shape = signature.output().shape;
   const Lines lines(shape, axis, through_last_axis ? shape.rank() : axis + 1);
   return real_kernel(signature, {.run = [lines, *this](const Buffers& buffers) {
-                       for (std::int64_t line = 0; line < lines.count(); ++line) {
+                       for (std::int64_t line = 0; line < lines.count() && !is_cancelled();
+                            ++line) {
                          const float* x = buffers.input<float>(0) + lines.start(line);
                          float* y = buffers.output<float>() + lines.start(line);
                          float largest = -infinity;

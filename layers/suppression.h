@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tensor/cancellation.h"
 #include "tensor/math.h"
 
 // The greedy choice of boxes that the detection layers share.
@@ -55,7 +56,7 @@ struct Suppression {
   std::int32_t run(Candidate* first, Candidate* end, PickedBox* picks, const BoxOf& box_of) const {
     std::int32_t count = 0;
     std::make_heap(first, end);
-    while (first != end && count < most_picks) {
+    while (first != end && count < most_picks && !is_cancelled()) {
       std::pop_heap(first, end);
       Candidate& next = end[-1];
       const Box box = box_of(next.index);

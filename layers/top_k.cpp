@@ -77,7 +77,7 @@ Kernel TopK::reference(const Signature& signature) const {
                 place_type = signature.output(1).dtype](const Buffers& buffers) {
     const auto* data = buffers.input<std::byte>(0);
     Ranked* best = ranked.in(buffers);
-    for (std::int64_t line = 0; line < lines.count(); ++line) {
+    for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {
       const std::int64_t start = lines.start(line);
       rank_best(lines.length, picks.length, best, [&](std::int64_t i) {
         return order_key(dtype, data, start + i * lines.inner) ^ flip;

@@ -205,15 +205,17 @@ void Runner::check_bindings() {
 }
 
 void Runner::run(std::span<double> seconds_by_node) {
+  cancelled_->store(false, std::memory_order_relaxed);
   const Graph& graph = program().graph();
   if (has_new_bindings_) check_bindings();
   const StandardFloatMode float_mode;
+  const CancelScope cancellable(*cancelled_);
   const RunScope scope(backends_);
   for (const Endpoint& end : inputs_) {
     if (end.copied_memory != nullptr)
       std::memcpy(program_->data(end.value), end.copied_memory, end.type.bytes());
   }
-  for (std::size_t node = 0; node < graph.nodes.size(); ++node) {
+  for (std::size_t node = 0; node < graph.nodes.size() && !is_set(*cancelled_); ++node) {
     if (node >= seconds_by_node.size()) {
       program_->run_node(node);
       continue;
@@ -223,6 +225,7 @@ void Runner::run(std::span<double> seconds_by_node) {
     seconds_by_node[node] +=
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
+  if (is_set(*cancelled_)) fail(Fault::cancelled, "the run was cancelled");
   for (const State& state : graph.states) {
     std::memcpy(program_->data(state.current), program_->data(state.next),
                 state.initial.bytes().size());

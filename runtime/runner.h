@@ -40,6 +40,9 @@ class Runner {
   void run() { run({}); }
   // Also adds each node's time to its entry, if there are entries.
   void run(std::span<double> seconds_by_node);
+  // From any thread, or a signal handler: makes the run in progress, if any, fail soon. The state
+  // is then as it was before that run.
+  void cancel() noexcept { *cancelled_ = true; }
   // Gives recurrent state its first values again.
   void reset();
 
@@ -64,6 +67,7 @@ class Runner {
   void finish_output(std::size_t index);
 
   std::shared_ptr<const Model> model_;
+  std::unique_ptr<CancelFlag> cancelled_ = std::make_unique<CancelFlag>();  // stays put in a move
   Backends backends_;
   std::unique_ptr<Program> program_;
   std::vector<Endpoint> inputs_;

@@ -17,6 +17,7 @@ enum class Fault : std::uint8_t {
   limit,        // past a stated size limit
   unavailable,  // a backend or instruction set that this machine lacks
   device,
+  cancelled,
 };
 
 class Error : public std::runtime_error {

@@ -8,6 +8,7 @@ setup_sources += files(
 
 compute_sources += files(
   'bytes.cpp',
+  'cancellation.cpp',
   'dtype.cpp',
   'float_mode.cpp',
   'quant_params.cpp',

@@ -21,6 +21,7 @@ struct Context {
   double least_shared_cycles = 12000;
   ThreadMemory thread_memory;
   Packing packing = Packing::fastest;
+  const CancelFlag* cancelled = &never_cancelled;  // of the run, for workers too
 };
 
 // An array in scratch memory for each thread.
@@ -38,7 +39,7 @@ struct ThreadScratch {
 class Team {
  public:
   // `cycles` is a rough estimate of the work.
-  Team(Context& context, double cycles) {
+  Team(Context& context, double cycles) : context_(&context) {
     const double least = context.least_shared_cycles;
     if (context.pool.threads() == 1) return;
     if (cycles >= least) context.pool.start();
@@ -85,12 +86,18 @@ class Team {
     return 10 * longest_share(stepped) > 11 * longest_share(free) ? free : stepped;
   }
 
-  // Calls `task(index, thread)` for each index.
+  // A task that may take over a millisecond looks at this between its parts.
+  bool is_cancelled() const { return is_set(*context_->cancelled); }
+
+  // Calls `task(index, thread)` for each index, until the run is cancelled.
   template <class Task>
   void run(std::int64_t count, const Task& task) const {
-    if (pool_ != nullptr && count > 1 && pool_->should_share(job_size_))
-      return pool_->run(count, task);
-    for (std::int64_t index = 0; index < count; ++index) task(index, 0);
+    if (pool_ != nullptr && count > 1 && pool_->should_share(job_size_)) {
+      return pool_->run(count, [&](std::int64_t index, int thread) {
+        if (!is_cancelled()) task(index, thread);
+      });
+    }
+    for (std::int64_t index = 0; index < count && !is_cancelled(); ++index) task(index, 0);
   }
 
   // Calls `task(first, length, thread)` for each piece of `count` things.
@@ -103,6 +110,7 @@ class Team {
   }
 
  private:
+  const Context* context_;
   ThreadPool* pool_ = nullptr;
   ThreadMemory* memory_ = nullptr;
   float job_size_ = ThreadPool::surely_shared_size;

@@ -17,6 +17,7 @@ class CpuBackend final : public Backend {
   bool claims(const Layer& layer, const Signature& signature) const override;
   void optimize(Graph& graph) const override;
   Kernel prepare(const Layer& layer, const Signature& signature) override;
+  void begin_run() noexcept override { context_.cancelled = &CancelScope::current(); }
   void end_run() noexcept override { context_.pool.rest(); }
 
   cpu::Context& context() { return context_; }

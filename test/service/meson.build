@@ -16,7 +16,7 @@ service_support = declare_dependency(
 # Small, since CI also builds it with ThreadSanitizer.
 test(
   'threads',
-  executable('threads_test', 'threads_test.cpp', dependencies: service_support, override_options: test_options),
+  executable('threads_test', 'cancel_test.cpp', 'threads_test.cpp', dependencies: service_support, override_options: test_options),
   protocol: 'gtest',
   timeout: 900,
 )

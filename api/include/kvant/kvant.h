@@ -38,7 +38,8 @@ enum {
   KVANT_ERROR_UNAVAILABLE = 6, /* a backend or instruction set that this machine lacks */
   KVANT_ERROR_DEVICE = 7,
   KVANT_ERROR_OUT_OF_MEMORY = 8,
-  KVANT_ERROR_INTERNAL = 9
+  KVANT_ERROR_INTERNAL = 9,
+  KVANT_ERROR_CANCELLED = 10
 };
 
 /* The message of this thread's last failure. The next failure replaces it. Never NULL. */
@@ -246,6 +247,10 @@ KVANT_API kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t ind
 
 /* Leaves the inputs unchanged, and allocates nothing. Outputs stay valid until the next run. */
 KVANT_API kvant_status kvant_runner_run(kvant_runner* runner);
+/* From any thread, or a signal handler: makes the run in progress, if any, end soon with
+ * KVANT_ERROR_CANCELLED. Its outputs then mean nothing, and its state is as before it. Later runs
+ * are not affected. */
+KVANT_API void kvant_runner_cancel(kvant_runner* runner);
 /* Gives recurrent state its first values again. */
 KVANT_API kvant_status kvant_runner_reset(kvant_runner* runner);
 

@@ -80,6 +80,7 @@ Kernel computed_floats(Context& context, const MatMul& layer, const Signature& s
       rows.base = buffers.input<std::byte>(0) + left * 4;
       float* weights = packed.in(buffers, thread);
       for (const Panel& panel : panels) {
+        if (tasks.team.is_cancelled()) return;
         if (panel.columns % kernels.float_lanes != 0)
           std::memset(weights, 0, panel.vectors * vector_size * 4);
         pack_float_panel(kernels.float_lanes, buffers.input<float>(1) + right, tasks.column_stride,
@@ -163,6 +164,7 @@ class ComputedCodes {
                             rows.length};
     std::int32_t* starts = starts_.in(buffers, thread);
     for (const Panel& panel : panels_) {
+      if (tasks_.team.is_cancelled()) return;
       if (rows.length % format_.group != 0)
         std::memset(packed_.in(buffers, thread), 0, panel.vectors * vector_bytes_);
       packer_.pack(matrix, panel, packed_.in(buffers, thread), starts);

@@ -80,6 +80,7 @@ Kernel by_panels(Context& context, const WeightedProduct& work) {
   kernel.run = [=, &kernels, columns = shape.columns](const Buffers& buffers) {
     plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int /*thread*/) {
       for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
+        if (plan.team.is_cancelled()) return;
         const Panel& panel = panels[index];
         kernels.float_gemm[panel.vectors - 1](
             {plan.bands.of_group(rows, panel.group),

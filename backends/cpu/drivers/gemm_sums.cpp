@@ -89,6 +89,7 @@ class GemmSums {
     auto* output =
         static_cast<std::byte*>(call.output) + task.first_pixel * columns_ * output_bytes_;
     for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
+      if (team_.is_cancelled()) return;
       const Panel& panel = panels_[index];
       IntegerGemm gemm = gemms_[index];
       gemm.rows = bands_.of_group(rows, panel.group);

@@ -131,7 +131,7 @@ Kernel prepare_nibble_product(Context& context, const WeightedProduct& work) {
         const std::int64_t vectors = divide_up(count, kernels.float_lanes);
         kernels.expand_nibbles(panel, column - first, as_count(vectors * kernels.float_lanes),
                                floats);
-        for (std::int64_t row = 0; row < rows; row += nibble_band_rows) {
+        for (std::int64_t row = 0; row < rows && !team.is_cancelled(); row += nibble_band_rows) {
           const Rows band{buffers.input<std::byte>(0) + row * depth * 4,
                           offsets.data(),
                           as_count(at_most(rows - row, nibble_band_rows)),

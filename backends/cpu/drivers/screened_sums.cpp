@@ -156,7 +156,8 @@ class ScreenedSums {
 
   void multiply_screened(const Work& work, const ScreenedRows& rows) const {
     std::byte* flipped = converted_panel_.in(work.buffers, work.thread);
-    for (std::size_t index = work.first_panel; index < work.end_panel; ++index) {
+    for (std::size_t index = work.first_panel; index < work.end_panel && !team_.is_cancelled();
+         ++index) {
       ScreenedPanel panel = tasks_[index];
       if ((rows.screening == Screening::unsigned_runs) != has_signed_weights_) {
         kernels_.stage({.input = reinterpret_cast<const std::uint8_t*>(panel.weights),
@@ -175,7 +176,8 @@ class ScreenedSums {
     std::byte* weights = converted_panel_.in(work.buffers, work.thread);
     wide_kernels_.stage(
         {.input = work.codes, .lines = 1, .length = work.rows * depth_, .output = terms});
-    for (std::size_t index = work.first_panel; index < work.end_panel; ++index) {
+    for (std::size_t index = work.first_panel; index < work.end_panel && !team_.is_cancelled();
+         ++index) {
       const ScreenedPanel& panel = tasks_[index];
       const int vectors = panels_[index].vectors;
       kernels_.widen_panel(panel.weights, vectors, depth_, has_signed_weights_ ? 0x80 : 0,

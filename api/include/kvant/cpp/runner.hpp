@@ -48,6 +48,8 @@ class Runner {
   }
 
   void run() { detail::check(kvant_runner_run(get())); }
+  // From any thread: the run in progress, if any, soon throws with KVANT_ERROR_CANCELLED.
+  void cancel() const noexcept { kvant_runner_cancel(get()); }
   void reset() { detail::check(kvant_runner_reset(get())); }
 
   kvant_runner* get() const { return handle_.get(); }
