@@ -13,7 +13,6 @@ setup_sources += files(
   'float64.cpp',
   'gather.cpp',
   'layer.cpp',
-  'layer_builder.cpp',
   'layer_list.cpp',
   'linear_quantization.cpp',
   'matmul.cpp',
@@ -24,6 +23,7 @@ setup_sources += files(
   'pooling.cpp',
   'real_kernel.cpp',
   'recurrent.cpp',
+  'recurrent_step.cpp',
   'reduce.cpp',
   'reshape.cpp',
   'resize.cpp',
@@ -43,5 +43,6 @@ setup_sources += files(
 compute_sources += files(
   'product.cpp',
   'product_reference.cpp',
-  'recurrent_step.cpp',
+  'recurrent_cell.cpp',
+  'recurrent_kernel.cpp',
 )

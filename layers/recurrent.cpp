@@ -1,12 +1,5 @@
 #include "layers/recurrent.h"
 
-#include <algorithm>
-
-#include "layers/compare.h"
-#include "layers/concat.h"
-#include "layers/convert.h"
-#include "layers/matmul.h"
-#include "layers/reshape.h"
 #include "layers/unary.h"
 
 namespace kvant::core {
@@ -45,147 +38,13 @@ void function_fields(Fields& fields, std::string_view prefix, UnaryFunction& fun
   function = layer.function;
 }
 
-struct RecurrentSizes {
-  std::int64_t steps;
-  std::int64_t batch;
-  std::int64_t units;
-  std::int64_t width;
-
-  RecurrentSizes(const Recurrent& layer, const Signature& signature)
-      : steps(signature.input(Recurrent::sequence).shape[layer.batch_first ? 1 : 0]),
-        batch(signature.input(Recurrent::sequence).shape[layer.batch_first ? 0 : 1]),
-        units(signature.input(Recurrent::weights).shape[0] / layer.cell.gates()),
-        width(signature.input(Recurrent::recurrent_weights).shape[1]) {}
-
-  Shape sequence(bool batch_first) const {
-    return batch_first ? Shape{batch, steps, width} : Shape{steps, batch, width};
-  }
-};
-
-class Unroller {
- public:
-  using Id = std::int32_t;
-  using Values = LayerBuilder::Values;
-  static constexpr Id none = LayerBuilder::left_out;
-
-  Unroller(const Recurrent& layer, const Signature& signature, Values inputs, LayerBuilder& builder)
-      : layer_(layer),
-        signature_(signature),
-        sizes_(layer, signature),
-        encoding_{signature.output().dtype, {}, signature.output().quant},
-        inputs_(std::move(inputs)),
-        builder_(builder) {
-    inputs_.resize(Recurrent::input_count, none);
-  }
-
-  Values run() {
-    const bool has_memory = layer_.cell.kind == RecurrentCell::Kind::lstm;
-    projected_ = product(inputs_[Recurrent::sequence], signature_.input(Recurrent::sequence),
-                         Recurrent::weights, Recurrent::bias);
-    peepholes_ = given(Recurrent::peepholes, {});
-    state_ = given_or_zeros(Recurrent::first_state, sizes_.width, encoding_);
-    if (has_memory) memory_ = given_or_zeros(Recurrent::first_memory, sizes_.units, {});
-    if (inputs_[Recurrent::lengths] != none) {
-      lengths_ = add(Reshape{.dims = {sizes_.batch, 1}}, {inputs_[Recurrent::lengths]},
-                     signature_.input(Recurrent::lengths));
-      zero_ = converted(builder_.constant(Tensor(DType::float32, {})), {}, encoding_);
-    }
-    Values states(sizes_.steps);
-    for (std::int64_t i = 0; i < sizes_.steps; ++i) {
-      const std::int64_t step = layer_.reverse ? sizes_.steps - 1 - i : i;
-      states[step] = advance(step);
-    }
-    const Id all =
-        states.size() == 1 ? states[0] : add(Concat{layer_.batch_first ? 1 : 0}, states, encoding_);
-    Values results = {
-        add(Reshape{.dims = sizes_.sequence(layer_.batch_first).dims()}, {all}, encoding_), state_};
-    if (has_memory) results.push_back(converted(memory_, {}, signature_.output(2)));
-    return results;
-  }
-
- private:
-  Id add(const Layer& layer, const Values& inputs, const TensorType& encoding = {}) {
-    return builder_.add(layer, inputs, {encoding})[0];
-  }
-
-  Id converted(Id id, const TensorType& from, const TensorType& to) {
-    return from.same_encoding(to) ? id : add(Convert{}, {id}, to);
-  }
-
-  Id given(Recurrent::Input input, const TensorType& encoding) {
-    if (inputs_[input] == none) return none;
-    return converted(inputs_[input], signature_.input(input), encoding);
-  }
-
-  Id given_or_zeros(Recurrent::Input input, std::int64_t width, const TensorType& encoding) {
-    if (inputs_[input] != none) return given(input, encoding);
-    return converted(builder_.constant(Tensor(DType::float32, {sizes_.batch, width})), {},
-                     encoding);
-  }
-
-  Id product(Id left, const TensorType& left_type, Recurrent::Input weights, Recurrent::Input bias,
-             float limit = infinity) {
-    MatMul matmul{.transpose_right = true, .options = {.clamp = {-limit, limit}}};
-    if (left_type.dtype == DType::float32 && signature_.input(weights).quant) {
-      matmul.options.dynamic = layer_.dynamic;
-    }
-    return add(matmul, {left, inputs_[weights], inputs_[bias]});
-  }
-
-  Id recurrent_product(Id state, const TensorType& type) {
-    return product(state, type, Recurrent::recurrent_weights, Recurrent::recurrent_bias);
-  }
-
-  // The new state in float32, and an LSTM's new memory.
-  Values gates(std::int64_t step) {
-    const RecurrentStep cell{layer_.cell, step, layer_.batch_first};
-    Values operands = {projected_, recurrent_product(state_, encoding_)};
-    if (layer_.cell.kind == RecurrentCell::Kind::lstm) {
-      return builder_.add(cell, {operands[0], operands[1], memory_, peepholes_}, {{}, {}});
-    }
-    if (layer_.cell.kind == RecurrentCell::Kind::gru) {
-      operands.push_back(converted(state_, encoding_, {}));
-      if (!layer_.cell.reset_after) operands.push_back(recurrent_product(add(cell, operands), {}));
-    }
-    return {add(cell, operands)};
-  }
-
-  // Returns this step's part of output 0.
-  Id advance(std::int64_t step) {
-    const Values fresh = gates(step);
-    Id state = fresh[0];
-    const Id memory = fresh.size() > 1 ? fresh[1] : none;
-    if (inputs_[Recurrent::projection] != none) {
-      state = product(state, {}, Recurrent::projection, Recurrent::projection_bias,
-                      layer_.projection_limit);
-    }
-    state = converted(state, {}, encoding_);
-    if (lengths_ == none) {
-      memory_ = memory;
-      return state_ = state;
-    }
-    const Id place = builder_.constant(Tensor::of_ints(DType::int32, {}, {step}));
-    const Id within = add(Compare{Compare::Op::less}, {place, lengths_}, {DType::boolean});
-    state_ = add(Select{}, {within, state, state_}, encoding_);
-    if (memory != none) memory_ = add(Select{}, {within, memory, memory_});
-    return add(Select{}, {within, state, zero_}, encoding_);
-  }
-
-  const Recurrent& layer_;
-  const Signature& signature_;
-  RecurrentSizes sizes_;
-  TensorType encoding_;  // of the state
-  Values inputs_;
-  LayerBuilder& builder_;
-  Id projected_ = none;
-  Id peepholes_ = none;
-  Id lengths_ = none;
-  Id zero_ = none;
-  Id state_ = none;
-  Id memory_ = none;
-};
-
 }  // namespace
+
+RecurrentSizes::RecurrentSizes(const Recurrent& layer, const Signature& signature)
+    : steps(signature.input(Recurrent::sequence).shape[layer.batch_first ? 1 : 0]),
+      batch(signature.input(Recurrent::sequence).shape[layer.batch_first ? 0 : 1]),
+      units(signature.input(Recurrent::weights).shape[0] / layer.cell.gates()),
+      width(signature.input(Recurrent::recurrent_weights).shape[1]) {}
 
 void RecurrentCell::fields(Fields& fields) {
   fields.choice("kind", kind, {"lstm", "gru", "rnn"});
@@ -219,9 +78,6 @@ void Recurrent::infer(Signature& signature) {
   require(x.rank() == 3, "its input is ", x, "; expected steps, a batch and features");
   const RecurrentSizes sizes(*this, signature);
   require(sizes.steps > 0 && sizes.units > 0, "it has no steps or no units");
-  if (sizes.steps > max_steps) {
-    fail(Fault::limit, "its sequence has ", sizes.steps, " steps; the limit is ", max_steps);
-  }
   const auto expect = [&](Input index, std::string_view what, const Shape& shape) {
     if (!signature.has_input(index)) return;
     const Operand& input = signature.input(index);
@@ -248,20 +104,14 @@ void Recurrent::infer(Signature& signature) {
   }
   require(signature.output(0).same_encoding(signature.output(1)),
           "its first two outputs must have one encoding");
-  signature.outputs[0].shape = sizes.sequence(batch_first);
+  signature.outputs[0].shape = x.with(2, width);
   signature.outputs[1].shape = {sizes.batch, width};
   if (is_lstm) signature.outputs[2].shape = {sizes.batch, sizes.units};
 }
 
-LayerBuilder::Values Recurrent::unroll(const Signature& signature, LayerBuilder::Values inputs,
-                                       LayerBuilder& builder) const {
-  return Unroller(*this, signature, std::move(inputs), builder).run();
-}
-
 Kernel Recurrent::reference(const Signature& signature) const {
-  return composed_reference(signature, [&](LayerBuilder::Values inputs, LayerBuilder& builder) {
-    return unroll(signature, std::move(inputs), builder);
-  });
+  return kernel(signature,
+                [](const Layer& matmul, const Signature& own) { return matmul.reference(own); });
 }
 
 std::int64_t Recurrent::multiply_accumulates(const Signature& signature) const {

@@ -1,35 +1,10 @@
 #pragma once
 
-#include "layers/layer_builder.h"
+#include "layers/layer.h"
 #include "layers/product.h"
-#include "tensor/unary_function.h"
+#include "layers/recurrent_cell.h"
 
 namespace kvant::core {
-
-// What a recurrent layer does with its gates. A gate is `units` consecutive values.
-struct RecurrentCell {
-  enum class Kind : std::uint8_t {
-    lstm,  // gates: input, output, forget, candidate
-    gru,   // gates: update, reset, candidate
-    rnn,   // one gate
-  };
-  // An LSTM may take one gate as one minus the other.
-  enum class Coupling : std::uint8_t { none, forget_from_input, input_from_forget };
-
-  Kind kind = Kind::lstm;
-  UnaryFunction gate{UnaryOp::sigmoid};
-  UnaryFunction candidate{UnaryOp::tanh};  // an RNN's only function
-  UnaryFunction output{UnaryOp::tanh};     // of an LSTM's memory
-  float gate_limit = infinity;             // on the size of what enters `gate` and `candidate`
-  float memory_limit = infinity;           // on the size of an LSTM's memory
-  Coupling coupling = Coupling::none;
-  // Whether a GRU's reset gate scales the recurrent product, rather than the state that enters it.
-  bool reset_after = true;
-
-  std::int64_t gates() const { return kind == Kind::lstm ? 4 : (kind == Kind::gru ? 3 : 1); }
-  void fields(Fields& fields);
-  void check() const;
-};
 
 // An LSTM, a GRU or a plain RNN, in one direction: a bidirectional layer is two of these.
 //
@@ -39,7 +14,6 @@ struct RecurrentCell {
 struct Recurrent {
   static constexpr std::string_view name = "recurrent";
   static constexpr Role role = Role::opaque;
-  static constexpr std::int64_t max_steps = 20'000;
   // The inputs. All but the first three are optional; weights may be codes.
   enum Input : std::uint8_t {
     sequence,           // [steps, batch, features]
@@ -68,18 +42,23 @@ struct Recurrent {
   Kernel reference(const Signature& signature) const;
   std::int64_t multiply_accumulates(const Signature& signature) const;
 
-  // Spells the layer out as one product for the whole sequence, and a product and a
-  // `RecurrentStep` for each step. Returns the outputs.
-  LayerBuilder::Values unroll(const Signature& signature, LayerBuilder::Values inputs,
-                              LayerBuilder& builder) const;
+  // A backend may bring its own kernels for the matmuls.
+  using MatMulMaker = std::function<Kernel(const Layer&, const Signature&)>;
+  Kernel kernel(const Signature& signature, const MatMulMaker& make_matmul) const;
 };
 
-// The gates of one step, in float32. Inputs: the products of the whole sequence [steps, batch,
-// gates * units]; this step's recurrent product [batch, gates * units]; an LSTM's memory or a GRU's
-// state [batch, units]; an LSTM's optional peepholes. Outputs: the state, and an LSTM's memory.
-//
-// A GRU that resets first takes two: without input 3 it gives the reset state, and then input 3 is
-// the recurrent product of that.
+struct RecurrentSizes {
+  std::int64_t steps;
+  std::int64_t batch;
+  std::int64_t units;
+  std::int64_t width;
+
+  RecurrentSizes(const Recurrent& layer, const Signature& signature);
+};
+
+// One step of an unrolled recurrent layer, as files of format version 1 may have them. Inputs: the
+// matmul of the whole sequence [steps, batch, gates * units], and then `recurrent`, `previous` and
+// `extra` of a `CellRow`, for the whole batch. Outputs: the state, and an LSTM's memory.
 struct RecurrentStep {
   static constexpr std::string_view name = "recurrent_step";
   static constexpr Role role = Role::opaque;

@@ -1,7 +1,5 @@
 #include "backends/cpu/cpu_backend.h"
 
-#include <array>
-
 #include "backends/cpu/drivers/drivers.h"
 #include "backends/cpu/drivers/weighted_product.h"
 #include "backends/cpu/instruction_sets.h"
@@ -9,25 +7,6 @@
 #include "graph/optimizing/compose_tables.h"
 
 namespace kvant::core {
-namespace {
-
-// The first that accepts a layer runs it.
-constexpr std::array cpu_drivers = {
-    cpu::drive_weighted_product, cpu::drive_chain,   cpu::drive_transposed_convolution,
-    cpu::drive_computed_matmul,  cpu::drive_binary,  cpu::drive_unary,
-    cpu::drive_lookup,           cpu::drive_pooling, cpu::drive_reduce,
-    cpu::drive_arg_extreme,      cpu::drive_softmax, cpu::drive_normalization,
-    cpu::drive_resize,           cpu::drive_moves,
-};
-
-cpu::Preparer find_preparer(const Layer& layer, const Signature& signature) {
-  for (const cpu::Driver driver : cpu_drivers) {
-    if (cpu::Preparer preparer = driver(layer, signature)) return preparer;
-  }
-  return {};
-}
-
-}  // namespace
 
 CpuBackend::CpuBackend(const BackendOptions& options)
     : CpuBackend(options, cpu::usable_processors(options.threads)) {}
@@ -48,7 +27,7 @@ std::string CpuBackend::description() const {
 }
 
 bool CpuBackend::claims(const Layer& layer, const Signature& signature) const {
-  return static_cast<bool>(find_preparer(layer, signature));
+  return static_cast<bool>(cpu::find_preparer(layer, signature, context_.packing));
 }
 
 void CpuBackend::optimize(Graph& graph) const {
@@ -64,9 +43,7 @@ void CpuBackend::optimize(Graph& graph) const {
 }
 
 Kernel CpuBackend::prepare(const Layer& layer, const Signature& signature) {
-  cpu::Preparer preparer;
-  if (context_.packing == Packing::sparing) preparer = cpu::drive_computed_matmul(layer, signature);
-  if (!preparer) preparer = find_preparer(layer, signature);
+  const cpu::Preparer preparer = cpu::find_preparer(layer, signature, context_.packing);
   if (!preparer) fail(Fault::unsupported, "the cpu backend does not run it");
   context_.thread_memory.begin_kernel();
   Kernel kernel = preparer(context_);

@@ -2,7 +2,6 @@
 
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "graph/lowering/unroll_recurrent.h"
 #include "graph/settle.h"
 #include "layers/filled.h"
 #include "layers/linear_quantization.h"
@@ -69,7 +68,7 @@ bool run_lowering_round(Graph& graph) {
   bool changed = run_lowering_passes(graph, first_passes);
   changed = run_lowering_passes(graph, shapeless_passes) || changed;
   if (run_lowering_passes(graph, pattern_passes) || changed) return true;
-  constexpr LoweringPass last_passes[] = {unroll_recurrent, view_idle_transposes};
+  constexpr LoweringPass last_passes[] = {view_idle_transposes};
   return fold_remaining_codes(graph) || run_lowering_passes(graph, last_passes);
 }
 
@@ -91,7 +90,6 @@ void lower(Graph& graph) {
   settle(graph);  // which also checks every node that a pass has rewritten
   if (rounds < max_lowering_rounds) return;
   if (contains<Filled>(graph)) fail(Fault::limit, "too many of its sizes depend on one another");
-  if (unroll_recurrent(graph)) settle(graph);
 }
 
 }  // namespace kvant::core

@@ -22,7 +22,6 @@ setup_sources += files(
   'simplify_nan_guards.cpp',
   'sink_dequantization.cpp',
   'sink_transposes.cpp',
-  'unroll_recurrent.cpp',
   'view_idle_transposes.cpp',
   'widen_centred_products.cpp',
 )

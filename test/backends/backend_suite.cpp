@@ -93,6 +93,7 @@ TEST_P(BackendSuite, Reduce) { compare(reduce_case); }
 TEST_P(BackendSuite, Softmax) { compare(softmax_case); }
 TEST_P(BackendSuite, Normalization) { compare(normalization_case); }
 TEST_P(BackendSuite, LongSum) { compare(long_sum_case); }
+TEST_P(BackendSuite, Recurrent) { compare(recurrent_case); }
 TEST_P(BackendSuite, Resize) { compare(resize_case); }
 TEST_P(BackendSuite, Movement) { compare(movement_case); }
 

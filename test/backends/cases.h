@@ -52,6 +52,7 @@ void reduce_case(Case& c);
 void softmax_case(Case& c);
 void normalization_case(Case& c);
 void long_sum_case(Case& c);
+void recurrent_case(Case& c);
 void resize_case(Case& c);
 void movement_case(Case& c);
 

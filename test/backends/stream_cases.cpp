@@ -5,6 +5,7 @@
 #include "layers/convert.h"
 #include "layers/normalization.h"
 #include "layers/pooling.h"
+#include "layers/recurrent.h"
 #include "layers/reduce.h"
 #include "layers/resize.h"
 #include "layers/softmax.h"
@@ -141,6 +142,30 @@ void long_sum_case(Case& c) {
                                                        Reduce{Reduce::Kind::mean, {1, 2}},
                                                        Reduce{Reduce::Kind::sum, {2}}});
   c.finish(c.add(layer, {x}, {}));
+}
+
+void recurrent_case(Case& c) {
+  using Kind = RecurrentCell::Kind;
+  using Dynamic = ProductOptions::Dynamic;
+  const Recurrent layer{
+      .cell = {.kind = c.random.pick({Kind::lstm, Kind::gru, Kind::rnn}),
+               .reset_after = c.random.flip()},
+      .reverse = c.random.flip(),
+      .batch_first = c.random.flip(),
+      .dynamic = c.random.pick({Dynamic::off, Dynamic::per_tensor, Dynamic::per_row})};
+  const Shape x{c.size(5), c.size(5), c.size(40)};
+  const std::int64_t units = c.size(20);
+  const std::int64_t rows = layer.cell.gates() * units;
+  const Encoding weights = c.encoding(c.random.pick({DType::float32, DType::int8}), 1);
+  const Encoding state = c.encoding(c.any_type(), 2);
+  ValueIds outputs = {c.graph.add_value(state.dtype, state.quant),
+                      c.graph.add_value(state.dtype, state.quant)};
+  if (layer.cell.kind == Kind::lstm) outputs.push_back(c.graph.add_value(DType::float32));
+  c.graph.add_node(layer,
+                   {c.input(c.encoding(c.any_type()), x), c.constant(weights, {rows, x[2]}),
+                    c.constant(weights, {rows, units}), c.constant({}, {rows})},
+                   outputs);
+  for (const ValueId id : outputs) c.graph.add_output(text(id), id);
 }
 
 void resize_case(Case& c) {

@@ -140,7 +140,7 @@ class RecurrentCase {
   std::vector<Doubles> values_;
 };
 
-TEST(Recurrent, MatchesFloat64UnrolledAndWhole) {
+TEST(Recurrent, MatchesFloat64OnTheCpuAndWhenFolded) {
   Random random(1);
   for (int round = 0; round < 90; ++round) {
     const Recurrent layer{.cell = {.kind = static_cast<CellKind>(round % 3),
@@ -151,12 +151,12 @@ TEST(Recurrent, MatchesFloat64UnrolledAndWhole) {
                           .reverse = random.flip(),
                           .batch_first = random.flip()};
     const RecurrentCase test(random, layer, layer.cell.kind == CellKind::lstm && random.flip());
-    const auto unrolled = run_graph(test.graph, {test.x});
-    const auto whole = run_graph(test.constant_graph, {});
+    const auto tuned = run_graph(test.graph, {test.x}, {.backend = "cpu"});
+    const auto folded = run_graph(test.constant_graph, {});
     const auto expected = test.expected();
-    for (std::size_t i = 0; i < unrolled.size(); ++i) {
-      ASSERT_TRUE(close_to(unrolled[i], expected[i], 5e-6)) << round;
-      ASSERT_TRUE(identical(whole[i], unrolled[i])) << round;
+    for (std::size_t i = 0; i < tuned.size(); ++i) {
+      ASSERT_TRUE(close_to(tuned[i], expected[i], 5e-6)) << round;
+      ASSERT_TRUE(identical(folded[i], tuned[i])) << round;
     }
   }
 }
@@ -170,14 +170,35 @@ TEST(Recurrent, FeedsItsStateBackAsCodes) {
   EXPECT_EQ(compute_all(layer, inputs, {whole, whole})[0].codes().to_ints(), (Ints{1, 1, 1}));
 }
 
-TEST(Recurrent, RefusesWrongShapesAndEndlessSequences) {
-  const auto run = [](std::int64_t steps, std::int64_t width) {
-    const auto zeros = [](const Shape& shape) { return Tensor(DType::float32, shape); };
-    compute_all(Recurrent{}, {zeros({steps, 1, 3}), zeros({8, 3}), zeros({8, width})},
-                {{}, {}, {}});
-  };
-  EXPECT_TRUE(fails_with([&] { run(1, 3); }, "recurrent weights is float32[8, 3]"));
-  EXPECT_TRUE(fails_with([&] { run(Recurrent::max_steps + 1, 2); }, "the limit is 20000"));
+TEST(Recurrent, RefusesWrongShapes) {
+  const auto zeros = [](const Shape& shape) { return Tensor(DType::float32, shape); };
+  EXPECT_TRUE(fails_with(
+      [&] {
+        compute_all(Recurrent{}, {zeros({1, 1, 3}), zeros({8, 3}), zeros({8, 3})}, {{}, {}, {}});
+      },
+      "recurrent weights is float32[8, 3]"));
+}
+
+TEST(Recurrent, TakesAnyLengthInMemoryForItsInputAndOutput) {
+  constexpr std::int64_t steps = 100'003;
+  const Tensor x = Tensor::of_floats({steps, 1, 1}, counting({steps}).to_floats());
+  for (const bool reverse : {false, true}) {
+    // Each step's state is its input, plus nothing of the state before.
+    const Recurrent layer{.cell = {.kind = CellKind::rnn, .candidate = {UnaryOp::abs}},
+                          .reverse = reverse};
+    Graph graph;
+    const ValueIds outputs = {graph.add_value(DType::float32), graph.add_value(DType::float32)};
+    graph.add_node(layer,
+                   {graph.add_input("x", DType::float32, {steps, 1, 1}),
+                    graph.add_constant(floats({8, 1}, std::vector(8, 1.0F))),
+                    graph.add_constant(Tensor(DType::float32, {8, 8}))},
+                   outputs);
+    graph.add_output("y", outputs[0]);
+    Runner runner(std::make_shared<const Model>(graph));
+    const std::vector<float> y = runner.run_on({x})[0].codes().to_floats();
+    for (std::int64_t step = 0; step < steps; ++step) ASSERT_EQ(y[8 * step + 7], step);
+    EXPECT_LT(runner.program().arena_bytes(), (1 + 8 + 1) * steps * 4);
+  }
 }
 
 }  // namespace

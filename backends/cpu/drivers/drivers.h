@@ -11,10 +11,14 @@ using Preparer = SharedFunction<Kernel(Context&)>;
 // packing waits for the preparer, which may refer to both arguments.
 using Driver = Preparer (*)(const Layer&, const Signature&);
 
+// Asks all of those below.
+Preparer find_preparer(const Layer& layer, const Signature& signature, Packing packing);
+
 Preparer drive_weighted_product(const Layer& layer, const Signature& signature);
 Preparer drive_chain(const Layer& layer, const Signature& signature);
 Preparer drive_transposed_convolution(const Layer& layer, const Signature& signature);
 Preparer drive_computed_matmul(const Layer& layer, const Signature& signature);
+Preparer drive_recurrent(const Layer& layer, const Signature& signature);
 Preparer drive_binary(const Layer& layer, const Signature& signature);
 Preparer drive_unary(const Layer& layer, const Signature& signature);
 Preparer drive_lookup(const Layer& layer, const Signature& signature);
