@@ -2,36 +2,12 @@
 
 #include <algorithm>
 
-#include "layers/convolution.h"
-#include "layers/detection.h"
-#include "layers/pooling.h"
 #include "tensor/limits.h"
 
 namespace kvant::core {
-namespace {
-
-// What is not in `multiply_accumulates`. Both factors of each product are below 2^31.
-std::int64_t further_steps(const Layer& layer, const Signature& signature) {
-  const std::int64_t written = signature.output().count();
-  if (const auto* pooling = layer.as<Pooling>()) {
-    return written * std::min(Shape(pooling->window.size).count(), signature.input(0).count());
-  }
-  if (layer.as<TransposedConvolution>() != nullptr) {
-    const Shape& weights = signature.input(1).shape;
-    return written * weights.count(1, weights.rank());
-  }
-  if (layer.as<NonMaxSuppression>() != nullptr || layer.as<DetectionPostProcess>() != nullptr) {
-    return signature.input(1).count() * std::min(written, signature.input(0).count());
-  }
-  return 0;
-}
-
-}  // namespace
 
 std::int64_t estimated_steps(const Layer& layer, const Signature& signature) {
-  std::int64_t steps =
-      std::max(layer.multiply_accumulates(signature), further_steps(layer, signature));
-  steps = std::min(steps, std::int64_t{1} << 60);
+  std::int64_t steps = std::min(layer.steps(signature), std::int64_t{1} << 60);
   for (const auto& input : signature.inputs) steps += input ? input->count() : 0;
   for (const Operand& output : signature.outputs) steps += output.count();
   return steps;

@@ -1,5 +1,7 @@
 #include "layers/binary.h"
 
+#include <algorithm>
+
 #include "layers/float64.h"
 #include "tensor/elements.h"
 
@@ -110,6 +112,14 @@ Kernel Binary::reference(const Signature& signature) const {
                                          buffers.input<float>(1)[b_index(i)]));
                        }
                      }});
+}
+
+Traits Binary::traits() const {
+  constexpr BinaryOp smooth[] = {BinaryOp::add,    BinaryOp::subtract, BinaryOp::multiply,
+                                 BinaryOp::divide, BinaryOp::minimum,  BinaryOp::maximum,
+                                 BinaryOp::prelu};
+  return {.magnifies_errors = std::ranges::count(smooth, op) == 0,
+          .magnifies_errors_of_input_1 = op == BinaryOp::divide};
 }
 
 }  // namespace kvant::core

@@ -37,6 +37,7 @@ struct Binary {
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
   std::optional<CodeArithmetic> code_arithmetic(const Signature& signature) const;
+  Traits traits() const;
 };
 
 // Finds the element of an input that an element of a broadcast output reads.

@@ -15,6 +15,7 @@ struct Concat {
   void infer(Signature& signature);
   Moves moves(const Signature& signature) const;
   bool permute(const Ints& order);
+  static Traits traits() { return {.is_idle_at_same_shape = true}; }
 };
 
 // Cuts its input along `axis` (or optional input 2) into one part for each output. One of `sizes`
@@ -31,6 +32,7 @@ struct Split {
   void infer(Signature& signature);
   Moves moves(const Signature& signature) const;
   bool permute(const Ints& order);
+  static Traits traits() { return {.is_idle_at_same_shape = true}; }
 };
 
 }  // namespace kvant::core

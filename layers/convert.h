@@ -23,6 +23,7 @@ struct Reinterpret {
   void fields(Fields& /*fields*/) {}
   void infer(Signature& signature);
   Moves moves(const Signature& signature) const;
+  static Traits traits() { return {.is_pointwise = true}; }
 };
 
 // Stored numbers in another type, whatever their parameters. Floats round toward zero and saturate
@@ -34,6 +35,7 @@ struct Cast {
   void fields(Fields& /*fields*/) {}
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  static Traits traits() { return {.is_pointwise = true}; }
 };
 
 // Input 0's elements, in order, as output 0.

@@ -1,5 +1,7 @@
 #include "layers/convolution.h"
 
+#include <algorithm>
+
 namespace kvant::core {
 namespace {
 
@@ -166,6 +168,13 @@ Kernel TransposedConvolution::reference(const Signature& signature) const {
 
 std::int64_t TransposedConvolution::multiply_accumulates(const Signature& signature) const {
   return signature.input(0).count() / signature.input(0).shape[-1] * signature.input(1).count();
+}
+
+// The reference visits every tap for every output.
+std::int64_t TransposedConvolution::steps(const Signature& signature) const {
+  const Shape& weights = signature.input(1).shape;
+  return std::max(multiply_accumulates(signature),
+                  signature.output().count() * weights.count(1, weights.rank()));
 }
 
 }  // namespace kvant::core

@@ -43,6 +43,7 @@ struct TransposedConvolution {
   Kernel reference(const Signature& signature) const;
   std::int64_t multiply_accumulates(const Signature& signature) const;
   Product product(const Signature& signature) const;
+  std::int64_t steps(const Signature& signature) const;
 };
 
 }  // namespace kvant::core

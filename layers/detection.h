@@ -4,6 +4,12 @@
 
 namespace kvant::core {
 
+// Each score may be held against each pick.
+inline std::int64_t suppression_steps(const Signature& signature) {
+  return signature.input(1).count() *
+         at_most(signature.output().count(), signature.input(0).count());
+}
+
 // For each item and class, picks boxes by falling score, skipping those that overlap an earlier
 // pick by more than the overlap limit (intersection over union).
 //
@@ -27,6 +33,7 @@ struct NonMaxSuppression {
   void fields(Fields& fields);
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  static std::int64_t steps(const Signature& signature) { return suppression_steps(signature); }
 };
 
 // The end of an SSD detector: decodes boxes against their anchors and suppresses overlapping ones.
@@ -52,6 +59,7 @@ struct DetectionPostProcess {
   void fields(Fields& fields);
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  static std::int64_t steps(const Signature& signature) { return suppression_steps(signature); }
 };
 
 }  // namespace kvant::core

@@ -29,6 +29,7 @@ struct FakeQuantize {
   void fields(Fields& fields) { ranges.fields(fields); }
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  static Traits traits() { return {.magnifies_errors = true}; }
 };
 
 // Inputs: x, and the gradient of the fake-quantized x. Outputs: the gradients of x, of `min` and
@@ -42,6 +43,7 @@ struct FakeQuantizeGradients {
   void fields(Fields& fields) { ranges.fields(fields); }
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  static Traits traits() { return {.magnifies_errors = true}; }
 };
 
 }  // namespace kvant::core

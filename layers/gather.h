@@ -20,6 +20,7 @@ struct Gather {
   void fields(Fields& fields);
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  static Traits traits() { return {.keeps_range = true, .looks_up = true}; }
 };
 
 // Each row of the indexes is a place along the table's first axes after `batch_dims`.
@@ -33,6 +34,7 @@ struct GatherNd {
   void fields(Fields& fields);
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  static Traits traits() { return {.looks_up = true}; }
 };
 
 // The output has the indexes' shape; each index replaces its own place along `axis`.
@@ -45,6 +47,7 @@ struct GatherElements {
   void fields(Fields& fields) { fields("axis", axis); }
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  static Traits traits() { return {.looks_up = true}; }
 };
 
 // Element `element` of input 1, as a place along an axis of `length`.

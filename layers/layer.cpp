@@ -21,6 +21,13 @@ void check_moved_encodings(Role role, const Signature& signature) {
 
 Layer::Layer(const Interface* owned) : self_(owned) {}
 
+Traits Layer::traits() const {
+  Traits traits = self_->traits();
+  traits.is_pointwise = traits.is_pointwise || role() == Role::elementwise;
+  traits.picks = traits.picks || role() == Role::moves_first;
+  return traits;
+}
+
 Layer Layer::settle(Signature& signature) const {
   Layer settled = self_->infer(signature);
   while (!signature.inputs.empty() && !signature.inputs.back()) signature.inputs.pop_back();

@@ -29,6 +29,27 @@ enum class Role : std::uint8_t {
   opaque,
 };
 
+// What else passes may assume. None is always safe.
+struct Traits {
+  // Each output element depends only on the inputs at its place. So for all `elementwise` layers.
+  bool is_pointwise = false;
+  // Outputs are elements of input 0, which codes that rise with their values choose just as well.
+  // So for all `moves_first` layers.
+  bool picks = false;
+  // Outputs lie within the range of input 0.
+  bool keeps_range = false;
+  // Reads only those elements of input 0 that its other inputs name.
+  bool looks_up = false;
+  // Changes nothing if its output has its input's shape and encoding.
+  bool is_idle_at_same_shape = false;
+  // Has a step or a pole, where a small error becomes a large one, or needs more range than even
+  // steps cover: in any input, or in input 1 alone.
+  bool magnifies_errors = false;
+  bool magnifies_errors_of_input_1 = false;
+};
+
+struct ProductOptions;
+
 // One copy from an input to an output.
 struct Move {
   static constexpr int fill = -1;  // as `input`: the source is `Moves::fill_value`
@@ -53,7 +74,10 @@ struct Moves {
 //
 // and, where they apply,
 //
+//   Traits traits() const;
+//   ProductOptions options;                   of a convolution or matmul
 //   std::int64_t multiply_accumulates(const Signature&) const;
+//   std::int64_t steps(const Signature&) const;   if it has many more than that, or than elements
 //   bool permute(const Ints& order);          see `permuted`
 class Layer {
  public:
@@ -63,6 +87,13 @@ class Layer {
 
   std::string_view name() const { return self_->name; }
   Role role() const { return self_->role; }
+
+  Traits traits() const;
+  // Null unless it is a convolution of either kind or a matmul.
+  const ProductOptions* product_options() const { return self_->product_options(); }
+  Layer with_product_options(const ProductOptions& options) const {
+    return self_->with_product_options(options);
+  }
 
   // By name, not by address, so that it also works inside a loaded module.
   template <class T>
@@ -86,6 +117,8 @@ class Layer {
     return self_->multiply_accumulates(signature);
   }
 
+  std::int64_t steps(const Signature& signature) const { return self_->steps(signature); }
+
   // If this layer reads x.transposed(order), the layer that reads x instead, and whose outputs
   // give this one's when they are transposed by `order`.
   std::optional<Layer> permuted(const Ints& order) const { return self_->permuted(order); }
@@ -95,6 +128,10 @@ class Layer {
     Interface(std::string_view layer_name, Role layer_role) : name(layer_name), role(layer_role) {}
     virtual ~Interface() = default;
     virtual Layer visit(Fields& fields) const = 0;
+    virtual Traits traits() const = 0;
+    virtual const ProductOptions* product_options() const = 0;
+    virtual Layer with_product_options(const ProductOptions& options) const = 0;
+    virtual std::int64_t steps(const Signature& signature) const = 0;
     virtual Layer infer(Signature& signature) const = 0;
     virtual Kernel reference(const Signature& signature) const = 0;
     virtual std::optional<Moves> moves(const Signature& signature) const = 0;
@@ -113,6 +150,23 @@ class Layer {
       T copy = attributes;
       copy.fields(fields);
       return copy;
+    }
+    Traits traits() const override {
+      if constexpr (requires { attributes.traits(); }) return attributes.traits();
+      return {};
+    }
+    const ProductOptions* product_options() const override {
+      if constexpr (requires { attributes.options; }) return &attributes.options;
+      return nullptr;
+    }
+    Layer with_product_options([[maybe_unused]] const ProductOptions& options) const override {
+      T copy = attributes;
+      if constexpr (requires { attributes.options; }) copy.options = options;
+      return copy;
+    }
+    std::int64_t steps(const Signature& signature) const override {
+      if constexpr (requires { attributes.steps(signature); }) return attributes.steps(signature);
+      return multiply_accumulates(signature);
     }
     Layer infer(Signature& signature) const override {
       T copy = attributes;

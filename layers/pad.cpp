@@ -188,4 +188,9 @@ bool Pad::permute(const Ints& order) {
   return true;
 }
 
+Traits Pad::traits() const {
+  return {.is_idle_at_same_shape =
+              std::count(before.begin(), before.end(), 0) == std::ssize(before)};
+}
+
 }  // namespace kvant::core

@@ -24,6 +24,7 @@ struct Pad {
   void infer(Signature& signature);
   Moves moves(const Signature& signature) const;
   bool permute(const Ints& order);
+  Traits traits() const;
 };
 
 }  // namespace kvant::core

@@ -1,5 +1,7 @@
 #include "layers/pooling.h"
 
+#include <algorithm>
+
 #include "tensor/elements.h"
 #include "tensor/summation.h"
 
@@ -114,6 +116,11 @@ Kernel Pooling::reference(const Signature& signature) const {
          });
   };
   return real_kernel(signature, {.run = run});
+}
+
+std::int64_t Pooling::steps(const Signature& signature) const {
+  return signature.output().count() *
+         std::min(Shape(window.size).count(), signature.input(0).count());
 }
 
 }  // namespace kvant::core

@@ -42,6 +42,10 @@ struct Pooling {
   std::int64_t counted_taps(const WindowAxis& axis, std::int64_t place) const;
   // What an average over this output pixel's window is divided by.
   std::int64_t divisor(const WindowGeometry& geometry, std::int64_t output_pixel) const;
+  Traits traits() const {
+    return {.picks = kind == Kind::max && clamp.is_open(), .keeps_range = kind == Kind::max};
+  }
+  std::int64_t steps(const Signature& signature) const;
 };
 
 // Takes an exact sum of `count` centred codes to their mean, in steps of the output.

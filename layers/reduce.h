@@ -24,6 +24,7 @@ struct Reduce {
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
   bool permute(const Ints& order);
+  Traits traits() const { return {.magnifies_errors = kind == Kind::product}; }
 };
 
 // The place of the largest or smallest real value along `axis` (or optional input 1), as int32 or

@@ -23,6 +23,7 @@ struct Reshape {
   void fields(Fields& fields);
   void infer(Signature& signature);
   Moves moves(const Signature& signature) const;
+  static Traits traits() { return {.picks = true, .is_idle_at_same_shape = true}; }
 };
 
 // For each of `rank` axes, whether `axes` names it. Negative axes count from the end.

@@ -1,5 +1,6 @@
 #include "layers/resize.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "tensor/elements.h"
@@ -246,6 +247,14 @@ Kernel Resize::reference(const Signature& signature) const {
                                                           : sampling.linear(i, 0, 0, load);
                        }
                      }});
+}
+
+Traits Resize::traits() const {
+  const bool is_nearest = mode == Mode::nearest;
+  return {.picks = is_nearest,
+          .keeps_range = true,
+          .is_idle_at_same_shape =
+              is_nearest && std::count(scales.begin(), scales.end(), 1.0F) == std::ssize(scales)};
 }
 
 }  // namespace kvant::core

@@ -63,6 +63,7 @@ struct Resize {
   static float code_multiplier(const TensorType& input, const TensorType& output) {
     return scale_ratio(input.quant.scale(), output.quant.scale());
   }
+  Traits traits() const;
 };
 
 }  // namespace kvant::core

@@ -160,4 +160,8 @@ bool Slice::permute(const Ints& order) {
   return dropped_axes.empty() && new_axes.empty();
 }
 
+Traits Slice::traits() const {
+  return {.is_idle_at_same_shape = std::count(steps.begin(), steps.end(), 1) == std::ssize(steps)};
+}
+
 }  // namespace kvant::core

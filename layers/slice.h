@@ -39,6 +39,7 @@ struct Slice {
   void infer(Signature& signature);
   Moves moves(const Signature& signature) const;
   bool permute(const Ints& order);
+  Traits traits() const;
 };
 
 }  // namespace kvant::core

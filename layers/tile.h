@@ -15,6 +15,7 @@ struct Expand {
   void fields(Fields& fields) { fields("dims", dims); }
   void infer(Signature& signature);
   Moves moves(const Signature& signature) const;
+  static Traits traits() { return {.is_idle_at_same_shape = true}; }
 };
 
 // Repeats its whole input along each axis. Optional input 1 gives `repeats`.
@@ -28,6 +29,7 @@ struct Tile {
   void infer(Signature& signature);
   Moves moves(const Signature& signature) const;
   bool permute(const Ints& order);
+  static Traits traits() { return {.is_idle_at_same_shape = true}; }
 };
 
 }  // namespace kvant::core

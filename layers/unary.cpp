@@ -1,5 +1,7 @@
 #include "layers/unary.h"
 
+#include <algorithm>
+
 #include "layers/real_kernel.h"
 #include "tensor/binary_function.h"
 #include "tensor/elements.h"
@@ -88,6 +90,14 @@ Kernel Lookup::reference(const Signature& signature) const {
                   buffers.input<std::byte>(1) + buffers.input<std::uint8_t>(0)[i] * size, size);
     }
   }};
+}
+
+Traits Unary::traits() const {
+  constexpr UnaryOp sensitive[] = {UnaryOp::ceil,  UnaryOp::cos,   UnaryOp::exp,
+                                   UnaryOp::floor, UnaryOp::log,   UnaryOp::reciprocal,
+                                   UnaryOp::round, UnaryOp::rsqrt, UnaryOp::sign,
+                                   UnaryOp::sin,   UnaryOp::sqrt,  UnaryOp::square};
+  return {.magnifies_errors = std::ranges::count(sensitive, function.op) > 0};
 }
 
 }  // namespace kvant::core

@@ -17,6 +17,7 @@ struct Unary {
   void fields(Fields& fields);
   void infer(Signature& signature);
   Kernel reference(const Signature& signature) const;
+  Traits traits() const;
 };
 
 // Inputs: 8-bit x; a constant table of 256 elements of the output's type, indexed by x's byte.

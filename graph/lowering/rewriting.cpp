@@ -1,35 +1,11 @@
 #include "graph/lowering/rewriting.h"
 
 #include "layers/convert.h"
-#include "layers/convolution.h"
 #include "layers/matmul.h"
-#include "layers/pooling.h"
-#include "layers/reshape.h"
-#include "layers/resize.h"
 #include "layers/transpose.h"
 #include "tensor/limits.h"
 
 namespace kvant::core {
-namespace {
-
-template <class T>
-void set_options_if(Node& node, const ProductOptions& options) {
-  if (const T* layer = node.layer.as<T>()) {
-    T changed = *layer;
-    changed.options = options;
-    node.layer = std::move(changed);
-  }
-}
-
-bool picks_from_first_input(const Layer& layer) {
-  if (const auto* pooling = layer.as<Pooling>()) {
-    return pooling->kind == Pooling::Kind::max && pooling->clamp.is_open();
-  }
-  if (const auto* resize = layer.as<Resize>()) return resize->mode == Resize::Mode::nearest;
-  return layer.role() == Role::moves_first || layer.as<Reshape>() != nullptr;
-}
-
-}  // namespace
 
 bool Sweep::run(const std::function<void(Node&)>& visit) {
   // NOLINTNEXTLINE(modernize-loop-convert): adding nodes invalidates iterators.
@@ -87,16 +63,11 @@ const ProductOptions* product_options(const Node& node) {
       node.inputs[0] == no_value || node.inputs[1] == no_value) {
     return nullptr;
   }
-  if (const auto* layer = node.layer.as<Convolution>()) return &layer->options;
-  if (const auto* layer = node.layer.as<MatMul>()) return &layer->options;
-  if (const auto* layer = node.layer.as<TransposedConvolution>()) return &layer->options;
-  return nullptr;
+  return node.layer.product_options();
 }
 
 void set_product_options(Node& node, const ProductOptions& options) {
-  set_options_if<Convolution>(node, options);
-  set_options_if<MatMul>(node, options);
-  set_options_if<TransposedConvolution>(node, options);
+  node.layer = node.layer.with_product_options(options);
 }
 
 std::optional<int> column_axis(const Graph& graph, const Node& node) {
@@ -115,7 +86,7 @@ bool has_integer_right(const Graph& graph, const Node& node, ValueId right) {
 
 std::size_t carried_inputs(const Node& node) {
   if (node.inputs.empty() || node.inputs[0] == no_value) return 0;
-  if (node.layer.role() != Role::moves_all) return picks_from_first_input(node.layer) ? 1 : 0;
+  if (node.layer.role() != Role::moves_all) return node.layer.traits().picks ? 1 : 0;
   return has_operands(node, node.inputs.size()) ? node.inputs.size() : 0;
 }
 

@@ -1,19 +1,10 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/concat.h"
 #include "layers/convert.h"
-#include "layers/pad.h"
 #include "layers/reshape.h"
-#include "layers/resize.h"
-#include "layers/slice.h"
-#include "layers/tile.h"
 
 namespace kvant::core {
 namespace {
-
-bool all_are(const Ints& values, std::int64_t wanted) {
-  return std::count(values.begin(), values.end(), wanted) == std::ssize(values);
-}
 
 bool clamps_nothing(const UnaryFunction& function, const TensorType& codes) {
   if (function.op != UnaryOp::clamp || !codes.has_faithful_codes()) return false;
@@ -28,17 +19,8 @@ bool does_nothing(const Graph& graph, const Node& node) {
   if (!input.same_encoding(output)) return false;
   if (layer.as<Convert>() != nullptr || layer.as<Cast>() != nullptr) return true;
   if (const auto* unary = layer.as<Unary>()) return clamps_nothing(unary->function, input);
-  if (!graph.has_shapes(node) || input.shape != output.shape) return false;
-  if (const auto* slice = layer.as<Slice>()) return all_are(slice->steps, 1);
-  if (const auto* pad = layer.as<Pad>()) return all_are(pad->before, 0);
-  if (const auto* resize = layer.as<Resize>()) {
-    return resize->mode == Resize::Mode::nearest &&
-           std::all_of(resize->scales.begin(), resize->scales.end(),
-                       [](float s) { return s == 1; });
-  }
-  return layer.as<Reshape>() != nullptr || layer.as<Concat>() != nullptr ||
-         layer.as<Split>() != nullptr || layer.as<Expand>() != nullptr ||
-         layer.as<Tile>() != nullptr;
+  return layer.traits().is_idle_at_same_shape && graph.has_shapes(node) &&
+         input.shape == output.shape;
 }
 
 // What a binary layer does with the constant `operand` as input `index`.

@@ -105,16 +105,11 @@ class DequantizationSinker {
     } else if (has_operands(node, 2) && node.layer.as<Binary>() != nullptr) {
       const Value& other = graph_[codes_or_itself(node.inputs[1 - index])];
       if (codes.has_faithful_codes() && other.has_faithful_codes()) read_codes(node, index);
-    } else if (index == 0 && is_lookup(node.layer)) {
+    } else if (index == 0 && node.layer.traits().looks_up) {
       read_codes(node, index);
     } else if (role == Role::opaque || (index > 0 && role != Role::moves_all)) {
       fold(node.inputs[index], *found);
     }
-  }
-
-  static bool is_lookup(const Layer& layer) {
-    return layer.as<Gather>() != nullptr || layer.as<GatherNd>() != nullptr ||
-           layer.as<GatherElements>() != nullptr;
   }
 
   // Such an operand may be an attribute, which must be a constant by the time that it is settled.

@@ -14,11 +14,6 @@
 namespace kvant::core {
 namespace {
 
-bool is_pointwise(const Layer& layer) {
-  return layer.role() == Role::elementwise || layer.as<Cast>() != nullptr ||
-         layer.as<Reinterpret>() != nullptr;
-}
-
 // A layer that works along the last axis is not made to work across rows.
 std::optional<Layer> layer_for_source(const Layer& layer, const Ints& order) {
   const std::int64_t last = std::ssize(order) - 1;
@@ -150,13 +145,13 @@ class TransposeSinker {
   bool pass(Node& node) {
     const std::optional<Ints> order = best_order(node);
     if (!order) return false;
-    if (is_pointwise(node.layer) && has_operands(node, 1) && graph_[node.inputs[0]].quant &&
+    if (node.layer.traits().is_pointwise && has_operands(node, 1) && graph_[node.inputs[0]].quant &&
         is_float(graph_[node.outputs[0]].dtype)) {
       offer_source(node, *order);
       return true;
     }
     std::optional<Layer> layer = node.layer;
-    if (!is_pointwise(node.layer)) {
+    if (!node.layer.traits().is_pointwise) {
       if (!graph_.has_shapes(node)) return false;
       layer = layer_for_source(node.layer, *order);
     }
