@@ -1,8 +1,8 @@
 #pragma once
 
+#include <concepts>
 #include <map>
 #include <mutex>
-#include <string>
 #include <utility>
 
 #include "tensor/tensor.h"
@@ -12,14 +12,23 @@ namespace kvant::core {
 // What backends make from a model's weights, shared by its runners and kept across resizes.
 class WeightCache {
  public:
-  // `layout` must name all, beside the weights' bytes, that `make()` depends on, its type included.
-  template <class Make>
-  auto get(const Tensor& weights, const std::string& layout, const Make& make) {
+  // `key` holds all, beside the weights' bytes, that `make()` depends on. Keys of two types differ.
+  template <std::equality_comparable Key, class Make>
+  auto get(const Tensor& weights, const Key& key, const Make& make) {
     using Packed = const decltype(make());
+    const void* kind = &kind_tag<Key, Packed>;
     const std::lock_guard lock(mutex_);
-    Entry& entry = entries_[{weights.data(), layout}];
-    if (entry.source.expired()) entry = {weights.bytes().watch(), std::make_shared<Packed>(make())};
-    return std::static_pointer_cast<Packed>(entry.packed);
+    for (auto [at, end] = entries_.equal_range(weights.data()); at != end; ++at) {
+      const Entry& entry = at->second;
+      if (entry.kind == kind && !entry.source.expired() &&
+          *static_cast<const Key*>(entry.key.get()) == key) {
+        return std::static_pointer_cast<Packed>(entry.packed);
+      }
+    }
+    auto packed = std::make_shared<Packed>(make());
+    entries_.emplace(weights.data(), Entry{kind, std::make_shared<const Key>(key),
+                                           weights.bytes().watch(), packed});
+    return packed;
   }
 
   // Says that the next weights to be packed will take at least `bytes` from `allocate`. They then
@@ -57,7 +66,13 @@ class WeightCache {
   }
 
  private:
+  // Its address stands for the two types.
+  template <class Key, class Packed>
+  static inline char kind_tag = 0;
+
   struct Entry {
+    const void* kind;
+    std::shared_ptr<const void> key;
     std::weak_ptr<const std::byte> source;
     std::shared_ptr<const void> packed;
   };
@@ -65,7 +80,7 @@ class WeightCache {
   mutable std::mutex mutex_;
   std::int64_t expected_bytes_ = 0;
   Bytes room_;
-  std::map<std::pair<const void*, std::string>, Entry> entries_;
+  std::multimap<const void*, Entry> entries_;
 };
 
 }  // namespace kvant::core

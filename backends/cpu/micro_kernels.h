@@ -44,6 +44,8 @@ struct DotFormat {
   int element_bytes = 0;
   bool signed_activations = false;  // then they are the unsigned codes less 128
   int lowest_weight = -128;         // of a depthwise format of bytes
+
+  bool operator==(const DotFormat&) const = default;
 };
 
 // The left operand of a product, read in place. Row r is `segments` runs of `length` elements, at

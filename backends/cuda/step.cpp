@@ -3,20 +3,13 @@
 #include "backends/cuda/steps/describe.h"
 
 namespace kvant::core::cuda {
-namespace {
-
-template <class T>
-std::string_view list_bytes(const std::vector<T>& list) {
-  return {reinterpret_cast<const char*>(list.data()), list.size() * sizeof(T)};
-}
-
-}  // namespace
 
 Place StepBuilder::input(std::size_t index) {
   const Operand& operand = signature_.input(index);
   if (!operand.constant) return {Place::Kind::input, static_cast<std::int64_t>(index)};
-  const auto copy = shared(
-      operand, "bytes", [&] { return device_.upload(operand.constant_data(), operand.bytes()); });
+  const auto copy = shared(operand, {UploadLayout::Form::as_stored}, [&] {
+    return device_.upload(operand.constant_data(), operand.bytes());
+  });
   return {.address = copy->data()};
 }
 
@@ -24,7 +17,7 @@ StepBuilder::RealInput StepBuilder::real_input(std::size_t index) {
   if (!signature_.has_input(index)) return {};
   const Operand& operand = signature_.input(index);
   if (operand.quant.has_one_scale()) return {input(index), coding_of(operand)};
-  const auto copy = shared(operand, "reals", [&] {
+  const auto copy = shared(operand, {UploadLayout::Form::floats}, [&] {
     std::vector<float> reals(operand.count());
     operand.read_reals(operand.constant_data(), reals.data());
     return device_.upload(reals.data(), reals.size() * sizeof(float));
@@ -47,13 +40,6 @@ void* StepBuilder::upload(const void* data, std::size_t size) {
   const auto copy = std::make_shared<const Bytes>(device_.upload(data, size));
   step_.uploads.push_back(copy);
   return copy->data();
-}
-
-std::string StepBuilder::cache_key(const Operand& constant, const std::string& layout) const {
-  const QuantParams& quant = constant.quant;
-  return text("cuda ", device_.ordinal(), " ", layout, " ", constant.dtype, constant.shape, " ",
-              quant.axis(), " ", quant.block_size(), " ", list_bytes(quant.scales()),
-              list_bytes(quant.zero_points()));
 }
 
 }  // namespace kvant::core::cuda

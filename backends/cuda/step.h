@@ -35,6 +35,17 @@ struct Step {
   std::vector<std::shared_ptr<const void>> uploads;
 };
 
+// How a constant is arranged on the device.
+struct UploadLayout {
+  enum class Form : std::uint8_t { as_stored, floats, depthwise, tiles, dots, by_term };
+
+  Form form;
+  Ints arrangement;              // of a right operand: `ProductForm::right_layout`
+  DType dtype = DType::float32;  // of `by_term`
+
+  bool operator==(const UploadLayout&) const = default;
+};
+
 // Collects a layer's `Step`.
 class StepBuilder {
  public:
@@ -72,9 +83,9 @@ class StepBuilder {
   // What is made from a constant, shared by the model's runners. `layout` must name all that
   // `make` depends on, beside the constant's type and parameters.
   template <class Make>
-  auto shared(const Operand& constant, const std::string& layout, const Make& make) {
-    auto made =
-        weights_.get(constant.require_constant("a weight"), cache_key(constant, layout), make);
+  auto shared(const Operand& constant, const UploadLayout& layout, const Make& make) {
+    auto made = weights_.get(constant.require_constant("a weight"),
+                             CacheKey{device_.ordinal(), layout, constant}, make);
     step_.uploads.push_back(made);
     return made;
   }
@@ -99,7 +110,13 @@ class StepBuilder {
   }
 
  private:
-  std::string cache_key(const Operand& constant, const std::string& layout) const;
+  struct CacheKey {
+    int device;
+    UploadLayout layout;
+    TensorType type;
+
+    bool operator==(const CacheKey&) const = default;
+  };
 
   const Device& device_;
   WeightCache& weights_;

@@ -5,6 +5,15 @@
 namespace kvant::core::cpu {
 namespace {
 
+struct DepthwiseKey {
+  IntegerWeightsKey weights;
+  std::int64_t pixels;
+  std::int64_t block_rows;
+  std::int64_t stride;
+
+  bool operator==(const DepthwiseKey&) const = default;
+};
+
 // Works on bands of blocks, and within each on strips of columns, whose lines stay in L1.
 class DepthwiseSums {
  public:
@@ -16,9 +25,8 @@ class DepthwiseSums {
         output_bytes_(problem.output_bytes()),
         weights_(context.weights->get(
             problem.filters.source,
-            problem.packed_layout(text("depthwise", to_text(Ints{layout_.pixels, layout_.block_rows,
-                                                                 shape_.height.stride})),
-                                  kernels_.depthwise_format),
+            DepthwiseKey{problem.weights_key(kernels_.depthwise_format), layout_.pixels,
+                         layout_.block_rows, shape_.height.stride},
             [&] {
               return pack_depthwise(problem, layout_, kernels_.depthwise_format, *context.weights);
             })),

@@ -9,6 +9,8 @@
 namespace kvant::core::cpu {
 namespace {
 
+using Form = FloatWeightsKey::Form;
+
 void stage_floats(const Staging& task) {
   auto* output = reinterpret_cast<float*>(task.output);
   for (Count line = 0; line < task.lines;
@@ -64,8 +66,7 @@ Kernel by_panels(Context& context, const WeightedProduct& work) {
   const std::int64_t vector_size = shape.depth() * kernels.float_lanes;
   const auto weights = context.weights->get(
       work.filters.source,
-      float_layout(text("panels ", kernels.float_lanes, " ", kernels.float_gemm_vectors), work),
-      [&] {
+      FloatWeightsKey(Form::panels, work, kernels.float_lanes, kernels.float_gemm_vectors), [&] {
         const Tensor filters = float_filters(work);
         Bytes packed = Bytes::allocate(total_vectors(panels) * vector_size * 4);
         for (const Panel& panel : panels) {
@@ -96,7 +97,7 @@ Kernel by_panels(Context& context, const WeightedProduct& work) {
 
 Kernel by_channels(Context& context, const WeightedProduct& work) {
   const auto weights =
-      context.weights->get(work.filters.source, float_layout("depthwise", work), [&] {
+      context.weights->get(work.filters.source, FloatWeightsKey(Form::depthwise, work), [&] {
         const Tensor taps = float_filters(work).transposed({1, 0});
         return taps.bytes();
       });
@@ -125,11 +126,11 @@ Kernel by_channels(Context& context, const WeightedProduct& work) {
 Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) {
   // Weights that need no change are not cached, since the entry would keep its own source alive.
   const bool as_stored =
-      work.filters.layout.empty() && work.product.right().dtype == DType::float32;
-  const auto weights = as_stored
-                           ? std::make_shared<const Tensor>(work.filters.source)
-                           : context.weights->get(work.filters.source, float_layout("rows", work),
-                                                  [&] { return float_filters(work); });
+      work.filters.view.is_as_stored() && work.product.right().dtype == DType::float32;
+  const auto weights =
+      as_stored ? std::make_shared<const Tensor>(work.filters.source)
+                : context.weights->get(work.filters.source, FloatWeightsKey(Form::rows, work),
+                                       [&] { return float_filters(work); });
   Kernel kernel{.name = "openblas"};
   // Each call packs the weights again, so bands are sized for L2. They are not shared, since
   // calls take turns, and since how the rows are cut changes the bits.
@@ -164,19 +165,6 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
 }
 
 }  // namespace
-
-std::string float_layout(std::string_view kind, const WeightedProduct& work) {
-  const TensorType& weights = work.product.right();
-  std::string layout = text(kind, " ", work.filters.layout, " ", weights,
-                            to_text(Ints{work.shape.columns, work.shape.groups}));
-  const auto add = [&](const auto& list) {
-    layout += text(" ", std::hash<std::string_view>()({reinterpret_cast<const char*>(list.data()),
-                                                       list.size() * sizeof list[0]}));
-  };
-  add(weights.quant.scales());
-  add(weights.quant.zero_points());
-  return layout;
-}
 
 Bytes real_biases(const Product& product, const void* bias) {
   Bytes biases = Bytes::allocate(round_up(product.layout().columns, NibblePanel::columns) * 4);

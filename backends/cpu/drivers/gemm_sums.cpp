@@ -5,6 +5,14 @@
 namespace kvant::core::cpu {
 namespace {
 
+struct PanelsKey {
+  IntegerWeightsKey weights;
+  int vectors;
+  std::int64_t segment_length;
+
+  bool operator==(const PanelsKey&) const = default;
+};
+
 class GemmSums {
  public:
   [[gnu::cold]] GemmSums(Context& context, Kernel& kernel, const IntegerProblem& problem,
@@ -19,12 +27,10 @@ class GemmSums {
         vector_bytes_(vector_bytes(format_,
                                    problem.shape.depth() / Bands::segment_length(problem.shape),
                                    Bands::segment_length(problem.shape))),
-        weights_(context.weights->get(
-            problem.filters.source,
-            problem.packed_layout(
-                text("gemm ", kernels_.vectors, " ", Bands::segment_length(problem.shape)),
-                format_),
-            [&] { return pack(problem, *context.weights); })),
+        weights_(context.weights->get(problem.filters.source,
+                                      PanelsKey{problem.weights_key(format_), kernels_.vectors,
+                                                Bands::segment_length(problem.shape)},
+                                      [&] { return pack(problem, *context.weights); })),
         terms_(problem, format_, weights_->column_sums),
         factors_(row_sum_factors(format_, problem.weight_dtype, problem.weight_zero_points)),
         team_(context, gemm_cycles(problem.shape, format_, weights_->panels.size())),

@@ -13,14 +13,12 @@ bool IntegerProblem::has_one_weight_zero_point() const {
                     weight_zero_points.begin());
 }
 
-std::string IntegerProblem::packed_layout(std::string_view kind, const DotFormat& format) const {
-  std::string layout = text(kind, " ", filters.layout, " ", weight_dtype,
-                            to_text(Ints{format.lanes, format.group, format.element_bytes,
-                                         format.lowest_weight, shape.columns, shape.groups,
-                                         shape.height.size, shape.width.size, shape.channels}));
-  const std::size_t zeros = has_one_weight_zero_point() ? 1 : weight_zero_points.size();
-  for (std::size_t i = 0; i < zeros; ++i) layout += static_cast<char>(weight_zero_points[i]);
-  return layout;
+IntegerWeightsKey IntegerProblem::weights_key(const DotFormat& format) const {
+  return {filters.view,
+          weight_dtype,
+          format,
+          {shape.columns, shape.groups, shape.height.size, shape.width.size, shape.channels},
+          has_one_weight_zero_point() ? std::vector{weight_zero_points[0]} : weight_zero_points};
 }
 
 double gemm_cycles(const ProblemShape& shape, const DotFormat& format, std::size_t weight_bytes) {

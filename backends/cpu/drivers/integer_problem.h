@@ -1,8 +1,21 @@
 #pragma once
 
+#include <array>
+
 #include "backends/cpu/drivers/bands.h"
 
 namespace kvant::core::cpu {
+
+// What every packed form of 8-bit weights depends on. Each algorithm's key adds its own to it.
+struct IntegerWeightsKey {
+  FilterView view;
+  DType dtype;
+  DotFormat format;
+  std::array<std::int64_t, 5> sizes;
+  std::vector<std::int32_t> zero_points;  // one, if all are the same
+
+  bool operator==(const IntegerWeightsKey&) const = default;
+};
 
 // Exact sums of 8-bit codes and 8-bit weights, which fit int32.
 struct IntegerProblem {
@@ -18,8 +31,7 @@ struct IntegerProblem {
 
   std::int64_t output_bytes() const { return output ? 1 : 4; }
   bool has_one_weight_zero_point() const;
-  // Names the weights' packed form in a `WeightCache`.
-  std::string packed_layout(std::string_view kind, const DotFormat& format) const;
+  IntegerWeightsKey weights_key(const DotFormat& format) const;
 };
 
 // Outputs that have just been written, and so are still in L1.

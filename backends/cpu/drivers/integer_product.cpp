@@ -21,7 +21,7 @@ IntegerProblem bare_problem(const WeightedProduct& work) {
   problem.weight_zero_points = column_zero_points(work.product);
   if (is_4_bit(weights.dtype)) {
     problem.weight_dtype = DType::int8;
-    problem.filters.layout += to_text(weights.dtype);
+    problem.filters.view.widened_from = weights.dtype;
     problem.filters.read = [read = work.filters.read] {
       const Tensor nibbles = read().codes();
       return Tensor::of_ints(DType::int8, nibbles.shape(), nibbles.to_ints());

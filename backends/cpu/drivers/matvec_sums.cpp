@@ -29,7 +29,7 @@ bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& sha
                             const Filters& filters) {
   return kernels.matvec != nullptr && shape.is_flat() && shape.batch * shape.pixels() == 1 &&
          shape.groups == 1 && shape.depth() >= 256 && shape.depth() * shape.columns >= (1 << 17) &&
-         filters.layout.empty() && is_8_bit(filters.source.dtype());
+         filters.view.is_as_stored() && is_8_bit(filters.source.dtype());
 }
 
 PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const IntegerProblem& problem) {
@@ -43,7 +43,7 @@ PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const Integer
   const auto column_sums =
       !problem.input_varies && FormattedInput(problem.input, format).zero_point == 0
           ? std::make_shared<const std::vector<std::int32_t>>(columns)
-          : context.weights->get(weights, problem.packed_layout("sums", {}), [&] {
+          : context.weights->get(weights, problem.weights_key({}), [&] {
               return column_sums_in_place(kernels, weights, problem.weight_zero_points);
             });
   const Team team(context, static_cast<double>(depth * columns) / 24);

@@ -98,8 +98,9 @@ bool keeps_nibbles(const WeightedProduct& work) {
 
 Kernel prepare_nibble_product(Context& context, const WeightedProduct& work) {
   const MicroKernels& kernels = context.kernels;
-  const auto weights = context.weights->get(work.filters.source, float_layout("nibbles", work),
-                                            [&] { return pack_nibbles(work); });
+  const auto weights = context.weights->get(
+      work.filters.source, FloatWeightsKey(FloatWeightsKey::Form::int4_panels, work),
+      [&] { return pack_nibbles(work); });
   const std::int64_t rows = work.shape.pixels();
   const auto columns = as_count(work.shape.columns);
   const auto depth = as_count(work.shape.depth());

@@ -65,7 +65,8 @@ std::int64_t fold_pixels(IntegerProblem& problem, const GemmKernels& kernels) {
   }
   if (best == 1) return 1;
 
-  problem.filters.layout += text(" folded ", best, " ", shape.width.stride);
+  problem.filters.view.folded_pixels = best;
+  problem.filters.view.folded_stride = shape.width.stride;
   problem.filters.read = [read = problem.filters.read, shape, folded = problem.shape,
                           zeros = problem.weight_zero_points] {
     return spread_filters(read().codes(), shape, folded, zeros);

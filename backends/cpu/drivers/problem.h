@@ -38,10 +38,26 @@ struct ProblemShape {
   }
 };
 
+// How filters are made from a layer's weights.
+struct FilterView {
+  bool is_transposed = false;
+  // Of one phase of a transposed convolution: the weights' shape, and the taps that it takes.
+  Shape whole;
+  Ints row_taps;
+  Ints column_taps;
+  // Of `fold_pixels`.
+  std::int64_t folded_pixels = 1;
+  std::int64_t folded_stride = 1;
+  std::optional<DType> widened_from;
+
+  bool is_as_stored() const { return *this == FilterView{}; }
+  bool operator==(const FilterView&) const = default;
+};
+
 // Constant weights, read only if they have not been packed before.
 struct Filters {
   Tensor source;                          // what they are made from,
-  std::string layout;                     // and how
+  FilterView view;                        // and how
   std::function<QuantizedTensor()> read;  // [columns, taps, channels of a group], in any shape
 };
 

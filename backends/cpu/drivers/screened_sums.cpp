@@ -7,6 +7,13 @@
 namespace kvant::core::cpu {
 namespace {
 
+struct ScreenedKey {
+  IntegerWeightsKey weights;
+  bool is_signed;
+
+  bool operator==(const ScreenedKey&) const = default;
+};
+
 constexpr DotFormat screened_format{8, 4, 1};
 // Fewer rows do not repay a copy of each panel in another form.
 constexpr Count fewest_converting_rows = 4;
@@ -58,8 +65,7 @@ class ScreenedSums {
         panels_(make_panels(columns_, problem.shape.groups, screened_format.lanes, 2)),
         weights_(context.weights->get(
             problem.filters.source,
-            problem.packed_layout(has_signed_weights_ ? "screened signed" : "screened",
-                                  screened_format),
+            ScreenedKey{problem.weights_key(screened_format), has_signed_weights_},
             [&] {
               return pack_screened(kernels_, problem, panels_, has_signed_weights_,
                                    *context.weights);

@@ -81,7 +81,7 @@ std::vector<Phase> make_phases(const TransposedConvolution& layer, const Signatu
       const AxisPhase xs(across, x);
       const Filters filters{
           weights.codes(),
-          text("taps ", to_text(ys.taps), to_text(xs.taps), weights.codes().shape()),
+          {.whole = weights.codes().shape(), .row_taps = ys.taps, .column_taps = xs.taps},
           [=, as_codes = product.is_exact(), width = across.size] {
             return phase_filters(weights, as_codes, width, ys.taps, xs.taps);
           }};

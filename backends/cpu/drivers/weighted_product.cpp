@@ -16,7 +16,7 @@ WeightedProduct start_work(Product product, const Signature& signature) {
   QuantizedTensor weights(signature.input(1).require_constant("its weights"),
                           signature.input(1).quant);
   return {.product = std::move(product),
-          .filters = {weights.codes(), "", [weights] { return weights; }},
+          .filters = {weights.codes(), {}, [weights] { return weights; }},
           .bias = signature.has_input(2) ? signature.input(2).constant_data() : nullptr};
 }
 
@@ -56,7 +56,7 @@ std::optional<WeightedProduct> from_matmul(const MatMul& layer, const Signature&
     Ints order;
     for (int axis = 0; axis < rank; ++axis)
       order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
-    work.filters.layout = "transposed";
+    work.filters.view.is_transposed = true;
     work.filters.read = [read = work.filters.read, order] { return read().transposed(order); };
   }
   return work;

@@ -41,8 +41,28 @@ std::optional<ByteCodes> direct_codes(const Product& product,
 
 // The bias as floats, or zeros, padded to whole panels.
 Bytes real_biases(const Product& product, const void* bias);
-// Names a form of the dequantized weights in a `WeightCache`.
-std::string float_layout(std::string_view kind, const WeightedProduct& work);
+// Names a form of the weights for floats in a `WeightCache`.
+struct FloatWeightsKey {
+  enum class Form : std::uint8_t { rows, panels, depthwise, int4_panels };
+
+  Form form;
+  FilterView view;
+  TensorType weights;
+  std::int64_t columns;
+  std::int64_t groups;
+  int panel_lanes;
+  int panel_vectors;
+
+  FloatWeightsKey(Form packed, const WeightedProduct& work, int lanes = 0, int vectors = 0)
+      : form(packed),
+        view(work.filters.view),
+        weights(work.product.right()),
+        columns(work.shape.columns),
+        groups(work.shape.groups),
+        panel_lanes(lanes),
+        panel_vectors(vectors) {}
+  bool operator==(const FloatWeightsKey&) const = default;
+};
 
 // Whether these weights stay 4-bit: a matmul's, in blocks along its sums.
 bool keeps_nibbles(const WeightedProduct& work);

@@ -5,6 +5,13 @@
 namespace kvant::core::cpu {
 namespace {
 
+struct WinogradKey {
+  IntegerWeightsKey weights;
+  int tile;
+
+  bool operator==(const WinogradKey&) const = default;
+};
+
 constexpr std::int64_t most_block_tiles = 48;
 
 // Tasks are blocks of tiles. Each transforms its inputs, and then does one panel after another.
@@ -22,7 +29,7 @@ class WinogradSums {
         output_bytes_(problem.output_bytes()),
         panels_(make_panels(shape_.columns, 1, gemm_.format.lanes, gemm_.vectors)),
         weights_(context.weights->get(
-            problem.filters.source, problem.packed_layout(text("winograd ", tile), gemm_.format),
+            problem.filters.source, WinogradKey{problem.weights_key(gemm_.format), tile},
             [&] { return pack_winograd(problem, tile, gemm_, panels_, *context.weights); })),
         endings_(problem, gemm_.format, weights_->column_sums),
         team_(context, shape_.multiply_accumulates() / 64),

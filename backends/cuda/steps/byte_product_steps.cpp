@@ -28,7 +28,7 @@ void launch_depthwise(StepBuilder& step, const ProductForm& form) {
   const Operand& right = step.signature().input(1);
   const std::int64_t columns = form.product.layout().columns;
   const std::int64_t padded_columns = round_up(columns, 4);
-  const auto weights = step.shared(right, "depthwise", [&] {
+  const auto weights = step.shared(right, {UploadLayout::Form::depthwise}, [&] {
     std::vector<std::int16_t> centred(form.depth() * padded_columns);
     for (std::int64_t column = 0; column < columns; ++column) {
       for (std::int64_t tap = 0; tap < form.depth(); ++tap) {
@@ -157,9 +157,10 @@ class ByteProductPlanner {
 
   void upload_right() {
     const Operand& right = step_.signature().input(1);
-    const auto weights =
-        step_.shared(right, text(tiled_ ? "tiles, " : "dots, ", form_.right_layout()),
-                     [&] { return pack_weights(right); });
+    const auto weights = step_.shared(
+        right,
+        {tiled_ ? UploadLayout::Form::tiles : UploadLayout::Form::dots, form_.right_layout()},
+        [&] { return pack_weights(right); });
     std::vector<ColumnEnding> endings(weights->column_sums.size());
     for (std::int64_t matrix = 0; matrix < form_.matrices(); ++matrix) {
       for (std::int64_t column = 0; column < form_.columns; ++column) {

@@ -62,9 +62,8 @@ std::optional<ProductForm> ProductForm::of(const Layer& layer, const Signature& 
   return std::nullopt;
 }
 
-std::string ProductForm::right_layout() const {
-  return text(is_matmul ? "matmul" : "window",
-              to_text(Ints{columns, channels, depth(), right_column_stride, right_term_stride}));
+Ints ProductForm::right_layout() const {
+  return {is_matmul ? 1 : 0, columns, channels, depth(), right_column_stride, right_term_stride};
 }
 
 ProductItems ProductForm::kernel_items() const {

@@ -40,7 +40,7 @@ struct ProductForm {
     return matrix * columns * depth() + column * right_column_stride + term * right_term_stride;
   }
   // Names the arrangement of the right operand, for the weight cache.
-  std::string right_layout() const;
+  Ints right_layout() const;
 
   ProductItems kernel_items() const;
   ProductOutput kernel_output(StepBuilder& step) const;

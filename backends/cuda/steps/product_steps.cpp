@@ -43,10 +43,11 @@ Place place_plain_right(StepBuilder& step, const ProductForm& form, PlainProduct
   kernel.right = coding_of({dtype});
   kernel.right_column_stride = 1;
   kernel.right_term_stride = static_cast<std::uint32_t>(form.columns);
-  const auto weights = step.shared(right, text(dtype, " by term, ", form.right_layout()), [&] {
-    const Tensor arranged = arrange_weights(form, right, dtype);
-    return step.device().upload(arranged.data(), arranged.bytes().size());
-  });
+  const auto weights =
+      step.shared(right, {UploadLayout::Form::by_term, form.right_layout(), dtype}, [&] {
+        const Tensor arranged = arrange_weights(form, right, dtype);
+        return step.device().upload(arranged.data(), arranged.bytes().size());
+      });
   return {.address = weights->data()};
 }
 
