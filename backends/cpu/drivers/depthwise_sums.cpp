@@ -214,11 +214,20 @@ class DepthwiseSums {
   std::vector<std::int32_t> tap_offsets_;  // for sliding kernels, of each line's first
 };
 
-}  // namespace
+std::int64_t depthwise_packed_bytes(const MicroKernels& kernels, const ProblemShape& shape) {
+  const DepthwiseLayout layout({.shape = shape}, kernels.depthwise_format, false);
+  return layout.block_rows * layout.lines * shape.width.size * shape.channels * 4;
+}
 
-PreparedSums prepare_depthwise_sums(Context& context, Kernel& kernel,
-                                    const IntegerProblem& problem) {
+std::optional<PreparedSums> prepare_depthwise_sums(Context& context, Kernel& kernel,
+                                                   const IntegerProblem& problem) {
   return PreparedSums::of("depthwise", DepthwiseSums(context, kernel, problem));
 }
+
+}  // namespace
+
+const IntegerAlgorithm depthwise_algorithm = {[](const MicroKernels&, const ProblemShape& shape,
+                                                 const Filters&) { return shape.is_depthwise(); },
+                                              depthwise_packed_bytes, prepare_depthwise_sums};
 
 }  // namespace kvant::core::cpu

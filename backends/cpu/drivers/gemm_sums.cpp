@@ -134,12 +134,24 @@ class GemmSums {
   std::vector<IntegerGemm> gemms_;  // by panel: all that is the same in every call
 };
 
-}  // namespace
+std::int64_t gemm_packed_bytes(const MicroKernels& kernels, const ProblemShape& shape) {
+  const std::int64_t length = Bands::segment_length(shape);
+  const std::int64_t vectors =
+      shape.groups > 1 ? 0 : divide_up(shape.columns, kernels.gemm.format.lanes);
+  return vectors * vector_bytes(kernels.gemm.format, shape.depth() / length, length);
+}
 
-[[gnu::cold]] PreparedSums prepare_gemm_sums(Context& context, Kernel& kernel,
-                                             IntegerProblem problem) {
+std::optional<PreparedSums> prepare_gemm_sums(Context& context, Kernel& kernel,
+                                              const IntegerProblem& given) {
+  IntegerProblem problem = given;
   const std::int64_t folded_pixels = fold_pixels(problem, context.kernels.gemm);
   return PreparedSums::of("gemm", GemmSums(context, kernel, problem, folded_pixels));
 }
+
+}  // namespace
+
+const IntegerAlgorithm gemm_algorithm = {
+    [](const MicroKernels&, const ProblemShape&, const Filters&) { return true; },
+    gemm_packed_bytes, prepare_gemm_sums};
 
 }  // namespace kvant::core::cpu

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
-#include "backends/cpu/drivers/bands.h"
-#include "backends/cpu/drivers/depthwise_packing.h"
-#include "backends/cpu/drivers/packing.h"
-
 namespace kvant::core::cpu {
+namespace {
+
+constexpr const IntegerAlgorithm* integer_algorithms[] = {&matvec_algorithm, &depthwise_algorithm,
+                                                          &winograd_algorithm, &screened_algorithm,
+                                                          &gemm_algorithm};
+
+}  // namespace
 
 bool IntegerProblem::has_one_weight_zero_point() const {
   return std::equal(weight_zero_points.begin() + 1, weight_zero_points.end(),
@@ -27,32 +30,22 @@ double gemm_cycles(const ProblemShape& shape, const DotFormat& format, std::size
          static_cast<double>(weight_bytes) / 32;
 }
 
-PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem problem) {
-  if (reads_weights_in_place(context.kernels, problem.shape, problem.filters))
-    return prepare_matvec_sums(context, kernel, problem);
-  if (problem.shape.is_depthwise()) return prepare_depthwise_sums(context, kernel, problem);
-  if (context.packing == Packing::fastest) {
-    if (auto sums = prepare_winograd_sums(context, kernel, problem)) return std::move(*sums);
+PreparedSums prepare_sums(Context& context, Kernel& kernel, const IntegerProblem& problem) {
+  for (const IntegerAlgorithm* algorithm : integer_algorithms) {
+    if (context.packing > algorithm->packing ||
+        !algorithm->suits(context.kernels, problem.shape, problem.filters))
+      continue;
+    if (auto sums = algorithm->prepare(context, kernel, problem)) return std::move(*sums);
   }
-  if (suits_screening(context.kernels, problem.shape) && problem.has_one_weight_zero_point())
-    return prepare_screened_sums(context, kernel, problem);
-  return prepare_gemm_sums(context, kernel, std::move(problem));
+  fail(Fault::unsupported, "no algorithm takes it");
 }
 
 std::int64_t packed_bytes(const MicroKernels& kernels, const ProblemShape& shape,
                           const Filters& filters) {
-  if (shape.is_depthwise()) {
-    const DotFormat& format = kernels.depthwise_format;
-    const DepthwiseLayout layout({.shape = shape}, format, false);
-    return layout.block_rows * layout.lines * shape.width.size * shape.channels * 4;
+  for (const IntegerAlgorithm* algorithm : integer_algorithms) {
+    if (algorithm->suits(kernels, shape, filters)) return algorithm->packed_bytes(kernels, shape);
   }
-  if (shape.groups > 1 || reads_weights_in_place(kernels, shape, filters)) return 0;
-  const std::int64_t vectors = divide_up(shape.columns, kernels.gemm.format.lanes);
-  if (const std::int64_t tile = winograd_tile(kernels, shape); tile > 0)
-    return vectors * vector_bytes(kernels.gemm.format, (tile + 2) * (tile + 2), shape.channels);
-  if (suits_screening(kernels, shape)) return vectors * kernels.gemm.format.lanes * shape.depth();
-  const std::int64_t length = Bands::segment_length(shape);
-  return vectors * vector_bytes(kernels.gemm.format, shape.depth() / length, length);
+  return 0;
 }
 
 ColumnArrays::ColumnArrays(const IntegerProblem& problem, const DotFormat& format,

@@ -73,25 +73,27 @@ struct PreparedSums {
   }
 };
 
-// Each reserves its scratch memory in `kernel`.
-PreparedSums prepare_gemm_sums(Context& context, Kernel& kernel, IntegerProblem problem);
-PreparedSums prepare_depthwise_sums(Context& context, Kernel& kernel,
-                                    const IntegerProblem& problem);
-// Gives only int32 sums.
-PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const IntegerProblem& problem);
-bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& shape,
-                            const Filters& filters);
-// Screened products also need all weights to have one zero point.
-bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape);
-PreparedSums prepare_screened_sums(Context& context, Kernel& kernel, const IntegerProblem& problem);
-// The side of the tiles in which this 3x3 convolution is best done: 2, 4, or 0 for none.
-int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape);
-// Nothing if the weights are too large for exact sums.
-std::optional<PreparedSums> prepare_winograd_sums(Context& context, Kernel& kernel,
-                                                  const IntegerProblem& problem);
-// Chooses among those.
-PreparedSums prepare_sums(Context& context, Kernel& kernel, IntegerProblem problem);
-// What that will take from `WeightCache::allocate`, for the most part.
+// One way to compute an `IntegerProblem`.
+struct IntegerAlgorithm {
+  // Whether it takes this shape, and is quicker at it than those after it in the list.
+  bool (*suits)(const MicroKernels&, const ProblemShape&, const Filters&);
+  // What `prepare` will take from `WeightCache::allocate`, for the most part.
+  std::int64_t (*packed_bytes)(const MicroKernels&, const ProblemShape&);
+  // Packs the weights, and reserves scratch memory in the kernel. Gives nothing if it cannot take
+  // these very weights.
+  std::optional<PreparedSums> (*prepare)(Context&, Kernel&, const IntegerProblem&);
+  // The least that must be allowed.
+  Packing packing = Packing::sparing;
+};
+
+extern const IntegerAlgorithm matvec_algorithm;  // gives only int32 sums
+extern const IntegerAlgorithm depthwise_algorithm;
+extern const IntegerAlgorithm winograd_algorithm;
+extern const IntegerAlgorithm screened_algorithm;
+extern const IntegerAlgorithm gemm_algorithm;  // takes everything
+
+// By the first of those that will do.
+PreparedSums prepare_sums(Context& context, Kernel& kernel, const IntegerProblem& problem);
 std::int64_t packed_bytes(const MicroKernels& kernels, const ProblemShape& shape,
                           const Filters& filters);
 

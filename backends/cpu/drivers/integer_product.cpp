@@ -49,7 +49,7 @@ Kernel from_bytes(Context& context, const WeightedProduct& work) {
   IntegerProblem problem = bare_problem(work);
   problem.input = byte_codes(product.left());
   problem.endings = product.endings(product.left().quant.scale(), work.bias);
-  if (!reads_weights_in_place(context.kernels, problem.shape, problem.filters))
+  if (!matvec_algorithm.suits(context.kernels, problem.shape, problem.filters))
     problem.output = direct_codes(product, problem.endings);
 
   Kernel kernel;
@@ -65,7 +65,7 @@ Kernel from_bytes(Context& context, const WeightedProduct& work) {
       if (after) after(buffers, region);
     };
   }
-  PreparedSums sums = prepare_sums(context, kernel, std::move(problem));
+  PreparedSums sums = prepare_sums(context, kernel, problem);
   kernel.name = "int8 " + sums.kind;
   for (const Followup& followup : work.followups)
     kernel.name += followup.arithmetic ? "+arithmetic" : "+table";
@@ -122,7 +122,7 @@ Kernel from_halves(Context& context, const WeightedProduct& work) {
   const auto half = [&](int shift) {
     IntegerProblem problem = bare_problem(work);
     problem.input.zero_point = static_cast<std::uint8_t>(zero_point >> shift);
-    return prepare_sums(context, kernel, std::move(problem));
+    return prepare_sums(context, kernel, problem);
   };
   const PreparedSums high = half(8);
   const PreparedSums low = half(0);

@@ -23,8 +23,6 @@ std::vector<std::int32_t> column_sums_in_place(const MicroKernels& kernels, cons
   return sums;
 }
 
-}  // namespace
-
 bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& shape,
                             const Filters& filters) {
   return kernels.matvec != nullptr && shape.is_flat() && shape.batch * shape.pixels() == 1 &&
@@ -32,7 +30,8 @@ bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& sha
          filters.view.is_as_stored() && is_8_bit(filters.source.dtype());
 }
 
-PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const IntegerProblem& problem) {
+std::optional<PreparedSums> prepare_matvec_sums(Context& context, Kernel& kernel,
+                                                const IntegerProblem& problem) {
   const MicroKernels& kernels = context.kernels;
   const auto depth = as_count(problem.shape.depth());
   const std::int64_t columns = problem.shape.columns;
@@ -74,7 +73,13 @@ PreparedSums prepare_matvec_sums(Context& context, Kernel& kernel, const Integer
                       if (call.after != nullptr) (*call.after)(buffers, {0, 1, first, count});
                     });
   };
-  return {"matvec", run, *column_sums};
+  return PreparedSums{"matvec", run, *column_sums};
 }
+
+}  // namespace
+
+const IntegerAlgorithm matvec_algorithm = {
+    reads_weights_in_place,
+    [](const MicroKernels&, const ProblemShape&) { return std::int64_t{0}; }, prepare_matvec_sums};
 
 }  // namespace kvant::core::cpu

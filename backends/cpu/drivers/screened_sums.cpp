@@ -266,9 +266,12 @@ class ScreenedSums {
   std::vector<ScreenedPanel> tasks_;
 };
 
-}  // namespace
+std::int64_t screened_packed_bytes(const MicroKernels& kernels, const ProblemShape& shape) {
+  return shape.groups > 1 ? 0 : round_up(shape.columns, kernels.gemm.format.lanes) * shape.depth();
+}
 
-bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape) {
+bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape,
+                     const Filters& /*filters*/) {
   // A picture's own pixels fill their range evenly, and small products do not repay the screening.
   const std::int64_t columns = shape.columns / shape.groups;
   return kernels.screening != nullptr && shape.channels / shape.groups >= 8 && columns >= 16 &&
@@ -276,9 +279,15 @@ bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape) {
          shape.width.output * shape.height.span() <= (1 << 22) / shape.depth();
 }
 
-[[gnu::cold]] PreparedSums prepare_screened_sums(Context& context, Kernel& kernel,
-                                                 const IntegerProblem& problem) {
+[[gnu::cold]] std::optional<PreparedSums> prepare_screened_sums(Context& context, Kernel& kernel,
+                                                                const IntegerProblem& problem) {
+  if (!problem.has_one_weight_zero_point()) return std::nullopt;
   return PreparedSums::of("screened gemm", ScreenedSums(context, kernel, problem));
 }
+
+}  // namespace
+
+const IntegerAlgorithm screened_algorithm = {suits_screening, screened_packed_bytes,
+                                             prepare_screened_sums};
 
 }  // namespace kvant::core::cpu

@@ -188,8 +188,7 @@ bool is_plain_3(const WindowAxis& axis) {
   return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
 }
 
-}  // namespace
-
+// The side of the tiles in which this 3x3 convolution is best done: 2, 4, or 0 for none.
 int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape) {
   if (kernels.winograd[0].transform_input == nullptr || !is_plain_3(shape.height) ||
       !is_plain_3(shape.width) || shape.groups != 1 || shape.reversed)
@@ -221,5 +220,19 @@ int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape) {
   return PreparedSums::of(text("winograd ", tile, "x", tile),
                           WinogradSums(context, kernel, problem, tile));
 }
+
+std::int64_t winograd_packed_bytes(const MicroKernels& kernels, const ProblemShape& shape) {
+  const std::int64_t side = winograd_tile(kernels, shape) + 2;
+  return divide_up(shape.columns, kernels.gemm.format.lanes) *
+         vector_bytes(kernels.gemm.format, side * side, shape.channels);
+}
+
+}  // namespace
+
+const IntegerAlgorithm winograd_algorithm = {
+    [](const MicroKernels& kernels, const ProblemShape& shape, const Filters&) {
+      return winograd_tile(kernels, shape) > 0;
+    },
+    winograd_packed_bytes, prepare_winograd_sums, Packing::fastest};
 
 }  // namespace kvant::core::cpu
