@@ -13,11 +13,22 @@ constexpr std::array known_instruction_sets = {"portable", "avx2",    "avxvnni",
                                                "neon",     "dotprod", "i8mm"};
 
 std::vector<InstructionSet> present_sets() {
-  std::vector<InstructionSet> sets = {{"portable", true, add_portable_kernels}};
+  std::vector<InstructionSet> sets = {{"portable", true, &portable_kernels}};
   for (const InstructionSet& set : processor_instruction_sets()) {
     if (set.present) sets.push_back(set);
   }
   return sets;
+}
+
+// That of the last set that has one. `portable` has them all.
+template <class Family>
+Family best_of(const std::vector<InstructionSet>& sets, const Family* KernelSet::* family) {
+  for (auto set = sets.rbegin(); set != sets.rend(); ++set) {
+    for (const KernelSet* kernels : {set->extension, set->kernels}) {
+      if (kernels != nullptr && kernels->*family != nullptr) return *(kernels->*family);
+    }
+  }
+  return *(portable_kernels.*family);
 }
 
 template <class Names>
@@ -36,13 +47,19 @@ std::vector<std::string> available_instruction_sets() {
 }
 
 MicroKernels micro_kernels(const std::string& isa) {
-  MicroKernels kernels;
-  for (const InstructionSet& set : present_sets()) {
-    set.add_kernels(kernels);
-    kernels.isa = set.name;
-    if (isa == set.name) return kernels;
+  std::vector<InstructionSet> sets = present_sets();
+  while (!isa.empty() && !sets.empty() && isa != sets.back().name) sets.pop_back();
+  if (!sets.empty()) {
+    return {best_of(sets, &KernelSet::integer_gemm),
+            best_of(sets, &KernelSet::matvec),
+            best_of(sets, &KernelSet::depthwise),
+            best_of(sets, &KernelSet::float_gemm),
+            best_of(sets, &KernelSet::bytes),
+            best_of(sets, &KernelSet::lookup),
+            best_of(sets, &KernelSet::word_lookup),
+            best_of(sets, &KernelSet::elementwise),
+            sets.back().name};
   }
-  if (isa.empty()) return kernels;
   require(std::find(known_instruction_sets.begin(), known_instruction_sets.end(), isa) !=
               known_instruction_sets.end(),
           "unknown instruction set ", quote(isa), "; expected one of ",

@@ -10,13 +10,13 @@ namespace kvant::core::cpu {
 struct InstructionSet {
   const char* name;
   bool present;  // on this processor
-  // Puts its kernels over those of the present sets before it. Call it only if `present`.
-  void (*add_kernels)(MicroKernels&);
+  const KernelSet* kernels;
+  const KernelSet* extension = nullptr;  // that this processor has too
 };
 
 // Those beyond `portable`, the best last. Each architecture's folder defines it.
 std::vector<InstructionSet> processor_instruction_sets();
-void add_portable_kernels(MicroKernels& kernels);
+extern const KernelSet portable_kernels;
 
 // The names that `micro_kernels` accepts on this processor, the best last.
 std::vector<std::string> available_instruction_sets();

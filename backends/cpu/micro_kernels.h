@@ -269,29 +269,35 @@ struct WinogradKernels {
   void (*transform_output)(const WinogradOutput&) = nullptr;
 };
 
-// Element-wise kernels may write over an input that has the output's element size.
-struct MicroKernels {
-  const char* isa = nullptr;
+// Kernels come in families, each of which is taken whole from one instruction set. Element-wise
+// kernels may write over an input that has the output's element size.
 
+struct IntegerGemmFamily {
   GemmKernels gemm;
   // Both may be empty. They serve sets whose `gemm` multiplies int16.
   const ScreeningKernels* screening = nullptr;
   WinogradKernels winograd[2];  // for tiles of 2 and 4 pixels a side
-  void (*scale_sums)(const SumScaling&, void* sums, Count count) = nullptr;
   // Runs the bare multiply instructions of 8-bit products; returns the multiply-accumulates done.
   std::int64_t (*integer_peak)(Count rounds) = nullptr;
+};
 
-  DotFormat depthwise_format;  // a group fills 32 bits
-  void (*interleave)(const Interleaving&) = nullptr;
+struct MatVecFamily {
   // May be null. The sums of `row`, which is followed by zeros, times each of the dense `columns`
   // XORed with `flip`.
   void (*matvec)(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t flip,
                  Count depth, Count count, std::int32_t* sums) = nullptr;
   DotFormat matvec_format;
+};
+
+struct DepthwiseFamily {
+  DotFormat depthwise_format;  // a group fills 32 bits
+  void (*interleave)(const Interleaving&) = nullptr;
   void (*depthwise)(const Depthwise&) = nullptr;
   // For windows of 3 and 5 columns, with places 1 and 2 columns apart. May all be null.
   void (*sliding_depthwise[2][2])(const SlidingDepthwise&) = {};
+};
 
+struct FloatGemmFamily {
   int float_lanes = 0;
   int float_gemm_vectors = 0;
   void (*float_gemm[most_panel_vectors])(const FloatGemm&) = {};
@@ -301,30 +307,43 @@ struct MicroKernels {
   void (*nibble_matvec)(const NibblePanel&, const float* row, float* sums) = nullptr;
   // Writes columns [first, first + count) as a float panel.
   void (*expand_nibbles)(const NibblePanel&, Count first, Count count, float* panel) = nullptr;
+};
 
+// From bytes to bytes, with floats only on the way to a code.
+struct ByteFamily {
   void (*byte_arithmetic)(const ByteArithmetic&, const std::uint8_t* a, const std::uint8_t* b,
                           std::uint8_t* output, Count count) = nullptr;
+  void (*copy_runs)(const std::byte* from, Count from_stride, std::byte* to, Count to_stride,
+                    Count bytes, Count runs) = nullptr;
+  void (*max_of_bytes)(const Windows&, ByteCodes codes) = nullptr;
+  // At most 2^23 pixels a window.
+  void (*mean_of_bytes)(const Windows&, ByteCodes input, float multiplier,
+                        ByteCodes output) = nullptr;
+};
+
+struct LookupFamily {
   void (*lookup_bytes)(const std::uint8_t* table, const std::uint8_t* input, std::uint8_t* output,
                        Count count) = nullptr;
   // Null where looking up is as quick.
   void (*follow_bent_line)(const BentLine&, const std::uint8_t* input, std::uint8_t* output,
                            Count count) = nullptr;
+};
+
+struct WordLookupFamily {
   // `planes` is the same table as four tables of bytes, the lowest first.
   void (*lookup_words)(const std::uint32_t* table, const std::uint8_t* planes,
                        const std::uint8_t* input, std::uint32_t* output, Count count) = nullptr;
-  void (*copy_runs)(const std::byte* from, Count from_stride, std::byte* to, Count to_stride,
-                    Count bytes, Count runs) = nullptr;
+};
 
-  void (*max_of_bytes)(const Windows&, ByteCodes codes) = nullptr;
-  // At most 2^23 pixels a window.
-  void (*mean_of_bytes)(const Windows&, ByteCodes input, float multiplier,
-                        ByteCodes output) = nullptr;
+// All else that needs no dot product and no fused multiply-add.
+struct ElementwiseFamily {
+  // for tiles of 2 and 4 pixels a side
+  void (*scale_sums)(const SumScaling&, void* sums, Count count) = nullptr;
   void (*max_of_floats)(const Windows&, FloatRange clamp) = nullptr;
   void (*mean_of_floats)(const Windows&, float divisor, FloatRange clamp) = nullptr;
   // The first place of the largest `code ^ flip` in each line, of at most 2^23.
   void (*arg_max_of_bytes)(const std::uint8_t* input, Count lines, Count length, std::uint8_t flip,
                            std::int32_t* places) = nullptr;
-
   // For 8-bit and 16-bit codes.
   void (*dequantize)(DType dtype, Dequantize function, const void* codes, float* reals,
                      Count count) = nullptr;
@@ -343,7 +362,6 @@ struct MicroKernels {
   // (x - mean) * factor * gain + shift; `gain` and `shift` may be null.
   void (*normalize)(const float* input, float mean, float factor, const float* gain,
                     const float* shift, float* output, Count count) = nullptr;
-
   // Output pixel i interpolates the pixels at elements low[i] and high[i]. Spills.
   void (*interpolate_pixels)(const float* input, const std::int32_t* low, const std::int32_t* high,
                              const float* shares, Count pixels, Count channels,
@@ -352,6 +370,31 @@ struct MicroKernels {
                              Count count) = nullptr;
   void (*interpolate_to_bytes)(const float* a, const float* b, float share, float multiplier,
                                ByteCodes codes, std::uint8_t* output, Count count) = nullptr;
+};
+
+// What one instruction set brings. Null where an earlier set's family is as good. It is plain data,
+// so choosing among sets runs none of their code.
+struct KernelSet {
+  const IntegerGemmFamily* integer_gemm = nullptr;
+  const MatVecFamily* matvec = nullptr;
+  const DepthwiseFamily* depthwise = nullptr;
+  const FloatGemmFamily* float_gemm = nullptr;
+  const ByteFamily* bytes = nullptr;
+  const LookupFamily* lookup = nullptr;
+  const WordLookupFamily* word_lookup = nullptr;
+  const ElementwiseFamily* elementwise = nullptr;
+};
+
+// The best of each family.
+struct MicroKernels : IntegerGemmFamily,
+                      MatVecFamily,
+                      DepthwiseFamily,
+                      FloatGemmFamily,
+                      ByteFamily,
+                      LookupFamily,
+                      WordLookupFamily,
+                      ElementwiseFamily {
+  const char* isa = nullptr;
 };
 
 }  // namespace kvant::core::cpu

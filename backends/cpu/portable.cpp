@@ -94,8 +94,17 @@ struct Portable {
   };
 };
 
+constexpr LookupFamily portable_lookup{lookup_bytes<Portable>};
+
 }  // namespace
 
-void add_portable_kernels(MicroKernels& kernels) { add_all_kernels<Portable>(kernels); }
+constinit const KernelSet portable_kernels{.integer_gemm = &integer_gemm_family<Portable>,
+                                           .matvec = &matvec_family<Portable>,
+                                           .depthwise = &depthwise_family<Portable>,
+                                           .float_gemm = &float_gemm_family<Portable>,
+                                           .bytes = &byte_family<Portable>,
+                                           .lookup = &portable_lookup,
+                                           .word_lookup = &word_lookup_family<Portable>,
+                                           .elementwise = &elementwise_family<Portable>};
 
 }  // namespace kvant::core::cpu

@@ -27,6 +27,8 @@ struct Dotprod : Arm64Vectors {
 
 }  // namespace
 
-void add_dotprod_kernels(MicroKernels& kernels) { add_integer_products<Dotprod>(kernels); }
+constinit const KernelSet dotprod_kernels{.integer_gemm = &integer_gemm_family<Dotprod>,
+                                          .matvec = &matvec_family<Dotprod>,
+                                          .depthwise = &depthwise_family<Dotprod>};
 
 }  // namespace kvant::core::cpu

@@ -76,13 +76,20 @@ struct I8mm : Arm64Vectors {
   }
 };
 
+// Sums of rows need no squares.
+struct I8mmRows : Arm64Vectors {
+  static constexpr DotFormat format{lanes, 4, 1, true};
+
+  KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
+    return vdotq_s32(sums, vreinterpretq_s8_s32(activations), vreinterpretq_s8_s32(weights));
+  }
+};
+
+constexpr IntegerGemmFamily i8mm_gemm{.gemm = gemm_kernels<I8mm, I8mmRows>(),
+                                      .integer_peak = integer_peak<I8mm>};
+
 }  // namespace
 
-// Staging, row sums and depthwise convolutions stay those of `dotprod`.
-void add_i8mm_kernels(MicroKernels& kernels) {
-  kernels.gemm.format = I8mm::format;
-  for_constants<most_panel_vectors>([&](auto i) { add_integer_gemm<I8mm, i + 1>(kernels.gemm); });
-  kernels.integer_peak = integer_peak<I8mm>;
-}
+constinit const KernelSet i8mm_kernels{.integer_gemm = &i8mm_gemm};
 
 }  // namespace kvant::core::cpu

@@ -4,9 +4,9 @@
 
 namespace kvant::core::cpu {
 
-void add_neon_kernels(MicroKernels& kernels);
+extern const KernelSet neon_kernels;
 // Only in 64-bit builds.
-void add_dotprod_kernels(MicroKernels& kernels);
-void add_i8mm_kernels(MicroKernels& kernels);
+extern const KernelSet dotprod_kernels;
+extern const KernelSet i8mm_kernels;
 
 }  // namespace kvant::core::cpu

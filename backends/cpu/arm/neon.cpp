@@ -48,15 +48,19 @@ void lookup_in_registers(const std::uint8_t* table, const std::uint8_t* input, s
   for (; at < count; at += 16) store_up_to<Neon>(output + at, entries(at), count - at);
 }
 
+constexpr IntegerGemmFamily neon_gemm{.gemm = gemm_kernels<Neon>(),
+                                      .integer_peak = WideningLoop::peak};
+constexpr LookupFamily neon_lookup{lookup_in_registers};
+
 }  // namespace
 
-void add_neon_kernels(MicroKernels& kernels) {
-  add_integer_products<Neon>(kernels);
-  add_float_products<NeonFloats>(kernels);
-  add_elementwise<Neon>(kernels);
-  kernels.integer_peak = WideningLoop::peak;
-  kernels.byte_arithmetic = wide_byte_arithmetic<Neon>;
-  kernels.lookup_bytes = lookup_in_registers;
-}
+constinit const KernelSet neon_kernels{.integer_gemm = &neon_gemm,
+                                       .matvec = &matvec_family<Neon>,
+                                       .depthwise = &depthwise_family<Neon>,
+                                       .float_gemm = &float_gemm_family<NeonFloats>,
+                                       .bytes = &byte_family<Neon, wide_byte_arithmetic<Neon>>,
+                                       .lookup = &neon_lookup,
+                                       .word_lookup = &word_lookup_family<Neon>,
+                                       .elementwise = &elementwise_family<Neon>};
 
 }  // namespace kvant::core::cpu

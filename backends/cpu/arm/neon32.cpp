@@ -52,13 +52,12 @@ KVANT_FUNCTOR FlushingFloats to_floats<Neon32>(int32x4_t integers) {
   return {vcvtq_f32_s32(integers)};
 }
 
-void add_neon_kernels(MicroKernels& kernels) {
-  add_integer_products<Neon32>(kernels);
-  kernels.integer_peak = WideningLoop::peak;
-  kernels.byte_arithmetic = wide_byte_arithmetic<Neon32>;
-  kernels.max_of_bytes = max_of_bytes<Neon32>;
-  kernels.mean_of_bytes = mean_of_bytes<Neon32>;
-  kernels.copy_runs = copy_runs<Neon32>;
-}
+constexpr IntegerGemmFamily neon_gemm{.gemm = gemm_kernels<Neon32>(),
+                                      .integer_peak = WideningLoop::peak};
+
+constinit const KernelSet neon_kernels{.integer_gemm = &neon_gemm,
+                                       .matvec = &matvec_family<Neon32>,
+                                       .depthwise = &depthwise_family<Neon32>,
+                                       .bytes = &byte_family<Neon32, wide_byte_arithmetic<Neon32>>};
 
 }  // namespace kvant::core::cpu

@@ -11,11 +11,11 @@ std::vector<InstructionSet> processor_instruction_sets() {
   const auto has = [](unsigned long word, int bit) { return (getauxval(word) >> bit & 1) != 0; };
 #ifdef __aarch64__
   const bool dotprod = has(AT_HWCAP, 20);
-  return {{"neon", has(AT_HWCAP, 1), add_neon_kernels},
-          {"dotprod", dotprod, add_dotprod_kernels},
-          {"i8mm", dotprod && has(AT_HWCAP2, 13), add_i8mm_kernels}};
+  return {{"neon", has(AT_HWCAP, 1), &neon_kernels},
+          {"dotprod", dotprod, &dotprod_kernels},
+          {"i8mm", dotprod && has(AT_HWCAP2, 13), &i8mm_kernels}};
 #else
-  return {{"neon", has(AT_HWCAP, 12), add_neon_kernels}};
+  return {{"neon", has(AT_HWCAP, 12), &neon_kernels}};
 #endif
 }
 

@@ -8,103 +8,95 @@
 #include "backends/cpu/kernels/sliding_depthwise.h"
 #include "backends/cpu/kernels/windows.h"
 
-// Fills a `MicroKernels` with the templates' instances for one instruction set.
+// Each family of kernels, as the templates' instances for one instruction set.
 namespace kvant::core::cpu {
 
 template <class V, int Width>
-void add_integer_gemm(GemmKernels& gemm) {
+constexpr void add_integer_gemm(GemmKernels& gemm) {
   if constexpr (V::tile_rows[Width - 1] > 0) {
     gemm.multiply[Width - 1] = integer_gemm<V, Width>;
     gemm.vectors = Width;
   }
 }
 
-template <class V>
-GemmKernels gemm_kernels() {
-  GemmKernels gemm{.format = V::format, .stage = stage<V>};
+// `Stager` prepares the rows that `V` multiplies.
+template <class V, class Stager = V>
+constexpr GemmKernels gemm_kernels() {
+  GemmKernels gemm{.format = V::format, .stage = stage<Stager>};
   add_integer_gemm<V, 1>(gemm);
   add_integer_gemm<V, 2>(gemm);
   add_integer_gemm<V, 3>(gemm);
   add_integer_gemm<V, 4>(gemm);
-  if constexpr (V::format.element_bytes == 1) gemm.row_sums = row_sums<V>;
+  if constexpr (V::format.element_bytes == 1) gemm.row_sums = row_sums<Stager>;
   return gemm;
 }
 
 template <class V>
-void add_depthwise(MicroKernels& kernels) {
-  kernels.depthwise_format = V::format;
-  kernels.interleave = interleave<V>;
-  kernels.depthwise = depthwise<V>;
-  kernels.matvec = nullptr;
-  kernels.matvec_format = V::format;
+inline constexpr IntegerGemmFamily integer_gemm_family{.gemm = gemm_kernels<V>(),
+                                                       .integer_peak = integer_peak<V>};
+
+template <class V>
+inline constexpr MatVecFamily matvec_family = [] {
+  MatVecFamily family{.matvec_format = V::format};
   if constexpr (V::format.element_bytes == 1 && V::format.lowest_weight == -128 &&
-                requires { V::store_totals; })
-    kernels.matvec = matvec<V>;
+                requires { V::store_totals; }) {
+    family.matvec = matvec<V>;
+  }
+  return family;
+}();
+
+template <class V>
+inline constexpr DepthwiseFamily depthwise_family = [] {
+  DepthwiseFamily family{V::format, interleave<V>, depthwise<V>};
   if constexpr (!requires { V::keeps_small; }) {
-    kernels.sliding_depthwise[0][0] = sliding_depthwise<V, 3, 1>;
-    kernels.sliding_depthwise[0][1] = sliding_depthwise<V, 3, 2>;
-    kernels.sliding_depthwise[1][0] = sliding_depthwise<V, 5, 1>;
-    kernels.sliding_depthwise[1][1] = sliding_depthwise<V, 5, 2>;
+    family.sliding_depthwise[0][0] = sliding_depthwise<V, 3, 1>;
+    family.sliding_depthwise[0][1] = sliding_depthwise<V, 3, 2>;
+    family.sliding_depthwise[1][0] = sliding_depthwise<V, 5, 1>;
+    family.sliding_depthwise[1][1] = sliding_depthwise<V, 5, 2>;
   }
-}
+  return family;
+}();
 
 template <class V>
-void add_integer_products(MicroKernels& kernels) {
-  kernels.gemm = gemm_kernels<V>();
-  kernels.screening = nullptr;
-  kernels.winograd[0] = kernels.winograd[1] = {};
-  kernels.integer_peak = integer_peak<V>;
-  add_depthwise<V>(kernels);
-}
-
-template <class V>
-void add_float_products(MicroKernels& kernels) {
-  kernels.float_lanes = V::lanes;
-  kernels.float_gemm_vectors = 2;
-  kernels.float_gemm[0] = float_gemm<V, 1>;
-  kernels.float_gemm[1] = float_gemm<V, 2>;
+inline constexpr FloatGemmFamily float_gemm_family = [] {
+  FloatGemmFamily family{V::lanes,
+                         2,
+                         {float_gemm<V, 1>, float_gemm<V, 2>},
+                         float_depthwise<V>,
+                         nibble_matvec<V>,
+                         expand_nibbles<V>};
   if constexpr (V::tile_rows[3] > 0) {
-    kernels.float_gemm_vectors = 4;
-    kernels.float_gemm[2] = float_gemm<V, 3>;
-    kernels.float_gemm[3] = float_gemm<V, 4>;
+    family.float_gemm_vectors = 4;
+    family.float_gemm[2] = float_gemm<V, 3>;
+    family.float_gemm[3] = float_gemm<V, 4>;
   }
-  kernels.float_depthwise = float_depthwise<V>;
-  kernels.nibble_matvec = nibble_matvec<V>;
-  kernels.expand_nibbles = expand_nibbles<V>;
-}
+  return family;
+}();
 
-// All that needs no dot product and no fused multiply-add.
-template <class V>
-void add_elementwise(MicroKernels& kernels) {
-  kernels.scale_sums = scale_sums<V>;
-  kernels.byte_arithmetic = byte_arithmetic<V>;
-  kernels.lookup_bytes = lookup_bytes<V>;
-  kernels.lookup_words = lookup_words<V>;
-  kernels.copy_runs = copy_runs<V>;
-  kernels.max_of_bytes = max_of_bytes<V>;
-  kernels.mean_of_bytes = mean_of_bytes<V>;
-  kernels.max_of_floats = max_of_floats<V>;
-  kernels.mean_of_floats = mean_of_floats<V>;
-  kernels.arg_max_of_bytes = arg_max_of_bytes<V>;
-  kernels.dequantize = dequantize_codes<V>;
-  kernels.quantize = quantize_reals<V>;
-  kernels.widen_range = widen_range<V>;
-  kernels.unary = unary_reals<V>;
-  kernels.binary = binary_reals<V>;
-  kernels.softmax = softmax_lines<V>;
-  kernels.sum = sum_reals<V>;
-  kernels.sum_of_squares = sum_of_squares<V>;
-  kernels.normalize = normalize_reals<V>;
-  kernels.interpolate_pixels = interpolate_pixels<V>;
-  kernels.interpolate_floats = interpolate_floats<V>;
-  kernels.interpolate_to_bytes = interpolate_to_bytes<V>;
-}
+template <class V, auto Arithmetic = byte_arithmetic<V>>
+inline constexpr ByteFamily byte_family{Arithmetic, copy_runs<V>, max_of_bytes<V>,
+                                        mean_of_bytes<V>};
 
 template <class V>
-void add_all_kernels(MicroKernels& kernels) {
-  add_integer_products<V>(kernels);
-  add_float_products<V>(kernels);
-  add_elementwise<V>(kernels);
-}
+inline constexpr WordLookupFamily word_lookup_family{lookup_words<V>};
+
+template <class V, auto Unary = unary_reals<V>>
+inline constexpr ElementwiseFamily elementwise_family{
+    .scale_sums = scale_sums<V>,
+    .max_of_floats = max_of_floats<V>,
+    .mean_of_floats = mean_of_floats<V>,
+    .arg_max_of_bytes = arg_max_of_bytes<V>,
+    .dequantize = dequantize_codes<V>,
+    .quantize = quantize_reals<V>,
+    .widen_range = widen_range<V>,
+    .unary = Unary,
+    .binary = binary_reals<V>,
+    .softmax = softmax_lines<V>,
+    .sum = sum_reals<V>,
+    .sum_of_squares = sum_of_squares<V>,
+    .normalize = normalize_reals<V>,
+    .interpolate_pixels = interpolate_pixels<V>,
+    .interpolate_floats = interpolate_floats<V>,
+    .interpolate_to_bytes = interpolate_to_bytes<V>};
 
 }  // namespace kvant::core::cpu

@@ -67,19 +67,24 @@ constexpr ScreeningKernels screening_kernels = {
     screen<Avx2Pairs>, screened_gemm<Avx2Pairs>, multiply_row<Avx2Pairs>, pack_panel<Avx2Pairs>,
     weigh<Avx2Pairs>,  widen_panel<Avx2Pairs>};
 
+constexpr IntegerGemmFamily avx2_gemm{gemm_kernels<Avx2>(),
+                                      &screening_kernels,
+                                      {{winograd_input<Avx2, 2>, winograd_output<Avx2, 2>},
+                                       {winograd_input<Avx2, 4>, winograd_output<Avx2, 4>}},
+                                      integer_peak<Avx2Pairs>};
+constexpr MatVecFamily avx2_matvec{matvec<Avx2Bytes>, Avx2Pairs::format};
+constexpr LookupFamily avx2_lookup{lookup_by_shuffles<Avx2>, follow_bent_line<Avx2>};
+
 }  // namespace
 
-void add_avx2_kernels(MicroKernels& kernels) {
-  add_all_kernels<Avx2>(kernels);
-  kernels.screening = &screening_kernels;
-  kernels.winograd[0] = {winograd_input<Avx2, 2>, winograd_output<Avx2, 2>};
-  kernels.winograd[1] = {winograd_input<Avx2, 4>, winograd_output<Avx2, 4>};
-  kernels.integer_peak = integer_peak<Avx2Pairs>;
-  kernels.matvec = matvec<Avx2Bytes>;
-  kernels.matvec_format = Avx2Pairs::format;
-  kernels.unary = unary_with_activations;
-  kernels.lookup_bytes = lookup_by_shuffles<Avx2>;
-  kernels.follow_bent_line = follow_bent_line<Avx2>;
-}
+constinit const KernelSet avx2_kernels{
+    .integer_gemm = &avx2_gemm,
+    .matvec = &avx2_matvec,
+    .depthwise = &depthwise_family<Avx2>,
+    .float_gemm = &float_gemm_family<Avx2>,
+    .bytes = &byte_family<Avx2>,
+    .lookup = &avx2_lookup,
+    .word_lookup = &word_lookup_family<Avx2>,
+    .elementwise = &elementwise_family<Avx2, unary_with_activations>};
 
 }  // namespace kvant::core::cpu

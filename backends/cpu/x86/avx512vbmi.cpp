@@ -43,12 +43,12 @@ void lookup_words_in_registers(const std::uint32_t* /*table*/, const std::uint8_
   }
 }
 
+constexpr LookupFamily register_lookup{lookup_bytes_in_registers};
+constexpr WordLookupFamily register_word_lookup{lookup_words_in_registers};
+
 }  // namespace
 
-void add_avx512vbmi_kernels(MicroKernels& kernels) {
-  kernels.lookup_bytes = lookup_bytes_in_registers;
-  kernels.follow_bent_line = nullptr;
-  kernels.lookup_words = lookup_words_in_registers;
-}
+constinit const KernelSet avx512vbmi_kernels{.lookup = &register_lookup,
+                                             .word_lookup = &register_word_lookup};
 
 }  // namespace kvant::core::cpu

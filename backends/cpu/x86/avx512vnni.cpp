@@ -46,11 +46,13 @@ struct Avx512Vnni : Avx512Vectors {
 
 }  // namespace
 
-void add_avx512vnni_kernels(MicroKernels& kernels) {
-  // Without VBMI there is nothing better than AVX2's shuffles.
-  const auto by_shuffles = kernels.lookup_bytes;
-  add_all_kernels<Avx512Vnni>(kernels);
-  kernels.lookup_bytes = by_shuffles;
-}
+// Without VBMI there is no better way to look up bytes than AVX2's shuffles.
+constinit const KernelSet avx512vnni_kernels{.integer_gemm = &integer_gemm_family<Avx512Vnni>,
+                                             .matvec = &matvec_family<Avx512Vnni>,
+                                             .depthwise = &depthwise_family<Avx512Vnni>,
+                                             .float_gemm = &float_gemm_family<Avx512Vnni>,
+                                             .bytes = &byte_family<Avx512Vnni>,
+                                             .word_lookup = &word_lookup_family<Avx512Vnni>,
+                                             .elementwise = &elementwise_family<Avx512Vnni>};
 
 }  // namespace kvant::core::cpu

@@ -37,6 +37,8 @@ struct AvxVnni : Avx2Vectors {
 
 }  // namespace
 
-void add_avxvnni_kernels(MicroKernels& kernels) { add_integer_products<AvxVnni>(kernels); }
+constinit const KernelSet avxvnni_kernels{.integer_gemm = &integer_gemm_family<AvxVnni>,
+                                          .matvec = &matvec_family<AvxVnni>,
+                                          .depthwise = &depthwise_family<AvxVnni>};
 
 }  // namespace kvant::core::cpu

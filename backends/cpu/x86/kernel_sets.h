@@ -4,11 +4,11 @@
 
 namespace kvant::core::cpu {
 
-void add_avx2_kernels(MicroKernels& kernels);
+extern const KernelSet avx2_kernels;
 // Does what it can of `MicroKernels::unary`, and returns how many elements that was.
 Count apply_avx2_activation(UnaryOp op, const float* input, float* output, Count count);
-void add_avxvnni_kernels(MicroKernels& kernels);
-void add_avx512vnni_kernels(MicroKernels& kernels);
-void add_avx512vbmi_kernels(MicroKernels& kernels);
+extern const KernelSet avxvnni_kernels;
+extern const KernelSet avx512vnni_kernels;
+extern const KernelSet avx512vbmi_kernels;
 
 }  // namespace kvant::core::cpu

@@ -2,14 +2,6 @@
 #include "backends/cpu/x86/kernel_sets.h"
 
 namespace kvant::core::cpu {
-namespace {
-
-void add_avx512_kernels(MicroKernels& kernels) {
-  add_avx512vnni_kernels(kernels);
-  if (__builtin_cpu_supports("avx512vbmi")) add_avx512vbmi_kernels(kernels);
-}
-
-}  // namespace
 
 // The compiler's runtime reads CPUID, and checks that the kernel saves the wide registers.
 std::vector<InstructionSet> processor_instruction_sets() {
@@ -18,9 +10,10 @@ std::vector<InstructionSet> processor_instruction_sets() {
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
                       __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("bmi2");
-  return {{"avx2", avx2, add_avx2_kernels},
-          {"avxvnni", avx2 && __builtin_cpu_supports("avxvnni"), add_avxvnni_kernels},
-          {"avx512vnni", avx512, add_avx512_kernels}};
+  return {{"avx2", avx2, &avx2_kernels},
+          {"avxvnni", avx2 && __builtin_cpu_supports("avxvnni"), &avxvnni_kernels},
+          {"avx512vnni", avx512, &avx512vnni_kernels,
+           __builtin_cpu_supports("avx512vbmi") ? &avx512vbmi_kernels : nullptr}};
 }
 
 }  // namespace kvant::core::cpu
