@@ -354,7 +354,8 @@ struct ElementwiseFamily {
   void (*unary)(UnaryFunction function, const float* input, float* output, Count count) = nullptr;
   void (*binary)(BinaryOp op, FloatRange clamp, const float* a, const float* b, float* output,
                  Count count) = nullptr;
-  void (*softmax)(float beta, const float* input, float* output, Count lines,
+  // `scratch` is as long as the output, and may be it if no other thread writes what follows.
+  void (*softmax)(float beta, const float* input, float* scratch, float* output, Count lines,
                   Count length) = nullptr;
   // The `ordered_sum` of the elements, or of (element - centre)^2.
   float (*sum)(const float* input, Count count) = nullptr;

@@ -32,8 +32,12 @@ TEST(Endurance, EverNewShapesTakeNothingMore) {
   const auto model = std::make_shared<const Model>(small_network(DType::int8));
   Runner runner = eager_runner(model, 2);
   const auto resize_through = [&](std::int64_t first, std::int64_t last) {
-    for (std::int64_t size = first; size <= last; ++size)
-      runner.resize({{1, 1 + size % 40, 1 + size / 40, 8}});
+    for (std::int64_t size = first; size <= last; ++size) {
+      const Tensor input = Random(size).tensor(DType::int8, {1, 1 + size % 40, 1 + size / 40, 8});
+      const auto outputs = runner.run_on({input});
+      if (size % 97 != 0) continue;
+      ASSERT_TRUE(outputs == eager_runner(model, 1).run_on({input})) << size;
+    }
     runner.resize({{1, 2, 2, 8}});
   };
   // Some kernels, and their packed weights, are only for the smallest shapes or the largest.

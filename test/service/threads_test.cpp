@@ -11,10 +11,6 @@
 #include "test/support/running.h"
 #include "test/support/scratch_folder.h"
 
-// The softmax kernel works in place. The last vector that it reads may reach into the next thread's
-// lines, and those lanes are never stored.
-extern "C" const char* __tsan_default_suppressions() { return "race:softmax_lines"; }
-
 namespace kvant::core::testing {
 namespace {
 

@@ -11,7 +11,7 @@
 namespace kvant::core::cpu {
 namespace {
 
-// `compute(input, output, first line, lines)` works on floats, perhaps in place.
+// `compute(input, scratch, output, first line, lines)` works on floats, perhaps in place.
 template <class Compute>
 Kernel stream_lines(Context& context, const Signature& signature, const Lines& lines,
                     const char* name, Compute compute) {
@@ -25,8 +25,8 @@ Kernel stream_lines(Context& context, const Signature& signature, const Lines& l
     team.run_pieces(lines.outer, piece, [&](std::int64_t line, std::int64_t count, int thread) {
       const std::int64_t first = line * lines.length;
       float* target = output.target(buffers.output(), first, buffer.in(buffers, thread));
-      compute(input.read(buffers.input(0), first, count * lines.length, target), target, line,
-              count);
+      compute(input.read(buffers.input(0), first, count * lines.length, target),
+              buffer.in(buffers, thread), target, line, count);
       output.write(target, buffers.output(), first, count * lines.length);
     });
   };
@@ -65,8 +65,8 @@ Kernel prepare_normalization(Context& context, const Normalization& layer,
   const auto length = as_count(lines.length);
   return stream_lines(
       context, signature, lines, "float normalization",
-      [=, &kernels = context.kernels](const float* input, float* output, std::int64_t first,
-                                      std::int64_t count) {
+      [=, &kernels = context.kernels](const float* input, float* /*scratch*/, float* output,
+                                      std::int64_t first, std::int64_t count) {
         // Stage by stage over several lines, so that one line's latency hides another's.
         constexpr std::int64_t together = 8;
         for (std::int64_t line = 0; line < count; line += together) {
@@ -99,9 +99,9 @@ Preparer drive_softmax(const Layer& layer, const Signature& signature) {
   return [lines, beta = softmax->beta, &signature](Context& context) {
     return stream_lines(
         context, signature, lines, "float softmax",
-        [=, &kernels = context.kernels](const float* input, float* output, std::int64_t /*first*/,
-                                        std::int64_t count) {
-          kernels.softmax(beta, input, output, as_count(count), as_count(lines.length));
+        [=, &kernels = context.kernels](const float* input, float* scratch, float* output,
+                                        std::int64_t /*first*/, std::int64_t count) {
+          kernels.softmax(beta, input, scratch, output, as_count(count), as_count(lines.length));
         });
   };
 }

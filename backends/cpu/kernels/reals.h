@@ -215,15 +215,18 @@ float sum_of_squares(const float* input, float centre, Count count) {
 
 // Each stage does many lines before the next begins, so that one line's latency hides another's.
 template <class V>
-void softmax_lines(float beta, const float* input, float* output, Count lines, Count length) {
+void softmax_lines(float beta, const float* input, float* scratch, float* output, Count lines,
+                   Count length) {
   using F32 = typename V::F32;
   constexpr Count together = 16;
-  for (; lines > 0; lines -= together, input += together * length, output += together * length) {
+  for (; lines > 0; lines -= together, input += together * length, scratch += together * length,
+                    output += together * length) {
     const Count count = at_most(lines, together);
-    const auto for_each_vector = [&](const float* from, const auto& function) KVANT_INLINE_LAMBDA {
+    const auto for_each_vector = [&](const float* from, float* to,
+                                     const auto& function) KVANT_INLINE_LAMBDA {
       for (Count i = 0; i < count; ++i) {
         for (Count at = 0; at < length; at += V::lanes) {
-          store_up_to<V>(output + i * length + at, function(load<F32>(from + i * length + at), i),
+          store_up_to<V>(to + i * length + at, function(load<F32>(from + i * length + at), i),
                          (length - at) * 4);
         }
       }
@@ -231,13 +234,14 @@ void softmax_lines(float beta, const float* input, float* output, Count lines, C
     float by_line[together];
     for (Count i = 0; i < count; ++i)
       by_line[i] = largest_real<V>(input + i * length, length) + 0.0F;
-    for_each_vector(input,
+    for_each_vector(input, scratch,
                     [&](F32 x, Count i) KVANT_INLINE_LAMBDA { return (x - by_line[i]) * beta; });
     map_blocks<V>(
-        output, count * length,
-        [](float x) KVANT_INLINE_LAMBDA { return math::exp_of_negative(x); }, output);
-    for (Count i = 0; i < count; ++i) by_line[i] = 1 / sum_reals<V>(output + i * length, length);
-    for_each_vector(output, [&](F32 e, Count i) KVANT_INLINE_LAMBDA { return e * by_line[i]; });
+        scratch, count * length,
+        [](float x) KVANT_INLINE_LAMBDA { return math::exp_of_negative(x); }, scratch);
+    for (Count i = 0; i < count; ++i) by_line[i] = 1 / sum_reals<V>(scratch + i * length, length);
+    for_each_vector(scratch, output,
+                    [&](F32 e, Count i) KVANT_INLINE_LAMBDA { return e * by_line[i]; });
   }
 }
 
