@@ -31,7 +31,8 @@ endif
 root_include = include_directories('.')
 version_define = '-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version())
 
-# Each folder adds to these. Code that runs once per load is built for size.
+# Each folder adds to these. Code that runs once per load is built for size, which is also quicker
+# to compile; code that runs in a model's loop, for speed.
 setup_sources = []
 compute_sources = []
 generated_headers = []
@@ -59,11 +60,8 @@ subdir('quantization')
 
 optimized = get_option('optimization') in ['2', '3']
 size_options = optimized ? ['optimization=s'] : []
-# Private copies of standard templates, which the linker cannot merge, would be a tenth of the code.
-size_flags = cpp.get_supported_arguments('-fno-ipa-cp', '-fno-ipa-sra', '-fno-partial-inlining')
-vector_flags = cpp.get_supported_arguments('-ftree-vectorize', '-fvect-cost-model=dynamic', '--param=vect-epilogues-nomask=0')
-type_flags = get_option('b_sanitize') == 'none' ? ['-fno-rtti'] : []
-foreach name, part : {'setup': [setup_sources, 's', size_flags], 'compute': [compute_sources, '2', vector_flags]}
+vector_flags = cpp.get_supported_arguments('-ftree-vectorize', '-fvect-cost-model=dynamic')
+foreach name, part : {'setup': [setup_sources, 's', []], 'compute': [compute_sources, '2', vector_flags]}
   # Meson 1.0 and earlier look for one object too many if the sources fill the last unity file.
   unity_size = get_option('unity_size')
   foreach attempt : range(8)
@@ -72,7 +70,7 @@ foreach name, part : {'setup': [setup_sources, 's', size_flags], 'compute': [com
   core_parts += static_library(
     'kvant-' + name,
     part[0] + generated_headers,
-    cpp_args: optimized ? part[2] + type_flags : [],
+    cpp_args: optimized ? part[2] : [],
     include_directories: root_include,
     dependencies: core_dependencies,
     gnu_symbol_visibility: 'inlineshidden',

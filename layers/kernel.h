@@ -3,7 +3,6 @@
 #include <functional>
 #include <string>
 
-#include "layers/shared_function.h"
 #include "tensor/bytes.h"
 #include "tensor/cancellation.h"
 #include "tensor/shape.h"
@@ -39,7 +38,7 @@ struct Scratch {
 // each element, it stops early once the run `is_cancelled`.
 struct Kernel {
   std::string name;
-  SharedFunction<void(const Buffers&)> run;
+  std::function<void(const Buffers&)> run;
   std::int64_t scratch_bytes = 0;
 
   template <class T>

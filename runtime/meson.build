@@ -5,14 +5,14 @@ setup_sources += files(
   'gpu_check.cpp',
   'load.cpp',
   'model.cpp',
-  'program.cpp',
-  'runner.cpp',
   'settings.cpp',
   'tensor_functions.cpp',
 )
 
 compute_sources += files(
   'frames/resample.cpp',
+  'program.cpp',
+  'runner.cpp',
 )
 
 module_folder = get_option('libdir') / 'kvant'

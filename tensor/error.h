@@ -62,20 +62,19 @@ class Piece {
 std::string join_pieces(std::initializer_list<Piece> pieces);
 [[noreturn]] void throw_pieces(Fault fault, std::initializer_list<Piece> pieces);
 
-// Joins its arguments, whatever the host's locale. These three are always inlined, since nearly
-// every use has its own list of types, and would otherwise be a function of its own.
+// Joins its arguments, whatever the host's locale.
 template <class... Parts>
-[[gnu::always_inline]] inline std::string text(const Parts&... parts) {
+std::string text(const Parts&... parts) {
   return join_pieces({parts...});
 }
 
 template <class... Parts>
-[[noreturn, gnu::always_inline]] inline void fail(Fault fault, const Parts&... parts) {
+[[noreturn]] void fail(Fault fault, const Parts&... parts) {
   throw_pieces(fault, {parts...});
 }
 
 template <class... Parts>
-[[gnu::always_inline]] inline void require(bool holds, const Parts&... parts) {
+void require(bool holds, const Parts&... parts) {
   if (!holds) fail(Fault::invalid_argument, parts...);
 }
 

@@ -5,7 +5,7 @@
 namespace kvant::core::cpu {
 
 // Prepares the kernel for a layer that a driver has accepted.
-using Preparer = SharedFunction<Kernel(Context&)>;
+using Preparer = std::function<Kernel(Context&)>;
 
 // Each driver returns a preparer if it runs the layer, and an empty one if not. Accepting is cheap;
 // packing waits for the preparer, which may refer to both arguments.

@@ -15,8 +15,8 @@ struct PanelsKey {
 
 class GemmSums {
  public:
-  [[gnu::cold]] GemmSums(Context& context, Kernel& kernel, const IntegerProblem& problem,
-                         std::int64_t folded_pixels)
+  GemmSums(Context& context, Kernel& kernel, const IntegerProblem& problem,
+           std::int64_t folded_pixels)
       : kernels_(context.kernels.gemm),
         format_(kernels_.format),
         input_(problem.input, format_),

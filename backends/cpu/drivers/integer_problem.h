@@ -57,12 +57,12 @@ struct IntegerCall {
   void* output = nullptr;
   // If not null: the code that pads each item of the batch, in place of the input's zero point.
   const std::uint8_t* padding = nullptr;
-  const SharedFunction<void(const Buffers&, const Region&)>* after = nullptr;
+  const std::function<void(const Buffers&, const Region&)>* after = nullptr;
 };
 
 struct PreparedSums {
   std::string kind;
-  SharedFunction<void(const Buffers&, const IntegerCall&)> run;
+  std::function<void(const Buffers&, const IntegerCall&)> run;
   std::vector<std::int32_t> column_sums;  // of the weights, less their zero points
 
   // From a function object that also has `column_sums()`.

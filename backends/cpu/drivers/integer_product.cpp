@@ -8,7 +8,7 @@
 namespace kvant::core::cpu {
 namespace {
 
-using AfterRegion = SharedFunction<void(const Buffers&, const Region&)>;
+using AfterRegion = std::function<void(const Buffers&, const Region&)>;
 
 // With raw sums as its output, and unsigned codes around zero as its input.
 IntegerProblem bare_problem(const WeightedProduct& work) {

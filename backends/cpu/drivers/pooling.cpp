@@ -55,7 +55,7 @@ class WindowFolder {
                            output_codes_);
   }
 
-  Kernel finish(Context& context, SharedFunction<void(const Buffers&)> run) const {
+  Kernel finish(Context& context, std::function<void(const Buffers&)> run) const {
     Kernel kernel{text(on_bytes_ ? "int8" : "float", is_max_ ? " max" : " mean"), std::move(run)};
     return on_bytes_ ? kernel : through_floats(context, {input_}, output_, std::move(kernel));
   }

@@ -51,7 +51,7 @@ ScreenedWeights pack_screened(const ScreeningKernels& kernels, const IntegerProb
 
 class ScreenedSums {
  public:
-  [[gnu::cold]] ScreenedSums(Context& context, Kernel& kernel, const IntegerProblem& problem)
+  ScreenedSums(Context& context, Kernel& kernel, const IntegerProblem& problem)
       : kernels_(*context.kernels.screening),
         wide_kernels_(context.kernels.gemm),
         input_(problem.input, screened_format),
@@ -279,8 +279,8 @@ bool suits_screening(const MicroKernels& kernels, const ProblemShape& shape,
          shape.width.output * shape.height.span() <= (1 << 22) / shape.depth();
 }
 
-[[gnu::cold]] std::optional<PreparedSums> prepare_screened_sums(Context& context, Kernel& kernel,
-                                                                const IntegerProblem& problem) {
+std::optional<PreparedSums> prepare_screened_sums(Context& context, Kernel& kernel,
+                                                  const IntegerProblem& problem) {
   if (!problem.has_one_weight_zero_point()) return std::nullopt;
   return PreparedSums::of("screened gemm", ScreenedSums(context, kernel, problem));
 }

@@ -10,9 +10,9 @@ constexpr TapFactors small_tile_factors[] = {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {
 constexpr TapFactors large_tile_factors[] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
                                              {1, 2, 4}, {1, -2, 4},   {0, 0, 6}};
 
-[[gnu::noinline, gnu::hot]] void combine_taps(const TapFactors& factors, const std::int16_t* taps,
-                                              std::int64_t stride, std::int64_t count,
-                                              std::int16_t* __restrict output) {
+[[gnu::noinline]] void combine_taps(const TapFactors& factors, const std::int16_t* taps,
+                                    std::int64_t stride, std::int64_t count,
+                                    std::int16_t* __restrict output) {
   const auto [first, second, third] = factors;
   for (std::int64_t i = 0; i < count; ++i) {
     output[i] = static_cast<std::int16_t>(first * taps[i] + second * taps[stride + i] +
@@ -22,7 +22,7 @@ constexpr TapFactors large_tile_factors[] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4
 
 }  // namespace
 
-[[gnu::cold]] bool fits_winograd(const IntegerProblem& problem, int tile) {
+bool fits_winograd(const IntegerProblem& problem, int tile) {
   const auto [lowest, highest] =
       std::minmax_element(problem.weight_zero_points.begin(), problem.weight_zero_points.end());
   const std::int64_t largest_weight = at_least(highest_code(problem.weight_dtype) - *lowest,

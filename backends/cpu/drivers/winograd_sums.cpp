@@ -17,8 +17,7 @@ constexpr std::int64_t most_block_tiles = 48;
 // Tasks are blocks of tiles. Each transforms its inputs, and then does one panel after another.
 class WinogradSums {
  public:
-  [[gnu::cold]] WinogradSums(Context& context, Kernel& kernel, const IntegerProblem& problem,
-                             int tile)
+  WinogradSums(Context& context, Kernel& kernel, const IntegerProblem& problem, int tile)
       : gemm_(context.kernels.gemm),
         transforms_(context.kernels.winograd[tile / 4]),
         stage_(context.kernels.screening->stage),
@@ -212,8 +211,8 @@ int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape) {
   return tiled < 0.9 * direct ? tile : 0;
 }
 
-[[gnu::cold]] std::optional<PreparedSums> prepare_winograd_sums(Context& context, Kernel& kernel,
-                                                                const IntegerProblem& problem) {
+std::optional<PreparedSums> prepare_winograd_sums(Context& context, Kernel& kernel,
+                                                  const IntegerProblem& problem) {
   int tile = winograd_tile(context.kernels, problem.shape);
   while (tile > 0 && !fits_winograd(problem, tile)) tile -= 2;
   if (tile == 0) return std::nullopt;

@@ -91,7 +91,7 @@ if cuda_runtime.found()
   executable(
     'gpu_benchmark',
     'benchmarks/gpu_benchmark.cpp',
-    objects: cuda_test.extract_objects('cases.cpp'),
+    'cases.cpp',
     dependencies: test_support,
     override_options: test_options,
   )
