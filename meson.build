@@ -4,7 +4,8 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2'],
+  # Most of a file's compile time goes to headers and templates that its neighbours use too.
+  default_options: ['cpp_std=c++20', 'c_std=c11', 'buildtype=release', 'warning_level=2', 'unity=on', 'unity_size=12'],
 )
 
 cpp = meson.get_compiler('cpp')

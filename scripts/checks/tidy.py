@@ -23,6 +23,7 @@ ROOT = Path.cwd()
 TIDY = "clang-tidy-19"
 UNIT_SIZE = 24
 INCLUDE = re.compile(r'^\s*#\s*include\s*(?:"([^"]+)"|<(kvant/[^>]+)>)', re.MULTILINE)
+JOINED = re.compile(r"#include *<(.+)>")  # in one of Meson's unity files
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,10 @@ def compiled_sources(build: Path) -> dict[Path, Source]:
     sources: dict[Path, Source] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path = (build / entry["file"]).resolve()
-        if path.suffix in (".c", ".cpp") and not path.is_relative_to(build):
-            sources.setdefault(path, Source(path, meaningful_flags(entry["command"], build)))
+        joined = JOINED.findall(path.read_text()) if "-unity" in path.name else [path]
+        for part in (Path(name).resolve() for name in joined):
+            if part.suffix in (".c", ".cpp") and not part.is_relative_to(build):
+                sources.setdefault(part, Source(part, meaningful_flags(entry["command"], build)))
     return sources
 
 
