@@ -137,7 +137,12 @@ kvant_status kvant_runner_run(kvant_runner* runner) {
               Quoted{input.name},
               "; bind it again, or ask for the runner's own tensor and fill that");
     }
-    runner->runner.run();
+    try {
+      runner->runner.run();
+    } catch (...) {
+      runner->refresh();  // an output may have moved
+      throw;
+    }
     runner->refresh();
   });
 }

@@ -20,6 +20,8 @@ struct Value : Operand {
   bool has_shape = false;
 };
 
+struct Graph;
+
 struct Node {
   Layer layer;
   ValueIds inputs;  // `no_value` for one that is left out
@@ -29,6 +31,8 @@ struct Node {
   ValueIds guards;
   // Who runs it; empty until the graph is partitioned.
   std::string_view backend;
+  // Of a `Loop`. Its inputs have no shapes, and it has no state.
+  std::shared_ptr<const Graph> body;
 };
 
 // An input or output of the model.

@@ -82,6 +82,7 @@ constexpr std::int64_t gap_after_tensors = 0;
 #endif
 
 std::int64_t planned_bytes(const Value& value) {
+  if (!value.has_shape) return 0;  // it is placed while running
   const std::int64_t bytes = divide_up(value.count() * bits_of(value.dtype), 8);
   return round_up(bytes + gap_after_tensors, byte_alignment);
 }
@@ -96,7 +97,7 @@ void separate_results(Graph& graph) {
       return;
     }
     const ValueId copy = graph.add_value_like(id);
-    graph.set_shape(copy, graph[id].shape);
+    if (graph[id].has_shape) graph.set_shape(copy, graph[id].shape);
     graph.add_node(Convert{}, {id}, {copy}, graph[id].name);
     id = copy;
   });
@@ -109,7 +110,7 @@ ValueIds find_owners(const Graph& graph) {
   ValueIds owner(graph.values.size());
   for (ValueId id = 0; id < std::ssize(owner); ++id) owner[id] = id;
   for (const Node& node : graph.nodes) {
-    if (node.layer.role() != Role::view) continue;
+    if (node.layer.role() != Role::view || !graph[node.outputs[0]].has_shape) continue;
     const ValueId source = owner[node.inputs[0]];
     const ValueId view = node.outputs[0];
     if (is_result[view] && has_own_place[source]) continue;

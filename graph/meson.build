@@ -3,6 +3,7 @@ setup_sources += files(
   'memory_plan.cpp',
   'optimizing/compose_tables.cpp',
   'settle.cpp',
+  'subgraph.cpp',
   'topology.cpp',
   'work.cpp',
 )

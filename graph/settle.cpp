@@ -27,7 +27,11 @@ class Settler {
       }
       if (node.layer.as<Filled>() != nullptr) return;
       if (all_inputs(node, [](const Value& value) { return value.has_shape; })) {
-        within([&] { fold(node, settle(graph_, node)); }, node);
+        within(
+            [&] {
+              if (const auto signature = settle_or_defer(graph_, node)) fold(node, *signature);
+            },
+            node);
       }
     } catch (const Error& error) {
       // Lack of memory says nothing about the branch.
@@ -138,6 +142,14 @@ Signature settle(Graph& graph, Node& node) {
     graph[node.outputs[i]].has_shape = true;
   }
   return signature;
+}
+
+std::optional<Signature> settle_or_defer(Graph& graph, Node& node) {
+  try {
+    return settle(graph, node);
+  } catch (const NeedsValue&) {
+    return std::nullopt;
+  }
 }
 
 void settle(Graph& graph, Folding folding) {

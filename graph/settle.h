@@ -20,4 +20,7 @@ void settle_additions(Graph& graph);
 // Settles one node whose inputs have shapes, and gives its outputs theirs. Returns its signature.
 Signature settle(Graph& graph, Node& node);
 
+// The same, but a node whose shapes depend on the data is left as it is, and gives nothing.
+std::optional<Signature> settle_or_defer(Graph& graph, Node& node);
+
 }  // namespace kvant::core

@@ -14,6 +14,7 @@
 #include "layers/float64.h"
 #include "layers/gather.h"
 #include "layers/linear_quantization.h"
+#include "layers/loop.h"
 #include "layers/matmul.h"
 #include "layers/merge.h"
 #include "layers/normalization.h"
@@ -24,6 +25,7 @@
 #include "layers/reshape.h"
 #include "layers/resize.h"
 #include "layers/scatter.h"
+#include "layers/sequence.h"
 #include "layers/shape_of.h"
 #include "layers/slice.h"
 #include "layers/softmax.h"
@@ -45,6 +47,7 @@ const std::vector<Layer>& layer_list() {
       Cast{},
       Compare{},
       Concat{},
+      ConcatFromSequence{},
       Convert{},
       Convolution{},
       CumulativeSum{},
@@ -62,6 +65,7 @@ const std::vector<Layer>& layer_list() {
       GatherNd{},
       Gather{},
       Lookup{},
+      Loop{},
       MatMul{},
       Merge{},
       NonMaxSuppression{},
@@ -82,6 +86,7 @@ const std::vector<Layer>& layer_list() {
       ShapeOf{},
       Slice{},
       Softmax{},
+      SplitToSequence{},
       Split{},
       Tile{},
       TopK{},

@@ -7,14 +7,19 @@ void Merge::infer(Signature& signature) {
   const Operand& condition = signature.input(0);
   require(condition.dtype == DType::boolean && condition.count() == 1, "its condition is ",
           condition, "; expected one bool");
-  signature.outputs[0].shape = signature.input(signature.has_input(1) ? 1 : 2).shape;
+  require(signature.has_input(1) || signature.has_input(2),
+          "the input takes a branch that cannot run: ", printable(failure));
   for (std::size_t branch = 1; branch <= 2; ++branch) {
-    if (signature.has_input(branch) &&
-        TensorType(signature.input(branch)) != TensorType(signature.output())) {
-      fail(Fault::unsupported, "its branches give ", signature.output(), " and ",
-           signature.input(branch), "; they must agree unless shapes decide the condition");
+    if (signature.has_input(branch) && !signature.input(branch).same_encoding(signature.output())) {
+      fail(Fault::unsupported, "a branch gives ", signature.input(branch),
+           "; expected the output's type and scale");
     }
   }
+  if (signature.has_input(1) && signature.has_input(2) &&
+      signature.input(1).shape != signature.input(2).shape) {
+    signature.inputs[condition.require_constant("its shape").to_ints()[0] != 0 ? 2 : 1].reset();
+  }
+  signature.outputs[0].shape = signature.input(signature.has_input(1) ? 1 : 2).shape;
 }
 
 Kernel Merge::reference(const Signature& signature) const {

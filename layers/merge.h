@@ -5,7 +5,8 @@
 namespace kvant::core {
 
 // Joins the two branches of an `If`. Inputs: a condition, the result if it is true, and the result
-// if it is false. A branch that could not be prepared is left out; taking it fails with `failure`.
+// if it is false, which may differ in shape. A branch that could not be prepared is left out;
+// taking it fails with `failure`.
 struct Merge {
   static constexpr std::string_view name = "merge";
   static constexpr Role role = Role::opaque;

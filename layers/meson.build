@@ -6,6 +6,7 @@ setup_sources += files(
   'pad.cpp',
   'recurrent.cpp',
   'reshape.cpp',
+  'sequence.cpp',
   'signature.cpp',
   'slice.cpp',
   'tile.cpp',

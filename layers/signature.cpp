@@ -25,10 +25,7 @@ bool absorb_one(Signature& signature, std::size_t index, std::string_view what, 
 }  // namespace
 
 const Tensor& Operand::require_constant(std::string_view what) const {
-  if (!constant) {
-    fail(Fault::unsupported, what,
-         " depends on the input's values; it must be a constant or follow from shapes");
-  }
+  if (!constant) throw NeedsValue(this, text(what, " depends on the input's values"));
   return *constant;
 }
 

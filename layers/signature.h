@@ -15,8 +15,17 @@ struct Operand : TensorType {
 
   // Constant bytes, or else null.
   const void* constant_data() const { return constant ? constant->data() : nullptr; }
-  // Fails with a message about `what` unless the operand is constant.
+  // Throws `NeedsValue`, with a message about `what`, unless the operand is constant.
   const Tensor& require_constant(std::string_view what) const;
+};
+
+// A layer cannot tell its outputs' shapes without this operand's value. It is then deferred: shaped
+// while the model runs.
+struct NeedsValue : Error {
+  NeedsValue(const Operand* needed, const std::string& message)
+      : Error(Fault::unsupported, message), operand(needed) {}
+
+  const Operand* operand;
 };
 
 // The operands of one use of a layer. Types and quantization are declared by whoever builds the
@@ -32,7 +41,7 @@ struct Signature {
   // Fails unless the first `fewest` inputs are there and no more than `most`.
   void expect(std::size_t fewest, std::size_t most, std::size_t output_count = 1) const;
 
-  // Where a format passes an attribute as a tensor: if input `index` is there, it must be constant,
+  // Where a format passes an attribute as a tensor: if input `index` is there, its value is needed,
   // and moves into `attribute`. Returns whether it was there.
   bool absorb(std::size_t index, std::string_view what, Ints& attribute);
   bool absorb(std::size_t index, std::string_view what, std::vector<float>& attribute);

@@ -32,7 +32,7 @@ Graph graph_for_inputs(const Model& model, const std::vector<Tensor>& inputs) {
 
 bool is_compared(const Graph& graph, const Node& node) {
   const Role role = node.layer.role();
-  return node.guards.empty() && graph[node.outputs[0]].is_real() &&
+  return node.guards.empty() && graph.has_shapes(node) && graph[node.outputs[0]].is_real() &&
          (role == Role::computes || role == Role::elementwise || role == Role::opaque);
 }
 
@@ -48,7 +48,9 @@ void add_difference(LayerDifference& sum, std::span<const float> expected,
     const double real = expected[i];
     if (!is_finite(expected[i])) continue;
     sum.signal += real * real;
-    sum.noise += (actual[i] - real) * (actual[i] - real);
+    const double error =
+        (i < actual.size() ? actual[i] : 0) - real;  // sizes may depend on the data
+    sum.noise += error * error;
     sum.clipped += real < lowest || real > highest ? 1 : 0;
   }
   sum.values += static_cast<double>(expected.size());
@@ -65,8 +67,10 @@ class ModelPair {
       : first_(std::move(reference)), second_(std::move(other)) {
     for (std::size_t i = 0; i < first_.outputs.size(); ++i) {
       const Port& port = second_.outputs[i];
-      require(first_[first_.outputs[i].value].count() == second_[port.value].count(), "output ", i,
-              " is ", first_[first_.outputs[i].value], " in one model but ", second_[port.value],
+      const Value& expected = first_[first_.outputs[i].value];
+      require(!expected.has_shape || !second_[port.value].has_shape ||
+                  expected.count() == second_[port.value].count(),
+              "output ", i, " is ", expected, " in one model but ", second_[port.value],
               " in the other");
       pair(first_.outputs[i].value, port.value, port.name, "output");
     }

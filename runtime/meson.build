@@ -10,7 +10,9 @@ setup_sources += files(
 )
 
 compute_sources += files(
+  'deferred_steps.cpp',
   'frames/resample.cpp',
+  'loop_runner.cpp',
   'program.cpp',
   'runner.cpp',
 )

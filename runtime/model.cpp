@@ -13,6 +13,7 @@ Model::Model(Graph graph, std::string origin)
   within(
       [&] {
         require(!graph_.outputs.empty(), "it has no outputs");
+        lower_bodies(graph_);
         lower(graph_);
       },
       origin_.empty() ? "the model" : printable(origin_));

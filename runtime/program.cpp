@@ -12,6 +12,10 @@ namespace {
 void partition(Graph& graph, const Backends& backends) {
   for (Node& node : graph.nodes) {
     if (!node.backend.empty()) continue;
+    if (!graph.has_shapes(node)) {
+      node.backend = DeferredSteps::backend_name;
+      continue;
+    }
     const Signature signature = graph.signature(node);
     for (const auto& backend : backends) {
       if (!backend->claims(node.layer, signature)) continue;
@@ -59,6 +63,9 @@ Program::Program(Graph graph, const Backends& backends) : graph_(std::move(graph
                                : arena_.data() + at_least<std::int64_t>(plan_.offset[id], 0));
   }
   point_steps_at_places();
+  const auto lacks_shape = [](const Value& value) { return !value.has_shape; };
+  if (std::any_of(graph_.values.begin(), graph_.values.end(), lacks_shape))
+    deferred_ = std::make_unique<DeferredSteps>(*this, backends);
 }
 
 void Program::prepare_kernels(const Backends& backends) {
@@ -66,6 +73,11 @@ void Program::prepare_kernels(const Backends& backends) {
   steps_.reserve(graph_.nodes.size());
   for (const Node& node : graph_.nodes) {
     Step& step = steps_.emplace_back();
+    if (node.backend == DeferredSteps::backend_name) {
+      step.kernel.name = "chosen while running";
+      step.is_deferred = true;
+      continue;
+    }
     step.inputs.resize(node.inputs.size());
     step.outputs.resize(node.outputs.size());
     const auto is_written = [&](ValueId id) { return owner[id] == id && graph_[id].count() > 0; };
@@ -80,6 +92,7 @@ void Program::prepare_kernels(const Backends& backends) {
 
 void Program::point_steps_at_places() {
   for (std::size_t index = 0; index < steps_.size(); ++index) {
+    if (steps_[index].is_deferred) continue;
     const Node& node = graph_.nodes[index];
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       steps_[index].inputs[i] = node.inputs[i] == no_value ? nullptr : data(node.inputs[i]);
@@ -96,13 +109,17 @@ void Program::relocate(ValueId id, void* memory) {
   if (std::exchange(places_[owner], place) != place) point_steps_at_places();
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting of loops.
 void Program::run_node(std::size_t node) const {
   const Step& step = steps_[node];
-  if (!step.kernel.run) return;
+  if (!step.kernel.run && !step.is_deferred) return;
   const Node& source = graph_.nodes[node];
   for (const ValueId guard : source.guards) {
-    if (*data(guard) == std::byte{0}) return;
+    if (*data(guard) != std::byte{0}) continue;
+    if (step.is_deferred) deferred_->skip(node);
+    return;
   }
+  if (step.is_deferred) return within([&] { deferred_->run(node); }, source);
   within(
       [&] {
         step.kernel.run(

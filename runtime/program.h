@@ -2,21 +2,32 @@
 
 #include "backends/backend.h"
 #include "graph/memory_plan.h"
+#include "runtime/deferred_steps.h"
 
 namespace kvant::core {
 
 // A graph made ready to run: partitioned, optimized, with prepared kernels and one arena.
 class Program {
  public:
-  // `graph` is lowered and has all its shapes. `backends` must outlive the program.
+  // `graph` is lowered, and has all the shapes that do not depend on the data. `backends` must
+  // outlive the program.
   Program(Graph graph, const Backends& backends);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
 
   const Graph& graph() const { return graph_; }
   std::int64_t arena_bytes() const { return plan_.bytes; }
   // Empty for a node that has nothing to do.
   const std::string& kernel_name(std::size_t node) const { return steps_[node].kernel.name; }
 
-  std::byte* data(ValueId id) const { return places_[plan_.owner[id]]; }
+  bool is_deferred(ValueId id) const { return deferred_ && !graph_[id].has_shape; }
+  // A deferred value's last until its node runs again.
+  LiveValue value(ValueId id) const {
+    return is_deferred(id) ? deferred_->value(id)
+                           : LiveValue{&graph_[id], places_[plan_.owner[id]]};
+  }
+  std::byte* data(ValueId id) const { return value(id).data; }
+  DeferredSteps& deferred_steps() const { return *deferred_; }  // if any value is
   // Moves an input or output to the caller's memory, or with null back to the arena.
   void relocate(ValueId id, void* memory);
 
@@ -27,6 +38,7 @@ class Program {
     Kernel kernel;
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
+    bool is_deferred = false;
   };
 
   void prepare_kernels(const Backends& backends);
@@ -37,6 +49,7 @@ class Program {
   MemoryPlan plan_;
   Bytes arena_;
   std::vector<std::byte*> places_;  // by owner
+  std::unique_ptr<DeferredSteps> deferred_;
 };
 
 }  // namespace kvant::core

@@ -21,6 +21,18 @@ Shape usual_shape(const Port& port) {
   return dims;
 }
 
+void check_state(const Value& current, const TensorType& next) {
+  require(TensorType(current) == next, "the state ", Quoted{current.name}, " is ", current,
+          " but is assigned ", next);
+}
+
+// What a deferred output is before the first run.
+Shape empty_shape(Ints dims) {
+  std::replace(dims.begin(), dims.end(), dynamic_size, std::int64_t{0});
+  if (!dims.empty()) dims[0] = 0;
+  return dims;
+}
+
 Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
   Graph graph = model.graph();
   graph.metadata.clear();
@@ -35,18 +47,25 @@ Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
   if (model.has_dynamic_inputs()) lower(graph);
   for (const State& state : graph.states) {
     const Value& current = graph[state.current];
-    require(TensorType(current) == TensorType(graph[state.next]) &&
-                current.bytes() == state.initial.bytes().size(),
-            "the state ", quote(current.name), " is ", current, " but is assigned ",
-            graph[state.next]);
+    require(current.bytes() == state.initial.bytes().size(), "the state ", Quoted{current.name},
+            " starts with another size");
+    if (graph[state.next].has_shape) check_state(current, graph[state.next]);
   }
   for (const Port& port : graph.outputs) {
     if (port.filled_rows == no_value) continue;
     const Value& rows = graph[port.filled_rows];
-    require(is_integer(rows.dtype) && rows.count() == 1 && graph[port.value].shape.rank() > 0,
+    require(is_integer(rows.dtype) && rows.count() == 1 && rows.has_shape &&
+                graph[port.value].shape.rank() > 0,
             "the row count of output ", quote(port.name), " is ", rows, "; expected one integer");
   }
   return graph;
+}
+
+const TensorType& result_type(const Program& program, ValueId id) {
+  const TensorType* type = program.value(id).type;
+  require(type != nullptr, "the result ", Quoted{program.graph()[id].name},
+          " is in a branch that was not taken");
+  return *type;
 }
 
 class RunScope {
@@ -114,7 +133,10 @@ bool Runner::resize(const std::vector<Shape>& shapes) {
   const auto endpoints = [&](const std::vector<Port>& ports) {
     std::vector<Endpoint> list;
     list.reserve(ports.size());
-    for (const Port& port : ports) list.push_back({port.value, program->graph()[port.value]});
+    for (const Port& port : ports) {
+      list.push_back({port.value, program->graph()[port.value]});
+      if (program->is_deferred(port.value)) list.back().type.shape = empty_shape(port.dims);
+    }
     return list;
   };
   auto inputs = endpoints(program->graph().inputs);
@@ -153,23 +175,31 @@ void Runner::bind_output(std::size_t index, void* memory, std::size_t bytes) {
 void Runner::bind(Endpoint& end, void* memory, std::size_t bytes) {
   const Value& value = program_->graph()[end.value];
   if (memory != nullptr) {
-    require(bytes >= value.bytes(), "the buffer has ", bytes, " bytes; ", value, " needs ",
-            value.bytes());
+    require(bytes >= value.bytes() || !value.has_shape, "the buffer has ", bytes, " bytes; ", value,
+            " needs ", value.bytes());
     require(reinterpret_cast<std::uintptr_t>(memory) % bytes_of(value.dtype) == 0,
             "the buffer is not aligned to ", bytes_of(value.dtype), " bytes, as ", value.dtype,
             " needs");
     // Two buffers that change places overlap until both are bound, so then it is for `run` to say.
-    if (!end.has_run_bound) refuse_overlap(end, memory);
+    if (!end.has_run_bound) refuse_overlap(end, memory, bytes);
   }
-  const bool in_place = bytes >= value.bytes() + read_slack;
-  program_->relocate(end.value, in_place ? memory : nullptr);
+  const bool in_place = value.has_shape && bytes >= value.bytes() + read_slack;
+  if (value.has_shape) program_->relocate(end.value, in_place ? memory : nullptr);
   end.copied_memory = in_place ? nullptr : memory;
   end.is_bound = memory != nullptr;
+  end.bound_bytes = end.is_bound ? bytes : 0;
+  if (!value.has_shape) end.type.shape = {0};
   end.has_run_bound = false;
   has_new_bindings_ = true;
 }
 
-void Runner::refuse_overlap(const Endpoint& end, const void* memory) const {
+// A deferred output may fill all of its buffer.
+std::size_t Runner::extent(const Endpoint& end, std::size_t bound_bytes) const {
+  return program_->is_deferred(end.value) ? std::max(bound_bytes, end.type.bytes())
+                                          : program_->graph()[end.value].bytes();
+}
+
+void Runner::refuse_overlap(const Endpoint& end, const void* memory, std::size_t bytes) const {
   const Graph& graph = program_->graph();
   const auto describe = [&](const Endpoint& one) {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
@@ -185,7 +215,7 @@ void Runner::refuse_overlap(const Endpoint& end, const void* memory) const {
       const auto other_start = reinterpret_cast<std::uintptr_t>(data_of(other));
       const bool overlaps =
           std::max(start, other_start) <
-          std::min(start + graph[end.value].bytes(), other_start + graph[other.value].bytes());
+          std::min(start + extent(end, bytes), other_start + extent(other, other.bound_bytes));
       if (!overlaps || &other == &end) continue;
       fail(Fault::invalid_argument, "the buffer of ", describe(end), " overlaps that of ",
            describe(other), "; an output needs memory of its own");
@@ -197,7 +227,7 @@ void Runner::refuse_overlap(const Endpoint& end, const void* memory) const {
 void Runner::check_bindings() {
   for (auto* list : {&inputs_, &outputs_}) {
     for (Endpoint& end : *list) {
-      if (end.is_bound) refuse_overlap(end, data_of(end));
+      if (end.is_bound) refuse_overlap(end, data_of(end), end.bound_bytes);
       end.has_run_bound = end.is_bound;
     }
   }
@@ -209,6 +239,7 @@ void Runner::run(std::span<double> seconds_by_node) {
   const Graph& graph = program().graph();
   if (has_new_bindings_) check_bindings();
   const StandardFloatMode float_mode;
+  const BudgetScope budget(model_->budget());  // for deferred layers
   const CancelScope cancellable(*cancelled_);
   const RunScope scope(backends_);
   for (const Endpoint& end : inputs_) {
@@ -226,11 +257,20 @@ void Runner::run(std::span<double> seconds_by_node) {
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
   if (is_set(*cancelled_)) fail(Fault::cancelled, "the run was cancelled");
+  for (std::size_t index = 0; index < outputs_.size(); ++index) finish_output(index);
+  carry_states();
+}
+
+void Runner::carry_states() {
+  const Graph& graph = program_->graph();
+  for (const State& state : graph.states) {
+    if (program_->is_deferred(state.next))
+      check_state(graph[state.current], result_type(*program_, state.next));
+  }
   for (const State& state : graph.states) {
     std::memcpy(program_->data(state.current), program_->data(state.next),
                 state.initial.bytes().size());
   }
-  for (std::size_t index = 0; index < outputs_.size(); ++index) finish_output(index);
 }
 
 void Runner::finish_output(std::size_t index) {
@@ -240,6 +280,13 @@ void Runner::finish_output(std::size_t index) {
   if (const ValueId rows = graph.outputs[index].filled_rows; rows != no_value) {
     end.type.shape = graph[end.value].shape;
     end.type.shape.shorten(load_integer(graph[rows].dtype, program_->data(rows), 0));
+  }
+  if (program_->is_deferred(end.value)) {
+    const TensorType& type = result_type(*program_, end.value);
+    require(!end.is_bound || type.bytes() <= end.bound_bytes, "the buffer of output ",
+            Quoted{graph.outputs[index].name}, " has ", end.bound_bytes, " bytes; ", type,
+            " needs ", type.bytes());
+    end.type.shape = type.shape;
   }
   if (end.type.dtype == DType::float32)
     make_nans_canonical(reinterpret_cast<float*>(data), end.type.count());

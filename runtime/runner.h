@@ -28,6 +28,7 @@ class Runner {
   const TensorType& input_type(std::size_t index);
   void* input_data(std::size_t index);
   // An output whose size depends on the data has its capacity here until a run has given its size.
+  // If it has no capacity it is empty until then, and each run may move it.
   const TensorType& output_type(std::size_t index);
   void* output_data(std::size_t index);
 
@@ -54,6 +55,7 @@ class Runner {
     ValueId value = no_value;
     TensorType type;
     void* copied_memory = nullptr;  // bound, but too short to be used in place
+    std::size_t bound_bytes = 0;
     bool is_bound = false;
     bool has_run_bound = false;
   };
@@ -62,8 +64,10 @@ class Runner {
   Endpoint& endpoint(std::vector<Endpoint>& list, std::size_t index);
   void* data_of(const Endpoint& end) const;
   void bind(Endpoint& end, void* memory, std::size_t bytes);
-  void refuse_overlap(const Endpoint& end, const void* memory) const;
+  std::size_t extent(const Endpoint& end, std::size_t bound_bytes) const;
+  void refuse_overlap(const Endpoint& end, const void* memory, std::size_t bytes) const;
   void check_bindings();
+  void carry_states();
   void finish_output(std::size_t index);
 
   std::shared_ptr<const Model> model_;

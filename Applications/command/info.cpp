@@ -19,6 +19,7 @@ struct LayerFacts {
   std::string sums;  // of a convolution or matmul: "integer" or "float"
   std::string backend;
   std::string kernel;
+  bool has_shape = true;
 };
 
 template <class T>
@@ -42,13 +43,15 @@ std::string arithmetic_of(const Layer& layer, const Signature& signature) {
 
 LayerFacts facts_of(const Graph& graph, const Node& node, const std::string& kernel) {
   const Signature signature = graph.signature(node);
+  const bool has_shape = graph.has_shapes(node);
   return {node.name.empty() ? graph[node.outputs[0]].name : node.name,
           std::string(node.layer.name()),
           signature.output(),
-          node.layer.multiply_accumulates(signature),
-          arithmetic_of(node.layer, signature),
+          has_shape ? node.layer.multiply_accumulates(signature) : 0,
+          has_shape ? arithmetic_of(node.layer, signature) : "",
           std::string(node.backend),
-          kernel};
+          kernel,
+          has_shape};
 }
 
 std::vector<LayerFacts> layers_of(const Program& program) {
@@ -106,7 +109,8 @@ void print_layers(const std::vector<LayerFacts>& layers) {
   Table rows = {{"#", "layer", "output", "MACs", "sums", "backend", "kernel", "name"}};
   for (const LayerFacts& layer : layers) {
     const auto work = static_cast<double>(layer.multiply_accumulates);
-    rows.push_back({text(rows.size() - 1), layer.kind, text(layer.output.dtype, layer.output.shape),
+    rows.push_back({text(rows.size() - 1), layer.kind,
+                    text(layer.output.dtype, layer.has_shape ? to_text(layer.output.shape) : "[?]"),
                     work > 0 ? with_prefix(work) : "", layer.sums, layer.backend, layer.kernel,
                     end_of_name(layer.name)});
   }
@@ -146,14 +150,15 @@ Json ports_as_json(const Graph& graph, const std::vector<Port>& ports) {
 Json layers_as_json(const std::vector<LayerFacts>& layers) {
   Json::List list;
   for (const LayerFacts& layer : layers) {
-    list.push_back(Json::object({{"name", layer.name},
-                                 {"layer", layer.kind},
-                                 {"type", to_text(layer.output.dtype)},
-                                 {"shape", Json::list(layer.output.shape.dims())},
-                                 {"multiply_accumulates", layer.multiply_accumulates},
-                                 {"sums", layer.sums.empty() ? Json() : Json(layer.sums)},
-                                 {"backend", layer.backend},
-                                 {"kernel", layer.kernel}}));
+    list.push_back(
+        Json::object({{"name", layer.name},
+                      {"layer", layer.kind},
+                      {"type", to_text(layer.output.dtype)},
+                      {"shape", layer.has_shape ? Json::list(layer.output.shape.dims()) : Json()},
+                      {"multiply_accumulates", layer.multiply_accumulates},
+                      {"sums", layer.sums.empty() ? Json() : Json(layer.sums)},
+                      {"backend", layer.backend},
+                      {"kernel", layer.kernel}}));
   }
   return Json::list(list);
 }

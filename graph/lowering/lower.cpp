@@ -3,6 +3,7 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
 #include "graph/settle.h"
+#include "graph/subgraph.h"
 #include "layers/filled.h"
 #include "layers/linear_quantization.h"
 #include "layers/transpose.h"
@@ -73,6 +74,24 @@ bool run_lowering_round(Graph& graph) {
 }
 
 }  // namespace
+
+// NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting.
+void lower_bodies(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.outputs.empty()) continue;
+    within(
+        [&] {
+          check_body(graph, node);
+          if (!node.body) return;
+          Graph body = *node.body;
+          lower_bodies(body);
+          defer_capacities(body);
+          lower(body);
+          node.body = std::make_shared<const Graph>(std::move(body));
+        },
+        node);
+  }
+}
 
 void lower(Graph& graph) {
   // Before settling, which would copy shared weights and finds no constant behind a dequantize.

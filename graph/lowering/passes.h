@@ -19,6 +19,8 @@ bool sink_dequantization(Graph& graph);
 
 // Runs what follows a size that depends on the data at full capacity; see `Port::filled_rows`.
 bool plan_capacities(Graph& graph);
+// Leaves all such sizes to be found while running.
+bool defer_capacities(Graph& graph);
 // A slice that undoes a concatenation reads what was joined, as in a detector's head.
 bool cut_concatenations(Graph& graph);
 // A function of joined, dequantized 8-bit codes is applied to each part, where it is a table.

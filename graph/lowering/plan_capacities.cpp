@@ -13,15 +13,14 @@
 namespace kvant::core {
 namespace {
 
-// A count that turned out to be constant makes an ordinary slice.
-bool slice_constant_counts(Graph& graph) {
+// Makes an ordinary slice of each `Filled`, or only of those whose count is constant.
+bool slice_to_counts(Graph& graph, bool only_constant) {
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
     const auto* filled = layer_of<Filled>(&node, 2);
-    if (filled == nullptr || !graph[node.inputs[1]].constant) return;
-    const Ints count = graph.constant(node.inputs[1]).codes().to_ints();
-    node.layer = Slice{.starts = {0}, .ends = count, .axes = {filled->axis}};
-    node.inputs.pop_back();
+    if (filled == nullptr || (only_constant && !graph[node.inputs[1]].constant)) return;
+    node.layer = Slice{.starts = {0}, .axes = {filled->axis}};
+    node.inputs = {node.inputs[0], no_value, node.inputs[1]};
     sweep.note_change();
   });
 }
@@ -182,11 +181,21 @@ class CapacityPlanner {
 
 bool plan_capacities(Graph& graph) {
   if (!contains<Filled>(graph)) return false;
-  if (slice_constant_counts(graph)) return true;
+  if (slice_to_counts(graph, true)) return true;
   const auto has_shape = [&](const Port& port) { return graph[port.value].has_shape; };
   if (!std::all_of(graph.inputs.begin(), graph.inputs.end(), has_shape)) return false;
-  CapacityPlanner(graph).run();
+  // What can be planned at its capacity allocates nothing while running. The rest is deferred.
+  Graph planned = graph;
+  try {
+    CapacityPlanner(planned).run();
+  } catch (const Error&) {
+    if (!defer_capacities(graph)) throw;
+    return true;
+  }
+  graph = std::move(planned);
   return true;
 }
+
+bool defer_capacities(Graph& graph) { return slice_to_counts(graph, false); }
 
 }  // namespace kvant::core

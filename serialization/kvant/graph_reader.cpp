@@ -79,11 +79,23 @@ class FieldReader final : public Fields {
   std::set<const JsonTree*> used_;
 };
 
+struct StoredGraphs {
+  const NamedTensors& tensors;
+  JsonTree json;
+  std::set<const JsonTree*> used;  // each only once, or a small file could stand for a huge tree
+};
+
+// NOLINTBEGIN(misc-no-recursion): `max_nesting` bounds the depth.
 class StoredGraphReader {
  public:
-  explicit StoredGraphReader(const NamedTensors& tensors) : tensors_(tensors) {}
+  StoredGraphReader(StoredGraphs& file, int depth)
+      : file_(file), tensors_(file.tensors), depth_(depth) {}
 
-  Graph read(const JsonTree& json) {
+  Graph read(std::string_view name) {
+    if (depth_ > max_nesting) fail(Fault::limit, "loops nest over ", max_nesting, " deep");
+    const JsonTree& json = file_.json.at(name);
+    if (!file_.used.insert(&json).second)
+      fail(Fault::bad_file, "the graph ", quote(name), " is used twice");
     json.allow_only({"inputs", "outputs", "states", "values", "nodes"});
     each(json, "values", &StoredGraphReader::add_value);
     each(json, "inputs", &StoredGraphReader::add_input);
@@ -177,7 +189,7 @@ class StoredGraphReader {
   }
 
   void add_node(const JsonTree& json) {
-    json.allow_only({"layer", "name", "inputs", "outputs", "guards", "attributes"});
+    json.allow_only({"layer", "name", "inputs", "outputs", "guards", "attributes", "body"});
     std::optional<Layer> layer = layer_named(json.at("layer").string());
     if (!layer) {
       fail(Fault::unsupported, "the layer ", quote(json.at("layer").string()),
@@ -189,14 +201,21 @@ class StoredGraphReader {
     if (json.list_at("guards").size() > max_nesting) {
       fail(Fault::limit, "branches nest over ", max_nesting, " deep");
     }
-    graph_
-        .add_node(*layer, ids(json, "inputs", no_value), ids(json, "outputs"), stored_name_of(json))
-        .guards = ids(json, "guards");
+    Node& node = graph_.add_node(*layer, ids(json, "inputs", no_value), ids(json, "outputs"),
+                                 stored_name_of(json));
+    node.guards = ids(json, "guards");
+    if (const JsonTree* body = json.find("body")) {
+      node.body =
+          std::make_shared<const Graph>(StoredGraphReader(file_, depth_ + 1).read(body->string()));
+    }
   }
 
+  StoredGraphs& file_;
   const NamedTensors& tensors_;
+  int depth_;
   Graph graph_;
 };
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 
@@ -209,8 +228,8 @@ Graph import_kvant(const Bytes& bytes) {
   }
   Graph graph = within(
       [&] {
-        return StoredGraphReader(file.tensors)
-            .read(JsonTree::parse(file.graphs).at(main_graph_name));
+        StoredGraphs graphs{file.tensors, JsonTree::parse(file.graphs)};
+        return StoredGraphReader(graphs, 0).read(main_graph_name);
       },
       "its graph");
   graph.metadata = std::move(file.metadata);

@@ -139,11 +139,20 @@ Json ports_as_stored(const std::vector<Port>& ports) {
   return Json::list(list);
 }
 
-Json graph_as_json(const Graph& graph, ConstantStore& constants) {
+std::string body_name(std::size_t index) { return text("body ", index); }
+
+// Adds the bodies of its loops to `bodies`, and names them by their places there.
+Json graph_as_json(const Graph& graph, ConstantStore& constants,
+                   std::vector<const Graph*>& bodies) {
   Json::List values;
   for (const Value& value : graph.values) values.push_back(value_as_json(value, constants));
   Json::List nodes;
-  for (const Node& node : graph.nodes) nodes.push_back(node_as_json(node));
+  for (const Node& node : graph.nodes) {
+    nodes.push_back(node_as_json(node));
+    if (!node.body) continue;
+    nodes.back().add("body", body_name(bodies.size()));
+    bodies.push_back(node.body.get());
+  }
   Json::List states;
   for (const State& state : graph.states) {
     const std::string initial = constants.add(state.initial, graph[state.current].name);
@@ -161,7 +170,10 @@ Json graph_as_json(const Graph& graph, ConstantStore& constants) {
 
 std::int64_t save_model(const std::string& path, const Graph& graph) {
   ConstantStore constants;
-  const Json graphs = Json::object({{main_graph_name, graph_as_json(graph, constants)}});
+  std::vector<const Graph*> bodies;
+  Json graphs = Json::object({{main_graph_name, graph_as_json(graph, constants, bodies)}});
+  for (std::size_t i = 0; i < bodies.size(); ++i)
+    graphs.add(body_name(i), graph_as_json(*bodies[i], constants, bodies));
   return save_tensor_file(path, {constants.tensors(), graph.metadata, graphs.text()});
 }
 

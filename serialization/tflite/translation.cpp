@@ -14,8 +14,11 @@ void fold_if_constant(Graph& graph, Node& node, FoldingAllowance& allowance) {
     return std::all_of(node.inputs.begin(), node.inputs.end(),
                        [&](ValueId id) { return id == no_value || test(graph[id]); });
   };
-  if (!all_inputs([](const Value& value) { return value.has_shape; })) return;
-  const Signature signature = settle(graph, node);
+  if (node.outputs.empty() || !all_inputs([](const Value& value) { return value.has_shape; }))
+    return;
+  const auto known = settle_or_defer(graph, node);
+  if (!known) return;
+  const Signature& signature = *known;
   if (node.layer.role() != Role::measures &&
       !all_inputs([](const Value& value) { return value.constant.has_value(); })) {
     return;

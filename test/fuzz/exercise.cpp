@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 #include <random>
 
 #include "backends/cpu/instruction_sets.h"
@@ -22,7 +23,8 @@ using Dice = std::mt19937;
 bool is_quick(const Graph& graph) {
   std::int64_t left = std::int64_t{1} << 21;
   return std::all_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
-    return (left -= estimated_steps(node.layer, graph.signature(node))) >= 0;
+    return !graph.has_shapes(node) ||
+           (left -= estimated_steps(node.layer, graph.signature(node))) >= 0;
   });
 }
 
@@ -78,6 +80,17 @@ void run_node_apart(const Program& program, const Node& node, Backend& backend) 
   }
 }
 
+// What deferred layers will ask for cannot be known, and a loop may never end.
+void run_briefly(Runner& runner) {
+  std::promise<void> finished;
+  const auto watchdog = std::async(std::launch::async, [&, end = finished.get_future()] {
+    while (end.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout)
+      runner.cancel();
+  });
+  const std::promise<void> kept_until_return = std::move(finished);
+  runner.run();
+}
+
 void run_apart(Runner& runner) {
   const Program& program = runner.program();
   const Graph& graph = program.graph();
@@ -128,13 +141,20 @@ void exercise_model(std::string_view content, LoadOptions options) {
   labels_in_metadata(model->graph().metadata, 2);
 
   Runner runner(model, some_settings(dice));
-  if (model->has_dynamic_inputs() && dice() % 2 == 0) {
-    runner.resize(other_shapes(model->graph(), dice));
+  for (int round = 0; round < (model->has_dynamic_inputs() ? 2 : 1); ++round) {
+    if (model->has_dynamic_inputs() && (round > 0 || dice() % 2 == 0))
+      runner.resize(other_shapes(model->graph(), dice));
+    const Graph& graph = runner.program().graph();
+    if (!is_quick(graph)) return;
+    fill_inputs(runner, dice);
+    if (std::all_of(graph.nodes.begin(), graph.nodes.end(),
+                    [&](const Node& node) { return graph.has_shapes(node); })) {
+      runner.run();
+      run_apart(runner);
+    } else {
+      run_briefly(runner);
+    }
   }
-  if (!is_quick(runner.program().graph())) return;
-  fill_inputs(runner, dice);
-  runner.run();
-  run_apart(runner);
 }
 
 }  // namespace kvant::core::fuzz
