@@ -54,58 +54,49 @@ std::int64_t Flow::place_of(std::int64_t axis) const {
   return channels_last ? order_to(false)[axis] : axis;
 }
 
-Builder::Builder(Graph& graph, const Keys& keys, const ModelFacts& model)
-    : graph_(graph), keys_(keys), model_(model), first_value_(std::ssize(graph.values)) {}
+Builder::Builder(Graph& target, const Keys& keys, const ModelFacts& model)
+    : GraphBuilder(target, keys.name()),
+      keys_(keys),
+      model_(model),
+      first_value_(std::ssize(graph.values)) {}
 
 Shape Builder::shape(const Flow& flow) const {
-  const Shape& stored = graph_[flow.value].shape;
+  const Shape& stored = graph[flow.value].shape;
   return flow.channels_last ? Shape(permuted(stored.dims(), order_to(false))) : stored;
 }
 
-ValueEncoding Builder::encoding(const Flow& flow) const {
-  return {graph_[flow.value].dtype, graph_[flow.value].quant};
+Encoding Builder::encoding(const Flow& flow) const {
+  return {graph[flow.value].dtype, graph[flow.value].quant};
 }
 
-ValueId Builder::add(const Layer& layer, ValueIds inputs, const ValueEncoding& output) {
-  return add_all(layer, std::move(inputs), {output})[0];
+std::string Builder::value_name() {
+  return text(name(), ":", std::ssize(graph.values) - first_value_);
 }
 
-ValueIds Builder::add_all(const Layer& layer, ValueIds inputs,
-                          const std::vector<ValueEncoding>& outputs) {
-  ValueIds ids(outputs.size());
-  for (std::size_t i = 0; i < ids.size(); ++i) {
-    ids[i] = graph_.add_value(outputs[i].dtype, outputs[i].quant,
-                              text(keys_.name(), ":", std::ssize(graph_.values) - first_value_));
-  }
-  Signature signature =
-      graph_.signature(graph_.add_node(layer, std::move(inputs), ids, keys_.name()));
-  layer.settle(signature);
-  for (std::size_t i = 0; i < ids.size(); ++i) graph_.set_shape(ids[i], signature.output(i).shape);
-  return ids;
+void Builder::on_added(Node& node) {
+  Signature signature = graph.signature(node);
+  node.layer.settle(signature);
+  for (std::size_t i = 0; i < node.outputs.size(); ++i)
+    graph.set_shape(node.outputs[i], signature.output(i).shape);
 }
 
-ValueId Builder::move(const Layer& layer, ValueId input) {
-  return add(layer, {input}, encoding({input}));
-}
-
-ValueId Builder::constant(const QuantizedTensor& tensor, std::string_view name) {
-  return graph_.add_constant(tensor, text(keys_.name(), ".", name));
+ValueId Builder::named_constant(const QuantizedTensor& tensor, std::string_view name) {
+  return graph.add_constant(tensor, text(keys_.name(), ".", name));
 }
 
 Flow Builder::in_layout(const Flow& flow, bool channels_last) {
   if (flow.channels_last == channels_last) return flow;
-  return {move(Transpose{order_to(channels_last)}, flow.value), channels_last};
+  return {add(Transpose{order_to(channels_last)}, {flow.value}), channels_last};
 }
 
-Flow Builder::converted(const Flow& flow, const ValueEncoding& wanted) {
-  if (graph_[flow.value].same_encoding({wanted.dtype, {}, wanted.quant})) return flow;
-  return {add(Convert{}, {flow.value}, wanted), flow.channels_last};
+Flow Builder::converted(const Flow& flow, const Encoding& wanted) {
+  return {GraphBuilder::converted(flow.value, wanted), flow.channels_last};
 }
 
 Flow Builder::reshaped(const Flow& flow, const Ints& sample_dims) {
   Ints dims = {0};
   dims.insert(dims.end(), sample_dims.begin(), sample_dims.end());
-  return {move(Reshape{Reshape::Mode::sizes_or_same, dims}, in_layout(flow, false).value)};
+  return {add(Reshape{Reshape::Mode::sizes_or_same, dims}, {in_layout(flow, false).value})};
 }
 
 QuantizedTensor Builder::weight(Wanted wanted, bool is_float32) {
@@ -137,13 +128,14 @@ Clamp Builder::take_clamp() {
 Flow Builder::activate(const Flow& flow, std::string_view activation) {
   const std::string name = lowercase(activation);
   const auto apply = [&](const Layer& layer, const ValueIds& inputs) -> Flow {
-    return {add(layer, inputs), flow.channels_last};
+    return {add(layer, inputs, DType::float32), flow.channels_last};
   };
   if (name == "softmax") return apply(Softmax{flow.place_of(3)}, {flow.value});
   if (name == "sigmoid_gelu") {  // x * sigmoid(1.702 x)
-    const ValueId factor = constant(Tensor::of_floats({}, {1.702F}), "factor");
-    const ValueId gate =
-        add(Unary{{UnaryOp::sigmoid}}, {add(Binary{BinaryOp::multiply}, {flow.value, factor})});
+    const ValueId factor = named_constant(Tensor::of_floats({}, {1.702F}), "factor");
+    const ValueId gate = add(
+        Unary{{UnaryOp::sigmoid}},
+        {add(Binary{BinaryOp::multiply}, {flow.value, factor}, DType::float32)}, DType::float32);
     return apply(Binary{BinaryOp::multiply}, {flow.value, gate});
   }
   Words names = names_in(ini_activations);
@@ -153,8 +145,8 @@ Flow Builder::activate(const Flow& flow, std::string_view activation) {
   return apply(Unary{function}, {flow.value});
 }
 
-std::optional<ValueEncoding> Builder::declared_encoding(const Flow& input) const {
-  const ValueEncoding incoming = encoding(input);
+std::optional<Encoding> Builder::declared_encoding(const Flow& input) const {
+  const Encoding incoming = encoding(input);
   DType dtype = model_.activation_dtype.value_or(incoming.quant ? incoming.dtype : DType::int8);
   if (keys_.has("output_dtype")) {
     dtype = ini_output_dtypes[keys_.choice("output_dtype", names_in(ini_output_dtypes))].second;
@@ -162,7 +154,7 @@ std::optional<ValueEncoding> Builder::declared_encoding(const Flow& input) const
   if (!keys_.has("output_scale")) {
     require(!keys_.has("output_zero_point") && (!keys_.has("output_dtype") || is_float(dtype)),
             "its output_zero_point or output_dtype needs an output_scale");
-    return keys_.has("output_dtype") ? std::optional(ValueEncoding{}) : std::nullopt;
+    return keys_.has("output_dtype") ? std::optional(Encoding{}) : std::nullopt;
   }
   const float scale = keys_.real("output_scale", 1);
   require(scale > 0 && is_integer(dtype), "its output is ", dtype, " with an output_scale of ",
@@ -174,11 +166,11 @@ std::optional<ValueEncoding> Builder::declared_encoding(const Flow& input) const
                     "with the output_dtype ", dtype);
     });
   }
-  return ValueEncoding{dtype, QuantParams::per_tensor(scale, static_cast<int>(zero_point))};
+  return Encoding{dtype, QuantParams::per_tensor(scale, static_cast<int>(zero_point))};
 }
 
-ValueEncoding Builder::own_encoding(const Flow& input) const {
-  return has_activation() ? ValueEncoding{} : declared_encoding(input).value_or(ValueEncoding{});
+Encoding Builder::own_encoding(const Flow& input) const {
+  return has_activation() ? Encoding{} : declared_encoding(input).value_or(Encoding{});
 }
 
 Flow Builder::finish(Flow flow, const Flow& input) {
@@ -186,15 +178,15 @@ Flow Builder::finish(Flow flow, const Flow& input) {
     flow = keys_.read("activation", [&](std::string_view name) { return activate(flow, name); });
   }
   if (const auto declared = declared_encoding(input)) {
-    const Role role = flow.value >= first_value_ ? graph_.nodes.back().layer.role() : Role::opaque;
+    const Role role = flow.value >= first_value_ ? graph.nodes.back().layer.role() : Role::opaque;
     if (role == Role::computes || role == Role::elementwise) {
-      graph_[flow.value].dtype = declared->dtype;
-      graph_[flow.value].quant = declared->quant;
+      graph[flow.value].dtype = declared->dtype;
+      graph[flow.value].quant = declared->quant;
     }
     flow = converted(flow, *declared);
   }
   if (keys_.truth("flatten")) flow = reshaped(flow, {1, 1, shape(flow).count()});
-  if (flow.value >= first_value_) graph_[flow.value].name = keys_.name();
+  if (flow.value >= first_value_) graph[flow.value].name = keys_.name();
   return flow;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/builder.h"
 #include "layers/real_kernel.h"
 #include "serialization/ini/keys.h"
 #include "serialization/ini/weights.h"
@@ -17,14 +17,9 @@ struct Flow {
 };
 using Flows = std::vector<Flow>;
 
-struct ValueEncoding {
-  DType dtype = DType::float32;
-  QuantParams quant;
-};
-
 // Adds one section to a graph. Values get their shapes for a batch of one, while the layers are
 // kept as they were given, so that they serve any batch.
-class Builder {
+class Builder final : public GraphBuilder {
  public:
   struct ModelFacts {
     DType weight_dtype = DType::float32;
@@ -32,19 +27,16 @@ class Builder {
     std::function<Weights&()> weights;  // opens the file at the first call
   };
 
-  Builder(Graph& graph, const Keys& keys, const ModelFacts& model);
+  Builder(Graph& target, const Keys& keys, const ModelFacts& model);
 
   const Keys& keys() const { return keys_; }
   Shape shape(const Flow& flow) const;  // N:C:H:W
-  ValueEncoding encoding(const Flow& flow) const;
+  Encoding encoding(const Flow& flow) const;
 
-  ValueId add(const Layer& layer, ValueIds inputs, const ValueEncoding& output = {});
-  ValueIds add_all(const Layer& layer, ValueIds inputs, const std::vector<ValueEncoding>& outputs);
-  // For a layer whose output has its input's encoding.
-  ValueId move(const Layer& layer, ValueId input);
-  ValueId constant(const QuantizedTensor& tensor, std::string_view name);
+  // Named after the section.
+  ValueId named_constant(const QuantizedTensor& tensor, std::string_view name);
   Flow in_layout(const Flow& flow, bool channels_last);
-  Flow converted(const Flow& flow, const ValueEncoding& wanted);
+  Flow converted(const Flow& flow, const Encoding& wanted);
   Flow reshaped(const Flow& flow, const Ints& sample_dims);
 
   // `saved_dtype` is the section's, unless `is_float32`.
@@ -55,16 +47,17 @@ class Builder {
   Clamp take_clamp();
   // What the section's own layer may give with no loss: its declared codes if no activation
   // follows, and otherwise floats.
-  ValueEncoding own_encoding(const Flow& input) const;
+  Encoding own_encoding(const Flow& input) const;
   Flow activate(const Flow& flow, std::string_view activation);
   // Applies the keys that any section may have to its own layer's result.
   Flow finish(Flow flow, const Flow& input);
 
  private:
+  std::string value_name() override;
+  void on_added(Node& node) override;
   bool has_activation() const;
-  std::optional<ValueEncoding> declared_encoding(const Flow& input) const;
+  std::optional<Encoding> declared_encoding(const Flow& input) const;
 
-  Graph& graph_;
   const Keys& keys_;
   const ModelFacts& model_;
   std::int64_t first_value_;  // of this section

@@ -31,7 +31,7 @@ Flow build_pooling(Builder& builder, const Flows& inputs) {
   const Pooling pooling{
       choice % 2 == 0 ? Pooling::Kind::max : Pooling::Kind::average,
       choice < 2 ? read_window(builder.keys(), "pool_size", 2) : Window{{shape[2], shape[3]}}};
-  return {builder.move(pooling, builder.in_layout(inputs[0], true).value), true};
+  return {builder.add(pooling, {builder.in_layout(inputs[0], true).value}), true};
 }
 
 bool any_channels_last(const Flows& flows) {
@@ -46,7 +46,7 @@ Flow build_arithmetic(Builder& builder, const Flows& inputs) {
     broadcast(builder.shape(total), builder.shape(inputs[i]));  // fails in terms of N:C:H:W
     const ValueId next = builder.in_layout(inputs[i], total.channels_last).value;
     const Clamp clamp = i + 1 == inputs.size() ? builder.take_clamp() : Clamp{};
-    total.value = builder.add(Binary{op, clamp}, {total.value, next});
+    total.value = builder.add(Binary{op, clamp}, {total.value, next}, DType::float32);
   }
   return total;
 }
@@ -56,7 +56,7 @@ Flow build_concat(Builder& builder, const Flows& inputs) {
   const Ints axes =
       builder.keys().has("axis") ? builder.keys().axes("axis") : Ints{first[1] > 1 ? 3 : 1};
   require(axes.size() == 1, "it joins along one axis, not ", axes.size());
-  const ValueEncoding encoding = builder.own_encoding(inputs[0]);
+  const Encoding encoding = builder.own_encoding(inputs[0]);
   Flow joined{no_value, any_channels_last(inputs)};
   ValueIds parts;
   for (const Flow& input : inputs) {
@@ -83,7 +83,7 @@ Flow build_permute(Builder& builder, const Flows& inputs) {
   order.insert(order.begin(), 0);
   within([&] { check_permutation(order, 4); }, "direction");
   for (std::int64_t& axis : order) axis = inputs[0].place_of(axis);
-  return {builder.move(Transpose{order}, inputs[0].value)};
+  return {builder.add(Transpose{order}, {inputs[0].value})};
 }
 
 // A loss gives its input, after the activation that it includes.

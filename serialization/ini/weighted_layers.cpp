@@ -34,7 +34,7 @@ Tensor take_vector(Builder& builder, std::string_view name, const Shape& saved_s
 
 ValueId take_bias(Builder& builder, const Shape& saved_shape, bool is_float32) {
   if (builder.keys().truth("disable_bias")) return no_value;
-  return builder.constant(take_vector(builder, "bias", saved_shape, is_float32), "bias");
+  return builder.named_constant(take_vector(builder, "bias", saved_shape, is_float32), "bias");
 }
 
 Flow build_convolution(Builder& builder, const Flow& input, std::size_t rank) {
@@ -43,12 +43,14 @@ Flow build_convolution(Builder& builder, const Flow& input, std::size_t rank) {
   const Window window = read_window(builder.keys(), "kernel_size", rank);
   const Shape filters{builder.keys().size("filters"), shape[1], window.size[0], window.size[1]};
   const Shape named = rank == 2 ? filters : Shape{filters[0], filters[1], filters[3]};
-  const ValueId weights = builder.constant(
+  const ValueId weights = builder.named_constant(
       builder.weight({"weight", named, filters}).reshaped(filters).transposed({0, 2, 3, 1}),
       "weight");
   const ValueId bias = take_bias(builder, {1, filters[0], 1, 1}, false);
   const ValueId x = builder.in_layout(input, true).value;
-  return {builder.add(Convolution{window, 1, {builder.take_clamp()}}, {x, weights, bias}), true};
+  return {builder.add(Convolution{window, 1, {builder.take_clamp()}}, {x, weights, bias},
+                      DType::float32),
+          true};
 }
 
 // From PyTorch's and NNTrainer's order of gates (input, forget, candidate, output) to Kvant's.
@@ -58,21 +60,23 @@ ValueId gates_in_order(Builder& builder, const QuantizedTensor& tensor, std::str
   for (const std::int64_t gate : {0, 3, 1, 2}) {
     for (std::int64_t unit = 0; unit < units; ++unit) rows.push_back(gate * units + unit);
   }
-  const ValueId order = builder.constant(Tensor::of_ints(DType::int32, {4 * units}, rows), "gates");
-  const ValueId saved = builder.constant(tensor, name);
+  const ValueId order =
+      builder.named_constant(Tensor::of_ints(DType::int32, {4 * units}, rows), "gates");
+  const ValueId saved = builder.named_constant(tensor, name);
   return builder.add(Gather{}, {saved, order},
-                     tensor.params().is_per_tensor() ? builder.encoding({saved}) : ValueEncoding{});
+                     tensor.params().is_per_tensor() ? builder.encoding({saved}) : Encoding{});
 }
 
 }  // namespace
 
 Flow build_fully_connected(Builder& builder, const Flows& inputs) {
   const std::int64_t units = builder.keys().size("unit");
-  const ValueId weights = builder.constant(
+  const ValueId weights = builder.named_constant(
       take_matrix(builder, "weight", units, builder.shape(inputs[0])[3]), "weight");
   const ValueId bias = take_bias(builder, {units}, true);
   const ValueId x = builder.in_layout(inputs[0], false).value;
-  return {builder.add(MatMul{false, true, {builder.take_clamp()}}, {x, weights, bias})};
+  return {
+      builder.add(MatMul{false, true, {builder.take_clamp()}}, {x, weights, bias}, DType::float32)};
 }
 
 Flow build_conv1d(Builder& builder, const Flows& inputs) {
@@ -108,9 +112,11 @@ Flow build_batch_normalization(Builder& builder, const Flows& inputs) {
   const Shape spread = Shape(Ints(4 - input.place_of(axes[0]), 1)).with(0, size);
   const ValueId scaled =
       builder.add(Binary{BinaryOp::multiply},
-                  {input.value, builder.constant(Tensor::of_floats(spread, gain), "weight")});
+                  {input.value, builder.named_constant(Tensor::of_floats(spread, gain), "weight")},
+                  DType::float32);
   return {builder.add(Binary{BinaryOp::add},
-                      {scaled, builder.constant(Tensor::of_floats(spread, shift), "bias")}),
+                      {scaled, builder.named_constant(Tensor::of_floats(spread, shift), "bias")},
+                      DType::float32),
           input.channels_last};
 }
 
@@ -126,27 +132,27 @@ Flow build_layer_normalization(Builder& builder, const Flows& inputs) {
   const Ints order = is_split ? Ints{0, 2, 1, 3} : Ints{0, 1, 2, 3};
   const auto take = [&](std::string_view name) {
     const Tensor reals = dequantize(builder.weight({name, permuted(shape.dims(), axes), spread}));
-    return builder.constant(reals.reshaped(permuted(spread.dims(), order)), name);
+    return builder.named_constant(reals.reshaped(permuted(spread.dims(), order)), name);
   };
   const ValueId gain = take("weight");
   const ValueId shift = take("bias");
   const auto swapped = [&](ValueId id) {
-    return is_split ? builder.move(Transpose{order}, id) : id;
+    return is_split ? builder.add(Transpose{order}, {id}) : id;
   };
   const Normalization layer{Normalization::Kind::standard, order[axes.front()], axes.back(),
                             builder.keys().real("epsilon", nntrainer_epsilon)};
-  return {swapped(
-      builder.add(layer, {swapped(builder.in_layout(inputs[0], false).value), gain, shift}))};
+  return {swapped(builder.add(
+      layer, {swapped(builder.in_layout(inputs[0], false).value), gain, shift}, DType::float32))};
 }
 
 Flow build_embedding(Builder& builder, const Flows& inputs) {
   const Shape shape = builder.shape(inputs[0]);
   require(shape[1] == 1 && shape[2] == 1, "its input is ", shape, "; expected indexes along W");
   const Shape table{builder.keys().size("in_dim"), builder.keys().size("out_dim")};
-  const ValueId rows = builder.constant(builder.weight({"weight", table, table}), "weight");
+  const ValueId rows = builder.named_constant(builder.weight({"weight", table, table}), "weight");
   const Flow reals = builder.reshaped(builder.converted(inputs[0], {}), {1, shape[3]});
   return {builder.add(Gather{.wraps = false},
-                      {rows, builder.add(Cast{}, {reals.value}, {DType::int32})})};
+                      {rows, builder.add(Cast{}, {reals.value}, {DType::int32})}, DType::float32)};
 }
 
 Flow build_lstm(Builder& builder, const Flows& inputs) {
@@ -177,7 +183,7 @@ Flow build_lstm(Builder& builder, const Flows& inputs) {
     operands.push_back(gates_in_order(builder, take_vector(builder, name, {4 * units}), name));
     if (has_one_bias) break;
   }
-  const ValueIds outputs = builder.add_all(layer, operands, std::vector<ValueEncoding>(3));
+  const ValueIds outputs = builder.add_many(layer, operands, std::vector<Encoding>(3));
   const bool all_steps = keys.truth("return_sequences");
   return builder.reshaped({outputs[all_steps ? 0 : 1]}, {1, all_steps ? shape[2] : 1, units});
 }

@@ -26,8 +26,8 @@ ValueId split_heads(Translation& node, ValueId x, std::int64_t heads) {
 }
 
 ValueId join_heads(Translation& node, ValueId x) {
-  return node.emit(Reshape{Reshape::Mode::sizes_or_same, {0, 0, -1}},
-                   {swap_heads_and_sequence(node, x)});
+  return node.add(Reshape{Reshape::Mode::sizes_or_same, {0, 0, -1}},
+                  {swap_heads_and_sequence(node, x)});
 }
 
 ValueId Attention::extend(Translation& node, ValueId past_keys, ValueId past_values) {
@@ -44,7 +44,7 @@ ValueId Attention::extend(Translation& node, ValueId past_keys, ValueId past_val
 
 void Attention::hide_unless(Translation& node, ValueId visible, float penalty) {
   score_addends.push_back(
-      node.emit(Select{}, {visible, node.scalar(0), node.scalar(penalty)}, DType::float32));
+      node.add(Select{}, {visible, node.scalar(0), node.scalar(penalty)}, DType::float32));
 }
 
 void Attention::hide_later_keys(Translation& node, ValueId places) {
@@ -65,7 +65,7 @@ ValueId Attention::result(Translation& node) const {
   const ValueId groups = reshaped(
       node, queries, {sizes_of(node, keys, 0, 2), node.list({-1}), sizes_of(node, queries, 2)});
   const ValueId products =
-      node.emit(MatMul{.transpose_right = true}, {with_heads_of(node, groups, keys), keys});
+      node.add(MatMul{.transpose_right = true}, {with_heads_of(node, groups, keys), keys});
   const float given_scale = node.real("scale", 0);
   const bool has_scale = zero_scale_is_unset ? given_scale != 0 : node.has("scale");
   const ValueId width = cast(node, sizes_of(node, queries, 3), DType::float32);
@@ -77,15 +77,15 @@ ValueId Attention::result(Translation& node) const {
   for (const ValueId addend : score_addends) {
     if (addend != no_value) scores = binary(node, BinaryOp::add, scores, addend);
   }
-  ValueId shares = node.emit(Softmax{}, {scores});
+  ValueId shares = node.add(Softmax{}, {scores});
   if (may_hide_all_keys) shares = unary(node, {UnaryOp::thresholded_relu, 0}, shares);
-  return with_heads_of(node, node.emit(MatMul{}, {with_heads_of(node, shares, keys), values}),
+  return with_heads_of(node, node.add(MatMul{}, {with_heads_of(node, shares, keys), values}),
                        queries);
 }
 
 void Rotation::pick_rows(Translation& node, ValueId positions) {
   for (ValueId* table : {&cosines, &sines}) {
-    *table = node.emit(Gather{.wraps = false}, {*table, positions});
+    *table = node.add(Gather{.wraps = false}, {*table, positions});
   }
 }
 
@@ -102,7 +102,7 @@ ValueId Rotation::turn(Translation& node, ValueId x) const {
   const ValueId is_split =
       compared(node, Compare::Op::equal, sizes_of(node, sizes_of(node, x)), node.list({4}));
   const ValueId joined_heads = heads > 0 ? node.list({heads}) : binary(node, divide, last, turned);
-  const ValueId inner_heads = node.emit(Select{}, {is_split, one, joined_heads}, DType::int64);
+  const ValueId inner_heads = node.add(Select{}, {is_split, one, joined_heads}, DType::int64);
   const ValueId by_head =
       reshaped(node, x,
                {sizes_of(node, x, 0, 1), node.list({-1}), sizes_of(node, x, -2, -1), inner_heads,

@@ -67,18 +67,18 @@ Term summed(Translation& node, const Term& term, const std::string& needed) {
     if (!has_letter(needed, term.letters[axis])) sum.axes.push_back(axis);
   }
   if (sum.axes.empty()) return term;
-  return {node.emit(sum, {term.value}), letters_where(term.letters, needed, true)};
+  return {node.add(sum, {term.value}), letters_where(term.letters, needed, true)};
 }
 
 // `x` with its axes from `start` to `middle` merged into one, and the rest into another.
 ValueId as_matrices(Translation& node, ValueId x, std::int64_t start, std::int64_t middle) {
   const auto product = [&](std::int64_t first, std::int64_t end) {
-    const ValueId count = node.emit(ShapeOf{ShapeOf::Result::count, first, end}, {x}, DType::int64);
-    return node.emit(Reshape{.dims = {1}}, {count});
+    const ValueId count = node.add(ShapeOf{ShapeOf::Result::count, first, end}, {x}, DType::int64);
+    return node.add(Reshape{.dims = {1}}, {count});
   };
-  const ValueId dims = node.emit(
+  const ValueId dims = node.add(
       Concat{}, {sizes_of(node, x, 0, start), product(start, middle), product(middle, max_rank)});
-  return node.emit(Reshape{}, {x, dims});
+  return node.add(Reshape{}, {x, dims});
 }
 
 Term contracted(Translation& node, const Term& left, const Term& right, const std::string& needed) {
@@ -92,15 +92,15 @@ Term contracted(Translation& node, const Term& left, const Term& right, const st
   const auto start = std::ssize(batch);
   if (depth.size() > 1) {
     // Merged, the axes [1, n] would seem to fit [n, 1]. Weights stay as they are, so constant.
-    a = node.emit(Expand{}, {a, sizes_of(node, b, start, start + std::ssize(depth))});
+    a = node.add(Expand{}, {a, sizes_of(node, b, start, start + std::ssize(depth))});
   }
   const ValueId product =
-      node.emit(MatMul{}, {as_matrices(node, a, start, start + std::ssize(rows)),
-                           as_matrices(node, b, start, start + std::ssize(depth))});
-  const ValueId dims = node.emit(Concat{}, {sizes_of(node, product, 0, start),
-                                            sizes_of(node, a, start, start + std::ssize(rows)),
-                                            sizes_of(node, b, start + std::ssize(depth))});
-  return {node.emit(Reshape{}, {product, dims}), batch + rows + columns};
+      node.add(MatMul{}, {as_matrices(node, a, start, start + std::ssize(rows)),
+                          as_matrices(node, b, start, start + std::ssize(depth))});
+  const ValueId dims = node.add(Concat{}, {sizes_of(node, product, 0, start),
+                                           sizes_of(node, a, start, start + std::ssize(rows)),
+                                           sizes_of(node, b, start + std::ssize(depth))});
+  return {node.add(Reshape{}, {product, dims}), batch + rows + columns};
 }
 
 }  // namespace

@@ -80,8 +80,8 @@ void give_cast(Translation& node, DType dtype, FloatType type) {
   if (given.keys != no_value && !is_float(dtype))
     return node.give(narrowed(node, given.keys, dtype));
   if (type != FloatType::float16) return node.give(cast(node, x, dtype));
-  const ValueId rounded = node.emit(Convert{}, {cast(node, x, dtype)}, DType::float16);
-  node.give(node.emit(Convert{}, {rounded}, DType::float32));
+  const ValueId rounded = node.add(Convert{}, {cast(node, x, dtype)}, DType::float16);
+  node.give(node.add(Convert{}, {rounded}, DType::float32));
 }
 
 void translate_cast(Translation& node) {
@@ -106,7 +106,7 @@ void translate_dropout(Translation& node) {
   node.give(node.input(0));
   if (!node.wants_output(1)) return;
   const ValueId kept = node.scalar(1, node.opset() < 10 ? DType::float32 : DType::boolean);
-  node.give(node.emit(Expand{}, {kept, sizes_of(node, node.input(0))}), 1);
+  node.give(node.add(Expand{}, {kept, sizes_of(node, node.input(0))}), 1);
 }
 
 void translate_is_inf(Translation& node) {
@@ -129,7 +129,7 @@ void translate_not(Translation& node) {
 void translate_where(Translation& node) {
   const ValueIds inputs = {node.input(0), node.input(1), node.input(2)};
   check_same_type(node, inputs[1], inputs[2]);
-  node.give(node.emit(Select{}, inputs, node[inputs[1]].dtype));
+  node.give(node.add(Select{}, inputs, node[inputs[1]].dtype));
 }
 
 void translate_tan(Translation& node) {

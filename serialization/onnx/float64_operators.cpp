@@ -12,7 +12,7 @@ using Op = Float64::Op;
 
 ValueId float64_step(Translation& node, Op op, const ValueIds& inputs) {
   return node.with_rank(
-      node.emit(Float64{op}, inputs, op >= Op::equal ? DType::boolean : DType::int64),
+      node.add(Float64{op}, inputs, op >= Op::equal ? DType::boolean : DType::int64),
       node.broadcast_rank(inputs));
 }
 
@@ -154,7 +154,7 @@ constexpr std::pair<std::string_view, void (*)(Translation&)> float64_arithmetic
 ValueId widened(Translation& node, ValueId x) { return float64_step(node, Op::widen, {x}); }
 
 ValueId narrowed(Translation& node, ValueId keys, DType dtype) {
-  return node.with_rank(node.emit(Float64{Op::narrow}, {keys}, dtype), node.rank(keys));
+  return node.with_rank(node.add(Float64{Op::narrow}, {keys}, dtype), node.rank(keys));
 }
 
 void give_float64(Translation& node, ValueId x) {

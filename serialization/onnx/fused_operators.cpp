@@ -24,8 +24,8 @@ void translate_skip_normalization(Translation& node) {
   const bool centres = kind == Normalization::Kind::standard;
   const ValueId biased = plus_optional(node, node.input(0), centres ? 4 : 3);
   const ValueId sum = binary(node, BinaryOp::add, biased, node.input(1));
-  node.give(node.emit(Normalization{.kind = kind, .epsilon = node.real("epsilon", 1e-12F)},
-                      {sum, node.input(2), centres ? node.optional_input(3) : no_value}));
+  node.give(node.add(Normalization{.kind = kind, .epsilon = node.real("epsilon", 1e-12F)},
+                     {sum, node.input(2), centres ? node.optional_input(3) : no_value}));
   node.give(sum, 3);
 }
 
@@ -106,8 +106,8 @@ void translate_matmul_n_bits(Translation& node) {
       leading_columns(packed, dtype, shape[0], shape[1], "weights"),
       QuantParams::per_block(1, block, constant_at(node, 2, "scales").to_floats(),
                              block_zero_points(node, dtype, shape[0], blocks)));
-  node.give(node.emit(MatMul{.transpose_right = true},
-                      {node.input(0), node.constant(weights), node.optional_input(5)}));
+  node.give(node.add(MatMul{.transpose_right = true},
+                     {node.input(0), node.constant(weights), node.optional_input(5)}));
 }
 
 // Rows of bytes, laid out like the weights of `MatMulNBits`, which may share them.
@@ -132,13 +132,13 @@ void translate_gather_block_quantized(Translation& node) {
   ValueId table = node.input(0);
   if (is_4_bit(node[table].dtype)) {
     node.expect("bits", {4});
-    table = node.emit(DequantizeLinear{layout}, {table, node.input(2), node.optional_input(3)},
-                      DType::float32);
+    table = node.add(DequantizeLinear{layout}, {table, node.input(2), node.optional_input(3)},
+                     DType::float32);
   } else {
     table = packed_table(node, layout.axis, layout.block_size);
   }
   node.give(
-      node.emit(Gather{node.integer("gather_axis", 0)}, {table, node.input(1)}, DType::float32));
+      node.add(Gather{node.integer("gather_axis", 0)}, {table, node.input(1)}, DType::float32));
 }
 
 }  // namespace

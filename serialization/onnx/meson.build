@@ -16,7 +16,6 @@ if has_onnx
     'quantized_operators.cpp',
     'recurrent_operators.cpp',
     'reduction_operators.cpp',
-    'refusals.cpp',
     'selection_operators.cpp',
     'spatial_operators.cpp',
     'tensor_reader.cpp',

@@ -43,7 +43,7 @@ void translate_constant_of_shape(Translation& node) {
   require(stored.values.count() == 1, "its value has ", stored.values.count(),
           " elements; expected 1");
   const auto repeated = [&](const Tensor& value) {
-    return node.emit(Expand{}, {node.constant(value.reshaped({})), node.input(0)});
+    return node.add(Expand{}, {node.constant(value.reshaped({})), node.input(0)});
   };
   node.give(repeated(stored.values));
   node.set_precision(0, {stored.type, stored.keys ? repeated(*stored.keys) : no_value});
@@ -60,8 +60,8 @@ void translate_split(Translation& node) {
           " outputs, which num_outputs contradicts");
   const ValueId x = node.input(0);
   const ValueIds pieces =
-      node.emit_many(Split{node.integer("axis", 0), node.integers("split")},
-                     {x, node.optional_input(1)}, std::vector(parts, node[x].dtype));
+      node.add_many(Split{node.integer("axis", 0), node.integers("split")},
+                    {x, node.optional_input(1)}, std::vector<Encoding>(parts, node[x].dtype));
   for (std::size_t i = 0; i < pieces.size(); ++i) node.give(pieces[i], i);
 }
 
@@ -78,7 +78,7 @@ void translate_reshape(Translation& node) {
 
 void translate_flatten(Translation& node) {
   const Reshape flatten{Reshape::Mode::flatten, {node.integer("axis", 1)}};
-  node.give(node.with_rank(node.emit(flatten, {node.input(0)}), 2));
+  node.give(node.with_rank(node.add(flatten, {node.input(0)}), 2));
 }
 
 template <Reshape::Mode mode>
@@ -100,15 +100,15 @@ ValueId slice_starts(Translation& node) {
     return starts;
   ValueId axes = node.optional_input(3);
   if (axes == no_value) axes = count_up_to(node, sizes_of(node, starts));
-  const ValueId lengths = node.emit(Gather{}, {sizes_of(node, node.input(0)), axes});
+  const ValueId lengths = node.add(Gather{}, {sizes_of(node, node.input(0)), axes});
   return binary(node, BinaryOp::maximum, cast(node, starts, DType::int64),
                 unary(node, {UnaryOp::negate}, lengths));
 }
 
 void translate_slice(Translation& node) {
   if (node.opset() >= 10) {
-    return node.give(node.emit(Slice{}, {node.input(0), slice_starts(node), node.input(2),
-                                         node.optional_input(3), node.optional_input(4)}));
+    return node.give(node.add(Slice{}, {node.input(0), slice_starts(node), node.input(2),
+                                        node.optional_input(3), node.optional_input(4)}));
   }
   node.give(Slice{node.integers("starts"), node.integers("ends"), node.integers("axes")});
 }
@@ -120,7 +120,7 @@ void translate_pad(Translation& node) {
   const ValueId x = node.input(0);
   if (node.opset() < 11) {
     pad.value = node.real("value", 0);
-    return node.give(node.emit(pad, {x, node.list(node.integers("pads"))}));
+    return node.give(node.add(pad, {x, node.list(node.integers("pads"))}));
   }
   ValueId value = node.optional_input(2);
   if (value != no_value && node[value].constant && node[value].count() == 0) value = no_value;
@@ -130,7 +130,7 @@ void translate_pad(Translation& node) {
     pad.value = *known;
     value = no_value;
   }
-  node.give(node.emit(pad, {x, node.input(1), value, node.optional_input(3)}));
+  node.give(node.add(pad, {x, node.input(1), value, node.optional_input(3)}));
 }
 
 void translate_shape(Translation& node) {
@@ -139,7 +139,7 @@ void translate_shape(Translation& node) {
 }
 
 void translate_size(Translation& node) {
-  node.give(node.emit(ShapeOf{ShapeOf::Result::count}, {node.input(0)}, DType::int64));
+  node.give(node.add(ShapeOf{ShapeOf::Result::count}, {node.input(0)}, DType::int64));
 }
 
 void translate_range(Translation& node) {
@@ -156,27 +156,27 @@ void translate_trilu(Translation& node) {
   const ValueId edge = given != no_value ? given : node.scalar(0, DType::int64);
   const auto op = node.flag("upper", true) ? Compare::Op::greater_equal : Compare::Op::less_equal;
   const ValueId kept = compared(node, op, diagonal, edge);
-  node.give(node.emit(Select{}, {kept, x, node.scalar(0, node[x].dtype)}, node[x].dtype));
+  node.give(node.add(Select{}, {kept, x, node.scalar(0, node[x].dtype)}, node[x].dtype));
 }
 
 void translate_one_hot(Translation& node) {
   const std::int64_t axis = node.integer("axis", -1);
   node.set_precision(0, {node.precision(2).type});
-  const ValueId depth = node.emit(Reshape{}, {cast(node, node.input(1), DType::int64)});
+  const ValueId depth = node.add(Reshape{}, {cast(node, node.input(1), DType::int64)});
   const ValueId indexes = with_new_axes(node, cast(node, node.input(0), DType::int64), {axis});
   // The places lie along `axis`, with axes of size 1 after it.
   const ValueId ones =
-      node.emit(Expand{}, {node.list({1}), sizes_of(node, sizes_of(node, indexes, axis))});
+      node.add(Expand{}, {node.list({1}), sizes_of(node, sizes_of(node, indexes, axis))});
   const ValueId dims =
-      node.emit(Concat{}, {node.list({-1}), node.emit(Slice{{1}, {INT32_MAX}}, {ones})});
-  const ValueId places = node.emit(Reshape{}, {count_up_to(node, depth), dims});
+      node.add(Concat{}, {node.list({-1}), node.add(Slice{{1}, {INT32_MAX}}, {ones})});
+  const ValueId places = node.add(Reshape{}, {count_up_to(node, depth), dims});
   const auto hits = [&](ValueId wanted) {
     return compared(node, Compare::Op::equal, indexes, wanted);
   };
   const ValueId from_start = hits(places);
   const ValueId from_end = hits(binary(node, BinaryOp::subtract, places, depth));
-  const ValueId hot = node.emit(Compare{Compare::Op::either}, {from_start, from_end});
-  node.give(node.emit(Gather{}, {node.input(2), cast(node, hot, DType::int32)}));
+  const ValueId hot = node.add(Compare{Compare::Op::either}, {from_start, from_end});
+  node.give(node.add(Gather{}, {node.input(2), cast(node, hot, DType::int32)}));
 }
 
 void translate_scatter(Translation& node, Scatter scatter) {
@@ -198,7 +198,7 @@ std::span<const Operator> movement_operators() {
       {"Constant", anything, translate_constant},
       {"ConstantOfShape", integers, translate_constant_of_shape},
       {"Expand", anything,
-       [](Translation& node) { node.give(node.emit(Expand{}, {node.input(0), node.input(1)})); }},
+       [](Translation& node) { node.give(node.add(Expand{}, {node.input(0), node.input(1)})); }},
       {"Flatten", anything, translate_flatten},
       {"Gather", anything,
        [](Translation& node) { node.give(Gather{node.integer("axis", 0)}, 2); }},

@@ -5,13 +5,13 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/refusals.h"
 #include "layers/compare.h"
 #include "layers/convert.h"
 #include "layers/merge.h"
 #include "serialization/files.h"
 #include "serialization/onnx/node_order.h"
 #include "serialization/onnx/operators.h"
-#include "serialization/onnx/refusals.h"
 #include "tensor/limits.h"
 
 namespace kvant::core {
@@ -241,11 +241,11 @@ class ModelImporter {
   void flatten_if(Translation& node, const ValueIds& guards) {
     const ValueId condition = node.input(0);
     const ValueId opposite =
-        node.emit(Compare{}, {condition, node.scalar(0, DType::boolean)}, DType::boolean);
+        node.add(Compare{}, {condition, node.scalar(0, DType::boolean)}, DType::boolean);
     const std::vector<Binding> if_true = add_branch(node, "then_branch", guards, condition);
     const std::vector<Binding> if_false = add_branch(node, "else_branch", guards, opposite);
     const auto merged = [&](ValueId a, ValueId b) {
-      return node.emit(Merge{}, {condition, a, b}, node[a].dtype);
+      return node.add(Merge{}, {condition, a, b}, node[a].dtype);
     };
     for (std::size_t i = 0; i < if_true.size(); ++i) {
       const ValueId a = if_true[i].value;

@@ -55,15 +55,15 @@ void translate_as(std::string_view name, Translation& node) {
 }
 
 ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b) {
-  return node.emit(Binary{op}, {a, b});
+  return node.add(Binary{op}, {a, b});
 }
 
 ValueId unary(Translation& node, const UnaryFunction& function, ValueId x) {
-  return node.emit(Unary{function}, {x});
+  return node.add(Unary{function}, {x});
 }
 
 ValueId compared(Translation& node, Compare::Op op, ValueId a, ValueId b) {
-  return node.emit(Compare{op}, {a, b}, DType::boolean);
+  return node.add(Compare{op}, {a, b}, DType::boolean);
 }
 
 ValueId times(Translation& node, ValueId x, float factor) {
@@ -73,28 +73,28 @@ ValueId times(Translation& node, ValueId x, float factor) {
 }
 
 ValueId cast(Translation& node, ValueId x, DType dtype) {
-  return node[x].dtype == dtype ? x : node.with_rank(node.emit(Cast{}, {x}, dtype), node.rank(x));
+  return node[x].dtype == dtype ? x : node.with_rank(node.add(Cast{}, {x}, dtype), node.rank(x));
 }
 
 ValueId transposed(Translation& node, ValueId x, const Ints& order) {
-  const ValueId result = node.emit(Transpose{order}, {x});
+  const ValueId result = node.add(Transpose{order}, {x});
   return node.with_rank(result, order.empty() ? node.rank(x) : static_cast<int>(order.size()));
 }
 
 ValueId with_new_axes(Translation& node, ValueId x, const Ints& axes) {
-  return node.emit(Reshape{Reshape::Mode::unsqueeze, axes}, {x});
+  return node.add(Reshape{Reshape::Mode::unsqueeze, axes}, {x});
 }
 
 ValueId joined(Translation& node, const ValueIds& parts, std::int64_t axis) {
-  return node.emit(Concat{axis}, parts);
+  return node.add(Concat{axis}, parts);
 }
 
 ValueId reshaped(Translation& node, ValueId x, const ValueIds& sizes) {
-  return node.emit(Reshape{}, {x, joined(node, sizes)});
+  return node.add(Reshape{}, {x, joined(node, sizes)});
 }
 
 ValueId sliced(Translation& node, ValueId x, ValueId start, ValueId end, std::int64_t step) {
-  return node.emit(Slice{.axes = {-1}, .steps = {step}}, {x, start, end});
+  return node.add(Slice{.axes = {-1}, .steps = {step}}, {x, start, end});
 }
 
 ValueId to_channels_last(Translation& node, ValueId x, int rank) {
@@ -106,20 +106,20 @@ ValueId to_channels_first(Translation& node, ValueId x, int rank) {
 }
 
 ValueId sizes_of(Translation& node, ValueId x, std::int64_t start, std::int64_t end) {
-  return node.emit(ShapeOf{.start = start, .end = end}, {x}, DType::int64);
+  return node.add(ShapeOf{.start = start, .end = end}, {x}, DType::int64);
 }
 
 ValueId count_up_to(Translation& node, ValueId length) {
-  return node.emit(Range{}, {node.scalar(0, DType::int64), length, node.scalar(1, DType::int64)});
+  return node.add(Range{}, {node.scalar(0, DType::int64), length, node.scalar(1, DType::int64)});
 }
 
 ValueId along_channels(Translation& node, ValueId vector, ValueId x) {
   if (const auto rank = node.rank(x); rank && *rank <= max_rank) {
     Ints dims(std::max(*rank - 1, 1), 1);
     dims[0] = -1;
-    return node.with_rank(node.emit(Reshape{.dims = dims}, {vector}), std::ssize(dims));
+    return node.with_rank(node.add(Reshape{.dims = dims}, {vector}), std::ssize(dims));
   }
-  const ValueId ones = node.emit(Expand{}, {node.list({1}), sizes_of(node, sizes_of(node, x, 2))});
+  const ValueId ones = node.add(Expand{}, {node.list({1}), sizes_of(node, sizes_of(node, x, 2))});
   return reshaped(node, vector, {node.list({-1}), ones});
 }
 

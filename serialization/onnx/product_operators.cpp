@@ -17,7 +17,7 @@ void translate_conv(Translation& node) {
   const int rank = convolution_rank(node, node.input(0), node.input(1));
   const ValueIds inputs = {to_channels_last(node, node.input(0), rank),
                            to_channels_last(node, node.input(1), rank), node.optional_input(2)};
-  node.give(to_channels_first(node, node.emit(read_convolution(node), inputs), rank));
+  node.give(to_channels_first(node, node.add(read_convolution(node), inputs), rank));
 }
 
 // From [inputs, outputs / groups, window...] to [outputs, window..., inputs / groups].
@@ -30,11 +30,11 @@ ValueId spreading_weights(Translation& node, int rank, std::int64_t groups) {
   const auto regrouped = [&](ValueId weights, std::int64_t first_size) {
     Ints dims = {first_size, -1};
     dims.resize(rank + 1, 0);
-    return node.emit(Reshape{Reshape::Mode::sizes_or_same, dims}, {weights});
+    return node.add(Reshape{Reshape::Mode::sizes_or_same, dims}, {weights});
   };
-  const ValueId wide = node.emit(Reshape{Reshape::Mode::unsqueeze, {0}}, {node.input(1)});
+  const ValueId wide = node.add(Reshape{Reshape::Mode::unsqueeze, {0}}, {node.input(1)});
   const ValueId moved = to_channels_last(node, regrouped(wide, groups), rank + 1);
-  return node.emit(Reshape{Reshape::Mode::squeeze, {0}}, {regrouped(moved, 1)});
+  return node.add(Reshape{Reshape::Mode::squeeze, {0}}, {regrouped(moved, 1)});
 }
 
 void translate_conv_transpose(Translation& node) {
@@ -51,7 +51,7 @@ void translate_conv_transpose(Translation& node) {
   }
   const ValueIds inputs = {to_channels_last(node, node.input(0), rank),
                            spreading_weights(node, rank, layer.groups), node.optional_input(2)};
-  node.give(to_channels_first(node, node.emit(layer, inputs), rank));
+  node.give(to_channels_first(node, node.add(layer, inputs), rank));
 }
 
 void translate_gemm(Translation& node) {
@@ -60,7 +60,7 @@ void translate_gemm(Translation& node) {
   // From opset 29 on, A may have any rank, which the result keeps.
   std::optional<int> rank = node.rank(node.input(0));
   if (!rank && node.opset() < 29) rank = 2;
-  const ValueId product = node.with_rank(node.emit(layer, {node.input(0), node.input(1)}), rank);
+  const ValueId product = node.with_rank(node.add(layer, {node.input(0), node.input(1)}), rank);
   const ValueId scaled = times(node, product, node.real("alpha", 1));
   const ValueId addend = node.optional_input(2);
   const float beta = node.real("beta", 1);

@@ -17,7 +17,7 @@ namespace {
 ValueId reals_at(Translation& node, std::size_t codes, ParameterLayout layout = {}) {
   const ValueIds inputs = {node.input(codes), node.input(codes + 1),
                            node.optional_input(codes + 2)};
-  return node.with_rank(node.emit(DequantizeLinear{layout}, inputs, DType::float32),
+  return node.with_rank(node.add(DequantizeLinear{layout}, inputs, DType::float32),
                         node.rank(inputs[0]));
 }
 
@@ -32,7 +32,7 @@ class OutputCodes {
 
   DType dtype() const { return dtype_; }
   void give(ValueId reals, ParameterLayout layout = {}) const {
-    const ValueId codes = node_.emit(QuantizeLinear{layout}, {reals, scale_, zero_point_}, dtype_);
+    const ValueId codes = node_.add(QuantizeLinear{layout}, {reals, scale_, zero_point_}, dtype_);
     node_.give(node_.with_rank(codes, node_.rank(reals)));
   }
   void give_result_of(std::string_view name, ValueIds reals) const {
@@ -76,8 +76,8 @@ void translate_dequantize(Translation& node) {
 
 // The codes of input 0, their scale and their zero point.
 ValueIds quantize_dynamically(Translation& node) {
-  ValueIds outputs = node.emit_many(DynamicQuantize{}, {node.input(0)},
-                                    {DType::uint8, DType::float32, DType::uint8});
+  ValueIds outputs = node.add_many(DynamicQuantize{}, {node.input(0)},
+                                   {DType::uint8, DType::float32, DType::uint8});
   node.with_rank(outputs[0], node.rank(node.input(0)));
   node.with_rank(outputs[2], 0);
   return outputs;
@@ -94,7 +94,7 @@ ValueId bias_at(Translation& node, std::size_t index, std::int64_t axis, float f
   if (bias == no_value) return no_value;
   const ValueId scale =
       times(node, binary(node, BinaryOp::multiply, node.input(1), node.input(4)), factor);
-  return node.emit(DequantizeLinear{{axis}}, {bias, scale}, DType::float32);
+  return node.add(DequantizeLinear{{axis}}, {bias, scale}, DType::float32);
 }
 
 void translate_qlinear_conv(Translation& node) {
@@ -137,8 +137,8 @@ void translate_qlinear_global_average_pool(Translation& node) {
   if (!node.flag("channels_last")) return qlinear_of_one(node, "GlobalAveragePool");
   const ValueId x = reals_at(node, 0);
   const ValueId last = sizes_of(node, sizes_of(node, x, 1));
-  const ValueId axes = node.emit(Slice{{1}, {INT32_MAX}}, {count_up_to(node, last)});
-  codes_like_input(node, 3).give(node.emit(Reduce{Reduce::Kind::mean}, {x, axes}));
+  const ValueId axes = node.add(Slice{{1}, {INT32_MAX}}, {count_up_to(node, last)});
+  codes_like_input(node, 3).give(node.add(Reduce{Reduce::Kind::mean}, {x, axes}));
 }
 
 void translate_qlinear_concat(Translation& node) {
@@ -150,7 +150,7 @@ void translate_qlinear_concat(Translation& node) {
 void translate_qlinear_softmax(Translation& node) {
   const Softmax layer{.axis = node.integer("axis", -1),
                       .through_last_axis = node.integer("opset") < 13};
-  codes_like_input(node, 3).give(node.emit(layer, {reals_at(node, 0)}));
+  codes_like_input(node, 3).give(node.add(layer, {reals_at(node, 0)}));
 }
 
 void translate_qlinear_where(Translation& node) {
@@ -175,23 +175,23 @@ ValueId centred(Translation& node, ValueId codes, ValueId zero_point, int axes_a
         list.size() == 1 ? QuantParams::per_tensor(1, list[0])
                          : QuantParams::per_axis(rank.value_or(0) - 1 - axes_after,
                                                  QuantParams::Scales(list.size(), 1), list);
-    return node.emit(Reinterpret{}, {codes}, dtype, params);
+    return node.add(Reinterpret{}, {codes}, {dtype, params});
   }
   if (axes_after > 0 && node.rank(zero_point).value_or(1) == 1) {
     const ValueId sizes = sizes_of(node, zero_point);
     const ValueId is_list =
         compared(node, Compare::Op::equal, sizes_of(node, sizes), node.list({1}));
     const ValueId added =
-        node.emit(Select{}, {is_list, node.list({axes_after}), node.list({0})}, DType::int64);
-    zero_point = reshaped(node, zero_point, {sizes, node.emit(Expand{}, {node.list({1}), added})});
+        node.add(Select{}, {is_list, node.list({axes_after}), node.list({0})}, DType::int64);
+    zero_point = reshaped(node, zero_point, {sizes, node.add(Expand{}, {node.list({1}), added})});
   }
-  return node.emit(Binary{BinaryOp::subtract}, {codes, zero_point}, DType::int16);
+  return node.add(Binary{BinaryOp::subtract}, {codes, zero_point}, DType::int16);
 }
 
 void translate_matmul_integer(Translation& node) {
   const ValueIds operands = {centred(node, node.input(0), node.optional_input(2), 1),
                              centred(node, node.input(1), node.optional_input(3), 0)};
-  node.give(node.emit(MatMul{}, operands, DType::int32));
+  node.give(node.add(MatMul{}, operands, DType::int32));
 }
 
 void translate_conv_integer(Translation& node) {
@@ -200,7 +200,7 @@ void translate_conv_integer(Translation& node) {
       centred(node, to_channels_last(node, node.input(0), rank), node.optional_input(2), 0),
       centred(node, to_channels_last(node, node.input(1), rank), node.optional_input(3), rank - 1)};
   node.give(
-      to_channels_first(node, node.emit(read_convolution(node), operands, DType::int32), rank));
+      to_channels_first(node, node.add(read_convolution(node), operands, DType::int32), rank));
 }
 
 void translate_matmul_integer_to_float(Translation& node) {
@@ -220,7 +220,7 @@ void translate_dynamic_quantize_matmul(Translation& node) {
 ValueId scaled_integer_product(Translation& node, const ValueIds& inputs) {
   const ValueIds operands = {centred(node, inputs[0], inputs[4], 1),
                              centred(node, inputs[1], inputs[5], 0)};
-  const ValueId sums = cast(node, node.emit(MatMul{}, operands, DType::int32), DType::float32);
+  const ValueId sums = cast(node, node.add(MatMul{}, operands, DType::int32), DType::float32);
   const ValueId scale = binary(node, BinaryOp::multiply, inputs[2], inputs[3]);
   const ValueId product = binary(node, BinaryOp::multiply, sums, scale);
   return inputs[6] == no_value ? product : binary(node, BinaryOp::add, product, inputs[6]);

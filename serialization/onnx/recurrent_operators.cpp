@@ -62,7 +62,7 @@ class ActivationList {
 
 ValueId pick(Translation& node, ValueId id, std::int64_t axis, std::int64_t place) {
   if (id == no_value) return no_value;
-  return node.emit(Gather{axis}, {id, node.constant(Tensor::of_ints(DType::int64, {}, {place}))});
+  return node.add(Gather{axis}, {id, node.constant(Tensor::of_ints(DType::int64, {}, {place}))});
 }
 
 // Of DynamicQuantizeLSTM: codes [directions, features, gates], with parameters for each direction
@@ -106,7 +106,7 @@ ValueIds emit_direction(Translation& node, const Recurrent& layer, std::int64_t 
   inputs[Recurrent::weights] = weights(1);
   inputs[Recurrent::recurrent_weights] = weights(2);
   if (const ValueId both = pick(node, node.optional_input(3), 0, direction); both != no_value) {
-    const ValueIds halves = node.emit_many(Split{}, {both}, {DType::float32, DType::float32});
+    const ValueIds halves = node.add_many(Split{}, {both}, {DType::float32, DType::float32});
     inputs[Recurrent::bias] = halves[0];
     inputs[Recurrent::recurrent_bias] = halves[1];
   }
@@ -116,12 +116,13 @@ ValueIds emit_direction(Translation& node, const Recurrent& layer, std::int64_t 
     inputs[Recurrent::first_memory] = pick(node, node.optional_input(6), state_axis, direction);
     inputs[Recurrent::peepholes] = pick(node, node.optional_input(7), 0, direction);
   }
-  ValueIds outputs = node.emit_many(layer, inputs, std::vector(is_lstm ? 3 : 2, DType::float32));
+  ValueIds outputs =
+      node.add_many(layer, inputs, std::vector<Encoding>(is_lstm ? 3 : 2, DType::float32));
   if (const ValueId lengths = inputs[Recurrent::lengths]; lengths != no_value) {
     // As in ONNX Runtime, an empty sequence ends with zeros, not with its first state.
     const ValueId has_steps = with_new_axes(node, cast(node, lengths, DType::boolean), {1});
     for (std::size_t i = 1; i < outputs.size(); ++i) {
-      outputs[i] = node.emit(Select{}, {has_steps, outputs[i], node.scalar(0)}, DType::float32);
+      outputs[i] = node.add(Select{}, {has_steps, outputs[i], node.scalar(0)}, DType::float32);
     }
   }
   return outputs;
@@ -164,8 +165,8 @@ void translate_recurrent(Translation& node, CellKind kind, bool is_coded = false
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const std::int64_t axis = (i == 0 ? 1 : 0) + (layer.batch_first ? 1 : 0);
     for (ValueId& part : parts[i])
-      part = node.emit(Reshape{Reshape::Mode::unsqueeze, {axis}}, {part});
-    node.give(node.emit(Concat{axis}, parts[i]), i);
+      part = node.add(Reshape{Reshape::Mode::unsqueeze, {axis}}, {part});
+    node.give(node.add(Concat{axis}, parts[i]), i);
   }
 }
 

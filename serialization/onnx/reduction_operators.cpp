@@ -25,7 +25,7 @@ class Reducer {
     Reduce layer = layer_;
     layer.kind = kind;
     layer.keep_dims = layer.keep_dims || always_keep_dims;
-    return node_.emit(layer, {x, axes_});
+    return node_.add(layer, {x, axes_});
   }
 
  private:
@@ -64,7 +64,7 @@ void translate_arg_extreme(Translation& node) {
                          .smallest = smallest,
                          .last_of_equals = node.flag("select_last_index"),
                          .keep_dims = node.flag("keepdims", true)};
-  node.give(node.emit(layer, {node.input(0)}, DType::int64));
+  node.give(node.add(layer, {node.input(0)}, DType::int64));
 }
 
 template <bool logarithmic>
@@ -77,7 +77,7 @@ void translate_softmax(Translation& node) {
 
 void translate_cumulative_sum(Translation& node) {
   const CumulativeSum layer{.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")};
-  node.give(node.emit(layer, {node.input(0), node.input(1)}));
+  node.give(node.add(layer, {node.input(0), node.input(1)}));
 }
 
 ValueId scale_channels(Translation& node, ValueId x, ValueId gain, ValueId shift) {
@@ -105,7 +105,7 @@ void translate_instance_normalization(Translation& node) {
   const Normalization layer{.first_axis = 2, .epsilon = node.real("epsilon", 1e-5F)};
   const ValueIds inputs = {x, along_channels(node, node.input(1), x),
                            along_channels(node, node.input(2), x)};
-  node.give(node.with_rank(node.emit(layer, inputs), node.rank(x)));
+  node.give(node.with_rank(node.add(layer, inputs), node.rank(x)));
 }
 
 // The mean and the inverse deviation, which LayerNormalization may also give.
@@ -113,13 +113,13 @@ void give_statistics(Translation& node, const Normalization& layer) {
   const ValueId x = node.input(0);
   const ValueId end = layer.first_axis < 0
                           ? node.scalar(0, DType::int64)
-                          : node.emit(ShapeOf{ShapeOf::Result::rank}, {x}, DType::int64);
+                          : node.add(ShapeOf{ShapeOf::Result::rank}, {x}, DType::int64);
   const ValueId axes =
-      node.emit(Range{}, {node.list({layer.first_axis}), end, node.scalar(1, DType::int64)});
+      node.add(Range{}, {node.list({layer.first_axis}), end, node.scalar(1, DType::int64)});
   const Reduce mean_of{Reduce::Kind::mean};
-  const ValueId mean = node.emit(mean_of, {x, axes});
+  const ValueId mean = node.add(mean_of, {x, axes});
   const ValueId variance =
-      node.emit(mean_of, {binary(node, BinaryOp::squared_difference, x, mean), axes});
+      node.add(mean_of, {binary(node, BinaryOp::squared_difference, x, mean), axes});
   node.set_precision(1, {});  // float32, the `stash_type`
   node.set_precision(2, {});
   node.give(mean, 1);

@@ -15,30 +15,30 @@ void translate_top_k(Translation& node) {
                    .axis = node.integer("axis", -1),
                    .smallest = !node.flag("largest", true)};
   const ValueId x = node.input(0);
-  const ValueIds outputs = node.emit_many(layer, {x, is_early ? no_value : node.input(1)},
-                                          {node[x].dtype, DType::int64});
+  const ValueIds outputs =
+      node.add_many(layer, {x, is_early ? no_value : node.input(1)}, {node[x].dtype, DType::int64});
   node.give(outputs[0], 0);
   node.give(outputs[1], 1);
 }
 
 void translate_non_max_suppression(Translation& node) {
   const ValueIds outputs =
-      node.emit_many(NonMaxSuppression{.centred = node.flag("center_point_box")},
-                     {node.input(0), node.input(1), node.optional_input(2), node.optional_input(3),
-                      node.optional_input(4)},
-                     {DType::int64, DType::int64});
-  node.give(node.emit(Filled{0}, outputs));
+      node.add_many(NonMaxSuppression{.centred = node.flag("center_point_box")},
+                    {node.input(0), node.input(1), node.optional_input(2), node.optional_input(3),
+                     node.optional_input(4)},
+                    {DType::int64, DType::int64});
+  node.give(node.add(Filled{0}, outputs));
 }
 
 ValueId places_not_zero(Translation& node, ValueId x) {
-  return node.emit(Filled{1}, node.emit_many(NonZero{}, {x}, {DType::int64, DType::int64}));
+  return node.add(Filled{1}, node.add_many(NonZero{}, {x}, {DType::int64, DType::int64}));
 }
 
 void translate_compress(Translation& node) {
   const Reshape flatten{.dims = {-1}};
-  const ValueId places = node.emit(flatten, {places_not_zero(node, node.input(1))});
-  const ValueId x = node.has("axis") ? node.input(0) : node.emit(flatten, {node.input(0)});
-  node.give(node.emit(Gather{node.integer("axis", 0)}, {x, places}));
+  const ValueId places = node.add(flatten, {places_not_zero(node, node.input(1))});
+  const ValueId x = node.has("axis") ? node.input(0) : node.add(flatten, {node.input(0)});
+  node.give(node.add(Gather{node.integer("axis", 0)}, {x, places}));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 
 void give_channels_last(Translation& node, const Layer& layer, int rank) {
   const ValueId x = to_channels_last(node, node.input(0), rank);
-  node.give(to_channels_first(node, node.emit(layer, {x}), rank));
+  node.give(to_channels_first(node, node.add(layer, {x}), rank));
 }
 
 template <Pooling::Kind kind>
@@ -32,7 +32,7 @@ template <Reduce::Kind kind>
 void translate_global_pool(Translation& node) {
   const ValueId x = node.input(0);
   const Reduce layer{.kind = kind, .no_axes = Reduce::NoAxes::spatial};
-  node.give(node.with_rank(node.emit(layer, {x}), node.rank(x)));
+  node.give(node.with_rank(node.add(layer, {x}), node.rank(x)));
 }
 
 template <bool to_space>
@@ -46,13 +46,13 @@ void translate_lrn(Translation& node) {
   require(size > 0 && size <= max_elements, "its size is ", size, "; expected a positive number");
   const ValueId x = node.input(0);
   // As [batch, channels, pixels], the channels are what a pooling window slides along.
-  const ValueId squares = node.emit(Reshape{Reshape::Mode::sizes_or_same, {0, 0, -1}},
-                                    {unary(node, {UnaryOp::square}, x)});
+  const ValueId squares = node.add(Reshape{Reshape::Mode::sizes_or_same, {0, 0, -1}},
+                                   {unary(node, {UnaryOp::square}, x)});
   const Pooling pooling{
       .kind = Pooling::Kind::average,
       .window = {.size = {size}, .pads_before = {(size - 1) / 2}, .pads_after = {size / 2}},
       .count_padding = true};
-  const ValueId means = node.emit(Reshape{}, {node.emit(pooling, {squares}), sizes_of(node, x)});
+  const ValueId means = node.add(Reshape{}, {node.add(pooling, {squares}), sizes_of(node, x)});
   const ValueId scaled = times(node, means, node.real("alpha", 1e-4F));
   const ValueId base = binary(node, BinaryOp::add, scaled, node.scalar(node.real("bias", 1)));
   const ValueId power = binary(node, BinaryOp::power, base, node.scalar(node.real("beta", 0.75F)));
@@ -65,11 +65,12 @@ void give_resized(Translation& node, const Layer& layer, ValueId sizes, ValueId 
   const DType dtype = node[x].dtype;
   const auto* plain = layer.as<Resize>();
   if (is_float(dtype) || (plain != nullptr && plain->mode == Resize::Mode::nearest)) {
-    return node.give(node.emit(layer, {x, sizes, scales}));
+    return node.give(node.add(layer, {x, sizes, scales}));
   }
   const QuantParams whole = QuantParams::per_tensor(1);
-  const ValueId codes = node.emit(Reinterpret{}, {x}, dtype, whole);
-  node.give(node.emit(Reinterpret{}, {node.emit(layer, {codes, sizes, scales}, dtype, whole)}));
+  const ValueId codes = node.add(Reinterpret{}, {x}, {dtype, whole});
+  node.give(
+      node.add(Reinterpret{}, {node.add(layer, {codes, sizes, scales}, {dtype, whole})}, dtype));
 }
 
 // Upsample, and Resize before opset 11.
@@ -82,9 +83,9 @@ void translate_early_resize(Translation& node) {
   }
   // An axis that grows rounds down, and one that shrinks rounds up. Lowering drops an idle step.
   const auto limited = [&](BinaryOp op) { return binary(node, op, scales, node.scalar(1)); };
-  const ValueId shrunk = node.emit(Resize{.nearest = Resize::Nearest::ceil},
-                                   {node.input(0), no_value, limited(BinaryOp::minimum)});
-  node.give(node.emit(layer, {shrunk, no_value, limited(BinaryOp::maximum)}));
+  const ValueId shrunk = node.add(Resize{.nearest = Resize::Nearest::ceil},
+                                  {node.input(0), no_value, limited(BinaryOp::minimum)});
+  node.give(node.add(layer, {shrunk, no_value, limited(BinaryOp::maximum)}));
 }
 
 void translate_resize(Translation& node) {

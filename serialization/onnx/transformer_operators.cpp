@@ -36,9 +36,9 @@ void extend_and_hide_later_keys(Translation& node, Attention& attention, ValueId
   const ValueId places = attention.extend(node, past_keys, past_values);
   if (!node.flag("unidirectional")) return;
   const ValueId is_last =
-      compared(node, Compare::Op::equal, places, node.emit(Gather{}, {places, node.list({-1})}));
+      compared(node, Compare::Op::equal, places, node.add(Gather{}, {places, node.list({-1})}));
   const ValueId end = sizes_of(node, attention.keys, 2, 3);
-  attention.hide_later_keys(node, node.emit(Select{}, {is_last, end, places}, DType::int64));
+  attention.hide_later_keys(node, node.add(Select{}, {is_last, end, places}, DType::int64));
 }
 
 void give_with_cache(Translation& node, ValueId result, const Attention& attention) {
@@ -53,12 +53,12 @@ void give_attention(Translation& node, ValueId projected, ValueId mask, ValueId 
   node.expect("do_rotary", {0});
   node.expect("rotary_embedding_dim", {0});
   node.expect("past_present_share_buffer", {0});
-  ValueIds parts = node.emit_many(Split{-1, node.integers("qkv_hidden_sizes")}, {projected},
-                                  std::vector(3, DType::float32));
+  ValueIds parts = node.add_many(Split{-1, node.integers("qkv_hidden_sizes")}, {projected},
+                                 std::vector<Encoding>(3, DType::float32));
   for (ValueId& part : parts) part = split_heads(node, part, node.integer("num_heads"));
   Attention attention{parts[0], parts[1], parts[2], {bias}};
   const auto past_part = [&](float index) {
-    return past == no_value ? past : node.emit(Gather{}, {past, node.scalar(index, DType::int64)});
+    return past == no_value ? past : node.add(Gather{}, {past, node.scalar(index, DType::int64)});
   };
   const ValueId past_keys = past_part(0);
   extend_and_hide_later_keys(node, attention, past_keys, past_part(1));
@@ -71,7 +71,7 @@ void give_attention(Translation& node, ValueId projected, ValueId mask, ValueId 
 
 void translate_projecting_attention(Translation& node) {
   const ValueId projected =
-      node.emit(MatMul{}, {node.input(0), node.input(1), node.optional_input(2)});
+      node.add(MatMul{}, {node.input(0), node.input(1), node.optional_input(2)});
   give_attention(node, projected, node.optional_input(3), node.optional_input(4),
                  node.optional_input(5));
 }
@@ -108,8 +108,7 @@ ValueId padded_mask(Translation& node, ValueId mask, ValueId keys) {
       binary(node, BinaryOp::subtract, sizes_of(node, keys, 2, 3), sizes_of(node, mask, -1));
   const ValueId zero = node.list({0});
   const ValueId counts = joined(node, {zero, binary(node, BinaryOp::maximum, lacking, zero)});
-  return node.emit(Pad{.axes = {-1}, .value = node[mask].is_real() ? -infinity : 0},
-                   {mask, counts});
+  return node.add(Pad{.axes = {-1}, .value = node[mask].is_real() ? -infinity : 0}, {mask, counts});
 }
 
 void translate_attention(Translation& node) {
@@ -148,12 +147,12 @@ ValueId updated_cache(Translation& node, ValueId past, ValueId fresh, ValueId po
   const ValueId zero = node.list({0});
   const ValueId lacking = binary(node, BinaryOp::subtract, length, sizes_of(node, past, 2, 3));
   const ValueId counts = joined(node, {zero, binary(node, BinaryOp::maximum, lacking, zero)});
-  const ValueId grown = node.emit(Pad{.axes = {2}}, {past, counts});
+  const ValueId grown = node.add(Pad{.axes = {2}}, {past, counts});
   const ValueId rows = reshaped(node, grown, {node.list({-1}), sizes_of(node, grown, 3)});
   const ValueId numbers =
       reshaped(node, count_up_to(node, sizes_of(node, rows, 0, 1)), {sizes_of(node, grown, 0, 3)});
-  const ValueId picked = node.emit(Gather{.axis = 2, .batch_dims = 1}, {numbers, positions});
-  const ValueId updated = node.emit(Scatter{}, {rows, with_new_axes(node, picked, {-1}), fresh});
+  const ValueId picked = node.add(Gather{.axis = 2, .batch_dims = 1}, {numbers, positions});
+  const ValueId updated = node.add(Scatter{}, {rows, with_new_axes(node, picked, {-1}), fresh});
   return reshaped(node, updated, {sizes_of(node, grown)});
 }
 
@@ -169,9 +168,9 @@ void translate_group_query_attention(Translation& node) {
           " heads, and ", key_heads, " for keys");
   ValueIds parts;
   if (node.optional_input(1) == no_value) {
-    parts = node.emit_many(Split{1, {heads, key_heads, key_heads}},
-                           {split_heads(node, node.input(0), heads + 2 * key_heads)},
-                           std::vector(3, DType::float32));
+    parts = node.add_many(Split{1, {heads, key_heads, key_heads}},
+                          {split_heads(node, node.input(0), heads + 2 * key_heads)},
+                          std::vector<Encoding>(3, DType::float32));
   } else {
     for (int i = 0; i < 3; ++i) {
       parts.push_back(split_heads(node, node.input(i), i == 0 ? heads : key_heads));
@@ -233,15 +232,15 @@ void translate_embed_layer_normalization(Translation& node) {
   const ValueId given_places = node.optional_input(8);
   const ValueId places =
       given_places != no_value ? given_places : count_up_to(node, sizes_of(node, tokens, 1, 2));
-  ValueId sum = binary(node, BinaryOp::add, node.emit(Gather{}, {node.input(2), tokens}),
-                       node.emit(Gather{}, {node.input(3), places}));
+  ValueId sum = binary(node, BinaryOp::add, node.add(Gather{}, {node.input(2), tokens}),
+                       node.add(Gather{}, {node.input(3), places}));
   if (const ValueId segments = node.optional_input(1); segments != no_value) {
-    sum = binary(node, BinaryOp::add, sum, node.emit(Gather{}, {node.input(4), segments}));
+    sum = binary(node, BinaryOp::add, sum, node.add(Gather{}, {node.input(4), segments}));
   }
   const Normalization layer{.epsilon = node.real("epsilon", 1e-12F)};
-  node.give(node.emit(layer, {sum, node.input(5), node.input(6)}));
+  node.give(node.add(layer, {sum, node.input(5), node.input(6)}));
   if (const ValueId mask = node.optional_input(7); mask != no_value) {
-    node.give(node.with_rank(node.emit(Reduce{.axes = {1}, .keep_dims = false}, {mask}), 1), 1);
+    node.give(node.with_rank(node.add(Reduce{.axes = {1}, .keep_dims = false}, {mask}), 1), 1);
   }
   node.give(sum, 2);
 }
@@ -252,8 +251,8 @@ void translate_quantized_embed_layer_normalization(Translation& node) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     inputs[i] = node.optional_input(i);
     if (i < 2 || i > 6 || inputs[i] == no_value) continue;
-    inputs[i] = node.emit(DequantizeLinear{}, {inputs[i], node.input(i + 6), node.input(i + 11)},
-                          DType::float32);
+    inputs[i] = node.add(DequantizeLinear{}, {inputs[i], node.input(i + 6), node.input(i + 11)},
+                         DType::float32);
   }
   node.replace_inputs(inputs);
   translate_embed_layer_normalization(node);

@@ -92,15 +92,16 @@ std::string_view name_of(const NodeMessage& node) {
 
 Translation::Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
                          ValueIds inputs, std::vector<Precision> precisions, ValueIds guards)
-    : Attributes(node),
+    : GraphBuilder(destination.graph, text(name_of(node).substr(0, max_name_bytes)),
+                   std::move(guards)),
+      Attributes(node),
       destination_(destination),
       node_(node),
       opset_(opset),
       inputs_(std::move(inputs)),
       inputs_read_(inputs_.size()),
       precisions_(std::move(precisions)),
-      outputs_(node.outputs.size(), no_value),
-      guards_(std::move(guards)) {
+      outputs_(node.outputs.size(), no_value) {
   const auto first_float = std::find_if(inputs_.begin(), inputs_.end(), [&](ValueId id) {
     return id != no_value && (*this)[id].dtype == DType::float32;
   });
@@ -150,7 +151,7 @@ void Translation::give(ValueId value, std::size_t index) {
 void Translation::give(const Layer& layer, std::size_t inputs) {
   ValueIds ids = {input(0)};
   while (ids.size() < inputs) ids.push_back(optional_input(ids.size()));
-  give(emit(layer, ids));
+  give(add(layer, ids));
 }
 
 Precision Translation::precision(std::size_t input) const {
@@ -191,37 +192,10 @@ ValueId Translation::with_rank(ValueId id, std::optional<int> rank) {
   return id;
 }
 
-ValueId Translation::emit(const Layer& layer, const ValueIds& inputs, std::optional<DType> dtype,
-                          const QuantParams& quant) {
-  const ValueId id = emit_many(layer, inputs, {dtype.value_or((*this)[inputs[0]].dtype)})[0];
-  destination_.graph[id].quant = quant;
-  return layer.role() == Role::elementwise ? with_rank(id, broadcast_rank(inputs)) : id;
-}
-
-ValueIds Translation::emit_many(const Layer& layer, const ValueIds& inputs,
-                                const std::vector<DType>& dtypes) {
-  Graph& graph = destination_.graph;
-  ValueIds made;
-  for (const DType dtype : dtypes) made.push_back(graph.add_value(dtype));
-  Node& node =
-      graph.add_node(layer, inputs, made, std::string(name_of(node_).substr(0, max_name_bytes)));
+void Translation::on_added(Node& node) {
+  if (node.layer.role() == Role::elementwise)
+    with_rank(node.outputs[0], broadcast_rank(node.inputs));
   while (!node.inputs.empty() && node.inputs.back() == no_value) node.inputs.pop_back();
-  node.guards = guards_;
-  return made;
-}
-
-ValueId Translation::constant(const QuantizedTensor& tensor) {
-  return destination_.graph.add_constant(tensor);
-}
-
-ValueId Translation::scalar(float value, DType dtype) {
-  const Tensor tensor(dtype, {});
-  TensorType{dtype}.write_reals(&value, tensor.data());
-  return constant(tensor);
-}
-
-ValueId Translation::list(const Ints& values) {
-  return constant(Tensor::of_ints(DType::int64, {std::ssize(values)}, values));
 }
 
 }  // namespace kvant::core::onnx

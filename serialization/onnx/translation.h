@@ -2,7 +2,7 @@
 
 #include <bitset>
 
-#include "graph/graph.h"
+#include "graph/builder.h"
 #include "serialization/onnx/tensor_reader.h"
 
 namespace kvant::core::onnx {
@@ -59,7 +59,7 @@ class Attributes {
 };
 
 // One ONNX node on its way into the graph.
-class Translation : public Attributes {
+class Translation final : public GraphBuilder, public Attributes {
  public:
   Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
               ValueIds inputs, std::vector<Precision> precisions, ValueIds guards);
@@ -84,21 +84,14 @@ class Translation : public Attributes {
   Precision output_precision(std::size_t index) const;
   void set_precision(std::size_t output, const Precision& precision);
 
-  const Value& operator[](ValueId id) const { return destination_.graph[id]; }
   StoredTensor read_tensor(const Attribute& attribute) const;
   std::optional<int> rank(ValueId id) const;
   std::optional<int> broadcast_rank(const ValueIds& operands) const;
   ValueId with_rank(ValueId id, std::optional<int> rank);
 
-  // Adds a layer. Its output has the type of its first input, unless another is named.
-  ValueId emit(const Layer& layer, const ValueIds& inputs, std::optional<DType> dtype = {},
-               const QuantParams& quant = {});
-  ValueIds emit_many(const Layer& layer, const ValueIds& inputs, const std::vector<DType>& dtypes);
-  ValueId constant(const QuantizedTensor& tensor);
-  ValueId scalar(float value, DType dtype = DType::float32);
-  ValueId list(const Ints& values);
-
  private:
+  void on_added(Node& node) override;
+
   Destination& destination_;
   const NodeMessage& node_;
   std::int64_t opset_;
@@ -107,7 +100,6 @@ class Translation : public Attributes {
   std::vector<Precision> precisions_;
   ValueIds outputs_;
   std::vector<Precision> output_precisions_;
-  ValueIds guards_;
 };
 
 // The node's own name, or else its first output's.

@@ -57,7 +57,7 @@ void activated(Operation& op) {
 void translate_add_n(Operation& op) {
   ValueId sum = op.input(0);
   for (std::size_t i = 1; i < op.input_count(); ++i) {
-    sum = op.step(Binary{}, {sum, op.input(i)}, op.graph[sum].quant ? TensorType{} : op.graph[sum]);
+    sum = op.add(Binary{}, {sum, op.input(i)}, op.graph[sum].quant ? TensorType{} : op.graph[sum]);
   }
   op.finish(Convert{}, {sum});
 }
@@ -87,7 +87,7 @@ void translate_gelu(Operation& op) {
 }
 
 void translate_not(Operation& op) {
-  op.finish(Compare{}, {op.input(0), op.scalar(DType::boolean, 0)});
+  op.finish(Compare{}, {op.input(0), op.scalar(0, DType::boolean)});
 }
 
 // A condition with one axis picks whole items of the first axis.
@@ -97,7 +97,7 @@ void translate_select(Operation& op) {
   if (size_of(op.input_info(0).shape()) == 1 && rank > 1) {
     Ints dims(rank, 1);
     dims[0] = -1;
-    condition = op.move(Reshape{.dims = dims}, {condition});
+    condition = op.add(Reshape{.dims = dims}, {condition});
   }
   op.finish(Select{}, {condition, op.input(1), op.input(2)});
 }

@@ -59,12 +59,12 @@ void translate_if(Operation& op) {
   ValueIds arguments = op.inputs();
   arguments.erase(arguments.begin());
   const ValueId otherwise =
-      op.step(Compare{}, {condition, op.scalar(DType::boolean, 0)}, {DType::boolean});
+      op.add(Compare{}, {condition, op.scalar(0, DType::boolean)}, DType::boolean);
   const Branch yes = translate_branch(op, options.then_subgraph(), condition, arguments);
   const Branch no = translate_branch(op, options.else_subgraph(), otherwise, arguments);
   const auto merged = [&](ValueId a, ValueId b) {
     if (a == b) return a;
-    return op.step(Merge{}, {condition, a, op.reinterpreted(b, op.graph[a])}, op.graph[a]);
+    return op.add(Merge{}, {condition, a, op.reinterpreted(b, op.graph[a])}, op.graph[a]);
   };
   for (std::size_t i = 0; i < no.states.size(); ++i) {
     State& state = op.graph.states[i];

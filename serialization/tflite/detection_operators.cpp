@@ -11,7 +11,7 @@ namespace {
 void translate_top_k(Operation& op) {
   const ValueId x = op.input(0);
   const ValueIds results =
-      op.steps(TopK{}, {x, op.input(1)}, {op.graph[x], {op.output_type(1).dtype}});
+      op.add_many(TopK{}, {x, op.input(1)}, {op.graph[x], {op.output_type(1).dtype}});
   op.finish_with(0, results[0]);
   op.finish_with(1, results[1]);
 }
@@ -19,14 +19,14 @@ void translate_top_k(Operation& op) {
 // The soft version also takes a sigma and gives scores.
 template <bool soft>
 void translate_suppression(Operation& op) {
-  const ValueId boxes = op.move(Reshape{Reshape::Mode::unsqueeze, {0}}, {op.input(0)});
-  const ValueId scores = op.move(Reshape{Reshape::Mode::unsqueeze, {0, 1}}, {op.input(1)});
-  const ValueIds results = op.steps(
+  const ValueId boxes = op.add(Reshape{Reshape::Mode::unsqueeze, {0}}, {op.input(0)});
+  const ValueId scores = op.add(Reshape{Reshape::Mode::unsqueeze, {0, 1}}, {op.input(1)});
+  const ValueIds results = op.add_many(
       NonMaxSuppression{.skips_at_limit = true, .full_capacity = true},
       {boxes, scores, op.input(2), op.input(3), op.input(4), soft ? op.input(5) : no_value},
       {{DType::int32}, {DType::int32}, {}});
   const Slice box_column{.starts = {2}, .ends = {3}, .axes = {1}, .dropped_axes = {1}};
-  op.finish_with(0, op.move(box_column, {results[0]}));
+  op.finish_with(0, op.add(box_column, {results[0]}));
   if (soft) op.finish_with(1, results[2]);
   op.finish_with(soft ? 2 : 1, results[1]);
 }

@@ -53,7 +53,7 @@ ValueIds joinable_inputs(Operation& op) {
 void translate_concatenation(Operation& op) {
   const auto& options = op.options<ConcatenationOptions>();
   const Clamp clamp = clamp_of(options.activation());
-  const ValueId joined = op.move(Concat{options.axis()}, joinable_inputs(op));
+  const ValueId joined = op.add(Concat{options.axis()}, joinable_inputs(op));
   if (clamp.is_open()) return op.finish_with(0, joined);
   op.finish(Unary{{UnaryOp::clamp, clamp.lowest, clamp.highest}}, {joined});
 }
@@ -61,19 +61,19 @@ void translate_concatenation(Operation& op) {
 void translate_pack(Operation& op) {
   const std::int64_t axis = op.options<PackOptions>().axis();
   ValueIds parts = joinable_inputs(op);
-  for (ValueId& part : parts) part = op.move(Reshape{Reshape::Mode::unsqueeze, {axis}}, {part});
-  op.finish_with(0, parts.size() == 1 ? parts[0] : op.move(Concat{axis}, parts));
+  for (ValueId& part : parts) part = op.add(Reshape{Reshape::Mode::unsqueeze, {axis}}, {part});
+  op.finish_with(0, parts.size() == 1 ? parts[0] : op.add(Concat{axis}, parts));
 }
 
 void translate_unpack(Operation& op) {
   const std::int64_t axis = op.options<UnpackOptions>().axis();
   ValueIds parts = {op.input(0)};
   if (op.output_count() > 1) {
-    parts = op.steps(Split{axis}, parts,
-                     std::vector<TensorType>(op.output_count(), op.graph[parts[0]]));
+    parts = op.add_many(Split{axis}, parts,
+                        std::vector<Encoding>(op.output_count(), op.graph[parts[0]]));
   }
   for (std::size_t i = 0; i < parts.size(); ++i) {
-    op.finish_with(i, op.move(Reshape{Reshape::Mode::squeeze, {axis}}, {parts[i]}));
+    op.finish_with(i, op.add(Reshape{Reshape::Mode::squeeze, {axis}}, {parts[i]}));
   }
 }
 
@@ -123,12 +123,12 @@ Pad block_margins(Operation& op, bool crops) {
 }
 
 void translate_space_to_batch(Operation& op) {
-  const ValueId padded = op.move(block_margins(op, false), {op.input(0), op.input(2)});
+  const ValueId padded = op.add(block_margins(op, false), {op.input(0), op.input(2)});
   op.finish_moving(BatchShuffle{.to_space = false}, {padded, op.input(1)});
 }
 
 void translate_batch_to_space(Operation& op) {
-  const ValueId whole = op.move(BatchShuffle{}, {op.input(0), op.input(1)});
+  const ValueId whole = op.add(BatchShuffle{}, {op.input(0), op.input(1)});
   op.finish_moving(block_margins(op, true), {whole, op.input(2)});
 }
 
@@ -190,7 +190,7 @@ void translate_embedding_lookup(Operation& op) {
 // As in LiteRT, codes are added as plain numbers.
 void translate_scatter(Operation& op) {
   const TensorType plain{op.input_type(1).dtype};
-  const ValueId zeros = op.move(Expand{}, {op.scalar(plain.dtype, 0), op.input(2)});
+  const ValueId zeros = op.add(Expand{}, {op.scalar(0, plain.dtype), op.input(2)});
   op.finish_moving(Scatter{.reduction = Scatter::Reduction::add, .wraps = false},
                    {zeros, op.input(0), op.reinterpreted(op.input(1), plain)});
 }
@@ -198,13 +198,13 @@ void translate_scatter(Operation& op) {
 void translate_zeros_like(Operation& op) {
   const ValueId x = op.input(0);
   const ValueId zero =
-      op.scalar(op.graph[x].dtype, static_cast<float>(op.output_type().quant.zero_point()));
-  op.finish_moving(Expand{}, {zero, op.step(ShapeOf{}, {x}, {DType::int32})});
+      op.scalar(static_cast<float>(op.output_type().quant.zero_point()), op.graph[x].dtype);
+  op.finish_moving(Expand{}, {zero, op.add(ShapeOf{}, {x}, DType::int32)});
 }
 
 void translate_broadcast_args(Operation& op) {
-  const ValueId first = op.move(Expand{}, {op.scalar(DType::boolean, 0), op.input(0)});
-  op.finish(ShapeOf{}, {op.move(Expand{}, {first, op.input(1)})});
+  const ValueId first = op.add(Expand{}, {op.scalar(0, DType::boolean), op.input(0)});
+  op.finish(ShapeOf{}, {op.add(Expand{}, {first, op.input(1)})});
 }
 
 void translate_one_hot(Operation& op) {
@@ -213,11 +213,11 @@ void translate_one_hot(Operation& op) {
   const DType counter = op.graph[depth].dtype;
   Ints dims(op.input_type(0).shape.rank() + 1, 1);
   dims[Shape(dims).resolve_axis(axis)] = -1;
-  ValueId places = op.move(Range{}, {op.scalar(counter, 0), depth, op.scalar(counter, 1)});
-  places = op.move(Reshape{.dims = dims}, {places});
-  const ValueId indexes = op.move(Reshape{Reshape::Mode::unsqueeze, {axis}}, {op.input(0)});
+  ValueId places = op.add(Range{}, {op.scalar(0, counter), depth, op.scalar(1, counter)});
+  places = op.add(Reshape{.dims = dims}, {places});
+  const ValueId indexes = op.add(Reshape{Reshape::Mode::unsqueeze, {axis}}, {op.input(0)});
   op.finish(Select{},
-            {op.step(Compare{}, {indexes, places}, {DType::boolean}), op.input(2), op.input(3)});
+            {op.add(Compare{}, {indexes, places}, DType::boolean), op.input(2), op.input(3)});
 }
 
 template <ShapeOf::Result result>

@@ -4,17 +4,21 @@
 
 namespace kvant::core::tflite {
 
+std::string operation_name(ModelFile& file, const Subgraph& subgraph, const OperatorInfo& info) {
+  if (size_of(info.outputs()) == 0) return {};
+  return file.string(entry(subgraph.tensors(), info.outputs()->Get(0), "tensor").name());
+}
+
 Operation::Operation(Translation& owner, const Subgraph& subgraph,
                      const OperatorInfo& operator_info, ValueIds& values)
-    : translation(owner),
-      graph(owner.graph),
+    : GraphBuilder(owner.graph, operation_name(owner.file, subgraph, operator_info), owner.guards),
+      translation(owner),
       info(operator_info),
       subgraph_(subgraph),
       values_(values),
       inputs_(owner.file.ints(info.inputs())),
       outputs_(owner.file.ints(info.outputs())) {
   for (const std::int64_t output : outputs_) tensor(output);
-  if (!outputs_.empty()) name_ = owner.file.string(output_info(0).name());
 }
 
 Bytes Operation::custom_options() const {
@@ -60,72 +64,36 @@ QuantizedTensor Operation::constant_input(std::size_t index, std::string_view wh
   return graph.constant(id);
 }
 
-void Operation::add_node(Layer layer, ValueIds inputs, ValueIds outputs) {
-  translation.expect_data(inputs);
-  Node& node = graph.add_node(std::move(layer), std::move(inputs), std::move(outputs), name_);
-  node.guards = translation.guards;
-}
-
-ValueIds Operation::steps(Layer layer, ValueIds inputs, const std::vector<TensorType>& encodings) {
-  ValueIds results;
-  results.reserve(encodings.size());
-  for (const TensorType& type : encodings) {
-    results.push_back(graph.add_value(type.dtype, type.quant, translation.file.copy_of(name_)));
-  }
-  add_node(std::move(layer), std::move(inputs), results);
-  return results;
-}
-
-ValueId Operation::step(Layer layer, ValueIds inputs, const TensorType& encoding) {
-  return steps(std::move(layer), std::move(inputs), {encoding})[0];
-}
-
-ValueId Operation::move(Layer layer, ValueIds inputs) {
-  require(!inputs.empty(), "it has no inputs");
-  const Value& first = graph[inputs[0]];
-  return step(std::move(layer), std::move(inputs), first);
-}
-
-ValueId Operation::scalar(DType dtype, float value) {
-  const Tensor tensor(dtype, Shape{});
-  TensorType{dtype}.write_reals(&value, tensor.data());
-  return graph.add_constant(tensor);
-}
-
-ValueId Operation::converted(ValueId id, const TensorType& encoding) {
-  return graph[id].same_encoding(encoding) ? id : step(Convert{}, {id}, encoding);
-}
-
 ValueId Operation::reinterpreted(ValueId id, const TensorType& encoding) {
   const Value& value = graph[id];
   if (value.same_encoding(encoding)) return id;
-  if (!value.constant || value.dtype != encoding.dtype) return step(Reinterpret{}, {id}, encoding);
+  if (!value.constant || value.dtype != encoding.dtype) return add(Reinterpret{}, {id}, encoding);
   return graph.add_constant({*value.constant, encoding.quant},
                             translation.file.copy_of(value.name));
 }
 
-void Operation::finish(Layer layer, ValueIds inputs) {
+void Operation::finish(const Layer& layer, const ValueIds& inputs) {
   ValueIds results;
   output_info(0);
   for (std::size_t i = 0; i < outputs_.size(); ++i) {
     results.push_back(translation.declare(subgraph_, output_info(i)));
     set_output(i, results.back());
   }
-  add_node(std::move(layer), std::move(inputs), results);
+  add_node(layer, inputs, results);
 }
 
-void Operation::finish_moving(Layer layer, ValueIds inputs) {
+void Operation::finish_moving(const Layer& layer, ValueIds inputs) {
   require(!inputs.empty() && !outputs_.empty(), "it has no inputs or no outputs");
   if (translation.complexes.contains(inputs[0]) && outputs_.size() == 1) {
     ComplexParts parts = translation.complexes[inputs[0]];
     for (ValueId* part : {&parts.real, &parts.imaginary}) {
       inputs[0] = *part;
-      *part = move(layer, inputs);
+      *part = add(layer, inputs);
     }
     return finish_complex(0, parts);
   }
-  const std::vector<TensorType> encodings(outputs_.size(), graph[inputs[0]]);
-  const ValueIds results = steps(std::move(layer), std::move(inputs), encodings);
+  const std::vector<Encoding> encodings(outputs_.size(), graph[inputs[0]]);
+  const ValueIds results = add_many(layer, inputs, encodings);
   for (std::size_t i = 0; i < results.size(); ++i) finish_with(i, results[i]);
 }
 

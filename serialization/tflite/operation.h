@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/builder.h"
 #include "layers/real_kernel.h"
 #include "serialization/tflite/translation.h"
 
@@ -7,7 +8,7 @@ namespace kvant::core::tflite {
 
 // One operator of the file, and the means to add its layers. A `Fault::unsupported` error from its
 // translation should read well after "NAME with".
-class Operation {
+class Operation final : public GraphBuilder {
  public:
   Operation(Translation& owner, const Subgraph& subgraph, const OperatorInfo& operator_info,
             ValueIds& values);
@@ -42,38 +43,33 @@ class Operation {
   TensorType declared(const TensorInfo& tensor) const;
   const TensorInfo& tensor(std::int64_t index) const;
 
-  // Add a layer on the way to the outputs, whose shape is not needed.
-  ValueId step(Layer layer, ValueIds inputs, const TensorType& encoding = {});
-  ValueIds steps(Layer layer, ValueIds inputs, const std::vector<TensorType>& encodings);
-  // The same, with the encoding of the first input.
-  ValueId move(Layer layer, ValueIds inputs);
-  ValueId scalar(DType dtype, float value);
-  // The same real values, or the same codes, in another encoding.
-  ValueId converted(ValueId id, const TensorType& encoding);
+  // The same codes in another encoding.
   ValueId reinterpreted(ValueId id, const TensorType& encoding);
 
   // Adds the layer that gives all outputs, in their declared encodings.
-  void finish(Layer layer, ValueIds inputs);
+  void finish(const Layer& layer, const ValueIds& inputs);
   // The same for a layer that copies its first input's codes, whatever the outputs declare.
-  void finish_moving(Layer layer, ValueIds inputs);
+  void finish_moving(const Layer& layer, ValueIds inputs);
   // Makes a value an output, with the parameters that the output declares.
   void finish_with(std::size_t index, ValueId id);
   void finish_complex(std::size_t index, const ComplexParts& parts);
   void set_output(std::size_t index, ValueId id);
 
   Translation& translation;
-  Graph& graph;
   const OperatorInfo& info;
 
  private:
-  void add_node(Layer layer, ValueIds inputs, ValueIds outputs);
+  std::string value_name() override { return translation.file.copy_of(name()); }
+  void on_added(Node& node) override { translation.expect_data(node.inputs); }
 
   const Subgraph& subgraph_;
   ValueIds& values_;  // by tensor
   Ints inputs_;
   Ints outputs_;
-  std::string name_;
 };
+
+// That of its first output.
+std::string operation_name(ModelFile& file, const Subgraph& subgraph, const OperatorInfo& info);
 
 // A fused activation.
 Clamp clamp_of(Activation activation);

@@ -108,12 +108,12 @@ ValueIds lstm_operands(Operation& op, ValueId x, const LstmInputs& at, bool coup
 ValueId state_matrix(Operation& op, std::size_t index, std::int64_t width) {
   const ValueId state = op.input(index);
   return op.input_type(index).shape.rank() == 2 ? state
-                                                : op.move(Reshape{.dims = {-1, width}}, {state});
+                                                : op.add(Reshape{.dims = {-1, width}}, {state});
 }
 
 void keep_state(Operation& op, std::size_t index, ValueId value) {
   const Shape declared = op.input_type(index).shape;
-  if (declared.rank() != 2) value = op.move(Reshape{.dims = declared.dims()}, {value});
+  if (declared.rank() != 2) value = op.add(Reshape{.dims = declared.dims()}, {value});
   op.translation.write_stored(op.input_info(index),
                               op.reinterpreted(value, op.graph[op.input(index)]));
 }
@@ -174,18 +174,18 @@ ValueId add_lstm(Operation& op, ValueId x, const LstmInputs& at, const LstmSetti
     layer.cell.memory_limit = at_most(layer.cell.memory_limit,
                                       magnitude(memory.dequantizer()(highest_code(memory.dtype))));
   }
-  const ValueIds results = op.steps(layer, operands, {state, state, memory});
+  const ValueIds results = op.add_many(layer, operands, {state, state, memory});
   keep_state(op, at.state, results[1]);
   keep_state(op, at.state + 1, results[2]);
   return results[0];
 }
 
 ValueId as_one_step(Operation& op, ValueId x) {
-  return op.move(Reshape{Reshape::Mode::unsqueeze, {0}}, {x});
+  return op.add(Reshape{Reshape::Mode::unsqueeze, {0}}, {x});
 }
 
 void finish_one_step(Operation& op, ValueId states) {
-  op.finish_with(0, op.move(Reshape{Reshape::Mode::squeeze, {0}}, {states}));
+  op.finish_with(0, op.add(Reshape{Reshape::Mode::squeeze, {0}}, {states}));
 }
 
 void refuse_layer_norm(const Operation& op) {
@@ -221,7 +221,7 @@ void translate_bidirectional_lstm(Operation& op) {
   settings.reverse = true;
   // Without weights of its own, the auxiliary input is what the backward direction reads.
   const ValueId backward = add_lstm(op, op.input(op.has_data(39) ? 39 : 0), {18, 37}, settings);
-  if (options.merge_outputs()) return op.finish_with(0, op.move(Concat{-1}, {forward, backward}));
+  if (options.merge_outputs()) return op.finish_with(0, op.add(Concat{-1}, {forward, backward}));
   op.finish_with(0, forward);
   op.finish_with(1, backward);
 }
@@ -232,10 +232,10 @@ ValueId add_rnn(Operation& op, ValueId x, Activation activation, bool batch_firs
       .batch_first = batch_first,
       .dynamic = ProductOptions::Dynamic::per_row};
   const Value& state = op.graph[op.input(4)];
-  const ValueIds results = op.steps(layer,
-                                    {x, weights_for(op, 1, x), weights_for(op, 2, x), op.input(3),
-                                     no_value, no_value, op.input(4)},
-                                    {state, state});
+  const ValueIds results = op.add_many(layer,
+                                       {x, weights_for(op, 1, x), weights_for(op, 2, x),
+                                        op.input(3), no_value, no_value, op.input(4)},
+                                       {state, state});
   keep_state(op, 4, results[1]);
   return results[0];
 }

@@ -43,7 +43,8 @@ void translate_rfft(Operation& op) {
   const ValueId rows = op.input(0);
   const auto part = [&](int quarter_turns) {
     const Tensor matrix = fourier_matrix(lengths[1], frames[-1], quarter_turns);
-    return op.step(MatMul{.transpose_right = true}, {rows, op.graph.add_constant(matrix)});
+    return op.add(MatMul{.transpose_right = true}, {rows, op.graph.add_constant(matrix)},
+                  DType::float32);
   };
   op.finish_complex(0, {part(1), part(2)});
 }
@@ -57,8 +58,9 @@ ComplexParts complex_input(Operation& op) {
 void translate_complex_abs(Operation& op) {
   const ComplexParts parts = complex_input(op);
   const Unary square{{UnaryOp::square}};
-  const ValueIds squares = {op.step(square, {parts.real}), op.step(square, {parts.imaginary})};
-  op.finish(Unary{{UnaryOp::sqrt}}, {op.step(Binary{}, squares)});
+  const ValueIds squares = {op.add(square, {parts.real}, DType::float32),
+                            op.add(square, {parts.imaginary}, DType::float32)};
+  op.finish(Unary{{UnaryOp::sqrt}}, {op.add(Binary{}, squares, DType::float32)});
 }
 
 // Each filter keeps its last few responses, and weighs them over time.
@@ -76,22 +78,22 @@ void translate_svdf(Operation& op) {
   const MatMul respond{.transpose_right = true,
                        .options = {.dynamic = dynamic_for(op.graph[x], op.graph[weights], 0)}};
   const ValueId fresh =
-      op.move(Reshape{.dims = {-1, 1}}, {op.step(respond, {x, weights}, op.graph[state])});
+      op.add(Reshape{.dims = {-1, 1}}, {op.add(respond, {x, weights}, op.graph[state])});
   const ValueId kept =
-      op.move(Slice{{1}, {memory}, {1}}, {op.move(Reshape{.dims = {-1, memory}}, {state})});
-  const ValueId history = op.move(Concat{1}, {kept, fresh});
+      op.add(Slice{{1}, {memory}, {1}}, {op.add(Reshape{.dims = {-1, memory}}, {state})});
+  const ValueId history = op.add(Concat{1}, {kept, fresh});
   op.translation.write_stored(op.input_info(4),
-                              op.move(Reshape{.dims = op.input_type(4).shape.dims()}, {history}));
+                              op.add(Reshape{.dims = op.input_type(4).shape.dims()}, {history}));
 
   const ValueId over_time = weights_for(op, 2, x);
   const Reshape by_unit{.dims = {-1, filters / rank, rank * memory}};
-  ValueId y =
-      op.step(Binary{BinaryOp::multiply},
-              {op.move(by_unit, {history}), op.move(by_unit, {op.converted(over_time, {})})});
-  y = op.step(Reduce{.axes = {2}, .keep_dims = false}, {y});
+  ValueId y = op.add(Binary{BinaryOp::multiply},
+                     {op.add(by_unit, {history}), op.add(by_unit, {op.converted(over_time, {})})},
+                     DType::float32);
+  y = op.add(Reduce{.axes = {2}, .keep_dims = false}, {y}, DType::float32);
   const ValueId bias = bias_for(op, 3, state, over_time);
   op.finish(Binary{.clamp = clamp_of(options.activation())},
-            {y, bias != no_value ? bias : op.scalar(DType::float32, 0)});
+            {y, bias != no_value ? bias : op.scalar(0, DType::float32)});
 }
 
 constexpr OperatorEntry signal_entries[] = {

@@ -69,7 +69,7 @@ Graph translate_model(ModelFile& file) {
     values.push_back(port.value);
   }
   values = translation.call(0, values);
-  translation.fail_if_refused();
+  translation.refusals.fail_if_any();
   within([&] { translation.expect_data(values); }, "its outputs are not supported");
   for (std::size_t i = 0; i < values.size(); ++i) graph.outputs[i].value = values[i];
   read_metadata(file, graph);

@@ -64,9 +64,10 @@ void Translation::translate(const Subgraph& subgraph, const OperatorInfo& info, 
   const OperatorEntry* found = find_operator(code);
   Operation operation(*this, subgraph, info, values);
   const int depth = depth_;
+  const auto place = [&] { return text("layer ", quote(operation_name(file, subgraph, info))); };
   try {
     if (found == nullptr) {
-      ++refusals_[operator_name(code)];
+      refusals.add(text("the operator ", operator_name(code)), place());
     } else {
       found->translate(operation);
       for (const std::int64_t output : file.ints(info.outputs())) {
@@ -77,8 +78,8 @@ void Translation::translate(const Subgraph& subgraph, const OperatorInfo& info, 
   } catch (const Error& error) {
     depth_ = depth;
     if (error.fault() == Fault::unsupported) {
-      ++refusals_[text(operator_name(code), " with ", error.what())];
-    } else if (refusals_.empty() || error.fault() == Fault::limit) {
+      refusals.add(text(operator_name(code), " with ", error.what()), place());
+    } else if (refusals.empty() || error.fault() == Fault::limit) {
       // Any other error may only be the result of an earlier refusal.
       fail(error.fault(), operator_name(code), ": ", error.what());
     }
@@ -86,15 +87,6 @@ void Translation::translate(const Subgraph& subgraph, const OperatorInfo& info, 
   for (const std::int64_t output : file.ints(info.outputs())) {
     values[output] = graph.add_value(DType::float32);
   }
-}
-
-void Translation::fail_if_refused() const {
-  if (refusals_.empty()) return;
-  std::string list;
-  for (const auto& [what, count] : refusals_) {
-    list += text(list.empty() ? "" : ", ", what, " (", count, ")");
-  }
-  fail(Fault::unsupported, "it needs what Kvant does not support: ", list);
 }
 
 ValueId Translation::declare(const Subgraph& subgraph, const TensorInfo& tensor) {
@@ -115,7 +107,7 @@ ValueId Translation::declare_leniently(const Subgraph& subgraph, const TensorInf
     return declare(subgraph, tensor);
   } catch (const Error& error) {
     if (error.fault() != Fault::unsupported) throw;
-    ++refusals_[text("an input with ", error.what())];
+    refusals.add(error.what(), text("input ", quote(file.string(tensor.name()))));
     return graph.add_value(DType::float32);
   }
 }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "graph/graph.h"
+#include "graph/refusals.h"
 #include "graph/work.h"
 #include "serialization/tflite/model_file.h"
 
@@ -20,8 +21,6 @@ class Translation {
 
   // Adds a subgraph's operators, reading these values, and returns its outputs.
   ValueIds call(std::int64_t index, const ValueIds& inputs);
-  // Lists everything that was found to be unsupported.
-  void fail_if_refused() const;
 
   // A new value with a tensor's name and encoding. 32-bit and 64-bit integers are left plain, as
   // nearly all operators ignore their parameters.
@@ -40,6 +39,7 @@ class Translation {
   std::optional<Tensor> constant_of(ValueId id);
 
   ModelFile& file;
+  Refusals refusals;
   // While it is built, each state's `next` is the value that was last assigned to it.
   Graph graph;
   ValueIds guards;                               // of the branch that is being translated
@@ -53,7 +53,6 @@ class Translation {
 
   std::map<const TensorInfo*, ValueId> constants_;
   std::map<const TensorInfo*, std::size_t> variable_tensors_;
-  std::map<std::string, std::int64_t> refusals_;
   FoldingAllowance folding_{static_cast<std::int64_t>(file.bytes().size())};
   std::size_t folded_nodes_ = 0;
   int depth_ = 0;

@@ -30,7 +30,7 @@ Window dilated_window(const Options& options) {
 }
 
 ValueId transposed_weights(Operation& op, ValueId id, const Ints& order) {
-  if (!op.graph[id].constant) return op.move(Transpose{order}, {id});
+  if (!op.graph[id].constant) return op.add(Transpose{order}, {id});
   op.translation.file.spend(op.graph[id].bytes() / 4);
   return op.graph.add_constant(op.graph.constant(id).transposed(order),
                                op.translation.file.copy_of(op.graph[id].name));
@@ -38,7 +38,7 @@ ValueId transposed_weights(Operation& op, ValueId id, const Ints& order) {
 
 // Unlike other operators' outputs, a product's 32-bit ones are codes.
 ValueId add_product(Operation& op, Layer layer, ValueIds inputs) {
-  return op.step(std::move(layer), std::move(inputs), op.output_type());
+  return op.add(std::move(layer), std::move(inputs), op.output_type());
 }
 
 void translate_conv(Operation& op) {
@@ -116,7 +116,7 @@ void translate_fully_connected(Operation& op) {
   require(matrix.rank() == 2, "its weights have the shape ", matrix, "; expected a matrix");
   const Shape given = op.translation.file.shape(op.input_info(0));
   if (!options.keep_rank() && (given.rank() != 2 || given[1] != matrix[1])) {
-    x = op.move(Reshape{.dims = {-1, matrix[1]}}, {x});
+    x = op.add(Reshape{.dims = {-1, matrix[1]}}, {x});
   }
   const MatMul product{
       .transpose_right = true,
@@ -131,7 +131,7 @@ void translate_batch_matmul(Operation& op) {
   if (op.output_type().dtype == DType::int32) {
     // LiteRT then multiplies the codes as plain integers, whatever their parameters.
     for (ValueId& id : operands) id = op.reinterpreted(id, {op.graph[id].dtype});
-    return op.finish_with(0, op.step(product, operands, {DType::int32}));
+    return op.finish_with(0, op.add(product, operands, DType::int32));
   }
   if (!product.transpose_left && size_of(op.input_info(1).shape()) == 2) {
     product.options.dynamic =
@@ -157,8 +157,9 @@ void translate_pool(Operation& op) {
 void translate_l2_pool(Operation& op) {
   Pooling mean = pooling_of(op, Pooling::Kind::average);
   const Clamp clamp = std::exchange(mean.clamp, {});
-  const ValueId squares = op.step(Unary{{UnaryOp::square}}, {op.input(0)});
-  const ValueId roots = op.step(Unary{{UnaryOp::sqrt}}, {op.step(mean, {squares})});
+  const ValueId squares = op.add(Unary{{UnaryOp::square}}, {op.input(0)}, DType::float32);
+  const ValueId roots =
+      op.add(Unary{{UnaryOp::sqrt}}, {op.add(mean, {squares}, DType::float32)}, DType::float32);
   op.finish(Unary{{UnaryOp::clamp, clamp.lowest, clamp.highest}}, {roots});
 }
 
@@ -171,11 +172,11 @@ void translate_local_response(Operation& op) {
                                   .pads_before = {0, 0, radius},
                                   .pads_after = {0, 0, radius}},
                        .count_padding = true};
-  ValueId x = op.step(Unary{{UnaryOp::square}}, {op.input(0)});
-  x = op.step(nearby, {op.move(Reshape{Reshape::Mode::unsqueeze, {-1}}, {x})});
-  x = op.move(Reshape{Reshape::Mode::squeeze, {-1}}, {x});
+  ValueId x = op.add(Unary{{UnaryOp::square}}, {op.input(0)}, DType::float32);
+  x = op.add(nearby, {op.add(Reshape{Reshape::Mode::unsqueeze, {-1}}, {x})}, DType::float32);
+  x = op.add(Reshape{Reshape::Mode::squeeze, {-1}}, {x});
   const auto apply = [&](BinaryOp binary, float operand) {
-    x = op.step(Binary{binary}, {x, op.scalar(DType::float32, operand)});
+    x = op.add(Binary{binary}, {x, op.scalar(operand, DType::float32)}, DType::float32);
   };
   apply(BinaryOp::multiply, options.alpha() * static_cast<float>(2 * radius + 1));
   apply(BinaryOp::add, options.bias());

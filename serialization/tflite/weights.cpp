@@ -14,7 +14,7 @@ ValueId hybrid_weights(Operation& op, ValueId id) {
       std::any_of(zeros.begin(), zeros.end(), [](std::int32_t zero) { return zero != 0; })) {
     return id;
   }
-  if (!weights.constant) return op.step(Cast{}, {id}, {DType::int8, {}, params});
+  if (!weights.constant) return op.add(Cast{}, {id}, {DType::int8, params});
   return op.graph.add_constant(
       {Tensor(DType::int8, weights.shape, weights.constant->bytes()), params});
 }

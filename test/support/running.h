@@ -2,15 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include "graph/builder.h"
 #include "runtime/runner.h"
 
 namespace kvant::core::testing {
-
-// An output's type, before its shape is known.
-struct Encoding {
-  DType dtype = DType::float32;
-  QuantParams quant;
-};
 
 // Settles `layer` for these inputs and runs its reference computation.
 QuantizedTensor compute(const Layer& layer, const std::vector<QuantizedTensor>& inputs,

@@ -1,8 +1,8 @@
-#include "serialization/onnx/refusals.h"
+#include "graph/refusals.h"
 
 #include "tensor/error.h"
 
-namespace kvant::core::onnx {
+namespace kvant::core {
 
 void Refusals::add(const std::string& what, const std::string& place) {
   Places& places = places_[what];
@@ -25,4 +25,4 @@ void Refusals::fail_if_any() const {
   fail(Fault::unsupported, "it needs what Kvant does not support:", list);
 }
 
-}  // namespace kvant::core::onnx
+}  // namespace kvant::core

@@ -3,12 +3,13 @@
 #include <map>
 #include <string>
 
-namespace kvant::core::onnx {
+namespace kvant::core {
 
 // Gathers all that a model needs and Kvant lacks, for one message.
 class Refusals {
  public:
   void add(const std::string& what, const std::string& place = {});
+  bool empty() const { return places_.empty(); }
   void fail_if_any() const;
 
  private:
@@ -20,4 +21,4 @@ class Refusals {
   std::map<std::string, Places> places_;
 };
 
-}  // namespace kvant::core::onnx
+}  // namespace kvant::core
