@@ -8,9 +8,9 @@
 
 namespace kvant::core {
 
-Subgraph extract_subgraph(Graph& graph, std::size_t first_node, const ValueIds& parameters,
-                          const ValueIds& results) {
-  Subgraph sub;
+ExtractedGraph extract_subgraph(Graph& graph, std::size_t first_node, const ValueIds& parameters,
+                                const ValueIds& results) {
+  ExtractedGraph sub;
   std::unordered_map<ValueId, ValueId> inner;
   const auto add_input = [&](ValueId id) {
     return inner[id] = sub.graph.add_input(graph[id].name, graph[id].dtype, {dynamic_size},

@@ -4,15 +4,15 @@
 
 namespace kvant::core {
 
-struct Subgraph {
+struct ExtractedGraph {
   Graph graph;
   ValueIds captured;  // values of the outer graph, which are the inputs after the parameters
 };
 
 // Moves the nodes from `first_node` on into a graph of their own. It gets copies of the constants
 // that they read. `parameters` have no producer.
-Subgraph extract_subgraph(Graph& graph, std::size_t first_node, const ValueIds& parameters,
-                          const ValueIds& results);
+ExtractedGraph extract_subgraph(Graph& graph, std::size_t first_node, const ValueIds& parameters,
+                                const ValueIds& results);
 
 // Fails unless `node` has a body if, and only if, it is a `Loop`, and the two fit.
 void check_body(const Graph& graph, const Node& node);

@@ -183,7 +183,7 @@ std::span<const Operator> elementwise_operators() {
          with_alpha(node, UnaryOp::hard_sigmoid, 0.2F, node.real("beta", 0.5F));
        }},
       {"HardSwish", floats, of_one<UnaryOp::hard_swish>},
-      {"Identity", anything, [](Translation& node) { node.give(node.input(0)); }},
+      {"Identity", sequences_too, [](Translation& node) { node.give(node.named_input(0)); }},
       {"IsInf", floats, translate_is_inf},
       {"IsNaN", floats, translate_is_nan},
       {"LeakyRelu", floats,

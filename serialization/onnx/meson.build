@@ -3,9 +3,11 @@ if has_onnx
   enabled_formats.set('KVANT_WITH_ONNX', true)
   setup_sources += files(
     'attention.cpp',
+    'control_operators.cpp',
     'einsum.cpp',
     'elementwise_operators.cpp',
     'float64_operators.cpp',
+    'functions.cpp',
     'fused_operators.cpp',
     'messages.cpp',
     'movement_operators.cpp',
@@ -17,6 +19,7 @@ if has_onnx
     'recurrent_operators.cpp',
     'reduction_operators.cpp',
     'selection_operators.cpp',
+    'sequence_operators.cpp',
     'spatial_operators.cpp',
     'tensor_reader.cpp',
     'transformer_operators.cpp',

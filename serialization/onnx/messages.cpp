@@ -144,6 +144,7 @@ Attribute parse_attribute(std::string_view bytes, int depth) {
     }
     if (field.is(9)) attribute.words.push_back(field.bytes());
     if (field.is(20)) declared = field.integer();
+    if (field.is(21)) attribute.reference = field.bytes();
   });
   if (declared > 0 && declared <= static_cast<int>(Type::integers)) {
     attribute.type = static_cast<Type>(declared);
@@ -166,6 +167,7 @@ NodeMessage parse_node(std::string_view bytes, int depth) {
       node.attributes.push_back(parse_attribute(field.bytes(), depth));
     }
     if (field.is(7)) node.domain = field.bytes();
+    if (field.is(8)) node.overload = field.bytes();
   });
   if (node.domain == "ai.onnx") node.domain = {};
   return node;
@@ -196,6 +198,38 @@ GraphMessage parse_graph(std::string_view bytes, int depth) {
 }
 // NOLINTEND(misc-no-recursion)
 
+Opsets::value_type parse_opset(std::string_view bytes) {
+  Opsets::value_type opset;
+  read_fields(bytes, "an opset", [&](WireField& field) {
+    if (field.is(1)) opset.first = field.bytes();
+    if (field.is(2)) opset.second = field.integer();
+  });
+  if (opset.first == "ai.onnx") opset.first = {};
+  return opset;
+}
+
+FunctionMessage parse_function(std::string_view bytes) {
+  FunctionMessage function;
+  read_fields(bytes, "a function", [&](WireField& field) {
+    if (field.is(1)) function.name = field.bytes();
+    if (field.is(4)) function.body.inputs.push_back({field.bytes()});
+    if (field.is(5)) function.body.outputs.push_back({field.bytes()});
+    if (field.is(7)) {
+      field.check_room(function.body.nodes, max_layers, "nodes");
+      function.body.nodes.push_back(parse_node(field.bytes(), 1));
+    }
+    if (field.is(9)) function.opsets.push_back(parse_opset(field.bytes()));
+    if (field.is(10)) function.domain = field.bytes();
+    if (field.is(11)) {
+      field.check_room(function.defaults, max_attributes, "attributes");
+      function.defaults.push_back(parse_attribute(field.bytes(), 1));
+    }
+    if (field.is(13)) function.overload = field.bytes();
+  });
+  if (function.domain == "ai.onnx") function.domain = {};
+  return function;
+}
+
 }  // namespace
 
 TensorMessage parse_tensor(std::string_view message) {
@@ -222,14 +256,8 @@ ModelMessage parse_model(std::string_view file) {
       if (model.graph) fail(Fault::bad_file, "it has two graphs; expected one");
       model.graph = parse_graph(field.bytes(), 0);
     }
-    if (field.is(8)) {
-      auto& opset = model.opsets.emplace_back();
-      read_fields(field.bytes(), "an opset", [&](WireField& inner) {
-        if (inner.is(1)) opset.first = inner.bytes();
-        if (inner.is(2)) opset.second = inner.integer();
-      });
-      if (opset.first == "ai.onnx") opset.first = {};
-    }
+    if (field.is(8)) model.opsets.push_back(parse_opset(field.bytes()));
+    if (field.is(25)) model.functions.push_back(parse_function(field.bytes()));
     if (field.is(14)) model.metadata.push_back(parse_entry(field.bytes()));
   });
   return model;

@@ -30,6 +30,7 @@ struct Attribute {
   enum class Type : std::uint8_t { other, real, integer, word, tensor, graph, reals, integers };
 
   std::string_view name;
+  std::string_view reference;  // in a function: the caller's attribute that it stands for
   Type type = Type::other;
   std::vector<float> reals;
   Ints integers;
@@ -42,6 +43,7 @@ struct NodeMessage {
   std::string_view name;
   std::string_view domain;
   std::string_view op_type;
+  std::string_view overload;
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<Attribute> attributes;
@@ -62,9 +64,21 @@ struct GraphMessage {
   std::vector<PortMessage> outputs;
 };
 
+using Opsets = std::vector<std::pair<std::string_view, std::int64_t>>;
+
+struct FunctionMessage {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  GraphMessage body;
+  std::vector<Attribute> defaults;
+  Opsets opsets;
+};
+
 struct ModelMessage {
   std::optional<GraphMessage> graph;
-  std::vector<std::pair<std::string_view, std::int64_t>> opsets;
+  std::vector<FunctionMessage> functions;
+  Opsets opsets;
   Entries metadata;
 };
 

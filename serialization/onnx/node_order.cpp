@@ -1,24 +1,31 @@
 #include "serialization/onnx/node_order.h"
 
+#include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "serialization/onnx/translation.h"
 
 namespace kvant::core::onnx {
 namespace {
 
-// Names are unique across nested graphs, so a branch's own names match nothing outside it.
+// With those that its subgraphs take from outside. A subgraph's own names hide any there.
+// NOLINTNEXTLINE(misc-no-recursion): `parse_model` bounds the nesting.
 std::vector<std::string_view> names_read_by(const NodeMessage& node) {
-  std::vector<std::string_view> names;
-  for (std::vector waiting = {&node}; !waiting.empty();) {
-    const NodeMessage& next = *waiting.back();
-    waiting.pop_back();
-    names.insert(names.end(), next.inputs.begin(), next.inputs.end());
-    for (const Attribute& attribute : next.attributes) {
-      if (!attribute.graph) continue;
-      for (const NodeMessage& inner : attribute.graph->nodes) waiting.push_back(&inner);
-      for (const PortMessage& port : attribute.graph->outputs) names.push_back(port.name);
-    }
+  std::vector<std::string_view> names = node.inputs;
+  for (const Attribute& attribute : node.attributes) {
+    if (!attribute.graph) continue;
+    const GraphMessage& graph = *attribute.graph;
+    std::unordered_set<std::string_view> known;
+    for (const auto& [name, message] : graph.initializers) known.insert(name);
+    for (const PortMessage& port : graph.inputs) known.insert(port.name);
+    for (const NodeMessage& inner : graph.nodes)
+      known.insert(inner.outputs.begin(), inner.outputs.end());
+    const auto read = [&](std::string_view name) {
+      if (known.insert(name).second) names.push_back(name);
+    };
+    for (const NodeMessage& inner : graph.nodes) std::ranges::for_each(names_read_by(inner), read);
+    for (const PortMessage& port : graph.outputs) read(port.name);
   }
   return names;
 }

@@ -6,30 +6,28 @@
 #include <utility>
 
 #include "graph/refusals.h"
-#include "layers/compare.h"
 #include "layers/convert.h"
-#include "layers/merge.h"
 #include "serialization/files.h"
+#include "serialization/onnx/functions.h"
 #include "serialization/onnx/node_order.h"
 #include "serialization/onnx/operators.h"
+#include "serialization/scoped_setting.h"
 #include "tensor/limits.h"
 
 namespace kvant::core {
 namespace onnx {
 namespace {
 
-struct Binding {
-  ValueId value = no_value;
+struct Binding : Named {
   std::optional<std::string_view> unread_initializer;
   const NodeMessage* withheld_by = nullptr;  // for an optional output that Kvant cannot give
-  Precision precision;
 };
 using Scope = std::unordered_map<std::string_view, Binding>;
 
 // A domain that is imported twice has the higher version.
-std::map<std::string_view, std::int64_t> opsets_by_domain(const ModelMessage& model) {
+std::map<std::string_view, std::int64_t> opsets_by_domain(const Opsets& imported) {
   std::map<std::string_view, std::int64_t> opsets;
-  for (const auto& [domain, version] : model.opsets) {
+  for (const auto& [domain, version] : imported) {
     std::int64_t& kept = opsets.try_emplace(domain, version).first->second;
     kept = std::max(kept, version);
   }
@@ -38,7 +36,7 @@ std::map<std::string_view, std::int64_t> opsets_by_domain(const ModelMessage& mo
 
 bool accepts_type(Operator::Takes takes, DType dtype) {
   using enum Operator::Takes;
-  if (takes == anything) return true;
+  if (takes == anything || takes == sequences_too) return true;
   if (dtype == DType::boolean) return takes == booleans;
   return takes == numbers || takes == (is_float(dtype) ? floats : integers);
 }
@@ -49,8 +47,10 @@ class ModelImporter {
       : model_(parse_model(as_text(file.span()))),
         // Not `{.tensors = ...}`: if that throws, GCC 12 destroys the graph twice.
         to_{Graph(), TensorReader(file, folder)},
-        opsets_(opsets_by_domain(model_)),
-        unknown_(to_.graph.add_value(DType::float32)) {}
+        opsets_(opsets_by_domain(model_.opsets)),
+        functions_(model_, file.size()) {
+    to_.add_subgraph = [this](const auto&... arguments) { return add_subgraph(arguments...); };
+  }
 
   Graph run() {
     if (!model_.graph || opsets_.empty()) {
@@ -91,7 +91,7 @@ class ModelImporter {
   void open_scope(const GraphMessage& graph) {
     scopes_.emplace_back(graph.initializers.size() + graph.nodes.size());
     for (const auto& [name, message] : graph.initializers) {
-      bind(name, {.unread_initializer = message});
+      bind(name, {{}, message});
     }
   }
 
@@ -113,7 +113,7 @@ class ModelImporter {
   }
 
   Binding look_up(std::string_view name) {
-    for (std::size_t depth = scopes_.size(); depth-- > 0;) {
+    for (std::size_t depth = scopes_.size(); depth-- > outermost_scope_;) {
       const auto found = scopes_[depth].find(name);
       if (found == scopes_[depth].end()) continue;
       Binding& binding = found->second;
@@ -132,7 +132,7 @@ class ModelImporter {
   void add_input(const PortMessage& port) {
     const auto earlier = scopes_.back().find(port.name);
     if (earlier != scopes_.back().end() && earlier->second.unread_initializer) return;
-    Binding& binding = bind(port.name, {unknown_});
+    Binding& binding = bind(port.name, {{unknown_}});
     if (!port.is_tensor) fail(Fault::unsupported, "a type that is not a tensor");
     const DType dtype = stored_type(port.element_type);
     if (!port.dims) fail(Fault::unsupported, "a shape of unknown rank");
@@ -145,8 +145,10 @@ class ModelImporter {
   }
 
   void add_output(const PortMessage& port) {
-    ValueId id = look_up(port.name).value;
-    if (port.is_typed && !port.is_tensor) fail(Fault::unsupported, "a type that is not a tensor");
+    const Named result = look_up(port.name);
+    ValueId id = result.value;
+    if (result.layout != no_value || (port.is_typed && !port.is_tensor))
+      fail(Fault::unsupported, "a type that is not a tensor");
     if (port.element_type != 0) {
       const DType declared = stored_type(port.element_type);
       if (id == unknown_) return;
@@ -158,7 +160,7 @@ class ModelImporter {
     to_.graph.outputs.back().dims = port.dims.value_or(Ints());
   }
 
-  // NOLINTBEGIN(misc-no-recursion): `parse_model` bounds the nesting.
+  // NOLINTBEGIN(misc-no-recursion): `max_nesting` bounds the depth.
   void add_nodes(const GraphMessage& graph, const ValueIds& guards) {
     for (const NodeMessage* node : running_order(graph)) {
       within([&] { add_node(*node, guards); }, *node);
@@ -166,22 +168,23 @@ class ModelImporter {
   }
 
   void add_node(const NodeMessage& message, const ValueIds& guards) {
-    ValueIds inputs;
-    std::vector<Precision> precisions;
-    for (const std::string_view name : message.inputs) {
-      const Binding binding = name.empty() ? Binding{} : look_up(name);
-      inputs.push_back(binding.value);
-      precisions.push_back(binding.precision);
-    }
+    std::vector<Named> inputs;
+    for (const std::string_view name : message.inputs)
+      inputs.push_back(name.empty() ? Binding{} : look_up(name));
+    if (const FunctionMessage* function = functions_.called_by(message))
+      return call(*function, message, inputs, guards);
     // Such a node is translated only to find what else is unsupported.
-    const bool is_guess = std::find(inputs.begin(), inputs.end(), unknown_) != inputs.end();
+    const bool is_guess = std::ranges::count(inputs, unknown_, &Named::value) > 0;
     const auto opset = opsets_.find(message.domain);
-    Translation node(to_, message, opset == opsets_.end() ? 0 : opset->second, inputs,
-                     std::move(precisions), guards);
+    Translation node(to_, message, opset == opsets_.end() ? 0 : opset->second, inputs, guards);
     const Operator* entry = find_operator(message, node);
     bool is_known = entry != nullptr && !is_guess;
     try {
-      if (entry != nullptr) translate(*entry, node, is_guess, guards);
+      const bool has_sequence =
+          std::ranges::count(inputs, no_value, &Named::layout) < std::ssize(inputs);
+      if (entry != nullptr && has_sequence && entry->takes != Operator::Takes::sequences_too)
+        node.refuse("a sequence");
+      if (entry != nullptr) translate(*entry, node, is_guess);
     } catch (const Error& error) {
       const bool is_refusal = error.fault() == Fault::unsupported;
       if (!is_refusal && !is_guess && node.refusals().empty()) throw;
@@ -193,43 +196,46 @@ class ModelImporter {
     }
     is_known = is_known && node.refusals().empty();
     for (std::size_t i = 0; i < message.outputs.size(); ++i) {
-      const ValueId id = is_known ? node.outputs()[i] : unknown_;
+      const Named output = is_known ? node.named_output(i) : Named{unknown_};
       if (message.outputs[i].empty()) continue;
       bind(message.outputs[i],
-           id == no_value
-               ? Binding{unknown_, {}, &message}
-               : Binding{id, {}, nullptr, is_known ? node.output_precision(i) : Precision{}});
+           output.value == no_value ? Binding{{unknown_}, {}, &message} : Binding{output});
     }
   }
 
-  void translate(const Operator& entry, Translation& node, bool is_guess, const ValueIds& guards) {
-    if (node.input_count() > 0 && !is_guess) {
+  static void translate(const Operator& entry, Translation& node, bool is_guess) {
+    if (node.input_count() > 0 && !is_guess && entry.takes != Operator::Takes::sequences_too) {
       const DType dtype = node[node.input(0)].dtype;
       if (!accepts_type(entry.takes, dtype)) node.refuse("an input of ", dtype);
     }
-    if (entry.translate == nullptr) {
-      flatten_if(node, guards);
-    } else if (is_guess || !translate_in_float64(entry, node)) {
-      entry.translate(node);
-    }
+    if (is_guess || !translate_in_float64(entry, node)) entry.translate(node);
     if (node.refusals().empty() || node.outputs().empty() || node.outputs()[0] != no_value) {
       node.refuse_unread();
       node.check_inputs_were_read();
     }
   }
 
-  std::vector<Binding> add_branch(Translation& node, const char* attribute, ValueIds guards,
-                                  ValueId guard) {
-    const GraphMessage& branch = *node.get(attribute, Attribute::Type::graph).graph;
-    require(branch.inputs.empty() && branch.outputs.size() == node.outputs().size(), "its ",
-            attribute, " must have no inputs and ", node.outputs().size(), " outputs");
-    guards.push_back(guard);
+  // Inputs that are not given are left out.
+  std::vector<Named> add_subgraph(const GraphMessage& graph, const std::vector<Named>& inputs,
+                                  const ValueIds& guards) {
     const std::size_t depth = scopes_.size();
-    std::vector<Binding> results;
+    if (depth > max_nesting)
+      fail(Fault::limit, "branches, loops and functions nest over ", max_nesting, " deep");
+    std::vector<Named> results;
     try {
-      open_scope(branch);
-      add_nodes(branch, guards);
-      for (const PortMessage& port : branch.outputs) results.push_back(look_up(port.name));
+      open_scope(graph);
+      for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+        const PortMessage& port = graph.inputs[i];
+        const Named& input = bind(port.name, {i < inputs.size() ? inputs[i] : Named{}});
+        if (!port.dims || input.value == no_value || input.value == unknown_) continue;
+        to_.ranks.resize(to_.graph.values.size());
+        if (!to_.ranks[input.value]) to_.ranks[input.value] = static_cast<int>(port.dims->size());
+      }
+      add_nodes(graph, guards);
+      for (const PortMessage& port : graph.outputs) {
+        require(results.emplace_back(look_up(port.name)).value != no_value, "it gives ",
+                quote(port.name), ", which is left out");
+      }
     } catch (const Error&) {
       scopes_.resize(depth);
       throw;
@@ -238,26 +244,21 @@ class ModelImporter {
     return results;
   }
 
-  void flatten_if(Translation& node, const ValueIds& guards) {
-    const ValueId condition = node.input(0);
-    const ValueId opposite =
-        node.add(Compare{}, {condition, node.scalar(0, DType::boolean)}, DType::boolean);
-    const std::vector<Binding> if_true = add_branch(node, "then_branch", guards, condition);
-    const std::vector<Binding> if_false = add_branch(node, "else_branch", guards, opposite);
-    const auto merged = [&](ValueId a, ValueId b) {
-      return node.add(Merge{}, {condition, a, b}, node[a].dtype);
-    };
-    for (std::size_t i = 0; i < if_true.size(); ++i) {
-      const ValueId a = if_true[i].value;
-      const ValueId b = if_false[i].value;
-      const bool is_known = a != unknown_ && b != unknown_;
-      require(!is_known || node[a].dtype == node[b].dtype, "its branches give ", node[a].dtype,
-              " and ", node[b].dtype, " as output ", i);
-      node.give(is_known ? merged(a, b) : unknown_, i);
-      const Precision& first = if_true[i].precision;
-      const Precision& second = if_false[i].precision;
-      const bool has_keys = first.keys != no_value && second.keys != no_value;
-      node.set_precision(i, {first.type, has_keys ? merged(first.keys, second.keys) : no_value});
+  void call(const FunctionMessage& function, const NodeMessage& message,
+            const std::vector<Named>& inputs, const ValueIds& guards) {
+    require(inputs.size() <= function.body.inputs.size() &&
+                message.outputs.size() <= function.body.outputs.size(),
+            "it has more inputs or outputs than its function");
+    auto opsets = opsets_by_domain(function.opsets);
+    opsets.insert(opsets_.begin(), opsets_.end());
+    std::vector<Named> results;
+    {
+      const ScopedSetting own_opsets(opsets_, std::move(opsets));
+      const ScopedSetting own_names(outermost_scope_, scopes_.size());
+      results = add_subgraph(functions_.instantiate(function, message), inputs, guards);
+    }
+    for (std::size_t i = 0; i < message.outputs.size(); ++i) {
+      if (!message.outputs[i].empty()) bind(message.outputs[i], {results[i]});
     }
   }
   // NOLINTEND(misc-no-recursion)
@@ -283,8 +284,10 @@ class ModelImporter {
   ModelMessage model_;
   Destination to_;
   std::map<std::string_view, std::int64_t> opsets_;
-  ValueId unknown_;  // stands for every tensor that follows from something refused
+  Functions functions_;
+  ValueId unknown_ = to_.unknown;
   std::deque<Scope> scopes_;
+  std::size_t outermost_scope_ = 0;  // that is visible: a function sees only its own names
   Refusals refusals_;
 };
 
@@ -293,8 +296,8 @@ class ModelImporter {
 
 std::vector<OnnxOperator> onnx_operators() {
   // In the order of `Operator::Takes`.
-  constexpr std::string_view type_lists[] = {"floats", "floats, integers", "integers", "bool",
-                                             "any"};
+  constexpr std::string_view type_lists[] = {"floats", "floats, integers",  "integers", "bool",
+                                             "any",    "any, and sequences"};
   std::vector<OnnxOperator> list;
   for (const onnx::Operator& entry : onnx::operator_list()) {
     list.push_back({entry.name, type_lists[static_cast<int>(entry.takes)], entry.oldest_opset});

@@ -28,11 +28,12 @@ Ints channels_last_order(int rank) {
 const std::vector<Operator>& operator_list() {
   // Never destroyed, since the host may load a model while it exits.
   static const auto& list = *[] {
-    std::vector<Operator> all = {{"If", Operator::Takes::booleans, nullptr}};
+    std::vector<Operator> all;
     for (const auto family :
-         {elementwise_operators(), fused_operators(), movement_operators(), product_operators(),
-          quantized_operators(), recurrent_operators(), reduction_operators(),
-          selection_operators(), spatial_operators(), transformer_operators()}) {
+         {control_operators(), sequence_operators(), elementwise_operators(), fused_operators(),
+          movement_operators(), product_operators(), quantized_operators(), recurrent_operators(),
+          reduction_operators(), selection_operators(), spatial_operators(),
+          transformer_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     std::sort(all.begin(), all.end(),

@@ -15,15 +15,16 @@ inline constexpr std::int64_t newest_opset = 29;
 
 struct Operator {
   // What its first input may be. Floats may also stand between a dequantize and a quantize.
-  enum class Takes : std::uint8_t { floats, numbers, integers, booleans, anything };
+  enum class Takes : std::uint8_t { floats, numbers, integers, booleans, anything, sequences_too };
 
   std::string_view name;  // with its domain in front, unless that is ONNX's own
   Takes takes;
-  void (*translate)(Translation&);  // null for `If`, which the importer flattens itself
+  void (*translate)(Translation&);
   std::int64_t oldest_opset = 1;
 };
 
 // The families, one file each.
+std::span<const Operator> control_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> fused_operators();
 std::span<const Operator> movement_operators();
@@ -32,6 +33,7 @@ std::span<const Operator> quantized_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> selection_operators();
+std::span<const Operator> sequence_operators();
 std::span<const Operator> spatial_operators();
 std::span<const Operator> transformer_operators();
 

@@ -91,17 +91,21 @@ std::string_view name_of(const NodeMessage& node) {
 }
 
 Translation::Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
-                         ValueIds inputs, std::vector<Precision> precisions, ValueIds guards)
+                         const std::vector<Named>& inputs, ValueIds guards)
     : GraphBuilder(destination.graph, text(name_of(node).substr(0, max_name_bytes)),
                    std::move(guards)),
       Attributes(node),
       destination_(destination),
       node_(node),
       opset_(opset),
-      inputs_(std::move(inputs)),
-      inputs_read_(inputs_.size()),
-      precisions_(std::move(precisions)),
-      outputs_(node.outputs.size(), no_value) {
+      inputs_read_(inputs.size()),
+      outputs_(node.outputs.size(), no_value),
+      output_layouts_(outputs_) {
+  for (const Named& input : inputs) {
+    inputs_.push_back(input.value);
+    precisions_.push_back(input.precision);
+    layouts_.push_back(input.layout);
+  }
   const auto first_float = std::find_if(inputs_.begin(), inputs_.end(), [&](ValueId id) {
     return id != no_value && (*this)[id].dtype == DType::float32;
   });
@@ -131,6 +135,7 @@ void Translation::replace_inputs(ValueIds inputs) {
   inputs_ = std::move(inputs);
   inputs_read_.assign(inputs_.size(), false);
   precisions_.clear();
+  layouts_.clear();
 }
 
 void Translation::check_inputs_were_read() const {
@@ -152,6 +157,20 @@ void Translation::give(const Layer& layer, std::size_t inputs) {
   ValueIds ids = {input(0)};
   while (ids.size() < inputs) ids.push_back(optional_input(ids.size()));
   give(add(layer, ids));
+}
+
+Named Translation::named_input(std::size_t index) {
+  return {input(index), precision(index), index < layouts_.size() ? layouts_[index] : no_value};
+}
+
+void Translation::give(const Named& named, std::size_t index) {
+  give(named.value, index);
+  set_precision(index, named.precision);
+  if (index < outputs_.size()) output_layouts_[index] = named.layout;
+}
+
+Named Translation::named_output(std::size_t index) const {
+  return {outputs_[index], output_precision(index), output_layouts_[index]};
 }
 
 Precision Translation::precision(std::size_t input) const {

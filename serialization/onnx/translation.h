@@ -7,19 +7,32 @@
 
 namespace kvant::core::onnx {
 
+// What a tensor is in the file, beside the float32 value that most operators read.
+struct Precision {
+  FloatType type = FloatType::float32;
+  ValueId keys = no_value;      // a float64 in full, for `Float64` layers
+  ValueId integers = no_value;  // a float64 as int64, if it was cast from integers
+};
+
+// What a name in the file stands for.
+struct Named {
+  ValueId value = no_value;
+  Precision precision;
+  ValueId layout = no_value;  // of a sequence, whose elements `value` holds: see layers/sequence.h
+};
+
 // What all nodes of one file are translated into, and with.
 struct Destination {
   Graph graph;
   TensorReader tensors;
   // By value, where the operators alone tell it: ONNX aligns channels by counting from the front.
   std::vector<std::optional<int>> ranks;
-};
-
-// What a tensor is in the file, beside the float32 value that most operators read.
-struct Precision {
-  FloatType type = FloatType::float32;
-  ValueId keys = no_value;      // a float64 in full, for `Float64` layers
-  ValueId integers = no_value;  // a float64 as int64, if it was cast from integers
+  // Stands for every tensor that follows from something refused.
+  ValueId unknown = graph.add_value(DType::float32);
+  // Translates a branch or a body that reads these inputs, and returns its outputs.
+  std::function<std::vector<Named>(const GraphMessage&, const std::vector<Named>&,
+                                   const ValueIds& guards)>
+      add_subgraph;
 };
 
 // A node's attributes. Those that no translator asks for are refused.
@@ -62,7 +75,7 @@ class Attributes {
 class Translation final : public GraphBuilder, public Attributes {
  public:
   Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
-              ValueIds inputs, std::vector<Precision> precisions, ValueIds guards);
+              const std::vector<Named>& inputs, ValueIds guards);
 
   std::int64_t opset() const { return opset_; }
   std::size_t input_count() const { return inputs_.size(); }
@@ -78,6 +91,12 @@ class Translation final : public GraphBuilder, public Attributes {
   void give(ValueId value, std::size_t index = 0);
   // Gives as output 0 a layer that reads the first `inputs` inputs, and has the type of the first.
   void give(const Layer& layer, std::size_t inputs = 1);
+
+  // For the operators that take or give sequences, or pass any value on as it is.
+  Named named_input(std::size_t index);
+  void give(const Named& named, std::size_t index = 0);
+  Named named_output(std::size_t index) const;
+  Destination& destination() const { return destination_; }
 
   Precision precision(std::size_t input) const;
   // Unless it is set, an output's type is that of the first float input.
@@ -98,7 +117,9 @@ class Translation final : public GraphBuilder, public Attributes {
   ValueIds inputs_;
   std::vector<bool> inputs_read_;
   std::vector<Precision> precisions_;
+  ValueIds layouts_;
   ValueIds outputs_;
+  ValueIds output_layouts_;
   std::vector<Precision> output_precisions_;
 };
 

@@ -1,29 +1,17 @@
 #include <utility>
 
+#include "graph/subgraph.h"
 #include "layers/compare.h"
+#include "layers/loop.h"
 #include "layers/merge.h"
+#include "serialization/scoped_setting.h"
 #include "serialization/tflite/operator_table.h"
 
-// Subgraphs, which are all laid out flat, and variables.
+// Subgraphs and variables.
 namespace kvant::core::tflite {
 namespace {
 
 constexpr int max_loop_rounds = 20'000;
-
-// Sets a variable, and gives it its old value back however the scope ends.
-template <class T>
-class Setting {
- public:
-  Setting(T& variable, T value)
-      : variable_(variable), old_(std::exchange(variable, std::move(value))) {}
-  ~Setting() { variable_ = std::move(old_); }
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-
- private:
-  T& variable_;
-  T old_;
-};
 
 void finish_with_all(Operation& op, const ValueIds& results) {
   require(results.size() == op.output_count(), "it has ", op.output_count(),
@@ -44,7 +32,7 @@ Branch translate_branch(Operation& op, int subgraph, ValueId guard, const ValueI
   for (const State& state : states) before.push_back(state.next);
   ValueIds guards = op.translation.guards;
   guards.push_back(guard);
-  const Setting inside(op.translation.guards, guards);
+  const ScopedSetting inside(op.translation.guards, guards);
   Branch branch{op.translation.call(subgraph, arguments)};
   for (std::size_t i = 0; i < states.size(); ++i) {
     branch.states.push_back(
@@ -79,24 +67,71 @@ void translate_if(Operation& op) {
   finish_with_all(op, results);
 }
 
-// This is how Keras exports a GRU, and an LSTM that it cannot fuse.
-void translate_while(Operation& op) {
-  const auto& options = op.options<WhileOptions>();
+ValueId loop_condition(Operation& op, const ValueIds& values) {
+  const ValueIds answer =
+      op.translation.call(op.options<WhileOptions>().condition_subgraph(), values);
+  require(answer.size() == 1, "its condition gives ", answer.size(), " outputs; expected 1");
+  return answer[0];
+}
+
+// The rounds that are left, as a `Loop`. Returns the last values.
+ValueIds add_loop(Operation& op, ValueId first_condition, ValueIds values) {
   Translation& translation = op.translation;
+  Graph& graph = op.graph;
+  const int body = op.options<WhileOptions>().body_subgraph();
+  const Ints taken = translation.file.ints(translation.file.subgraph(body).inputs());
+  const Ints given = translation.file.ints(translation.file.subgraph(body).outputs());
+  require(taken.size() == values.size() && given.size() == values.size(),
+          "its body must take and give ", values.size(), " values");
+  ValueIds inputs = {no_value, first_condition};
+  ValueIds parameters = {graph.add_value(DType::int64), graph.add_value(DType::boolean)};
+  // What the body only passes on, such as weights, stays what it is.
+  std::vector<std::size_t> carried;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (taken[i] == given[i]) continue;
+    carried.push_back(i);
+    inputs.push_back(values[i]);
+    parameters.push_back(values[i] = graph.add_value_like(values[i]));
+  }
+  const std::size_t first_node = graph.nodes.size();
+  const std::vector<State> states = graph.states;
+  translation.file.spend(states.size());
+  ValueIds results;
+  {
+    const ScopedSetting unguarded(translation.guards, {});
+    const ValueIds next = translation.call(body, values);
+    results.push_back(loop_condition(op, next));
+    for (const std::size_t i : carried) results.push_back(next[i]);
+  }
+  for (std::size_t i = 0; i < graph.states.size(); ++i) {
+    if (graph.states[i].next == (i < states.size() ? states[i].next : graph.states[i].current))
+      continue;
+    fail(Fault::unsupported, "a variable that is assigned in a loop of unknown length");
+  }
+  translation.expect_data(results);
+  ExtractedGraph own = extract_subgraph(graph, first_node, parameters, results);
+  inputs.insert(inputs.end(), own.captured.begin(), own.captured.end());
+  ValueIds outputs;
+  for (const std::size_t i : carried)
+    outputs.push_back(values[i] = graph.add_value_like(values[i]));
+  op.add_node(Loop{std::ssize(carried)}, inputs, outputs).body =
+      std::make_shared<const Graph>(std::move(own.graph));
+  return values;
+}
+
+// Rounds that constants decide are laid out flat. This is how Keras exports a GRU, and an LSTM that
+// it cannot fuse.
+void translate_while(Operation& op) {
   ValueIds values = op.inputs();
   for (int round = 0;; ++round) {
-    const ValueIds answer = translation.call(options.condition_subgraph(), values);
-    require(answer.size() == 1, "its condition gives ", answer.size(), " outputs; expected 1");
-    const std::optional<Tensor> goes_on = translation.constant_of(answer[0]);
-    if (!goes_on) {
-      fail(Fault::unsupported, "a number of rounds that the input's values or sizes decide");
-    }
+    const ValueId condition = loop_condition(op, values);
+    const std::optional<Tensor> goes_on = op.translation.constant_of(condition);
+    if (!goes_on) return finish_with_all(op, add_loop(op, condition, values));
     require(goes_on->count() == 1, "its condition has the shape ", goes_on->shape());
-    if (goes_on->to_floats()[0] == 0) break;
+    if (goes_on->to_floats()[0] == 0) return finish_with_all(op, values);
     if (round == max_loop_rounds) fail(Fault::limit, "it runs over ", max_loop_rounds, " rounds");
-    values = translation.call(options.body_subgraph(), values);
+    values = op.translation.call(op.options<WhileOptions>().body_subgraph(), values);
   }
-  finish_with_all(op, values);
 }
 
 void translate_composite(Operation& op) {
@@ -106,7 +141,7 @@ void translate_composite(Operation& op) {
 }
 
 void translate_call_once(Operation& op) {
-  const Setting initializing(op.translation.initializing, true);
+  const ScopedSetting initializing(op.translation.initializing, true);
   finish_with_all(op, op.translation.call(op.options<CallOnceOptions>().subgraph(), {}));
 }
 

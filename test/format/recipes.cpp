@@ -14,6 +14,7 @@
 #include "layers/float64.h"
 #include "layers/gather.h"
 #include "layers/linear_quantization.h"
+#include "layers/loop.h"
 #include "layers/matmul.h"
 #include "layers/merge.h"
 #include "layers/normalization.h"
@@ -24,6 +25,7 @@
 #include "layers/reshape.h"
 #include "layers/resize.h"
 #include "layers/scatter.h"
+#include "layers/sequence.h"
 #include "layers/shape_of.h"
 #include "layers/slice.h"
 #include "layers/softmax.h"
@@ -373,12 +375,36 @@ Recipe precise() {
   return k;
 }
 
+// Doubles a list once for each round, and stacks the rounds' numbers.
+Recipe loops() {
+  Kitchen k("loops");
+  Graph body;
+  const ValueId round = body.add_input("round", DType::int64, {dynamic_size});
+  body.add_output("go on", body.add_input("condition", DType::boolean, {dynamic_size}));
+  const ValueId list = body.add_input("list", DType::float32, {dynamic_size});
+  body.add_output("longer", body.add_layer(Concat{}, {list, list}, DType::float32));
+  body.add_output("number", round);
+  const ValueId rounds = k.input(Tensor::of_ints(DType::int64, {}, {2}));
+  const ValueIds results =
+      k.add_many(Loop{1}, {rounds, no_value, k.reals({3})}, {DType::float32, DType::int64});
+  k.graph.nodes.back().body = std::make_shared<const Graph>(body);
+  for (const ValueId result : results) k.give(Convert{}, {result}, k.graph[result].dtype);
+
+  const ValueId sizes = k.constant(int32_list({2, 2}));
+  const ValueId elements = k.add(SplitToSequence{1}, {k.reals({3, 4}), sizes});
+  const ValueId layout =
+      k.constant(Tensor::of_ints(DType::int64, {2, sequence_layout_width},
+                                 {2, 3, 2, 1, 1, 1, 1, 1, 1, 2, 3, 2, 1, 1, 1, 1, 1, 1}));
+  k.give(ConcatFromSequence{-1, true}, {elements, layout});
+  return k;
+}
+
 }  // namespace
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
   return {arithmetic(),        moves(),  windows(), sequences(), detections(), codes(),
-          quantized_network(), stream(), filters(), precise()};
+          quantized_network(), stream(), filters(), precise(),   loops()};
 }
 
 }  // namespace kvant::core::testing

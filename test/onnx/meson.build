@@ -1,6 +1,7 @@
 if has_onnx
   suites += {'onnx': files(
     'onnx_attention_test.cpp',
+    'onnx_control_test.cpp',
     'onnx_file_test.cpp',
     'onnx_models_test.cpp',
     'onnx_numbers_test.cpp',

@@ -1,5 +1,6 @@
 #include "test/onnx/onnx_writer.h"
 
+#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include "test/support/seeds.h"
 
@@ -23,7 +24,7 @@ void add_entries(pbf_writer& message, int field, const OnnxWriter::Entries& entr
 
 void add_attribute(pbf_writer& node, const std::string& name,
                    const OnnxWriter::AttributeValue& value) {
-  constexpr int types[] = {2, 1, 3, 7, 5};
+  constexpr int types[] = {2, 1, 3, 7, 5, 1};
   pbf_writer attribute(node, 5);
   attribute.add_string(1, name);
   if (const auto* number = std::get_if<int>(&value)) attribute.add_int64(3, *number);
@@ -35,6 +36,8 @@ void add_attribute(pbf_writer& node, const std::string& name,
   if (const auto* branch = std::get_if<OnnxWriter::Branch>(&value)) {
     attribute.add_message(6, branch->message);
   }
+  if (const auto* reference = std::get_if<OnnxWriter::Reference>(&value))
+    attribute.add_string(21, reference->name);
   attribute.add_int32(20, types[value.index()]);
 }
 
@@ -143,13 +146,25 @@ void OnnxWriter::import_opset(const std::string& domain, int version) {
   opset.add_int64(2, version);
 }
 
+void OnnxWriter::function(const std::string& name, const Names& inputs, const Names& outputs,
+                          const OnnxWriter& body) {
+  pbf_writer model(functions_);
+  pbf_writer message(model, 25);
+  message.add_string(1, name);
+  for (const std::string& input : inputs) message.add_string(4, input);
+  for (const std::string& output : outputs) message.add_string(5, output);
+  for (protozero::pbf_reader nodes(body.graph_); nodes.next(1);)
+    message.add_message(7, nodes.get_view());
+  message.add_string(10, "local");
+}
+
 Bytes OnnxWriter::file(int opset, const Entries& metadata) const {
   std::string bytes;
   pbf_writer model(bytes);
   model.add_int64(1, 8);
   model.add_message(7, graph_);
   add_entries(model, 14, metadata);
-  bytes += opsets_;
+  bytes += opsets_ + functions_;
   pbf_writer(model, 8).add_int64(2, opset);
   keep_seed("onnx", bytes);
   return Bytes::copy_of(bytes.data(), bytes.size());

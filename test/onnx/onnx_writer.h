@@ -7,14 +7,18 @@
 
 namespace kvant::core::testing {
 
-// Writes an ONNX file, or one branch of an `If`.
+// Writes an ONNX file, or one of its subgraphs.
 class OnnxWriter {
  public:
   struct Branch {
     std::string message;
   };
+  // In a function: the caller's attribute of this name.
+  struct Reference {
+    std::string name;
+  };
   using Names = std::vector<std::string>;
-  using AttributeValue = std::variant<int, float, std::string, Ints, Branch>;
+  using AttributeValue = std::variant<int, float, std::string, Ints, Branch, Reference>;
   using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
   using Entries = std::vector<std::pair<std::string, std::string>>;
 
@@ -37,6 +41,10 @@ class OnnxWriter {
   void output(const std::string& name, std::optional<DType> dtype = {});
   void import_opset(const std::string& domain, int version);  // before that of `file`
 
+  // In the domain "local". `body` has only nodes.
+  void function(const std::string& name, const Names& inputs, const Names& outputs,
+                const OnnxWriter& body);
+
   Branch branch() const { return {graph_}; }
   Bytes file(int opset = 17, const Entries& metadata = {}) const;
   Graph imported(int opset = 17) const { return import_onnx(file(opset), ""); }
@@ -49,6 +57,7 @@ class OnnxWriter {
   int names_ = 0;
   std::string graph_;
   std::string opsets_;
+  std::string functions_;
 };
 
 }  // namespace kvant::core::testing

@@ -215,9 +215,14 @@ TEST(TfliteOperators, UnrollLoopsOfKnownLength) {
   Runner runner = tflite_runner(squaring_loop(false, 3));
   EXPECT_EQ(first_output(runner, {floats({}, {2})}), Doubles{256});
   EXPECT_TRUE(
-      fails_with([] { import_tflite(squaring_loop(true, 3)); }, "WHILE with a number of rounds"));
-  EXPECT_TRUE(
       fails_with([] { import_tflite(squaring_loop(false, INT32_MAX)); }, "over 20000 rounds"));
+}
+
+TEST(TfliteOperators, RunLoopsThatTheInputEnds) {
+  Runner runner = tflite_runner(squaring_loop(true, 3));
+  for (const auto& [start, expected] : {std::pair{0, 256.0}, {5, 2.0}, {2, 4.0}}) {
+    EXPECT_EQ(first_output(runner, {floats({}, {2}), int32s({}, {start})}), Doubles{expected});
+  }
 }
 
 TEST(TfliteOperators, OrderAnLstmsGatesAndCarryItsState) {
