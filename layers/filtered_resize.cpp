@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tensor/summation.h"
+
 namespace kvant::core {
 namespace {
 
@@ -32,15 +34,14 @@ class AxisFilter {
       const SourcePlace centre = geometry.source_place(input, axis, i);
       const std::int64_t first = clamped<std::int64_t>(centre.whole, -1, lines_.length) + 1 - reach;
       float* weights = weights_.data<float>() + i * width_;
-      float total = 0;
       for (std::int64_t k = 0; k < width_; ++k) {
         const auto place = clamped<std::int64_t>(first + k, 0, lines_.length - 1);
         const double offset = static_cast<double>(first + k - centre.whole) - centre.fraction;
         const float distance = static_cast<float>(offset) / stretch;
         places_.data<std::int32_t>()[i * width_ + k] = static_cast<std::int32_t>(place);
         weights[k] = layer.skips_outside && place != first + k ? 0 : filter_weight(layer, distance);
-        total += weights[k];
       }
+      const float total = sum_of([&](std::int64_t k) { return weights[k]; });
       for (std::int64_t k = 0; k < width_; ++k) weights[k] /= total;
     }
   }
@@ -52,17 +53,23 @@ class AxisFilter {
     for (std::int64_t line = 0; line < lines_.outer; ++line, from += lines_.length * inner) {
       for (std::int64_t first = 0; first < size_ * width_; first += width_, to += inner) {
         for (std::int64_t i = 0; i < inner; ++i) {
-          float sum = 0;
-          for (std::int64_t k = first; k < first + width_; ++k) {
-            sum += from[places[k] * inner + i] * weights[k];
-          }
-          to[i] = sum;
+          to[i] = sum_of([&](std::int64_t k) {
+            return from[places[first + k] * inner + i] * weights[first + k];
+          });
         }
       }
     }
   }
 
  private:
+  // A filter that shrinks a picture to a few pixels is as wide as the picture.
+  template <class Term>
+  float sum_of(const Term& term) const {
+    return blocked_sum<float>([&](const auto& add) {
+      for (std::int64_t k = 0; k < width_; ++k) add(term(k));
+    });
+  }
+
   Lines lines_;
   std::int64_t size_;
   std::int64_t width_ = 0;
