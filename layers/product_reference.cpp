@@ -87,6 +87,7 @@ Kernel exact_reference(const Product& product, ProductTerms terms) {
   // Unsigned, so that plain int32 operands wrap; codes never reach 2^63.
   const Summation<std::uint64_t, std::int32_t> summation(kernel, product.layout(),
                                                          std::move(terms));
+  const QuantParams::Scales row_scales = product.left().quant.scales();
 
   kernel.run = [=](const Buffers& buffers) {
     if (product.is_dynamic()) {
@@ -104,7 +105,6 @@ Kernel exact_reference(const Product& product, ProductTerms terms) {
     const Clamp& clamp = product.options().clamp;
     const Rounding rounding = clamp.rounding(output);
     const void* bias = product.has_bias() ? buffers.input(2) : nullptr;
-    const QuantParams::Scales& row_scales = product.left().quant.scales();
     const bool endings_vary = runs > 1 || row_scales.size() > 1;
     const auto finish = [&](std::int64_t row, std::int64_t column, std::uint64_t sum) {
       SumEnding& ending = endings.in(buffers)[column];

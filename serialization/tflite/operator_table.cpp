@@ -52,7 +52,7 @@ std::string operator_name(const OperatorCode& code) {
   const Builtin builtin = builtin_of(code);
   if (builtin == Builtin::CUSTOM) return text("the custom operator ", quote(custom_name_of(code)));
   const std::string_view name = EnumNameBuiltin(builtin);
-  return name.empty() ? text("builtin operator ", static_cast<int>(builtin)) : text(name);
+  return name.empty() ? text("the builtin operator ", static_cast<int>(builtin)) : text(name);
 }
 
 }  // namespace tflite

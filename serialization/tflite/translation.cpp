@@ -67,7 +67,8 @@ void Translation::translate(const Subgraph& subgraph, const OperatorInfo& info, 
   const auto place = [&] { return text("layer ", quote(operation_name(file, subgraph, info))); };
   try {
     if (found == nullptr) {
-      refusals.add(text("the operator ", operator_name(code)), place());
+      const std::string name = operator_name(code);
+      refusals.add(name.find(' ') == std::string::npos ? "the operator " + name : name, place());
     } else {
       found->translate(operation);
       for (const std::int64_t output : file.ints(info.outputs())) {

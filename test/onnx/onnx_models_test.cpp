@@ -290,11 +290,11 @@ TEST(OnnxModels, ReportSizesThatDependOnTheData) {
   EXPECT_EQ(runner.run_on({floats({4}, {0, 0, 0, 0})})[0].codes().shape(), Shape{0});
 }
 
-TEST(OnnxModels, RefuseToReadWhatIsNotFilled) {
+TEST(OnnxModels, ReadOnlyWhatTheDataFilled) {
   OnnxWriter model;
   model.output(model.node("ReduceMean", {best_scores(model)}));
-  EXPECT_TRUE(fails_with([&] { run_graph(model.imported(), {floats({4}, {1, 1, 1, 1})}); },
-                         "(reduce): an input's size depends on the data"));
+  EXPECT_EQ(doubles(run_graph(model.imported(), {floats({4}, {0.625F, 0.75F, 0, 1})})[0]),
+            Doubles{0.875});
 }
 
 }  // namespace

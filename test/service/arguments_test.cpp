@@ -69,6 +69,7 @@ std::map<std::string, bool> gives_nothing(App& s) {
       {"kvant_labels_free", survives(kvant_labels_free)},
       {"kvant_labels_name", finds_none(kvant_labels_name, s.new_labels)},
       {"kvant_runner_free", survives(kvant_runner_free)},
+      {"kvant_runner_cancel", survives(kvant_runner_cancel)},
       {"kvant_runner_backend", kvant_runner_backend(nullptr) == nullptr},
   };
 }

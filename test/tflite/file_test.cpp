@@ -104,10 +104,12 @@ TEST(TfliteFile, ListsAllThatIsUnsupportedAtOnce) {
   x = writer.apply(Builtin::CAST, {x}, {.foreign_type = ElementType::FLOAT64});
   writer.add_custom("edgetpu-custom-op\n", {x}, {writer.tensor()});
   EXPECT_TRUE(fails_with([&] { import_tflite(writer.finish({x})); },
-                         "ADD with the fused activation SIGN_BIT (1), "
-                         "CAST with tensors of type FLOAT64 (1), UNIQUE (2), "
-                         "an input with tensors of type STRING (1), builtin operator 999 (1), "
-                         "the custom operator 'edgetpu-custom-op\\x0a' (1)"));
+                         "  ADD with the fused activation SIGN_BIT, in layer ''\n"
+                         "  CAST with tensors of type FLOAT64, in layer ''\n"
+                         "  tensors of type STRING, in input ''\n"
+                         "  the builtin operator 999, in layer ''\n"
+                         "  the custom operator 'edgetpu-custom-op\\x0a', in layer ''\n"
+                         "  the operator UNIQUE, in layer '' and 1 more"));
 }
 
 TEST(TfliteFile, NamesWhatIsWrong) {

@@ -79,12 +79,13 @@ std::vector<Phase> make_phases(const TransposedConvolution& layer, const Signatu
     for (std::int64_t x = 0; x < at_most(across.stride, across.output); ++x) {
       const AxisPhase ys(down, y);
       const AxisPhase xs(across, x);
-      const Filters filters{
-          weights.codes(),
-          {.whole = weights.codes().shape(), .row_taps = ys.taps, .column_taps = xs.taps},
-          [=, as_codes = product.is_exact(), width = across.size] {
-            return phase_filters(weights, as_codes, width, ys.taps, xs.taps);
-          }};
+      // Named: GCC 12 destroys a nested aggregate twice if a later member throws.
+      const FilterView view{
+          .whole = weights.codes().shape(), .row_taps = ys.taps, .column_taps = xs.taps};
+      const Filters filters{weights.codes(), view,
+                            [=, as_codes = product.is_exact(), width = across.size] {
+                              return phase_filters(weights, as_codes, width, ys.taps, xs.taps);
+                            }};
       ProblemShape shape{input[0], ys.axis, xs.axis, input[-1], layer.groups, columns};
       shape.reversed = shape.taps() > 1;
       const Shape dense{input[0], ys.axis.output, xs.axis.output, columns};
