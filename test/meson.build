@@ -37,12 +37,14 @@ test_support = declare_dependency(
   dependencies: [core, gtest],
 )
 
+source_folder_define = '-DKVANT_SOURCE_FOLDER="@0@"'.format(meson.project_source_root())
 foreach name, sources : suites
   test(
     name,
     executable(
       name + '_test',
       sources,
+      cpp_args: name == 'onnx' ? source_folder_define : [],
       dependencies: [test_support, name == 'api' ? kvant_dep : []],
       override_options: test_options,
     ),
@@ -51,7 +53,6 @@ foreach name, sources : suites
   )
 endforeach
 
-source_folder_define = '-DKVANT_SOURCE_FOLDER="@0@"'.format(meson.project_source_root())
 subdir('applications')
 subdir('docs')
 subdir('format')

@@ -1,6 +1,5 @@
 #include "test/backends/backend_suite.h"
 
-#include <algorithm>
 #include <cstdlib>
 
 #include "backends/reference/reference_backend.h"
@@ -35,21 +34,9 @@ ValueId Case::add(const Layer& layer, const ValueIds& operands, const Encoding& 
   return graph.add_layer(layer, operands, output.dtype, output.quant);
 }
 
-namespace {
-
-bool leaves_work_to_reference(const Program& program) {
-  for (std::size_t node = 0; node < program.graph().nodes.size(); ++node) {
-    if (program.kernel_name(node) == "reference") return true;
-  }
-  return false;
-}
-
-}  // namespace
-
 void BackendSuite::compare(CaseMaker make_case) {
   const char* asked = std::getenv("KVANT_TEST_ROUNDS");  // NOLINT(concurrency-mt-unsafe)
   const int rounds = asked != nullptr ? std::stoi(asked) : GetParam().rounds;
-  int unclaimed = 0;
   for (int seed = 0; seed < rounds; ++seed) {
     Case made(seed);
     make_case(made);
@@ -69,10 +56,16 @@ void BackendSuite::compare(CaseMaker make_case) {
                     runner.program().kernel_name(0));
       }
     }
-    unclaimed += leaves_work_to_reference(runner.program()) ? 1 : 0;
+    const Program& program = runner.program();
+    for (std::size_t i = 0; i < program.graph().nodes.size(); ++i) {
+      if (program.kernel_name(i) != "reference") continue;
+      const Node& node = program.graph().nodes[i];
+      const Signature signature = program.graph().signature(node);
+      ASSERT_TRUE(GetParam().may_leave(node.layer, signature))
+          << text("seed ", seed, ": the reference backend ran a ", node.layer.name(), " from ",
+                  signature.input(0), " to ", signature.output());
+    }
   }
-  if (std::ranges::count(GetParam().left_out, make_case) > 0) return;
-  EXPECT_LE(unclaimed, rounds / 2) << "If it is not meant to claim this kind, add it to left_out.";
 }
 
 TEST_P(BackendSuite, Convolution) { compare(convolution_case); }

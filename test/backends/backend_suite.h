@@ -8,8 +8,9 @@ namespace kvant::core::testing {
 struct BackendUnderTest {
   std::string name;  // letters, digits and underscores
   std::function<std::unique_ptr<Backend>()> make;
-  int rounds = 100;                 // for each kind of layer; KVANT_TEST_ROUNDS overrides it
-  std::vector<CaseMaker> left_out;  // kinds that it need not claim
+  // The layers that it need not claim. With any other, the reference would only meet itself.
+  bool (*may_leave)(const Layer&, const Signature&) = nullptr;
+  int rounds = 100;  // for each kind of layer; KVANT_TEST_ROUNDS overrides it
 };
 
 inline void PrintTo(const BackendUnderTest& backend, std::ostream* stream) {
@@ -19,7 +20,6 @@ inline void PrintTo(const BackendUnderTest& backend, std::ostream* stream) {
 // Compares a backend with the reference, byte for byte, on seeded random layers.
 class BackendSuite : public ::testing::TestWithParam<BackendUnderTest> {
  protected:
-  // Also checks that the backend took most of the work, instead of leaving it to the reference.
   static void compare(CaseMaker make_case);
 };
 

@@ -31,7 +31,7 @@ Encoding random_encoding(Random& random, DType dtype, float range) {
 }
 
 QuantizedTensor random_reals(Random& random, DType dtype, const Shape& shape) {
-  const Encoding encoding = random_encoding(random, dtype, 4);
+  const Encoding encoding = random_encoding(random, dtype);
   return {random.tensor(dtype, shape), encoding.quant};
 }
 

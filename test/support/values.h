@@ -16,7 +16,7 @@ Tensor counting(const Shape& shape);  // int32: 0, 1, 2 and so on
 
 // Floats, or random codes with per-tensor parameters.
 QuantizedTensor random_reals(Random& random, DType dtype, const Shape& shape);
-Encoding random_encoding(Random& random, DType dtype, float range);
+Encoding random_encoding(Random& random, DType dtype, float range = 4);
 Encoding encoding_of(const QuantizedTensor& tensor);
 
 // The real values, computed in float64.

@@ -45,15 +45,6 @@ DeviceCase& DeviceCase::output(ValueId id) {
   return *this;
 }
 
-Encoding random_encoding(Random& random, DType dtype, float range) {
-  return {dtype, is_float(dtype) ? QuantParams() : random.activation(dtype, range)};
-}
-
-QuantizedTensor random_values(Random& random, DType dtype, const Shape& shape) {
-  const Encoding encoding = random_encoding(random, dtype);
-  return {random.tensor(dtype, shape), encoding.quant};
-}
-
 ValueId add_random_convolution(DeviceCase& sample, Random& random, ValueId x,
                                const Shape& weights) {
   QuantParams::Scales scales(weights[0]);

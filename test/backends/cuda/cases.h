@@ -3,6 +3,7 @@
 #include "test/backends/cuda/stand_in/machine.h"
 #include "test/support/random.h"
 #include "test/support/running.h"
+#include "test/support/values.h"
 
 // These tests use whichever module KVANT_CUDA_MODULE names: the stand-in, or the real one.
 namespace kvant::core::testing {
@@ -35,8 +36,6 @@ struct DeviceCase {
 };
 
 // A float type, or codes with one random scale that span about `range`.
-Encoding random_encoding(Random& random, DType dtype, float range = 4);
-QuantizedTensor random_values(Random& random, DType dtype, const Shape& shape);
 // A convolution of int8 codes with one scale for each output channel.
 ValueId add_random_convolution(DeviceCase& sample, Random& random, ValueId x, const Shape& weights);
 

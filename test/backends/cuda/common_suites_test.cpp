@@ -1,14 +1,29 @@
+#include "layers/convert.h"
+#include "layers/recurrent.h"
+#include "layers/reduce.h"
 #include "runtime/cuda_module.h"
 #include "test/backends/backend_suite.h"
 #include "test/functions/fake_quantize_suite.h"
 
 namespace kvant::core::testing {
+namespace {
+
+bool may_leave(const Layer& layer, const Signature& signature) {
+  if (layer.as<Recurrent>() != nullptr) return true;
+  if (const ProductOptions* options = layer.product_options())
+    return options->dynamic != ProductOptions::Dynamic::off;
+  if (layer.as<ArgExtreme>() != nullptr) return !signature.input(0).is_real();
+  // A plain copy is not worth a turn of the device.
+  return layer.as<Convert>() != nullptr && signature.input(0).same_encoding(signature.output());
+}
+
+}  // namespace
 
 INSTANTIATE_TEST_SUITE_P(Cuda, FakeQuantization, ::testing::Values("cuda"));
 
 INSTANTIATE_TEST_SUITE_P(Cuda, BackendSuite,
-                         ::testing::Values(BackendUnderTest{"cuda",
-                                                            [] { return make_cuda_backend({}); }}),
+                         ::testing::Values(BackendUnderTest{
+                             "cuda", [] { return make_cuda_backend({}); }, may_leave}),
                          ::testing::PrintToStringParamName());
 
 }  // namespace kvant::core::testing

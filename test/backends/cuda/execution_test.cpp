@@ -18,7 +18,7 @@ using CudaTraffic = StandInTest;
 DeviceCase small_network() {
   Random random(1);
   DeviceCase sample;
-  const ValueId x = sample.input(random_values(random, DType::int8, {1, 6, 6, 16}));
+  const ValueId x = sample.input(random_reals(random, DType::int8, {1, 6, 6, 16}));
   const ValueId wide = add_random_convolution(sample, random, x, {48, 1, 1, 16});
   const ValueId filtered = add_random_convolution(sample, random, wide, {48, 3, 3, 1});
   const ValueId narrow = add_random_convolution(sample, random, filtered, {16, 1, 1, 48});
@@ -34,7 +34,7 @@ ValueId add_host_layer(DeviceCase& sample, Random& random, ValueId x) {
 TEST_F(CudaExecution, BranchesShareTheirCrossings) {
   Random random(1);
   DeviceCase sample;
-  const ValueId x = sample.input(random_values(random, DType::int8, {1, 4, 4, 8}));
+  const ValueId x = sample.input(random_reals(random, DType::int8, {1, 4, 4, 8}));
   for (int branch = 0; branch < 3; ++branch) {
     const ValueId before = add_random_convolution(sample, random, x, {8, 1, 1, 8});
     sample.output(add_random_convolution(sample, random, add_host_layer(sample, random, before),
@@ -46,7 +46,7 @@ TEST_F(CudaExecution, BranchesShareTheirCrossings) {
 TEST_F(CudaExecution, LightLayersBetweenHostLayersStayOnTheHost) {
   Random random(1);
   DeviceCase sample;
-  const ValueId x = sample.input(random_values(random, DType::int8, {1, 4, 4, 8}));
+  const ValueId x = sample.input(random_reals(random, DType::int8, {1, 4, 4, 8}));
   const ValueId first = add_host_layer(sample, random, sample.layer(Softmax{}, {x}, {}));
   const ValueId y = add_random_convolution(sample, random, first, {8, 1, 1, 8});
   sample.output(sample.layer(Softmax{}, {add_host_layer(sample, random, y)}, {}));
@@ -64,7 +64,7 @@ TEST_F(CudaExecution, ViewsOfInputsAndOutputsAreOutputsOfTheirOwn) {
 TEST_F(CudaExecution, OnlyTheBranchThatIsTakenRuns) {
   Random random(1);
   DeviceCase sample;
-  const ValueId x = sample.input(random_values(random, DType::int8, {1, 4, 4, 8}));
+  const ValueId x = sample.input(random_reals(random, DType::int8, {1, 4, 4, 8}));
   const ValueId condition = sample.input(Tensor(DType::boolean, {}));
   const ValueId shared = add_random_convolution(sample, random, x, {8, 1, 1, 8});
   const ValueId guarded = add_random_convolution(sample, random, shared, {8, 3, 3, 8});

@@ -29,7 +29,7 @@ class CudaFailures : public StandInTest {
   static DeviceCase two_convolutions() {
     Random random(1);
     DeviceCase sample;
-    const ValueId x = sample.input(random_values(random, DType::int8, {1, 4, 4, 8}));
+    const ValueId x = sample.input(random_reals(random, DType::int8, {1, 4, 4, 8}));
     const ValueId y = add_random_convolution(sample, random, x, {8, 3, 3, 8});
     return sample.output(add_random_convolution(sample, random, y, {8, 3, 3, 1}));
   }

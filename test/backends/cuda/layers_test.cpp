@@ -51,7 +51,7 @@ class CudaLayers : public CudaTest {
 
   // Floats sometimes hold the values that processors disagree on.
   QuantizedTensor any_values(const Shape& shape) {
-    QuantizedTensor values = random_values(random_, any_type(), shape);
+    QuantizedTensor values = random_reals(random_, any_type(), shape);
     if (values.codes().dtype() != DType::float32 || random_.flip()) return values;
     for (const float odd : {0.0F, -0.0F, 1e-40F, 3e38F, infinity, -infinity, not_a_number()}) {
       values.codes().data<float>()[random_.integer(0, shape.count() - 1)] = odd;

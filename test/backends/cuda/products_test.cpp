@@ -34,7 +34,7 @@ ProductTypes random_wide_types(Random& random) {
 QuantizedTensor random_weights(Random& random, const ProductTypes& types, const Shape& shape,
                                int column_axis) {
   if (types.computed_right || is_float(types.right) || random.flip())
-    return random_values(random, types.right, shape);
+    return random_reals(random, types.right, shape);
   QuantParams::Scales scales;
   QuantParams::ZeroPoints zero_points;
   const bool symmetric = lowest_code(types.right) < 0 && random.flip();
@@ -52,7 +52,7 @@ DeviceCase product_case(Random& random, const Layer& layer, const ProductTypes& 
                         const Shape& left_shape, const Shape& right_shape, int column_axis,
                         std::int64_t depth) {
   DeviceCase sample;
-  const QuantizedTensor left = random_values(random, types.left, left_shape);
+  const QuantizedTensor left = random_reals(random, types.left, left_shape);
   const QuantizedTensor right = random_weights(random, types, right_shape, column_axis);
   ValueIds operands = {sample.input(left),
                        types.computed_right ? sample.input(right) : sample.constant(right)};
@@ -231,8 +231,8 @@ TEST_F(CudaProducts, PlainIntegersKeepTheirSums) {
 TEST_F(CudaProducts, AConstantOnTheLeftIsAWeight) {
   Random random(1);
   DeviceCase sample;
-  const ValueIds operands = {sample.constant(random_values(random, DType::int8, {20, 24})),
-                             sample.input(random_values(random, DType::uint8, {2, 24, 9}))};
+  const ValueIds operands = {sample.constant(random_reals(random, DType::int8, {20, 24})),
+                             sample.input(random_reals(random, DType::uint8, {2, 24, 9}))};
   EXPECT_TRUE(matches_on_device(sample.output(sample.layer(MatMul{}, operands, {}))));
 }
 
@@ -240,7 +240,7 @@ TEST_F(CudaProducts, ATableIsFusedUnlessAnotherLayerReadsTheCodes) {
   for (const bool codes_are_read : {false, true}) {
     Random random(1);
     DeviceCase sample;
-    const ValueId x = sample.input(random_values(random, DType::int8, {1, 5, 5, 16}));
+    const ValueId x = sample.input(random_reals(random, DType::int8, {1, 5, 5, 16}));
     const ValueId y = add_random_convolution(sample, random, x, {10, 3, 3, 16});
     const ValueId table = sample.constant(random.tensor(DType::uint8, {256}));
     sample.output(sample.layer(Lookup{}, {y, table}, random_encoding(random, DType::uint8)));

@@ -85,7 +85,7 @@ std::shared_ptr<const Model> typical_network() {
   Random random(1);
   DeviceCase sample;
   const auto codes = [&] { return random_encoding(random, DType::int8); };
-  ValueId x = sample.input(random_values(random, DType::int8, {1, 112, 112, 3}));
+  ValueId x = sample.input(random_reals(random, DType::int8, {1, 112, 112, 3}));
   x = add_random_convolution(sample, random, x, {64, 3, 3, 3});
   x = sample.layer(Pooling{.window = {.size = {2, 2}, .strides = {2, 2}}}, {x}, codes());
   ValueId y = x;
@@ -102,7 +102,7 @@ double matmul_milliseconds(std::int64_t size) {
   const auto chain = [&](int length) {
     Random random(1);
     DeviceCase sample;
-    ValueId x = sample.input(random_values(random, DType::int8, {size, size}));
+    ValueId x = sample.input(random_reals(random, DType::int8, {size, size}));
     const ValueId weights =
         sample.constant({random.tensor(DType::int8, {size, size}),
                          QuantParams::per_tensor(1 / (64 * math::sqrt(static_cast<float>(size))))});
