@@ -1,4 +1,5 @@
 suites += {'properties': files(
+  'dynamic_shapes_test.cpp',
   'growing_network.cpp',
   'lowering_test.cpp',
   'random_layers.cpp',
