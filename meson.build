@@ -1,7 +1,7 @@
 project(
   'kvant',
   'cpp', 'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'Apache-2.0',
   meson_version: '>= 0.61',
   # Most of a file's compile time goes to headers and templates that its neighbours use too.
