@@ -51,11 +51,13 @@ if needs_libatomic
   core_dependencies += cpp.find_library('atomic')
 endif
 
+subdir('base')
 subdir('tensor')
 subdir('layers')
 subdir('graph')
 subdir('backends')
 subdir('serialization')
+subdir('image')
 subdir('runtime')
 subdir('quantization')
 

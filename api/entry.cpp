@@ -7,7 +7,7 @@
 #include <array>
 #include <cstring>
 
-#include "tensor/limits.h"
+#include "base/limits.h"
 
 namespace kvant::core::api {
 namespace {

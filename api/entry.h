@@ -2,9 +2,9 @@
 
 #include <kvant/kvant.h>
 
+#include "base/error.h"
+#include "base/float_mode.h"
 #include "runtime/settings.h"
-#include "tensor/error.h"
-#include "tensor/float_mode.h"
 #include "tensor/quant_params.h"
 
 // What every C entry point shares: catching exceptions, and checking what the caller passed.

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "api/handles.h"
-#include "runtime/frames/frame.h"
+#include "image/frame.h"
 
 using namespace kvant::core;
 using namespace kvant::core::api;

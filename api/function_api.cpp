@@ -1,8 +1,8 @@
 #include <array>
 
 #include "api/handles.h"
+#include "base/limits.h"
 #include "runtime/tensor_functions.h"
-#include "tensor/limits.h"
 #include "tensor/real_range.h"
 
 namespace kvant::core::api {

@@ -1,6 +1,6 @@
 #include "api/handles.h"
+#include "base/limits.h"
 #include "runtime/runner.h"
-#include "tensor/limits.h"
 
 using namespace kvant::core;
 using namespace kvant::core::api;

@@ -8,13 +8,13 @@
 
 #include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/peak.h"
-#include "layers/binary.h"
-#include "layers/convolution.h"
-#include "layers/matmul.h"
-#include "layers/pooling.h"
-#include "layers/softmax.h"
-#include "layers/unary.h"
-#include "runtime/frames/frame.h"
+#include "image/frame.h"
+#include "layers/math/binary.h"
+#include "layers/math/unary.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/pooling.h"
+#include "layers/nn/softmax.h"
 #include "runtime/runner.h"
 
 namespace kvant::core {

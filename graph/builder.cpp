@@ -1,6 +1,6 @@
 #include "graph/builder.h"
 
-#include "layers/convert.h"
+#include "layers/quant/convert.h"
 
 namespace kvant::core {
 

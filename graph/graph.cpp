@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "tensor/limits.h"
-#include "tensor/memory_budget.h"
+#include "base/limits.h"
+#include "base/memory_budget.h"
 
 namespace kvant::core {
 namespace {

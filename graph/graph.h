@@ -4,7 +4,7 @@
 #include <string>
 
 #include "graph/stable_list.h"
-#include "layers/layer.h"
+#include "layers/core/layer.h"
 #include "tensor/quantized_tensor.h"
 
 namespace kvant::core {

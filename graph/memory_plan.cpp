@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "graph/topology.h"
-#include "layers/convert.h"
-#include "tensor/limits.h"
+#include "base/limits.h"
+#include "graph/use_def.h"
+#include "layers/quant/convert.h"
 
 namespace kvant::core {
 namespace {

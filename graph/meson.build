@@ -4,9 +4,9 @@ setup_sources += files(
   'memory_plan.cpp',
   'optimizing/compose_tables.cpp',
   'refusals.cpp',
-  'settle.cpp',
+  'shape_inference.cpp',
   'subgraph.cpp',
-  'topology.cpp',
+  'use_def.cpp',
   'work.cpp',
 )
 subdir('lowering')

@@ -1,6 +1,6 @@
 #include "graph/refusals.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 namespace kvant::core {
 

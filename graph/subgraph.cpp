@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "layers/loop.h"
+#include "layers/control/loop.h"
 
 namespace kvant::core {
 

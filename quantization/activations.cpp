@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "graph/lowering/rewriting.h"
-#include "layers/binary.h"
-#include "layers/convert.h"
-#include "layers/softmax.h"
-#include "layers/unary.h"
+#include "layers/math/binary.h"
+#include "layers/math/unary.h"
+#include "layers/nn/softmax.h"
+#include "layers/quant/convert.h"
 #include "quantization/probe.h"
 #include "quantization/treatment.h"
 

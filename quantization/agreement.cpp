@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "graph/lowering/rewriting.h"
-#include "layers/recurrent.h"
+#include "layers/nn/recurrent.h"
 #include "quantization/calibration.h"
 #include "quantization/probe.h"
 #include "tensor/math.h"

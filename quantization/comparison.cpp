@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/float_mode.h"
 #include "graph/lowering/lower.h"
 #include "quantization/agreement.h"
 #include "quantization/probe.h"
-#include "tensor/float_mode.h"
 
 namespace kvant::core {
 namespace {

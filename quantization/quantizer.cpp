@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/float_mode.h"
 #include "graph/lowering/rewriting.h"
 #include "quantization/activations.h"
 #include "quantization/probe.h"
 #include "quantization/weights.h"
 #include "serialization/ini/words.h"
-#include "tensor/float_mode.h"
 
 namespace kvant::core {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "graph/lowering/rewriting.h"
-#include "layers/gather.h"
-#include "layers/matmul.h"
-#include "layers/recurrent.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/recurrent.h"
+#include "layers/shape/gather.h"
 #include "quantization/weight_codes.h"
 #include "tensor/elements.h"
 

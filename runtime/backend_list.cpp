@@ -4,7 +4,7 @@
 #include <array>
 
 #include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/drivers/blas.h"
+#include "backends/cpu/gemm/blas.h"
 #include "backends/reference/reference_backend.h"
 #include "runtime/cuda_module.h"
 

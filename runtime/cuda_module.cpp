@@ -10,8 +10,8 @@
 #include <mutex>
 
 #include "backends/cuda/module.h"
-#include "layers/convolution.h"
-#include "layers/matmul.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
 #include "runtime/cuda_config.h"
 #include "runtime/gpu_check.h"
 #include "serialization/files.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tensor/bytes.h"
-#include "tensor/limits.h"
+#include "base/bytes.h"
+#include "base/limits.h"
 
 namespace kvant::core {
 

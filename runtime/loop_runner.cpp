@@ -1,6 +1,6 @@
 #include "runtime/loop_runner.h"
 
-#include "layers/loop.h"
+#include "layers/control/loop.h"
 #include "tensor/elements.h"
 
 namespace kvant::core {

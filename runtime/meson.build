@@ -1,7 +1,5 @@
 setup_sources += files(
   'backend_list.cpp',
-  'frames/components.cpp',
-  'frames/frame.cpp',
   'gpu_check.cpp',
   'load.cpp',
   'model.cpp',
@@ -11,7 +9,6 @@ setup_sources += files(
 
 compute_sources += files(
   'deferred_steps.cpp',
-  'frames/resample.cpp',
   'loop_runner.cpp',
   'program.cpp',
   'runner.cpp',

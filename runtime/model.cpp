@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/float_mode.h"
 #include "graph/lowering/lower.h"
-#include "tensor/float_mode.h"
 
 namespace kvant::core {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "backends/weight_cache.h"
+#include "base/memory_budget.h"
 #include "graph/graph.h"
-#include "tensor/memory_budget.h"
 
 namespace kvant::core {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/topology.h"
-#include "tensor/memory_budget.h"
+#include "base/memory_budget.h"
+#include "graph/use_def.h"
 
 namespace kvant::core {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/float_mode.h"
 #include "graph/declared_dims.h"
 #include "graph/lowering/lower.h"
 #include "runtime/backend_list.h"
 #include "tensor/elements.h"
-#include "tensor/float_mode.h"
 
 namespace kvant::core {
 namespace {
@@ -66,6 +66,14 @@ const TensorType& result_type(const Program& program, ValueId id) {
   require(type != nullptr, "the result ", Quoted{program.graph()[id].name},
           " is in a branch that was not taken");
   return *type;
+}
+
+// Processors give NaNs different signs and payloads.
+void make_nans_canonical(float* values, std::int64_t count) {
+  int found = 0;
+  for (std::int64_t i = 0; i < count; ++i) found |= is_nan(values[i]) ? -1 : 0;
+  if (found != 0)
+    std::replace_if(values, values + count, [](float x) { return is_nan(x); }, not_a_number());
 }
 
 class RunScope {

@@ -4,10 +4,10 @@
 
 #include <cstdlib>
 
+#include "base/error.h"
 #include "serialization/files.h"
 #include "serialization/ini/ini_file.h"
 #include "serialization/ini/words.h"
-#include "tensor/error.h"
 
 namespace kvant::core {
 namespace {

@@ -1,8 +1,8 @@
 #include "runtime/tensor_functions.h"
 
-#include "layers/convert.h"
-#include "layers/matmul.h"
-#include "layers/unary.h"
+#include "layers/math/unary.h"
+#include "layers/nn/matmul.h"
+#include "layers/quant/convert.h"
 #include "runtime/runner.h"
 
 namespace kvant::core::functions {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "layers/fake_quantize.h"
+#include "layers/quant/fake_quantize.h"
 #include "runtime/settings.h"
 #include "tensor/quantized_tensor.h"
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/error.h"
+#include "base/limits.h"
 #include "serialization/open_file.h"
 #include "serialization/read_watch.h"
-#include "tensor/error.h"
-#include "tensor/limits.h"
 
 namespace kvant::core {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tensor/bytes.h"
+#include "base/bytes.h"
 
 namespace kvant::core {
 

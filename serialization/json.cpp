@@ -5,7 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 namespace kvant::core {
 namespace {

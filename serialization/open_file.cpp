@@ -7,7 +7,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 namespace kvant::core {
 namespace {

@@ -5,7 +5,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 namespace kvant::core {
 namespace {

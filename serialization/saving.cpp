@@ -10,9 +10,9 @@
 #include <climits>
 #include <cstdio>
 
+#include "base/error.h"
 #include "serialization/ini/words.h"
 #include "serialization/permissions.h"
-#include "tensor/error.h"
 
 namespace kvant::core {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tensor/bytes.h"
+#include "base/bytes.h"
 
 namespace kvant::core {
 

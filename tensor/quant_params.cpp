@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "tensor/error.h"
-#include "tensor/limits.h"
-#include "tensor/memory_budget.h"
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/memory_budget.h"
 #include "tensor/scalar.h"
 #include "tensor/strided_copy.h"
 #include "tensor/tensor.h"

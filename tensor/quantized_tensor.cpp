@@ -1,6 +1,6 @@
 #include "tensor/quantized_tensor.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 namespace kvant::core {
 

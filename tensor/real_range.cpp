@@ -1,6 +1,6 @@
 #include "tensor/real_range.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 #include "tensor/quantize.h"
 
 namespace kvant::core {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "tensor/error.h"
-#include "tensor/limits.h"
+#include "base/error.h"
+#include "base/limits.h"
 
 namespace kvant::core {
 

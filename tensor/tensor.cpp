@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/error.h"
+#include "base/memory_budget.h"
 #include "tensor/elements.h"
-#include "tensor/error.h"
-#include "tensor/memory_budget.h"
 #include "tensor/strided_copy.h"
 
 namespace kvant::core {

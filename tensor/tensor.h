@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "tensor/bytes.h"
+#include "base/bytes.h"
 #include "tensor/dtype.h"
 #include "tensor/shape.h"
 

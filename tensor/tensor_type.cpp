@@ -1,7 +1,7 @@
 #include "tensor/tensor_type.h"
 
+#include "base/error.h"
 #include "tensor/elements.h"
-#include "tensor/error.h"
 
 namespace kvant::core {
 

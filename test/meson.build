@@ -9,21 +9,21 @@ test_support_sources = files(
 # Each folder adds its suite: a name and its sources.
 suites = {}
 subdir('backends')
-subdir('api')
-subdir('frames')
-subdir('functions')
-subdir('graph')
-subdir('ini')
-subdir('layers')
-subdir('properties')
-subdir('limits')
-subdir('lowering')
-subdir('onnx')
-subdir('quantization')
-subdir('serialization')
-subdir('runtime')
 subdir('tensor')
-subdir('tflite')
+subdir('layers')
+subdir('graph')
+subdir('graph/lowering')
+subdir('graph/properties')
+subdir('serialization')
+subdir('serialization/ini')
+subdir('serialization/onnx')
+subdir('serialization/tflite')
+subdir('image')
+subdir('runtime')
+subdir('runtime/functions')
+subdir('runtime/limits')
+subdir('quantization')
+subdir('api')
 
 # Test code is not timed, and unoptimized it builds in half the time.
 test_options = ['optimization=0']
@@ -55,9 +55,9 @@ endforeach
 
 subdir('applications')
 subdir('docs')
-subdir('format')
-subdir('host')
-subdir('service')
+subdir('serialization/format')
+subdir('runtime/host')
+subdir('api/service')
 subdir('fuzz')
 
 if not cuda_option.disabled()

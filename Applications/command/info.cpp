@@ -5,8 +5,8 @@
 #include "Applications/command/inputs.h"
 #include "Applications/command/report.h"
 #include "backends/cuda/segment.h"
-#include "layers/convolution.h"
-#include "layers/matmul.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
 
 namespace kvant::core::command {
 namespace {

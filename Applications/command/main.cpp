@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "Applications/command/command.h"
-#include "tensor/float_mode.h"
+#include "base/float_mode.h"
 
 namespace kvant::core::command {
 namespace {

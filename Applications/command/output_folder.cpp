@@ -7,9 +7,9 @@
 #include <cstring>
 #include <filesystem>
 
+#include "base/error.h"
 #include "serialization/permissions.h"
 #include "serialization/saving.h"
-#include "tensor/error.h"
 
 namespace kvant::core::command {
 namespace {

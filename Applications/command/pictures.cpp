@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "Applications/picture/picture.h"
-#include "runtime/frames/frame.h"
+#include "image/frame.h"
 
 namespace kvant::core::command {
 namespace {

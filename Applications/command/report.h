@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "serialization/json.h"
-#include "tensor/error.h"
 
 // What the subcommands print: lines, tables and JSON.
 namespace kvant::core::command {

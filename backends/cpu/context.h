@@ -2,9 +2,9 @@
 
 #include "backends/backend.h"
 #include "backends/cpu/micro_kernels.h"
-#include "backends/cpu/processors.h"
-#include "backends/cpu/thread_memory.h"
-#include "backends/cpu/thread_pool.h"
+#include "backends/cpu/threading/processors.h"
+#include "backends/cpu/threading/thread_memory.h"
+#include "backends/cpu/threading/thread_pool.h"
 
 namespace kvant::core::cpu {
 

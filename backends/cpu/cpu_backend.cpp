@@ -1,8 +1,8 @@
 #include "backends/cpu/cpu_backend.h"
 
-#include "backends/cpu/drivers/drivers.h"
-#include "backends/cpu/drivers/weighted_product.h"
+#include "backends/cpu/gemm/weighted_gemm.h"
 #include "backends/cpu/instruction_sets.h"
+#include "backends/cpu/ops/operators.h"
 #include "backends/cpu/passes/passes.h"
 #include "graph/optimizing/compose_tables.h"
 

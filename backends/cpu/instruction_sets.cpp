@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 namespace kvant::core::cpu {
 namespace {

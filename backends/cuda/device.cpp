@@ -1,7 +1,7 @@
 #include "backends/cuda/device.h"
 
-#include "backends/cuda/kernels/products.h"
-#include "tensor/error.h"
+#include "backends/cuda/kernels/gemm.h"
+#include "base/error.h"
 
 namespace kvant::core::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tensor/bytes.h"
+#include "base/bytes.h"
 
 namespace kvant::core::cuda {
 

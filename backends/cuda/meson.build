@@ -6,21 +6,21 @@ cuda_host_sources = files(
   'segment.cpp',
   'segment_program.cpp',
   'step.cpp',
-  'steps/byte_product_steps.cpp',
+  'steps/byte_gemm_steps.cpp',
   'steps/describe.cpp',
   'steps/elementwise_steps.cpp',
-  'steps/line_steps.cpp',
-  'steps/product_form.cpp',
-  'steps/product_steps.cpp',
+  'steps/row_steps.cpp',
+  'steps/gemm_form.cpp',
+  'steps/gemm_steps.cpp',
   'steps/sampling_steps.cpp',
   'steps/steps.cpp',
 )
 cuda_kernel_sources = files(
   'kernels/elementwise.cpp',
-  'kernels/lines.cpp',
-  'kernels/products.cpp',
+  'kernels/row_wise.cpp',
+  'kernels/gemm.cpp',
   'kernels/sampling.cpp',
-  'kernels/tiled_product.cpp',
+  'kernels/tiled_gemm.cpp',
 )
 # See module.cpp.
 cuda_link_flags = ['-Wl,--wrap=__cxa_atexit']

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/steps/steps.h"
-#include "graph/topology.h"
+#include "graph/use_def.h"
 
 namespace kvant::core::cuda {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "backends/cuda/steps/steps.h"
-#include "graph/topology.h"
-#include "layers/unary.h"
+#include "graph/use_def.h"
+#include "layers/math/unary.h"
 
 namespace kvant::core::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include "backends/cuda/kernels/coding.h"
 #include "backends/cuda/kernels/indexing.h"
 #include "backends/weight_cache.h"
-#include "layers/layer.h"
+#include "layers/core/layer.h"
 
 namespace kvant::core::cuda {
 

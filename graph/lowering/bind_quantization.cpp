@@ -1,7 +1,7 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/convert.h"
-#include "layers/linear_quantization.h"
+#include "layers/quant/convert.h"
+#include "layers/quant/linear_quantization.h"
 
 namespace kvant::core {
 namespace {

@@ -1,7 +1,7 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/convert.h"
-#include "layers/pad.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/pad.h"
 
 namespace kvant::core {
 namespace {

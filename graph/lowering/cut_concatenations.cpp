@@ -1,8 +1,8 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/concat.h"
-#include "layers/reshape.h"
-#include "layers/slice.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/slice.h"
 
 namespace kvant::core {
 namespace {

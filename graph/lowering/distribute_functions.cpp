@@ -1,6 +1,6 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/concat.h"
+#include "layers/shape/concat.h"
 
 namespace kvant::core {
 

@@ -3,19 +3,19 @@
 #include <numeric>
 
 #include "graph/lowering/rewriting.h"
-#include "layers/compare.h"
-#include "layers/concat.h"
-#include "layers/convert.h"
-#include "layers/detection.h"
-#include "layers/float64.h"
-#include "layers/gather.h"
-#include "layers/pad.h"
-#include "layers/reduce.h"
-#include "layers/reshape.h"
-#include "layers/slice.h"
-#include "layers/softmax.h"
-#include "layers/tile.h"
-#include "layers/transpose.h"
+#include "layers/detection/detection.h"
+#include "layers/math/compare.h"
+#include "layers/math/float64.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/softmax.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/pad.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/slice.h"
+#include "layers/shape/tile.h"
+#include "layers/shape/transpose.h"
 
 namespace kvant::core {
 namespace {

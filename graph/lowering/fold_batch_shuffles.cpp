@@ -1,7 +1,7 @@
 #include "graph/lowering/passes.h"
-#include "graph/topology.h"
-#include "layers/block_shuffle.h"
-#include "layers/convolution.h"
+#include "graph/use_def.h"
+#include "layers/nn/convolution.h"
+#include "layers/shape/block_shuffle.h"
 
 namespace kvant::core {
 namespace {

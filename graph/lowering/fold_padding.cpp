@@ -1,8 +1,8 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/convolution.h"
-#include "layers/pad.h"
-#include "layers/pooling.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/pooling.h"
+#include "layers/shape/pad.h"
 
 namespace kvant::core {
 namespace {

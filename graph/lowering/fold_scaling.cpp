@@ -1,6 +1,6 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/matmul.h"
+#include "layers/nn/matmul.h"
 
 namespace kvant::core {
 namespace {

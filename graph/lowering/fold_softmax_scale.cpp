@@ -1,6 +1,6 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/softmax.h"
+#include "layers/nn/softmax.h"
 
 namespace kvant::core {
 

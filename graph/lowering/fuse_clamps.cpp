@@ -1,6 +1,6 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/pooling.h"
+#include "layers/nn/pooling.h"
 
 namespace kvant::core {
 namespace {

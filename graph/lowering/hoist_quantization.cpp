@@ -1,7 +1,7 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/convert.h"
-#include "layers/slice.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/slice.h"
 
 namespace kvant::core {
 namespace {

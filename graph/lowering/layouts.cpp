@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "layers/reshape.h"
-#include "layers/transpose.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/transpose.h"
 
 namespace kvant::core {
 namespace {

@@ -2,11 +2,11 @@
 
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "graph/settle.h"
+#include "graph/shape_inference.h"
 #include "graph/subgraph.h"
-#include "layers/filled.h"
-#include "layers/linear_quantization.h"
-#include "layers/transpose.h"
+#include "layers/control/filled.h"
+#include "layers/quant/linear_quantization.h"
+#include "layers/shape/transpose.h"
 
 namespace kvant::core {
 namespace {

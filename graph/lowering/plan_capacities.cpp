@@ -1,14 +1,14 @@
 #include "graph/lowering/filled_parts.h"
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "graph/settle.h"
+#include "graph/shape_inference.h"
 #include "graph/work.h"
-#include "layers/convert.h"
-#include "layers/filled.h"
-#include "layers/gather.h"
-#include "layers/pad.h"
-#include "layers/shape_of.h"
-#include "layers/slice.h"
+#include "layers/control/filled.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/pad.h"
+#include "layers/shape/shape_of.h"
+#include "layers/shape/slice.h"
 
 namespace kvant::core {
 namespace {

@@ -1,7 +1,7 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/normalization.h"
-#include "layers/reduce.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/normalization.h"
 
 namespace kvant::core {
 namespace {

@@ -1,9 +1,9 @@
 #include "graph/lowering/rewriting.h"
 
-#include "layers/convert.h"
-#include "layers/matmul.h"
-#include "layers/transpose.h"
-#include "tensor/limits.h"
+#include "base/limits.h"
+#include "layers/nn/matmul.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/transpose.h"
 
 namespace kvant::core {
 

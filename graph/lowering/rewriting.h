@@ -4,10 +4,10 @@
 #include <deque>
 #include <functional>
 
-#include "graph/topology.h"
-#include "layers/binary.h"
-#include "layers/product.h"
-#include "layers/unary.h"
+#include "graph/use_def.h"
+#include "layers/math/binary.h"
+#include "layers/math/unary.h"
+#include "layers/nn/gemm.h"
 
 // What the lowering passes share.
 namespace kvant::core {

@@ -1,7 +1,7 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/compare.h"
-#include "layers/softmax.h"
+#include "layers/math/compare.h"
+#include "layers/nn/softmax.h"
 
 namespace kvant::core {
 

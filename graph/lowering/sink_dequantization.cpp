@@ -1,10 +1,10 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/concat.h"
-#include "layers/convert.h"
-#include "layers/gather.h"
-#include "layers/pad.h"
-#include "layers/slice.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/pad.h"
+#include "layers/shape/slice.h"
 
 namespace kvant::core {
 namespace {

@@ -2,14 +2,14 @@
 
 #include "graph/lowering/layouts.h"
 #include "graph/lowering/passes.h"
-#include "graph/settle.h"
-#include "layers/convert.h"
-#include "layers/matmul.h"
-#include "layers/normalization.h"
-#include "layers/reduce.h"
-#include "layers/reshape.h"
-#include "layers/softmax.h"
-#include "layers/transpose.h"
+#include "graph/shape_inference.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/normalization.h"
+#include "layers/nn/softmax.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/transpose.h"
 
 namespace kvant::core {
 namespace {

@@ -1,6 +1,6 @@
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
-#include "layers/reshape.h"
+#include "layers/shape/reshape.h"
 
 namespace kvant::core {
 

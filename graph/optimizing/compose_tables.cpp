@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "graph/topology.h"
-#include "layers/convert.h"
-#include "layers/unary.h"
+#include "graph/use_def.h"
+#include "layers/math/unary.h"
+#include "layers/quant/convert.h"
 
 namespace kvant::core {
 namespace {

@@ -6,11 +6,13 @@ from pathlib import Path
 
 # Each may use itself and those before it.
 ORDER = [
+    "base",
     "tensor",
     "layers",
     "graph",
     "backends",
     "serialization",
+    "image",
     "runtime",
     "quantization",
     "api",

@@ -1,11 +1,11 @@
 #include "serialization/ini/builder.h"
 
-#include "layers/binary.h"
-#include "layers/convert.h"
-#include "layers/reshape.h"
-#include "layers/softmax.h"
-#include "layers/transpose.h"
-#include "layers/unary.h"
+#include "layers/math/binary.h"
+#include "layers/math/unary.h"
+#include "layers/nn/softmax.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/transpose.h"
 #include "serialization/ini/nntrainer_tensor.h"
 
 namespace kvant::core::ini {

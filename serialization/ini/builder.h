@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/builder.h"
-#include "layers/real_kernel.h"
+#include "layers/core/float_kernel.h"
 #include "serialization/ini/keys.h"
 #include "serialization/ini/weights.h"
 

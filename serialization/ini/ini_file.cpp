@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
+#include "base/limits.h"
 #include "serialization/ini/value_reader.h"
 #include "serialization/ini/words.h"
 #include "serialization/labels/label_entries.h"
-#include "tensor/error.h"
-#include "tensor/limits.h"
 
 // The guard in front of iniparser. It finds sections and keys itself, so that iniparser meets no
 // line that it would reject, print about, merge or cut.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tensor/limits.h"
+#include "base/limits.h"
 
 namespace kvant::core::ini {
 

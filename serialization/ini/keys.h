@@ -1,8 +1,8 @@
 #pragma once
 
+#include "base/error.h"
 #include "serialization/ini/ini_file.h"
 #include "serialization/ini/words.h"
-#include "tensor/error.h"
 #include "tensor/shape.h"
 
 namespace kvant::core::ini {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "layers/binary.h"
-#include "layers/concat.h"
-#include "layers/pooling.h"
-#include "layers/transpose.h"
+#include "layers/math/binary.h"
+#include "layers/nn/pooling.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/transpose.h"
 #include "serialization/ini/window_keys.h"
 
 namespace kvant::core::ini {

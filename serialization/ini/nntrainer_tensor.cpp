@@ -4,10 +4,10 @@
 #include <array>
 #include <cstring>
 
+#include "base/error.h"
 #include "serialization/files.h"
 #include "serialization/ini/nntrainer_variants.h"
 #include "serialization/ini/words.h"
-#include "tensor/error.h"
 
 namespace kvant::core::ini {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <optional>
 
+#include "base/error.h"
 #include "serialization/ini/nntrainer_tensor.h"
-#include "tensor/error.h"
 #include "tensor/scalar.h"
 
 namespace kvant::core::ini {

@@ -12,8 +12,8 @@
 #include <iniparser.h>
 #endif
 
+#include "base/error.h"
 #include "serialization/open_file.h"
-#include "tensor/error.h"
 
 namespace kvant::core::ini {
 namespace {

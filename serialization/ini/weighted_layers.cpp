@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "layers/binary.h"
-#include "layers/convert.h"
-#include "layers/convolution.h"
-#include "layers/gather.h"
-#include "layers/matmul.h"
-#include "layers/normalization.h"
-#include "layers/recurrent.h"
-#include "layers/transpose.h"
+#include "layers/math/binary.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/normalization.h"
+#include "layers/nn/recurrent.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/transpose.h"
 #include "serialization/ini/layer_types.h"
 #include "serialization/ini/window_keys.h"
 

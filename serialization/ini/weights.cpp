@@ -1,11 +1,11 @@
 #include "serialization/ini/weights.h"
 
+#include "base/error.h"
 #include "serialization/files.h"
 #include "serialization/ini/nntrainer_tensor.h"
 #include "serialization/ini/nntrainer_variants.h"
 #include "serialization/ini/words.h"
 #include "serialization/kvant/kvant_file.h"
-#include "tensor/error.h"
 
 namespace kvant::core::ini {
 namespace {

@@ -1,6 +1,6 @@
 #include "serialization/ini/window_keys.h"
 
-#include "tensor/limits.h"
+#include "base/limits.h"
 
 namespace kvant::core::ini {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "layers/window.h"
+#include "layers/nn/window.h"
 #include "serialization/ini/keys.h"
 
 namespace kvant::core::ini {

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <set>
 
-#include "graph/topology.h"
+#include "base/limits.h"
+#include "graph/use_def.h"
 #include "layers/layer_list.h"
 #include "serialization/kvant/kvant_file.h"
 #include "serialization/kvant/model_file.h"
 #include "serialization/kvant/stored_text.h"
-#include "tensor/limits.h"
 
 namespace kvant::core {
 namespace {

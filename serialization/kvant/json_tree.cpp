@@ -6,8 +6,8 @@
 #define JSON_ASSERT(condition) static_cast<void>(0)
 #include <nlohmann/json.hpp>
 
-#include "tensor/error.h"
-#include "tensor/limits.h"
+#include "base/error.h"
+#include "base/limits.h"
 
 namespace kvant::core {
 

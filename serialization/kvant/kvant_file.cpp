@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+#include "base/limits.h"
 #include "serialization/kvant/checksum.h"
 #include "serialization/kvant/safetensors.h"
 #include "serialization/kvant/stored_text.h"
 #include "serialization/saving.h"
-#include "tensor/error.h"
-#include "tensor/limits.h"
 
 namespace kvant::core {
 namespace {

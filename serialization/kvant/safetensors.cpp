@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/error.h"
 #include "tensor/booleans.h"
-#include "tensor/error.h"
 #include "tensor/scalar.h"
 
 namespace kvant::core {

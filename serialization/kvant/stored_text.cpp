@@ -3,8 +3,8 @@
 #include <array>
 #include <charconv>
 
-#include "tensor/error.h"
-#include "tensor/limits.h"
+#include "base/error.h"
+#include "base/limits.h"
 #include "tensor/scalar.h"
 
 namespace kvant::core {

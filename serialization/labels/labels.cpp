@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "serialization/files.h"
 #include "serialization/labels/label_entries.h"
-#include "tensor/error.h"
 
 namespace kvant::core {
 namespace {

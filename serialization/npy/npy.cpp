@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/error.h"
+#include "base/limits.h"
 #include "serialization/files.h"
-#include "tensor/error.h"
-#include "tensor/limits.h"
 
 namespace kvant::core {
 namespace {

@@ -1,10 +1,10 @@
 #include "serialization/onnx/attention.h"
 
-#include "layers/compare.h"
-#include "layers/gather.h"
-#include "layers/matmul.h"
-#include "layers/reshape.h"
-#include "layers/softmax.h"
+#include "layers/math/compare.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/softmax.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/reshape.h"
 
 namespace kvant::core::onnx {
 namespace {

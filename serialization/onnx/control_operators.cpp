@@ -1,14 +1,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/limits.h"
 #include "graph/subgraph.h"
-#include "layers/gather.h"
-#include "layers/loop.h"
-#include "layers/merge.h"
-#include "layers/reshape.h"
-#include "layers/slice.h"
+#include "layers/control/loop.h"
+#include "layers/control/merge.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/slice.h"
 #include "serialization/onnx/operators.h"
-#include "tensor/limits.h"
 
 // Operators with subgraphs.
 namespace kvant::core::onnx {

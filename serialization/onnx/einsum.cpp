@@ -1,13 +1,13 @@
 #include <algorithm>
 
-#include "layers/concat.h"
-#include "layers/matmul.h"
-#include "layers/reduce.h"
-#include "layers/reshape.h"
-#include "layers/shape_of.h"
-#include "layers/tile.h"
+#include "base/limits.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/matmul.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/shape_of.h"
+#include "layers/shape/tile.h"
 #include "serialization/onnx/operators.h"
-#include "tensor/limits.h"
 
 namespace kvant::core::onnx {
 namespace {

@@ -1,7 +1,7 @@
-#include "layers/compare.h"
-#include "layers/convert.h"
-#include "layers/tile.h"
-#include "layers/unary.h"
+#include "layers/math/compare.h"
+#include "layers/math/unary.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/tile.h"
 #include "serialization/onnx/operators.h"
 
 namespace kvant::core::onnx {

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "layers/shape_of.h"
+#include "layers/shape/shape_of.h"
 #include "serialization/onnx/operators.h"
 
 // Exporters turn integers into float64 to divide or round them, and float32 would change those

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "tensor/error.h"
+#include "base/error.h"
 
 namespace kvant::core::onnx {
 namespace {

@@ -1,9 +1,9 @@
-#include "layers/gather.h"
-#include "layers/linear_quantization.h"
-#include "layers/matmul.h"
-#include "layers/normalization.h"
+#include "base/limits.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/normalization.h"
+#include "layers/quant/linear_quantization.h"
+#include "layers/shape/gather.h"
 #include "serialization/onnx/operators.h"
-#include "tensor/limits.h"
 
 // What ONNX Runtime's optimizer and its 4-bit quantizer leave in a file.
 namespace kvant::core::onnx {

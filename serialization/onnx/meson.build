@@ -14,7 +14,7 @@ if has_onnx
     'node_order.cpp',
     'onnx_importer.cpp',
     'operators.cpp',
-    'product_operators.cpp',
+    'matmul_operators.cpp',
     'quantized_operators.cpp',
     'recurrent_operators.cpp',
     'reduction_operators.cpp',

@@ -2,8 +2,8 @@
 
 #include <protozero/pbf_reader.hpp>
 
-#include "tensor/error.h"
-#include "tensor/limits.h"
+#include "base/error.h"
+#include "base/limits.h"
 
 namespace kvant::core::onnx {
 namespace {

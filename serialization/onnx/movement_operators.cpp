@@ -1,14 +1,14 @@
 #include <algorithm>
 
-#include "layers/compare.h"
-#include "layers/concat.h"
-#include "layers/gather.h"
-#include "layers/pad.h"
-#include "layers/reshape.h"
-#include "layers/scatter.h"
-#include "layers/shape_of.h"
-#include "layers/slice.h"
-#include "layers/tile.h"
+#include "layers/math/compare.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/pad.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/scatter.h"
+#include "layers/shape/shape_of.h"
+#include "layers/shape/slice.h"
+#include "layers/shape/tile.h"
 #include "serialization/onnx/operators.h"
 
 namespace kvant::core::onnx {

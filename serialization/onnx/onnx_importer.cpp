@@ -5,14 +5,14 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/limits.h"
 #include "graph/refusals.h"
-#include "layers/convert.h"
+#include "layers/quant/convert.h"
 #include "serialization/files.h"
 #include "serialization/onnx/functions.h"
 #include "serialization/onnx/node_order.h"
 #include "serialization/onnx/operators.h"
 #include "serialization/scoped_setting.h"
-#include "tensor/limits.h"
 
 namespace kvant::core {
 namespace onnx {

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <numeric>
 
-#include "layers/concat.h"
-#include "layers/convert.h"
-#include "layers/reshape.h"
-#include "layers/shape_of.h"
-#include "layers/slice.h"
-#include "layers/tile.h"
-#include "layers/transpose.h"
-#include "layers/unary.h"
-#include "tensor/limits.h"
+#include "base/limits.h"
+#include "layers/math/unary.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/shape_of.h"
+#include "layers/shape/slice.h"
+#include "layers/shape/tile.h"
+#include "layers/shape/transpose.h"
 
 namespace kvant::core::onnx {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <span>
 
-#include "layers/binary.h"
-#include "layers/compare.h"
-#include "layers/convolution.h"
-#include "layers/float64.h"
+#include "layers/math/binary.h"
+#include "layers/math/compare.h"
+#include "layers/math/float64.h"
+#include "layers/nn/convolution.h"
 #include "serialization/onnx/translation.h"
 #include "tensor/unary_function.h"
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "layers/concat.h"
-#include "layers/gather.h"
-#include "layers/recurrent.h"
-#include "layers/reshape.h"
+#include "layers/nn/recurrent.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/reshape.h"
 #include "serialization/onnx/operators.h"
 
 namespace kvant::core::onnx {

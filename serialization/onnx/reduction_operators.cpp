@@ -1,10 +1,10 @@
 #include <cfloat>
 
-#include "layers/cumulative_sum.h"
-#include "layers/normalization.h"
-#include "layers/reduce.h"
-#include "layers/shape_of.h"
-#include "layers/softmax.h"
+#include "layers/math/cumulative_sum.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/normalization.h"
+#include "layers/nn/softmax.h"
+#include "layers/shape/shape_of.h"
 #include "serialization/onnx/operators.h"
 
 namespace kvant::core::onnx {

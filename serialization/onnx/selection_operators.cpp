@@ -1,8 +1,8 @@
-#include "layers/detection.h"
-#include "layers/filled.h"
-#include "layers/gather.h"
-#include "layers/reshape.h"
-#include "layers/top_k.h"
+#include "layers/control/filled.h"
+#include "layers/detection/detection.h"
+#include "layers/math/top_k.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/reshape.h"
 #include "serialization/onnx/operators.h"
 
 namespace kvant::core::onnx {

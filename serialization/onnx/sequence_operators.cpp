@@ -1,13 +1,13 @@
 #include <numeric>
 
-#include "layers/cumulative_sum.h"
-#include "layers/gather.h"
-#include "layers/reduce.h"
-#include "layers/reshape.h"
-#include "layers/sequence.h"
-#include "layers/shape_of.h"
-#include "layers/slice.h"
-#include "layers/tile.h"
+#include "layers/math/cumulative_sum.h"
+#include "layers/math/reduce.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/sequence.h"
+#include "layers/shape/shape_of.h"
+#include "layers/shape/slice.h"
+#include "layers/shape/tile.h"
 #include "serialization/onnx/operators.h"
 
 // Sequences, as arithmetic on their two values. Where shapes decide the layout it is folded, and

@@ -1,12 +1,12 @@
-#include "layers/block_shuffle.h"
-#include "layers/convert.h"
-#include "layers/filtered_resize.h"
-#include "layers/pooling.h"
-#include "layers/reduce.h"
-#include "layers/reshape.h"
-#include "layers/resize.h"
+#include "base/limits.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/filtered_resize.h"
+#include "layers/nn/pooling.h"
+#include "layers/nn/resize.h"
+#include "layers/quant/convert.h"
+#include "layers/shape/block_shuffle.h"
+#include "layers/shape/reshape.h"
 #include "serialization/onnx/operators.h"
-#include "tensor/limits.h"
 
 namespace kvant::core::onnx {
 namespace {

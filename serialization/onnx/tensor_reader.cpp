@@ -5,10 +5,10 @@
 #include <charconv>
 #include <cstdlib>
 
-#include "layers/float64.h"
+#include "base/error.h"
+#include "layers/math/float64.h"
 #include "serialization/files.h"
 #include "tensor/elements.h"
-#include "tensor/error.h"
 #include "tensor/quantized_tensor.h"
 
 namespace kvant::core::onnx {

@@ -1,7 +1,7 @@
 #include "serialization/onnx/translation.h"
 
 #include <algorithm>
-#include "tensor/limits.h"
+#include "base/limits.h"
 
 namespace kvant::core::onnx {
 

@@ -18,7 +18,8 @@ struct Precision {
 struct Named {
   ValueId value = no_value;
   Precision precision;
-  ValueId layout = no_value;  // of a sequence, whose elements `value` holds: see layers/sequence.h
+  ValueId layout =
+      no_value;  // of a sequence, whose elements `value` holds: see layers/shape/sequence.h
 };
 
 // What all nodes of one file are translated into, and with.

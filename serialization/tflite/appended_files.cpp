@@ -9,8 +9,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "tensor/error.h"
-#include "tensor/memory_budget.h"
+#include "base/error.h"
+#include "base/memory_budget.h"
 
 namespace kvant::core::tflite {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "tensor/bytes.h"
+#include "base/bytes.h"
 
 namespace kvant::core::tflite {
 

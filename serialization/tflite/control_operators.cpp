@@ -1,9 +1,9 @@
 #include <utility>
 
 #include "graph/subgraph.h"
-#include "layers/compare.h"
-#include "layers/loop.h"
-#include "layers/merge.h"
+#include "layers/control/loop.h"
+#include "layers/control/merge.h"
+#include "layers/math/compare.h"
 #include "serialization/scoped_setting.h"
 #include "serialization/tflite/operator_table.h"
 

@@ -1,6 +1,6 @@
 #include "serialization/tflite/custom_options.h"
 
-#include "tensor/error.h"
+#include "base/error.h"
 #include "tensor/scalar.h"
 
 namespace kvant::core::tflite {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string_view>
 
-#include "tensor/bytes.h"
+#include "base/bytes.h"
 
 namespace kvant::core::tflite {
 

@@ -1,7 +1,7 @@
-#include "layers/detection.h"
-#include "layers/reshape.h"
-#include "layers/slice.h"
-#include "layers/top_k.h"
+#include "layers/detection/detection.h"
+#include "layers/math/top_k.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/slice.h"
 #include "serialization/tflite/custom_options.h"
 #include "serialization/tflite/operator_table.h"
 

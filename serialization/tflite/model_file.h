@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/error.h"
 #include "serialization/tflite/schema_generated.h"
-#include "tensor/error.h"
 #include "tensor/quantized_tensor.h"
 
 namespace kvant::core::tflite {

@@ -1,6 +1,6 @@
 #include "serialization/tflite/operation.h"
 
-#include "layers/convert.h"
+#include "layers/quant/convert.h"
 
 namespace kvant::core::tflite {
 

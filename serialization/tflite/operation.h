@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/builder.h"
-#include "layers/real_kernel.h"
+#include "layers/core/float_kernel.h"
 #include "serialization/tflite/translation.h"
 
 namespace kvant::core::tflite {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "layers/concat.h"
-#include "layers/recurrent.h"
-#include "layers/reshape.h"
+#include "layers/nn/recurrent.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/reshape.h"
 #include "serialization/tflite/operator_table.h"
 #include "serialization/tflite/weights.h"
 

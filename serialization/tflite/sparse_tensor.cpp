@@ -1,5 +1,5 @@
+#include "base/limits.h"
 #include "serialization/tflite/model_file.h"
-#include "tensor/limits.h"
 
 namespace kvant::core::tflite {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "graph/settle.h"
+#include "base/limits.h"
+#include "graph/shape_inference.h"
 #include "serialization/tflite/operator_table.h"
-#include "tensor/limits.h"
 
 namespace kvant::core::tflite {
 namespace {

@@ -1,12 +1,12 @@
 #include <utility>
 
-#include "layers/binary.h"
-#include "layers/convolution.h"
-#include "layers/matmul.h"
-#include "layers/pooling.h"
-#include "layers/reshape.h"
-#include "layers/transpose.h"
-#include "layers/unary.h"
+#include "layers/math/binary.h"
+#include "layers/math/unary.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/pooling.h"
+#include "layers/shape/reshape.h"
+#include "layers/shape/transpose.h"
 #include "serialization/tflite/operator_table.h"
 #include "serialization/tflite/weights.h"
 

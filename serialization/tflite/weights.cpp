@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "layers/convert.h"
+#include "layers/quant/convert.h"
 
 namespace kvant::core::tflite {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "layers/product.h"
+#include "layers/nn/gemm.h"
 #include "serialization/tflite/operation.h"
 
 // TFLite's conventions for the operands of a sum of products.

@@ -1,7 +1,7 @@
 #include <cfenv>
 #include <kvant/kvant.hpp>
 
-#include "layers/binary.h"
+#include "layers/math/binary.h"
 #include "serialization/kvant/model_file.h"
 #include "test/support/running.h"
 #include "test/support/scratch_folder.h"

@@ -1,6 +1,6 @@
 #include <kvant/kvant.hpp>
 
-#include "layers/matmul.h"
+#include "layers/nn/matmul.h"
 #include "serialization/kvant/model_file.h"
 #include "test/support/running.h"
 #include "test/support/scratch_folder.h"

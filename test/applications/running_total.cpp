@@ -1,5 +1,5 @@
 // Saves a model with state for the command's tests: it gives the sum of all its frames so far.
-#include "layers/binary.h"
+#include "layers/math/binary.h"
 #include "serialization/kvant/model_file.h"
 
 int main(int argc, char** argv) {

@@ -8,11 +8,11 @@
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
+#include "base/error.h"
 #include "serialization/kvant/checksum.h"
 #include "serialization/kvant/kvant_file.h"
 #include "serialization/tflite/schema_generated.h"
 #include "tensor/elements.h"
-#include "tensor/error.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);

@@ -6,11 +6,11 @@
 #include <cstring>
 #include <fstream>
 
+#include "base/memory_budget.h"
 #include "serialization/files.h"
 #include "serialization/ini/nntrainer_tensor.h"
 #include "serialization/kvant/kvant_file.h"
 #include "serialization/npy/npy.h"
-#include "tensor/memory_budget.h"
 #include "test/fuzz/exercise.h"
 #include "test/fuzz/mutators.h"
 

@@ -2,15 +2,15 @@
 #include <cmath>
 #include <numeric>
 
-#include "layers/binary.h"
-#include "layers/convert.h"
-#include "layers/filtered_resize.h"
-#include "layers/normalization.h"
-#include "layers/pooling.h"
-#include "layers/reduce.h"
-#include "layers/resize.h"
-#include "layers/softmax.h"
-#include "layers/unary.h"
+#include "layers/math/binary.h"
+#include "layers/math/reduce.h"
+#include "layers/math/unary.h"
+#include "layers/nn/filtered_resize.h"
+#include "layers/nn/normalization.h"
+#include "layers/nn/pooling.h"
+#include "layers/nn/resize.h"
+#include "layers/nn/softmax.h"
+#include "layers/quant/convert.h"
 #include "test/support/values.h"
 
 namespace kvant::core::testing {

@@ -1,10 +1,10 @@
 #include <cmath>
 
-#include "layers/cumulative_sum.h"
-#include "layers/normalization.h"
-#include "layers/pooling.h"
-#include "layers/reduce.h"
-#include "layers/softmax.h"
+#include "layers/math/cumulative_sum.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/normalization.h"
+#include "layers/nn/pooling.h"
+#include "layers/nn/softmax.h"
 #include "test/support/values.h"
 
 // Sums over a whole 4K picture, against float64.

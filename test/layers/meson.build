@@ -3,7 +3,7 @@ suites += {'layers': files(
   'long_sum_test.cpp',
   'moving_test.cpp',
   'picking_test.cpp',
-  'product_test.cpp',
+  'gemm_test.cpp',
   'recurrent_test.cpp',
   'unary_test.cpp',
 )}

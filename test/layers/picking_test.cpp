@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <numeric>
 
-#include "layers/compare.h"
-#include "layers/detection.h"
-#include "layers/gather.h"
-#include "layers/shape_of.h"
-#include "layers/top_k.h"
+#include "layers/detection/detection.h"
+#include "layers/math/compare.h"
+#include "layers/math/top_k.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/shape_of.h"
 #include "test/support/values.h"
 
 namespace kvant::core::testing {

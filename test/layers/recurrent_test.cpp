@@ -1,4 +1,4 @@
-#include "layers/recurrent.h"
+#include "layers/nn/recurrent.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "layers/unary.h"
+#include "layers/math/unary.h"
 
 #include <cmath>
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "layers/binary.h"
-#include "layers/concat.h"
-#include "layers/convolution.h"
-#include "layers/matmul.h"
-#include "layers/pooling.h"
-#include "layers/reshape.h"
-#include "layers/softmax.h"
-#include "layers/unary.h"
+#include "layers/math/binary.h"
+#include "layers/math/unary.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/pooling.h"
+#include "layers/nn/softmax.h"
+#include "layers/shape/concat.h"
+#include "layers/shape/reshape.h"
 #include "quantization/comparison.h"
 #include "quantization/histogram.h"
 #include "serialization/kvant/model_file.h"

@@ -4,14 +4,14 @@
 #include <thread>
 
 #include "backends/reference/reference_backend.h"
-#include "layers/binary.h"
-#include "layers/detection.h"
-#include "layers/gather.h"
-#include "layers/matmul.h"
-#include "layers/recurrent.h"
-#include "layers/reshape.h"
-#include "layers/top_k.h"
-#include "layers/unary.h"
+#include "layers/detection/detection.h"
+#include "layers/math/binary.h"
+#include "layers/math/top_k.h"
+#include "layers/math/unary.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/recurrent.h"
+#include "layers/shape/gather.h"
+#include "layers/shape/reshape.h"
 #include "test/support/values.h"
 
 namespace {

@@ -1,8 +1,8 @@
 #include "serialization/kvant/kvant_file.h"
 
-#include "layers/binary.h"
 #include "layers/layer_list.h"
-#include "layers/unary.h"
+#include "layers/math/binary.h"
+#include "layers/math/unary.h"
 #include "runtime/load.h"
 #include "serialization/files.h"
 #include "serialization/kvant/model_file.h"

@@ -4,8 +4,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "base/error.h"
 #include "serialization/files.h"
-#include "tensor/error.h"
 
 namespace kvant::core::testing {
 

@@ -3,7 +3,7 @@
 #include <cfenv>
 #include <cmath>
 
-#include "tensor/float_mode.h"
+#include "base/float_mode.h"
 #include "tensor/unary_function.h"
 #include "test/support/random.h"
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "tensor/limits.h"
+#include "base/limits.h"
 #include "test/support/values.h"
 
 namespace kvant::core::testing {

@@ -2,9 +2,9 @@
 
 #include "backends/cpu/kernels/bytes.h"
 #include "backends/cpu/kernels/depthwise.h"
-#include "backends/cpu/kernels/float_products.h"
+#include "backends/cpu/kernels/float_gemm.h"
+#include "backends/cpu/kernels/floats.h"
 #include "backends/cpu/kernels/integer_gemm.h"
-#include "backends/cpu/kernels/reals.h"
 #include "backends/cpu/kernels/sliding_depthwise.h"
 #include "backends/cpu/kernels/windows.h"
 

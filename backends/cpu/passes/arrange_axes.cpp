@@ -2,13 +2,13 @@
 #include <numeric>
 
 #include "backends/cpu/passes/passes.h"
-#include "graph/settle.h"
-#include "graph/topology.h"
-#include "layers/matmul.h"
-#include "layers/real_kernel.h"
-#include "layers/reduce.h"
-#include "layers/softmax.h"
-#include "layers/transpose.h"
+#include "graph/shape_inference.h"
+#include "graph/use_def.h"
+#include "layers/core/float_kernel.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/softmax.h"
+#include "layers/shape/transpose.h"
 
 namespace kvant::core::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include <set>
 
-#include "backends/cpu/drivers/integer_problem.h"
-#include "backends/cpu/drivers/weighted_product.h"
+#include "backends/cpu/gemm/integer_problem.h"
+#include "backends/cpu/gemm/weighted_gemm.h"
 #include "backends/cpu/passes/passes.h"
 
 namespace kvant::core::cpu {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cpu/micro_kernels.h"
-#include "backends/cpu/processors.h"
+#include "backends/cpu/threading/processors.h"
 #include "graph/graph.h"
 
 // The CPU backend's own rewrites. None changes a byte of any result.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/screening_kernels.h"
+#include "backends/cpu/checked_kernels.h"
 #include "backends/cpu/x86/avx2_vectors.h"
 
 namespace kvant::core::cpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/screening_kernels.h"
+#include "backends/cpu/checked_kernels.h"
 #include "backends/cpu/x86/avx2_vectors.h"
 
 // Bounds on the 16-bit sums of runs. A vector is a block of terms, and a 16-bit lane a pair.

@@ -2,7 +2,7 @@
 
 #include "backends/cuda/kernels/coding.h"
 #include "backends/cuda/kernels/indexing.h"
-#include "layers/binary.h"
+#include "layers/math/binary.h"
 #include "tensor/unary_function.h"
 
 namespace kvant::core::cuda {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/kernels/products.h"
+#include "backends/cuda/kernels/gemm.h"
 #include "backends/cuda/kernels/quads.h"
 
 namespace kvant::core::cuda {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/kernels/launch.h"
-#include "tensor/limits.h"
+#include "base/limits.h"
 
 // From a thread's number to its elements. No tensor has 2^31 elements, so 32 bits suffice.
 namespace kvant::core::cuda {

@@ -2,7 +2,7 @@
 
 #include "backends/cuda/kernels/coding.h"
 #include "backends/cuda/kernels/indexing.h"
-#include "layers/resize.h"
+#include "layers/nn/resize.h"
 
 namespace kvant::core::cuda {
 

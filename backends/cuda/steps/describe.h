@@ -2,8 +2,8 @@
 
 #include "backends/cuda/kernels/coding.h"
 #include "backends/cuda/kernels/indexing.h"
-#include "layers/real_kernel.h"
-#include "layers/window.h"
+#include "layers/core/float_kernel.h"
+#include "layers/nn/window.h"
 
 // The layers' types and shapes, as the parameters of kernels.
 namespace kvant::core::cuda {

@@ -3,7 +3,7 @@
 #include "backends/cuda/kernels/elementwise.h"
 #include "backends/cuda/steps/describe.h"
 #include "backends/cuda/steps/steps.h"
-#include "layers/unary.h"
+#include "layers/math/unary.h"
 
 namespace kvant::core::cuda {
 namespace {

@@ -4,8 +4,8 @@
 #include "backends/cuda/kernels/sampling.h"
 #include "backends/cuda/steps/describe.h"
 #include "backends/cuda/steps/steps.h"
-#include "layers/gather.h"
-#include "layers/pooling.h"
+#include "layers/nn/pooling.h"
+#include "layers/shape/gather.h"
 
 namespace kvant::core::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/steps/describe.h"
-#include "layers/convert.h"
+#include "layers/quant/convert.h"
 
 namespace kvant::core::cuda {
 

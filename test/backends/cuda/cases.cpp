@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
-#include "layers/convolution.h"
-#include "layers/matmul.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
 #include "runtime/backend_list.h"
 
 namespace kvant::core::testing {

@@ -1,9 +1,9 @@
-#include "layers/convert.h"
-#include "layers/recurrent.h"
-#include "layers/reduce.h"
+#include "layers/math/reduce.h"
+#include "layers/nn/recurrent.h"
+#include "layers/quant/convert.h"
 #include "runtime/cuda_module.h"
 #include "test/backends/backend_suite.h"
-#include "test/functions/fake_quantize_suite.h"
+#include "test/runtime/functions/fake_quantize_suite.h"
 
 namespace kvant::core::testing {
 namespace {

@@ -1,11 +1,11 @@
 #include <thread>
 
-#include "layers/binary.h"
-#include "layers/convolution.h"
-#include "layers/cumulative_sum.h"
-#include "layers/merge.h"
-#include "layers/reshape.h"
-#include "layers/softmax.h"
+#include "layers/control/merge.h"
+#include "layers/math/binary.h"
+#include "layers/math/cumulative_sum.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/softmax.h"
+#include "layers/shape/reshape.h"
 #include "test/backends/cuda/cases.h"
 
 namespace kvant::core::testing {

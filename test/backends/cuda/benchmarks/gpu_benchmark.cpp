@@ -7,10 +7,10 @@
 #include <chrono>
 #include <cstdio>
 
-#include "layers/binary.h"
-#include "layers/matmul.h"
-#include "layers/pooling.h"
-#include "layers/softmax.h"
+#include "layers/math/binary.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/pooling.h"
+#include "layers/nn/softmax.h"
 #include "runtime/load.h"
 #include "test/backends/cuda/cases.h"
 

@@ -1,0 +1,206 @@
+#include "backends/cpu/conv/chain.h"
+
+#include <cstring>
+#include <utility>
+
+#include "backends/cpu/ops/operators.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+// One stage, prepared as an ordinary layer of a band's shape.
+struct BandKernel {
+  Kernel kernel;
+  std::size_t first_input = 0;
+  std::vector<Followup> followups;
+
+  // `first_output` is where the band would start in the stage's whole output.
+  void run(const Buffers& buffers, const void* input, void* output, std::int64_t first_output,
+           std::byte* scratch) const {
+    std::array<const void*, Chain::most_stage_inputs> inputs = {input};
+    for (const Followup& followup : followups) {
+      inputs[followup.input] = buffers.input<std::byte>(first_input + followup.input) +
+                               (followup.arithmetic ? first_output : 0);
+    }
+    kernel.run({inputs.data(), &output, scratch});
+  }
+};
+
+// Threads share out the bands, so kernels that are prepared meanwhile must not share again.
+class Unshared {
+ public:
+  explicit Unshared(Context& context)
+      : context_(context), before_(std::exchange(context.least_shared_cycles, infinity)) {}
+  ~Unshared() { context_.least_shared_cycles = before_; }
+  Unshared(const Unshared&) = delete;
+  Unshared& operator=(const Unshared&) = delete;
+
+ private:
+  Context& context_;
+  double before_;
+};
+
+class ChainKernel {
+ public:
+  ChainKernel(Context& context, Kernel& kernel, const Chain& chain)
+      : shape_(work_of(chain, 1).shape),
+        padding_(chain.stages[1].signature.input(0).quant.zero_point()),
+        first_shape_(first_stage_as_image(chain)),
+        wide_line_(shape_.width.input * shape_.channels),
+        output_line_(shape_.width.output * chain.stages[2].signature.output().shape[-1]),
+        team_(context, static_cast<double>(chain.multiply_accumulates({})) / 64),
+        band_rows_(even_band_rows(chain.band_rows)),
+        bands_(divide_up(shape_.height.output, band_rows_)),
+        next_band_(team_.reserve<std::int64_t>(kernel, 1)) {
+    const Unshared unshared(context);
+    std::int64_t scratch_bytes = 0;
+    const auto prepare = [&](std::size_t stage, const ProblemShape& shape) {
+      WeightedProduct work = work_of(chain, stage);
+      work.shape = shape;
+      BandKernel band{prepare_integer_product(context, work), 0, work.followups};
+      for (std::size_t i = 0; i < stage; ++i)
+        band.first_input += chain.stages[i].signature.inputs.size();
+      scratch_bytes = at_least(scratch_bytes, band.kernel.scratch_bytes);
+      return band;
+    };
+    const WindowAxis& first_down = first_shape_.height;
+    expand_.resize(first_down.span() * first_down.span());
+    for (std::int64_t y = 0; y < first_down.output; ++y) {
+      const Reach reach(first_down, y, 1);
+      BandKernel& row = expand_[expand_index(reach)];
+      if (!row.kernel.run) row = prepare(0, rows_of(first_shape_, reach.before, reach.length, 1));
+    }
+    const std::int64_t columns = chain.stages[2].signature.output().shape[-1];
+    const auto prepare_band = [&](std::int64_t rows) {
+      return std::array{
+          prepare(1, rows_of(shape_, 0, wide_rows(rows), rows)),
+          prepare(2, ProblemShape::flat(rows * shape_.width.output, shape_.channels, columns))};
+    };
+    const std::int64_t last_rows = shape_.height.output - (bands_ - 1) * band_rows_;
+    whole_ = prepare_band(band_rows_);
+    last_ = last_rows == band_rows_ ? whole_ : prepare_band(last_rows);
+    scratch_ = team_.reserve<std::byte>(kernel, scratch_bytes);
+    wide_ = team_.reserve<std::byte>(kernel, wide_rows(band_rows_) * wide_line_);
+    filtered_ =
+        team_.reserve<std::byte>(kernel, band_rows_ * shape_.width.output * shape_.channels);
+  }
+
+  void operator()(const Buffers& buffers) const {
+    for (int thread = 0; thread < team_.size(); ++thread) *next_band_.in(buffers, thread) = -1;
+    team_.run(shape_.batch * bands_, [&](std::int64_t band, int thread) {
+      const bool follows = std::exchange(*next_band_.in(buffers, thread), band + 1) == band;
+      run_band(buffers, band / bands_, band % bands_, follows, thread);
+    });
+  }
+
+ private:
+  static WeightedProduct work_of(const Chain& chain, std::size_t stage) {
+    return weighted_product(chain.stages[stage].layer, chain.stages[stage].signature).value();
+  }
+
+  ProblemShape first_stage_as_image(const Chain& chain) const {
+    ProblemShape first = work_of(chain, 0).shape;
+    if (first.is_flat()) {
+      first.height.input = first.height.output = shape_.height.input;
+      first.width.input = first.width.output = shape_.width.input;
+    }
+    return first;
+  }
+
+  // Some `outputs` rows of one image, from `inputs` rows below `padding`.
+  static ProblemShape rows_of(ProblemShape shape, std::int64_t padding, std::int64_t inputs,
+                              std::int64_t outputs) {
+    shape.batch = 1;
+    WindowAxis& down = shape.height;
+    down = {inputs, outputs, down.size, down.stride, down.dilation, padding};
+    const WindowAxis& across = shape.width;
+    const bool is_pointwise = shape.taps() == 1 && across.stride == 1 && across.pad_before == 0 &&
+                              across.input == across.output && shape.groups == 1;
+    return is_pointwise ? ProblemShape::flat(across.input, shape.channels, shape.columns) : shape;
+  }
+
+  std::size_t expand_index(const Reach& reach) const {
+    return reach.before * first_shape_.height.span() + reach.after;
+  }
+
+  // Somewhat lower bands, if the threads then end sooner.
+  std::int64_t even_band_rows(std::int64_t most) const {
+    const auto longest_share = [&](std::int64_t rows) {
+      const std::int64_t bands = shape_.batch * divide_up(shape_.height.output, rows);
+      // Starting a band costs about a quarter of a row.
+      return divide_up(bands, team_.size()) * (4 * rows + 1);
+    };
+    std::int64_t best = most;
+    for (std::int64_t rows = most - 2;
+         team_.size() > 1 && rows >= at_least<std::int64_t>(most / 2, 4); rows -= 2) {
+      if (longest_share(rows) < longest_share(best)) best = rows;
+    }
+    return best;
+  }
+
+  std::int64_t wide_rows(std::int64_t rows) const {
+    return (rows - 1) * shape_.height.stride + shape_.height.span();
+  }
+
+  void run_band(const Buffers& buffers, std::int64_t item, std::int64_t band, bool follows,
+                int thread) const {
+    const WindowAxis& down = shape_.height;
+    const std::int64_t first_row = band * band_rows_;
+    std::byte* wide = wide_.in(buffers, thread);
+    std::byte* scratch = scratch_.in(buffers, thread);
+    const std::int64_t kept =
+        follows && band > 0 ? at_least<std::int64_t>(down.span() - down.stride, 0) : 0;
+    if (kept > 0)
+      std::memmove(wide, wide + band_rows_ * down.stride * wide_line_, kept * wide_line_);
+    for (std::int64_t i = kept; i < wide_rows(at_most(band_rows_, down.output - first_row)); ++i) {
+      const std::int64_t y = down.source(first_row, 0) + i;
+      const std::int64_t row = item * down.input + y;
+      if (down.contains(y)) {
+        const Reach reach(first_shape_.height, y, 1);
+        const std::byte* input = buffers.input<std::byte>(0) + item * first_shape_.input_size() +
+                                 reach.first * first_shape_.width.input * first_shape_.channels;
+        expand_[expand_index(reach)].run(buffers, input, wide + i * wide_line_, row * wide_line_,
+                                         scratch);
+      } else {
+        std::memset(wide + i * wide_line_, padding_, wide_line_);
+      }
+    }
+    const auto& [filter, project] = band + 1 == bands_ ? last_ : whole_;
+    const std::int64_t row = item * down.output + first_row;
+    std::byte* filtered = filtered_.in(buffers, thread);
+    filter.run(buffers, wide, filtered, row * shape_.width.output * shape_.channels, scratch);
+    project.run(buffers, filtered, buffers.output<std::byte>() + row * output_line_,
+                row * output_line_, scratch);
+  }
+
+  ProblemShape shape_;  // the depthwise stage's
+  int padding_;
+  ProblemShape first_shape_;
+  std::int64_t wide_line_;
+  std::int64_t output_line_;
+  Team team_;
+  std::int64_t band_rows_;
+  std::int64_t bands_;
+  // A thread that goes on with this band still has the rows that it shares with the one before.
+  ThreadScratch<std::int64_t> next_band_;
+  std::vector<BandKernel> expand_;  // for one row, by the padding above and below it
+  std::array<BandKernel, 2> whole_;
+  std::array<BandKernel, 2> last_;
+  ThreadScratch<std::byte> scratch_;
+  ThreadScratch<std::byte> wide_;
+  ThreadScratch<std::byte> filtered_;
+};
+
+}  // namespace
+
+Preparer drive_chain(const Layer& layer, const Signature& /*signature*/) {
+  const auto* chain = layer.as<Chain>();
+  if (chain == nullptr) return {};
+  return [chain](Context& context) {
+    Kernel kernel{.name = "int8 gemm, depthwise, gemm"};
+    kernel.run = ChainKernel(context, kernel, *chain);
+    return kernel;
+  };
+}
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+
+#include "backends/cpu/gemm/weighted_gemm.h"
+
+namespace kvant::core::cpu {
+
+// A pointwise or a network's first convolution, a depthwise and a pointwise one, all on 8-bit
+// codes. They run band by band, so that the wide tensors between them never leave L2 and take no
+// room in the arena. The node's inputs are those of its stages in turn. Only this backend makes
+// one, after settling.
+struct Chain {
+  static constexpr std::string_view name = "chain";
+  static constexpr Role role = Role::opaque;
+  static constexpr std::size_t most_stage_inputs = 8;
+
+  struct Stage {
+    Layer layer;
+    Signature signature;
+  };
+  std::array<Stage, 3> stages;
+  std::int64_t band_rows = 0;  // of the output
+
+  void fields(Fields& /*fields*/) {}
+  void infer(Signature& signature) const {
+    signature.outputs[0].shape = stages.back().signature.output().shape;
+  }
+  Kernel reference(const Signature& /*signature*/) const {
+    fail(Fault::unsupported, "only the cpu backend runs it");
+  }
+  std::int64_t multiply_accumulates(const Signature& /*signature*/) const {
+    std::int64_t total = 0;
+    for (const Stage& stage : stages) total += stage.layer.multiply_accumulates(stage.signature);
+    return total;
+  }
+};
+
+}  // namespace kvant::core::cpu

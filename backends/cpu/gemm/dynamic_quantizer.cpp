@@ -1,0 +1,43 @@
+#include "backends/cpu/gemm/dynamic_quantizer.h"
+
+namespace kvant::core::cpu {
+
+void DynamicQuantizer::run(const Buffers& buffers, const float* reals) const {
+  const auto choose = [&](std::int64_t run, FloatRange range) {
+    const Quantize function = dynamic_quantizer(range.lowest, range.highest);
+    parameters_.in(buffers)[run] = {function.scale, function.rounding.zero_point};
+    return function;
+  };
+  const auto quantize = [&](const Quantize& function, std::int64_t first, std::int64_t count) {
+    kernels_.quantize(DType::uint8, function, reals + first, codes_.in(buffers) + first,
+                      as_count(count));
+  };
+  if (runs_ > 1 || team_.size() == 1) {
+    team_.run_pieces(runs_, team_.piece(runs_, runs_),
+                     [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+                       for (std::int64_t run = first; run < first + count; ++run) {
+                         const FloatRange range =
+                             kernels_.widen_range({}, reals + run * length_, as_count(length_));
+                         quantize(choose(run, range), run * length_, length_);
+                       }
+                     });
+    return;
+  }
+
+  const std::int64_t piece = round_up(divide_up(length_, team_.size()), byte_alignment);
+  team_.run_pieces(length_, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+    *ranges_.in(buffers, static_cast<int>(first / piece)) =
+        kernels_.widen_range({}, reals + first, as_count(count));
+  });
+  FloatRange range;
+  for (int i = 0; i * piece < length_; ++i) {
+    range = {at_most(range.lowest, ranges_.in(buffers, i)->lowest),
+             at_least(range.highest, ranges_.in(buffers, i)->highest)};
+  }
+  const Quantize function = choose(0, range);
+  team_.run_pieces(length_, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+    quantize(function, first, count);
+  });
+}
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,182 @@
+#include <cstring>
+
+#include "backends/cpu/gemm/blas.h"
+#include "backends/cpu/gemm/packing.h"
+#include "backends/cpu/gemm/row_tiles.h"
+#include "backends/cpu/gemm/weighted_gemm.h"
+
+// Convolutions and matmuls on floats, with constant weights.
+namespace kvant::core::cpu {
+namespace {
+
+using Form = FloatWeightsKey::Form;
+
+void stage_floats(const Staging& task) {
+  auto* output = reinterpret_cast<float*>(task.output);
+  for (Count line = 0; line < task.lines;
+       ++line, output += task.before + task.length + task.after) {
+    std::memset(output, 0, task.before * sizeof(float));
+    if (task.length > 0)
+      std::memcpy(output + task.before, task.input + line * task.input_stride * sizeof(float),
+                  task.length * sizeof(float));
+    std::memset(output + task.before + task.length, 0, task.after * sizeof(float));
+  }
+}
+
+Tensor float_filters(const WeightedProduct& work) {
+  const QuantizedTensor filters = work.filters.read();
+  const Tensor reals =
+      filters.codes().dtype() == DType::float32 ? filters.codes() : dequantize(filters);
+  return reals.reshaped({work.shape.columns, work.shape.depth()});
+}
+
+// What the three ways of multiplying share.
+struct FloatBands {
+  Team team;
+  Bands bands;
+  ThreadScratch<std::byte> staging;
+  Bytes bias;
+  FloatRange clamp;
+
+  FloatBands(Context& context, Kernel& kernel, const WeightedProduct& work, std::size_t panels,
+             const Caches& caches, bool is_shared = true)
+      : team(context,
+             is_shared ? work.shape.multiply_accumulates() / context.kernels.float_lanes : 0),
+        bands(work.shape, {4, 4, 4}, panels, team, caches),
+        staging(team.reserve<std::byte>(kernel, bands.staging_bytes())),
+        bias(real_biases(work.product, work.bias)),
+        clamp{work.product.options().clamp.lowest, work.product.options().clamp.highest} {}
+
+  // Calls `use(task, rows, thread)` for each task.
+  template <class Use>
+  void run(const Buffers& buffers, const Use& use) const {
+    team.run(bands.tasks(), [&](std::int64_t index, int thread) {
+      const Bands::Task task = bands.task(index);
+      use(task, bands.rows(task, buffers.input(0), staging.in(buffers, thread), stage_floats),
+          thread);
+    });
+  }
+};
+
+Kernel by_panels(Context& context, const WeightedProduct& work) {
+  const MicroKernels& kernels = context.kernels;
+  const ProblemShape& shape = work.shape;
+  const auto panels =
+      make_panels(shape.columns, shape.groups, kernels.float_lanes, kernels.float_gemm_vectors);
+  const std::int64_t vector_size = shape.depth() * kernels.float_lanes;
+  const auto weights = context.weights->get(
+      work.filters.source,
+      FloatWeightsKey(Form::panels, work, kernels.float_lanes, kernels.float_gemm_vectors), [&] {
+        const Tensor filters = float_filters(work);
+        Bytes packed = Bytes::allocate(total_vectors(panels) * vector_size * 4);
+        for (const Panel& panel : panels) {
+          pack_float_panel(kernels.float_lanes, filters.data<float>(), shape.depth(), 1,
+                           shape.depth(), panel,
+                           packed.as<float>() + panel.vectors_before * vector_size);
+        }
+        return packed;
+      });
+  Kernel kernel{.name = "float gemm"};
+  const FloatBands plan(context, kernel, work, panels.size(), context.caches);
+  kernel.run = [=, &kernels, columns = shape.columns](const Buffers& buffers) {
+    plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int /*thread*/) {
+      for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
+        if (plan.team.is_cancelled()) return;
+        const Panel& panel = panels[index];
+        kernels.float_gemm[panel.vectors - 1](
+            {plan.bands.of_group(rows, panel.group),
+             weights->as<float>() + panel.vectors_before * vector_size, as_count(panel.columns),
+             plan.bias.as<float>() + panel.first, plan.clamp.lowest, plan.clamp.highest,
+             buffers.output<float>() + task.first_pixel * columns + panel.first,
+             as_count(columns)});
+      }
+    });
+  };
+  return kernel;
+}
+
+Kernel by_channels(Context& context, const WeightedProduct& work) {
+  const auto weights =
+      context.weights->get(work.filters.source, FloatWeightsKey(Form::depthwise, work), [&] {
+        const Tensor taps = float_filters(work).transposed({1, 0});
+        return taps.bytes();
+      });
+  Kernel kernel{.name = "float depthwise"};
+  const FloatBands plan(context, kernel, work, 1, context.caches);
+  kernel.run = [=, &kernels = context.kernels, shape = work.shape](const Buffers& buffers) {
+    plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int /*thread*/) {
+      Windows windows{
+          .count = as_count(shape.width.output),
+          .step = as_count(shape.width.stride * shape.channels),
+          .rows = as_count(shape.height.size),
+          .row_stride = shape.height.size > 1 ? rows.segment_offsets[shape.width.size] / 4 : 0,
+          .columns = as_count(shape.width.size),
+          .column_stride = as_count(shape.width.dilation * shape.channels),
+          .channels = as_count(shape.channels)};
+      for (Count pixel = 0; pixel < rows.count; pixel += windows.count) {
+        windows.input = rows.base + rows.offsets[pixel];
+        windows.output = buffers.output<float>() + (task.first_pixel + pixel) * shape.channels;
+        kernels.float_depthwise(windows, weights->as<float>(), plan.bias.as<float>(), plan.clamp);
+      }
+    });
+  };
+  return kernel;
+}
+
+Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) {
+  // Weights that need no change are not cached, since the entry would keep its own source alive.
+  const bool as_stored =
+      work.filters.view.is_as_stored() && work.product.right().dtype == DType::float32;
+  const auto weights =
+      as_stored ? std::make_shared<const Tensor>(work.filters.source)
+                : context.weights->get(work.filters.source, FloatWeightsKey(Form::rows, work),
+                                       [&] { return float_filters(work); });
+  Kernel kernel{.name = "openblas"};
+  // Each call packs the weights again, so bands are sized for L2. They are not shared, since
+  // calls take turns, and since how the rows are cut changes the bits.
+  const FloatBands plan(
+      context, kernel, work, 1,
+      {context.caches.level2 / (work.shape.taps() > 1 ? 4 : 1), context.caches.level2}, false);
+  const std::int64_t depth = work.shape.depth();
+  const bool in_place = work.shape.is_flat();
+  const auto patches =
+      plan.team.reserve<float>(kernel, in_place ? 0 : plan.bands.most_pixels() * depth);
+  kernel.run = [=, &blas, &kernels = context.kernels,
+                columns = work.shape.columns](const Buffers& buffers) {
+    plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int thread) {
+      float* patch = patches.in(buffers, thread);
+      for (Count row = 0; row < rows.count && !in_place; ++row) {
+        for (Count segment = 0; segment < rows.segments; ++segment, patch += rows.length) {
+          std::memcpy(patch, rows.base + rows.offsets[row] + rows.segment_offsets[segment],
+                      rows.length * sizeof(float));
+        }
+      }
+      float* output = buffers.output<float>() + task.first_pixel * columns;
+      const float* left =
+          in_place ? reinterpret_cast<const float*>(rows.base) : patches.in(buffers, thread);
+      blas.multiply(rows.count, columns, depth, left, weights->data<float>(), output);
+      for (Count row = 0; row < rows.count; ++row, output += columns) {
+        kernels.binary(BinaryOp::add, plan.clamp, output, plan.bias.as<float>(), output,
+                       as_count(columns));
+      }
+    });
+  };
+  return kernel;
+}
+
+}  // namespace
+
+Bytes real_biases(const Product& product, const void* bias) {
+  Bytes biases = Bytes::allocate(round_up(product.layout().columns, NibblePanel::columns) * 4);
+  for (std::int64_t column = 0; column < product.layout().columns; ++column)
+    biases.as<float>()[column] = product.real_bias(column, bias);
+  return biases;
+}
+
+Kernel prepare_float_product(Context& context, const WeightedProduct& work) {
+  if (work.shape.is_depthwise()) return by_channels(context, work);
+  const Blas* blas = context.use_blas && work.shape.groups == 1 ? Blas::open() : nullptr;
+  return blas != nullptr ? by_blas(context, work, *blas) : by_panels(context, work);
+}
+
+}  // namespace kvant::core::cpu

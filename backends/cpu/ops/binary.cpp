@@ -1,0 +1,239 @@
+#include "layers/math/binary.h"
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "backends/cpu/gemm/epilogue.h"
+#include "backends/cpu/ops/float_streams.h"
+#include "backends/cpu/ops/operators.h"
+
+// Broadcasting is done here, by repeating the smaller operand in scratch memory, so that
+// micro-kernels only see two runs of the same length.
+namespace kvant::core::cpu {
+namespace {
+
+// The output as planes of `rows` by `length`, and pieces of a plane that are dense in the output.
+class BroadcastPieces {
+ public:
+  BroadcastPieces(Context& context, Kernel& kernel, const Signature& signature,
+                  std::array<std::int64_t, 2> element_bytes, double cycles_each)
+      : team_(context, cycles_each * static_cast<double>(signature.output().count())) {
+    const Shape& output = signature.output().shape;
+    StridedCopy both =
+        StridedCopy{output.dims(), broadcast_strides(signature.input(0).shape, output),
+                    broadcast_strides(signature.input(1).shape, output)}
+            .simplified();
+    if (both.sizes.size() == 1) {
+      both.sizes.insert(both.sizes.begin(), 1);
+      for (Ints* strides : {&both.from_strides, &both.to_strides})
+        strides->insert(strides->begin(), 0);
+    }
+    length_ = both.sizes.back();
+    rows_ = both.sizes.end()[-2];
+    planes_ = Ints(both.sizes.begin(), both.sizes.end() - 2);
+    piece_length_ = at_most(length_, rows_ * planes_.count() == 1
+                                         ? team_.piece(length_, stream_piece, byte_alignment)
+                                         : stream_piece);
+    piece_rows_ = length_ == piece_length_ ? at_most(stream_piece / length_, rows_) : 1;
+    for (std::size_t i = 0; i < 2; ++i) {
+      const Ints& strides = i == 0 ? both.from_strides : both.to_strides;
+      operands_[i] = {
+          Ints(strides.begin(), strides.end() - 2), strides.end()[-2], strides.back(),
+          element_bytes[i],
+          team_.reserve<std::byte>(kernel, piece_rows_ * piece_length_ * element_bytes[i])};
+    }
+    row_pieces_ = divide_up(length_, piece_length_);
+    plane_pieces_ = divide_up(rows_, piece_rows_) * row_pieces_;
+  }
+
+  const Team& team() const { return team_; }
+
+  // Calls `use(a, b, first output, count, thread)`.
+  template <class Use>
+  void run(const Buffers& buffers, std::array<const void*, 2> inputs, const Use& use) const {
+    const std::int64_t pieces = planes_.count() * plane_pieces_;
+    if (pieces == 1 && is_dense(operands_[0]) && is_dense(operands_[1]))
+      return use(inputs[0], inputs[1], 0, rows_ * length_, 0);
+    team_.run_pieces(
+        pieces, team_.piece(pieces, 32), [&](std::int64_t first, std::int64_t count, int thread) {
+          std::array<const std::byte*, 2> repeated{};  // what each one's scratch was filled from
+          for (std::int64_t index = first; index < first + count; ++index) {
+            const std::int64_t plane = index / plane_pieces_;
+            const std::int64_t row = index % plane_pieces_ / row_pieces_ * piece_rows_;
+            const std::int64_t column = index % row_pieces_ * piece_length_;
+            const std::int64_t rows = at_most(piece_rows_, rows_ - row);
+            std::array<const std::byte*, 2> runs{};
+            for (std::size_t i = 0; i < 2; ++i) {
+              const Side& side = operands_[i];
+              runs[i] = static_cast<const std::byte*>(inputs[i]) +
+                        (strided_offset(plane, planes_, side.plane_strides) +
+                         row * side.row_stride + column * side.stride) *
+                            side.size;
+              if (is_dense(side)) continue;
+              std::byte* scratch = side.scratch.in(buffers, thread);
+              if (std::exchange(repeated[i], runs[i]) != runs[i])
+                repeat(side, runs[i], side.row_stride == 0 ? piece_rows_ : rows, scratch);
+              runs[i] = scratch;
+            }
+            use(runs[0], runs[1], (plane * rows_ + row) * length_ + column,
+                rows * at_most(piece_length_, length_ - column), thread);
+          }
+        });
+  }
+
+ private:
+  struct Side {
+    Ints plane_strides;
+    std::int64_t row_stride = 0;
+    std::int64_t stride = 0;  // 0 or 1
+    std::int64_t size = 0;
+    ThreadScratch<std::byte> scratch;
+  };
+
+  bool is_dense(const Side& side) const {
+    return side.stride == 1 && (piece_rows_ == 1 || side.row_stride == length_);
+  }
+
+  static void double_up(std::byte* bytes, std::int64_t filled, std::int64_t total) {
+    for (; filled < total; filled *= 2)
+      std::memcpy(bytes + filled, bytes, at_most(filled, total - filled));
+  }
+
+  void repeat(const Side& side, const std::byte* from, std::int64_t rows, std::byte* to) const {
+    const std::int64_t row_bytes = piece_length_ * side.size;
+    const std::int64_t distinct_rows = side.row_stride == 0 ? 1 : rows;
+    for (std::int64_t row = 0; row < distinct_rows; ++row, from += side.row_stride * side.size) {
+      std::byte* line = to + row * row_bytes;
+      if (side.stride == 1) {
+        std::memcpy(line, from, row_bytes);
+        continue;
+      }
+      // Eight bytes hold a whole number of elements; the scratch has room for the excess.
+      std::array<std::byte, 8> word{};
+      for (std::size_t i = 0; i < word.size(); ++i) word[i] = from[i & (side.size - 1)];
+      for (std::int64_t at = 0; at < row_bytes; at += 8) std::memcpy(line + at, word.data(), 8);
+    }
+    double_up(to, distinct_rows * row_bytes, rows * row_bytes);
+  }
+
+  Team team_;
+  Shape planes_;
+  std::int64_t rows_ = 1;
+  std::int64_t length_ = 1;
+  std::int64_t piece_rows_ = 1;
+  std::int64_t piece_length_ = 1;
+  std::int64_t row_pieces_ = 1;
+  std::int64_t plane_pieces_ = 1;
+  std::array<Side, 2> operands_;
+};
+
+Kernel binary_on_bytes(Context& context, const Signature& signature,
+                       const ByteArithmetic& arithmetic) {
+  Kernel kernel{.name = "int8 arithmetic"};
+  const BroadcastPieces pieces(context, kernel, signature, {1, 1}, 0.2);
+  kernel.run = [=, &kernels = context.kernels](const Buffers& buffers) {
+    pieces.run(
+        buffers, {buffers.input(0), buffers.input(1)},
+        [&](const void* a, const void* b, std::int64_t first, std::int64_t count, int /*thread*/) {
+          kernels.byte_arithmetic(arithmetic, static_cast<const std::uint8_t*>(a),
+                                  static_cast<const std::uint8_t*>(b),
+                                  buffers.output<std::uint8_t>() + first, as_count(count));
+        });
+  };
+  return kernel;
+}
+
+// `CodeArithmetic` is float arithmetic too, if the multipliers stand in for the scales.
+Kernel binary_on_floats(Context& context, const Binary& layer, const Signature& signature) {
+  std::array<TensorType, 3> types = {signature.input(0), signature.input(1), signature.output()};
+  std::array<std::optional<Tensor>, 2> constants;
+  BinaryOp op = layer.op;
+  FloatRange clamp{layer.clamp.lowest, layer.clamp.highest};
+  std::optional<float> multiplier;
+  if (const auto codes = layer.code_arithmetic(signature)) {
+    op = codes->multiplies ? BinaryOp::multiply : BinaryOp::add;
+    types[0].quant =
+        QuantParams::per_tensor(codes->multiplies ? 1 : codes->a_multiplier, codes->a_zero_point);
+    types[1].quant =
+        QuantParams::per_tensor(codes->multiplies ? 1 : codes->b_multiplier, codes->b_zero_point);
+    types[2].quant = QuantParams::per_tensor(1, codes->rounding.zero_point);
+    const NarrowRounding rounding = NarrowRounding::of(codes->rounding);
+    clamp = {rounding.fewest_steps, rounding.most_steps};
+    if (codes->multiplies) multiplier = codes->a_multiplier;
+  }
+  for (std::size_t i = 0; i < 2; ++i) {
+    if (!signature.input(i).constant) continue;
+    constants[i] = constant_reals({types[i], signature.input(i).constant}, types[i].shape);
+    types[i] = {};
+  }
+
+  const MicroKernels& kernels = context.kernels;
+  Kernel kernel{.name = "float arithmetic"};
+  const BroadcastPieces pieces(context, kernel, signature,
+                               {bits_of(types[0].dtype) / 8, bits_of(types[1].dtype) / 8}, 0.4);
+  const auto buffer = pieces.team().reserve<float>(kernel, 2 * stream_piece);
+  const Tensor multipliers =
+      Tensor::of_floats({multiplier ? stream_piece : 0},
+                        std::vector(multiplier ? stream_piece : 0, multiplier.value_or(0)));
+  kernel.run = [=, &kernels, left = RealStream(kernels, types[0]),
+                right = RealStream(kernels, types[1]),
+                output = RealStream(kernels, types[2])](const Buffers& buffers) {
+    const auto input = [&](std::size_t i) -> const void* {
+      return constants[i] ? constants[i]->data() : buffers.input(i);
+    };
+    pieces.run(
+        buffers, {input(0), input(1)},
+        [&](const void* a, const void* b, std::int64_t first, std::int64_t count, int thread) {
+          float* floats = buffer.in(buffers, thread);
+          float* target = output.target(buffers.output(), first, floats);
+          const auto size = as_count(count);
+          kernels.binary(op, multiplier ? FloatRange{-infinity, infinity} : clamp,
+                         left.read(a, 0, count, floats),
+                         right.read(b, 0, count, floats + stream_piece), target, size);
+          if (multiplier)
+            kernels.binary(op, clamp, target, multipliers.data<float>(), target, size);
+          output.write(target, buffers.output(), first, count);
+        });
+  };
+  return kernel;
+}
+
+}  // namespace
+
+std::optional<ByteArithmetic> byte_arithmetic_of(const Binary& layer, const Signature& signature) {
+  const auto codes = layer.code_arithmetic(signature);
+  if (!codes || !signature.input(0).is_byte_codes() || !signature.input(1).is_byte_codes() ||
+      !signature.output().is_byte_codes() ||
+      !fits_int32_steps(255.0 * 255 *
+                        (magnitude(codes->a_multiplier) + magnitude(codes->b_multiplier)))) {
+    return std::nullopt;
+  }
+  return ByteArithmetic{codes->multiplies,
+                        byte_codes(signature.input(0)),
+                        byte_codes(signature.input(1)),
+                        ByteCodes::of(signature.output().dtype, codes->rounding),
+                        codes->a_multiplier,
+                        codes->b_multiplier};
+}
+
+Preparer drive_binary(const Layer& layer, const Signature& signature) {
+  const auto* binary = layer.as<Binary>();
+  if (binary == nullptr) return {};
+  if (const auto arithmetic = byte_arithmetic_of(*binary, signature)) {
+    return [&signature, arithmetic = *arithmetic](Context& context) {
+      return binary_on_bytes(context, signature, arithmetic);
+    };
+  }
+  const auto is_readable = [](const Operand& operand) {
+    return operand.constant || is_streamable(operand);
+  };
+  if (!is_readable(signature.input(0)) || !is_readable(signature.input(1)) ||
+      !is_streamable(signature.output()))
+    return {};
+  return [binary, &signature](Context& context) {
+    return binary_on_floats(context, *binary, signature);
+  };
+}
+
+}  // namespace kvant::core::cpu

@@ -1,0 +1,186 @@
+#include "layers/nn/pooling.h"
+
+#include "backends/cpu/ops/float_streams.h"
+#include "backends/cpu/ops/operators.h"
+#include "layers/math/reduce.h"
+
+// Pooling, and reductions over neighbouring axes, which are pooling with one window.
+namespace kvant::core::cpu {
+namespace {
+
+// Runs one of the four pooling micro-kernels.
+class WindowFolder {
+ public:
+  WindowFolder(const MicroKernels& kernels, bool is_max, const Clamp& clamp,
+               const Signature& signature)
+      : kernels_(kernels),
+        is_max_(is_max),
+        clamp_{clamp.lowest, clamp.highest},
+        input_(signature.input(0)),
+        output_(signature.output()),
+        on_bytes_(folds_bytes(is_max, signature)),
+        input_codes_(byte_codes(input_)),
+        output_codes_(ByteCodes::of(output_.dtype, clamp.rounding(output_))) {}
+
+  static bool folds_bytes(bool is_max, const Signature& signature) {
+    const Operand& input = signature.input(0);
+    const Operand& output = signature.output();
+    if (!input.is_byte_codes() || !output.is_byte_codes()) return false;
+    return is_max ? input.same_encoding(output) && input.has_faithful_codes()
+                  : fits_int32_steps(255.0 * average_multiplier(input, output, 1));
+  }
+
+  // Between other narrow codes an average is an exact sum, which floats would not give.
+  static bool supports(bool is_max, const Signature& signature, std::int64_t window_pixels) {
+    constexpr std::int64_t most_summed_bytes = 1 << 23;
+    const Operand& input = signature.input(0);
+    const Operand& output = signature.output();
+    if (input.count() == 0) return false;
+    if (folds_bytes(is_max, signature)) return window_pixels <= most_summed_bytes;
+    return is_streamable(input) && is_streamable(output) &&
+           (is_max || !input.quant || !output.quant);
+  }
+
+  // Offsets count elements.
+  void run(const Buffers& buffers, Windows windows, std::int64_t from, std::int64_t to,
+           std::int64_t divisor) const {
+    const std::int64_t size = on_bytes_ ? 1 : 4;
+    windows.input = buffers.input<std::byte>(0) + from * size;
+    windows.output = buffers.output<std::byte>() + to * size;
+    if (!on_bytes_)
+      return is_max_ ? kernels_.max_of_floats(windows, clamp_)
+                     : kernels_.mean_of_floats(windows, static_cast<float>(divisor), clamp_);
+    if (is_max_) return kernels_.max_of_bytes(windows, output_codes_);
+    kernels_.mean_of_bytes(windows, input_codes_, average_multiplier(input_, output_, divisor),
+                           output_codes_);
+  }
+
+  Kernel finish(Context& context, std::function<void(const Buffers&)> run) const {
+    Kernel kernel{text(on_bytes_ ? "int8" : "float", is_max_ ? " max" : " mean"), std::move(run)};
+    return on_bytes_ ? kernel : through_floats(context, {input_}, output_, std::move(kernel));
+  }
+
+ private:
+  const MicroKernels& kernels_;
+  bool is_max_;
+  FloatRange clamp_;
+  TensorType input_;
+  TensorType output_;
+  bool on_bytes_;
+  ByteCodes input_codes_;
+  ByteCodes output_codes_;
+};
+
+// Neighbouring outputs whose windows hold the same number of inputs, and count the same.
+struct WindowRun {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+  std::int64_t source = 0;  // of the first one's first tap inside the input
+  std::int64_t taps = 0;
+  std::int64_t counted = 0;
+};
+
+std::vector<WindowRun> window_runs(const Pooling& layer, const WindowAxis& axis, bool join) {
+  std::vector<WindowRun> runs;
+  for (std::int64_t place = 0; place < axis.output; ++place) {
+    const TapRange inside(axis, place);
+    const std::int64_t taps = inside.end - inside.first;
+    const WindowRun run{place, 1, taps > 0 ? axis.source(place, inside.first) : 0, taps,
+                        layer.counted_taps(axis, place)};
+    WindowRun* last = join && !runs.empty() ? &runs.back() : nullptr;
+    if (last != nullptr && last->taps == taps && last->counted == run.counted &&
+        last->source + last->count * axis.stride == run.source) {
+      ++last->count;
+    } else {
+      runs.push_back(run);
+    }
+  }
+  return runs;
+}
+
+Kernel prepare_pooling(Context& context, const Pooling& layer, const Signature& signature) {
+  const Shape& input = signature.input(0).shape;
+  const WindowGeometry geometry = layer.window.geometry(input, signature.output().shape);
+  const WindowAxis down = geometry.axes[1];
+  const WindowAxis across = geometry.axes[2];
+  const WindowFolder folder(context.kernels, layer.kind == Pooling::Kind::max, layer.clamp,
+                            signature);
+  const Team team(context, static_cast<double>(signature.output().count()) *
+                               static_cast<double>(geometry.taps()) / 24);
+  const std::int64_t rows = input[0] * down.output;
+  return folder.finish(context, [=, ys = window_runs(layer, down, false),
+                                 xs = window_runs(layer, across, true),
+                                 channels = input[-1]](const Buffers& buffers) {
+    team.run_pieces(
+        rows, team.piece(rows, rows), [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+          for (std::int64_t row = first; row < first + count; ++row) {
+            const WindowRun& y = ys[row % down.output];
+            for (const WindowRun& x : xs) {
+              const Windows windows{.count = as_count(x.count),
+                                    .step = as_count(across.stride * channels),
+                                    .rows = as_count(y.taps),
+                                    .row_stride = as_count(down.dilation * across.input * channels),
+                                    .columns = as_count(x.taps),
+                                    .column_stride = as_count(across.dilation * channels),
+                                    .channels = as_count(channels)};
+              folder.run(buffers, windows,
+                         ((row / down.output * down.input + y.source) * across.input + x.source) *
+                             channels,
+                         (row * across.output + x.first) * channels,
+                         at_least<std::int64_t>(y.counted * x.counted, 1));
+            }
+          }
+        });
+  });
+}
+
+}  // namespace
+
+Preparer drive_pooling(const Layer& layer, const Signature& signature) {
+  const auto* pooling = layer.as<Pooling>();
+  if (pooling == nullptr || signature.input(0).shape.rank() > 4 ||
+      !WindowFolder::supports(pooling->kind == Pooling::Kind::max, signature,
+                              Shape(pooling->window.size).count())) {
+    return {};
+  }
+  return [pooling, &signature](Context& context) {
+    return prepare_pooling(context, *pooling, signature);
+  };
+}
+
+Preparer drive_reduce(const Layer& layer, const Signature& signature) {
+  const auto* reduce = layer.as<Reduce>();
+  if (reduce == nullptr || reduce->axes.empty() ||
+      reduce->axes.back() - reduce->axes.front() + 1 != std::ssize(reduce->axes))
+    return {};
+  const Lines lines(signature.input(0).shape, reduce->axes.front(), reduce->axes.back() + 1);
+  const bool is_max = reduce->kind == Reduce::Kind::max;
+  const std::int64_t divisor = reduce->kind == Reduce::Kind::mean ? lines.length : 1;
+  // Unlike pooling, a reduction's maximum passes NaN on; and a sum can be `length` times a mean.
+  const bool supported =
+      is_max ? WindowFolder::folds_bytes(true, signature)
+             : (reduce->kind == Reduce::Kind::mean || reduce->kind == Reduce::Kind::sum) &&
+                   (!WindowFolder::folds_bytes(false, signature) ||
+                    fits_int32_steps(
+                        255.0 * static_cast<double>(lines.length) *
+                        average_multiplier(signature.input(0), signature.output(), divisor)));
+  if (!supported || !WindowFolder::supports(is_max, signature, lines.length)) return {};
+  return [=, &signature](Context& context) {
+    const WindowFolder folder(context.kernels, is_max, {}, signature);
+    const Team team(context, static_cast<double>(signature.input(0).count()) / 12);
+    return folder.finish(context, [=](const Buffers& buffers) {
+      team.run_pieces(lines.outer, team.piece(lines.outer, lines.outer),
+                      [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+                        const Windows windows{.count = as_count(count),
+                                              .step = as_count(lines.length * lines.inner),
+                                              .columns = as_count(lines.length),
+                                              .column_stride = as_count(lines.inner),
+                                              .channels = as_count(lines.inner)};
+                        folder.run(buffers, windows, first * windows.step, first * lines.inner,
+                                   divisor);
+                      });
+    });
+  };
+}
+
+}  // namespace kvant::core::cpu

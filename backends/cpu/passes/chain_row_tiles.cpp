@@ -1,0 +1,82 @@
+#include "backends/cpu/conv/chain.h"
+#include "backends/cpu/passes/passes.h"
+#include "graph/use_def.h"
+
+namespace kvant::core::cpu {
+namespace {
+
+// The shape of a convolution from bytes to bytes that its micro-kernels finish by themselves.
+std::optional<ProblemShape> stage_shape(const Graph& graph, const Node* node) {
+  if (node == nullptr || !is_on_host(*node) || node->outputs.size() != 1 ||
+      node->inputs.size() > Chain::most_stage_inputs)
+    return std::nullopt;
+  const auto work = weighted_product(node->layer, graph.signature(*node));
+  if (!work || !work->product.is_exact() || !work->product.left().is_byte_codes() ||
+      !work->product.output().is_byte_codes())
+    return std::nullopt;
+  return work->shape;
+}
+
+bool is_pointwise(const Graph& graph, const Node* node) {
+  const auto shape = stage_shape(graph, node);
+  return shape && shape->is_flat() && shape->groups == 1 && shape->batch == 1;
+}
+
+// A network's first convolution, which can make the rows of `next`'s input one at a time. With more
+// channels, reading each input row several times would cost too much.
+bool is_stem(const Graph& graph, const Node* node, const ProblemShape& next) {
+  const auto shape = stage_shape(graph, node);
+  if (!shape || shape->groups != 1 || shape->channels > 4) return false;
+  const WindowAxis& down = shape->height;
+  return shape->batch == next.batch && down.output == next.height.input &&
+         shape->width.output == next.width.input && down.span() <= 7 &&
+         Reach(down, 0, 1).length > 0 && Reach(down, down.output - 1, 1).length > 0;
+}
+
+// 0 where bands would be mostly the rows that they share.
+std::int64_t choose_band_rows(const ProblemShape& shape, const Caches& caches) {
+  const std::int64_t row_bytes = shape.height.stride * shape.width.input * shape.channels;
+  const std::int64_t rows = at_least<std::int64_t>(caches.level2 / 8 / row_bytes / 4 * 4, 4);
+  const bool worthwhile =
+      2 * (shape.height.span() - shape.height.stride) <= rows * shape.height.stride &&
+      2 * rows <= shape.height.output;
+  return worthwhile ? rows : 0;
+}
+
+}  // namespace
+
+void chain_bands(Graph& graph, const Caches& caches) {
+  const Topology topology(graph);
+  bool changed = false;
+  for (Node& middle : graph.nodes) {
+    if (middle.outputs.size() != 1 || middle.inputs.size() < 2 || middle.inputs[0] == no_value)
+      continue;
+    const Value& wide = graph[middle.inputs[0]];
+    if (wide.count() + graph[middle.outputs[0]].count() < caches.level2 * 3 / 4) continue;
+    Node* first = topology.producer(middle.inputs[0]);
+    Node* last = topology.only_reader(middle.outputs[0]);
+    const auto shape = stage_shape(graph, &middle);
+    if (!shape || !shape->is_depthwise() || topology.only_reader(middle.inputs[0]) != &middle ||
+        !(is_pointwise(graph, first) || is_stem(graph, first, *shape)) ||
+        !is_pointwise(graph, last) || last->inputs[0] != middle.outputs[0] ||
+        first->guards != last->guards) {
+      continue;
+    }
+    const std::int64_t rows = choose_band_rows(*shape, caches);
+    if (rows == 0) continue;
+
+    const auto stage = [&](const Node* node) {
+      return Chain::Stage{node->layer, graph.signature(*node)};
+    };
+    last->layer = Chain{{stage(first), stage(&middle), stage(last)}, rows};
+    middle.inputs[0] = last->inputs[0] = no_value;
+    for (Node* node : {&middle, first}) {
+      last->inputs.insert(last->inputs.begin(), node->inputs.begin(), node->inputs.end());
+      node->outputs.clear();
+    }
+    changed = true;
+  }
+  if (changed) tidy(graph);
+}
+
+}  // namespace kvant::core::cpu

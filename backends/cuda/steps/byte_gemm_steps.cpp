@@ -1,0 +1,258 @@
+#include <algorithm>
+
+#include "backends/cuda/steps/describe.h"
+#include "backends/cuda/steps/gemm_form.h"
+#include "tensor/elements.h"
+
+namespace kvant::core::cuda {
+namespace {
+
+constexpr std::uint32_t in_each_byte(std::int64_t byte) {
+  return static_cast<std::uint32_t>(byte & 255) * 0x01010101U;
+}
+
+// What makes a code of up to 8 bits a signed byte when it is subtracted.
+std::int32_t sign_shift(const TensorType& type) { return type.dtype == DType::uint8 ? 128 : 0; }
+
+std::uint32_t signed_zero_point(const TensorType& type, std::int64_t parameter = 0) {
+  return type.quant.zero_point(parameter) - sign_shift(type);
+}
+
+ColumnEnding column_ending(const ProductForm& form, const Signature& signature,
+                           std::int64_t column) {
+  const SumEnding ending = form.ending(signature, column);
+  return {static_cast<std::uint32_t>(ending.integer_bias), 0, ending.multiplier, ending.bias};
+}
+
+void launch_depthwise(StepBuilder& step, const ProductForm& form) {
+  const Operand& right = step.signature().input(1);
+  const std::int64_t columns = form.product.layout().columns;
+  const std::int64_t padded_columns = round_up(columns, 4);
+  const auto weights = step.shared(right, {UploadLayout::Form::depthwise}, [&] {
+    std::vector<std::int16_t> centred(form.depth() * padded_columns);
+    for (std::int64_t column = 0; column < columns; ++column) {
+      for (std::int64_t tap = 0; tap < form.depth(); ++tap) {
+        centred[tap * padded_columns + column] = static_cast<std::int16_t>(
+            load_integer(right.dtype, right.constant_data(), column * form.depth() + tap) -
+            right.quant.zero_point(column));
+      }
+    }
+    return step.device().upload(centred.data(), centred.size() * sizeof(std::int16_t));
+  });
+  std::vector<ColumnEnding> endings(padded_columns);
+  for (std::int64_t column = 0; column < columns; ++column)
+    endings[column] = column_ending(form, step.signature(), column);
+  const DepthwiseProduct kernel{.columns = Rows::of(columns),
+                                .multiplier = Divisor(form.columns),
+                                .channels = static_cast<std::uint32_t>(form.left_pixel_stride),
+                                .window = window_of(form.geometry, form.is_transposed).plane,
+                                .input = coding_of(form.product.left()),
+                                .weights = weights->as<std::int16_t>(),
+                                .endings = step.upload(endings),
+                                .output = form.kernel_output(step)};
+  step.launch(kernel, form.rows * kernel.columns.runs.value(),
+              {step.input(0), StepBuilder::output()});
+}
+
+struct PackedWeights {
+  Bytes on_device;
+  std::vector<std::uint32_t> column_sums;
+};
+
+// Prepares both operands of a `ByteProduct`, and launches it.
+class ByteProductPlanner {
+ public:
+  ByteProductPlanner(StepBuilder& step, const ProductForm& form)
+      : step_(step), form_(form), left_(step.input(0)) {
+    const TensorType& left = form.product.left();
+    tiled_ = step.device().has_tensor_cores() &&
+             std::min({form.rows, form.columns, form.channels}) >= 8 &&
+             (form.is_matmul || form.channels % 4 == 0);
+    const std::int64_t tap_bytes = round_up(form.channels, tiled_ ? chunk_bytes : 4);
+    const std::int64_t column_bytes =
+        round_up(tap_bytes * form.geometry.taps(), tiled_ ? slice_bytes : 4);
+    kernel_ = {.items = form.kernel_items(),
+               .window = window_of(form.geometry, form.is_transposed).plane,
+               .right = {static_cast<std::uint32_t>(round_up(form.columns, 4)),
+                         static_cast<std::uint32_t>(column_bytes / 4), !tiled_},
+               .tap_words = Divisor(tap_bytes / 4),
+               .flip = in_each_byte(sign_shift(left)),
+               .padding = in_each_byte(left.quant.zero_point()),
+               .output = form.kernel_output(step)};
+    terms_ = static_cast<std::uint32_t>(column_bytes);
+    if (form.left_term_stride != 1 || (tiled_ && form.channels % 4 != 0)) pack_left(tap_bytes);
+    step.signature().input(1).constant ? upload_right() : pack_right();
+  }
+
+  void launch() {
+    const std::int64_t multiprocessors = step_.device().multiprocessors();
+    if (!tiled_) {
+      // With few outputs, only sharing each sum among a warp keeps the device busy.
+      const bool deep = kernel_.tap_words.value() >= warp_size / 2 &&
+                        form_.product.output().count() < multiprocessors * 2048;
+      return deep ? launch_dots<DeepDots>() : launch_dots<ShallowDots>();
+    }
+    if (form_.columns <= NarrowTiles::tile_columns) return launch_tiles<NarrowTiles>();
+    // Large tiles read the least, if there are enough of them and they are mostly filled.
+    const std::int64_t large = tiles<LargeTiles>();
+    const bool pays =
+        large >= multiprocessors && 3 * large <= tiles<SmallTiles>() && terms_ > slice_bytes;
+    return pays ? launch_tiles<LargeTiles>() : launch_tiles<SmallTiles>();
+  }
+
+ private:
+  // Copies a matmul's left rows into whole chunks of signed bytes.
+  void pack_left(std::int64_t row_bytes) {
+    const std::int64_t rows = form_.product.left().count() / form_.channels;
+    const PackColumns pack{.layout = {static_cast<std::uint32_t>(form_.rows),
+                                      static_cast<std::uint32_t>(row_bytes / 4)},
+                           .padded_columns = Divisor(form_.rows),
+                           .columns = static_cast<std::uint32_t>(form_.rows),
+                           .depth = static_cast<std::uint32_t>(form_.channels),
+                           .column_stride = static_cast<std::uint32_t>(form_.left_pixel_stride),
+                           .term_stride = static_cast<std::uint32_t>(form_.left_term_stride),
+                           .flip = kernel_.flip};
+    const Place packed = step_.scratch(rows * row_bytes);
+    step_.launch(pack, rows, {left_, packed});
+    left_ = packed;
+    kernel_.padding ^= kernel_.flip;
+    kernel_.flip = 0;
+    terms_ -= static_cast<std::uint32_t>(row_bytes - form_.channels);  // those hold zeros
+    form_.left_pixel_stride = row_bytes;
+    form_.left_item_stride = form_.rows * row_bytes;
+    kernel_.items = form_.kernel_items();
+    kernel_.items.channels = static_cast<std::uint32_t>(row_bytes);
+  }
+
+  // All of a column's ending but the share of its own sum.
+  ColumnEnding ending_of(std::int64_t output_column) {
+    ColumnEnding ending = column_ending(form_, step_.signature(), output_column);
+    ending.zero_point = signed_zero_point(form_.product.right(), output_column);
+    ending.offset += terms_ * signed_zero_point(form_.product.left()) * ending.zero_point;
+    kernel_.needs_row_sums = kernel_.needs_row_sums || ending.zero_point != 0;
+    return ending;
+  }
+
+  PackedWeights pack_weights(const Operand& weights) const {
+    const PackedLayout& layout = kernel_.right;
+    std::vector<std::uint32_t> sums(form_.matrices() * layout.columns);
+    std::vector<std::int8_t> bytes(sums.size() * layout.words * 4);
+    const void* codes = weights.constant_data();
+    for (std::uint32_t packed = 0; packed < sums.size(); ++packed) {
+      const std::int64_t column = packed % layout.columns;
+      if (column >= form_.columns) continue;
+      std::int64_t from = form_.right_element(packed / layout.columns, column, 0);
+      for (std::uint32_t tap = 0; tap < form_.geometry.taps(); ++tap) {
+        for (std::uint32_t channel = 0; channel < form_.channels;
+             ++channel, from += form_.right_term_stride) {
+          const std::int64_t code = load_integer(weights.dtype, codes, from) - sign_shift(weights);
+          bytes[layout.word_at(packed, tap * kernel_.tap_words.value() + channel / 4) * 4 +
+                channel % 4] = static_cast<std::int8_t>(code);
+          sums[packed] += static_cast<std::uint32_t>(code);
+        }
+      }
+    }
+    return {step_.device().upload(bytes.data(), bytes.size()), std::move(sums)};
+  }
+
+  void upload_right() {
+    const Operand& right = step_.signature().input(1);
+    const auto weights = step_.shared(
+        right,
+        {tiled_ ? UploadLayout::Form::tiles : UploadLayout::Form::dots, form_.right_layout()},
+        [&] { return pack_weights(right); });
+    std::vector<ColumnEnding> endings(weights->column_sums.size());
+    for (std::int64_t matrix = 0; matrix < form_.matrices(); ++matrix) {
+      for (std::int64_t column = 0; column < form_.columns; ++column) {
+        const std::size_t packed = matrix * kernel_.right.columns + column;
+        endings[packed] = ending_of(form_.output_column(matrix, column));
+        endings[packed].offset -=
+            signed_zero_point(form_.product.left()) * weights->column_sums[packed];
+      }
+    }
+    right_.address = weights->on_device.data();
+    endings_.address = step_.upload(endings);
+  }
+
+  void pack_right() {
+    const PackedLayout& layout = kernel_.right;
+    std::vector<ColumnEnding> endings(layout.columns);
+    for (std::int64_t column = 0; column < form_.columns; ++column)
+      endings[column] = ending_of(column);
+    const PackColumns pack{.layout = layout,
+                           .padded_columns = Divisor(layout.columns),
+                           .columns = static_cast<std::uint32_t>(form_.columns),
+                           .depth = static_cast<std::uint32_t>(form_.depth()),
+                           .column_stride = static_cast<std::uint32_t>(form_.right_column_stride),
+                           .term_stride = static_cast<std::uint32_t>(form_.right_term_stride),
+                           .flip = in_each_byte(sign_shift(form_.product.right())),
+                           .endings = step_.upload(endings),
+                           .left_zero_point = signed_zero_point(form_.product.left())};
+    const std::int64_t columns = form_.matrices() * layout.columns;
+    right_ = step_.scratch(columns * layout.words * 4);
+    endings_ = step_.scratch(columns * std::int64_t{sizeof(ColumnEnding)});
+    step_.launch(pack, columns, {step_.input(1), right_, endings_});
+  }
+
+  std::vector<Place> places() const { return {left_, right_, endings_, StepBuilder::output()}; }
+
+  template <class Tiles>
+  std::int64_t tiles() const {
+    return form_.items.count() * divide_up(form_.rows, Tiles::tile_rows) *
+           divide_up(form_.columns, Tiles::tile_columns);
+  }
+
+  template <class Tiles>
+  void launch_tiles() {
+    const std::int64_t row_tiles = divide_up(form_.rows, Tiles::tile_rows);
+    const std::int64_t bands = divide_up(row_tiles, 8);
+    const std::int64_t band_tiles = divide_up(row_tiles, bands);
+    const std::int64_t column_tiles = divide_up(form_.columns, Tiles::tile_columns);
+    step_.launch_blocks(Tiles{kernel_, Divisor(band_tiles), Divisor(column_tiles), Divisor(bands)},
+                        form_.items.count() * bands * column_tiles * band_tiles, places());
+  }
+
+  template <class Dots>
+  void launch_dots() {
+    const std::int64_t row_groups = divide_up(form_.rows, Dots::rows_each);
+    step_.launch(Dots{kernel_, {}, Divisor(row_groups)},
+                 form_.items.count() * row_groups * kernel_.items.columns.runs.value(), places());
+  }
+
+  StepBuilder& step_;
+  ProductForm form_;
+  bool tiled_ = false;
+  ByteProduct kernel_;
+  std::uint32_t terms_ = 0;  // of each sum, with the padding that holds the left zero point
+  Place left_;
+  Place right_;
+  Place endings_;
+};
+
+}  // namespace
+
+bool multiplies_bytes(const ProductForm& form, const Signature& signature) {
+  const Operand& right = signature.input(1);
+  const WindowAxis& depth = form.geometry.axes[0];
+  const bool over_a_plane =
+      depth.input == 1 && depth.output == 1 && depth.size == 1 && depth.pad_before == 0;
+  const bool packable =
+      right.constant ? bits_of(right.dtype) <= 8 : form.is_matmul && is_8_bit(right.dtype);
+  // Padding must not take a packed operand past what 32 bits index.
+  const std::int64_t packed_lines =
+      std::max(form.product.left().count() / form.channels * (form.is_matmul ? 1 : 0),
+               form.matrices() * round_up(form.columns, 4));
+  return form.product.is_exact() && is_8_bit(form.product.left().dtype) && packable &&
+         over_a_plane && form.product.largest_sum() < 0x1p31 &&
+         packed_lines *
+                 (form.geometry.taps() * round_up(form.channels, chunk_bytes) + slice_bytes) <=
+             max_elements;
+}
+
+void launch_byte_product(StepBuilder& step, const ProductForm& form) {
+  if (!form.is_matmul && form.channels == 1 && form.items.count() > 1)
+    return launch_depthwise(step, form);
+  ByteProductPlanner(step, form).launch();
+}
+
+}  // namespace kvant::core::cuda

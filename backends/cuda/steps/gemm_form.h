@@ -1,0 +1,54 @@
+#pragma once
+
+#include "backends/cuda/kernels/gemm.h"
+#include "backends/cuda/step.h"
+#include "layers/nn/gemm.h"
+#include "layers/nn/window.h"
+
+namespace kvant::core::cuda {
+
+// A convolution or matmul as a list of items, each a window of left elements times a right matrix.
+// A matmul's rows are the pixels of a window with one tap.
+struct ProductForm {
+  Product product;
+  WindowGeometry geometry;
+  bool is_transposed = false;
+  bool is_matmul = false;  // the items then share their output columns
+
+  Shape items;
+  Ints left_strides;      // in left items
+  Ints right_strides;     // in matrices
+  std::int64_t rows = 1;  // these three are of one item
+  std::int64_t columns = 1;
+  std::int64_t channels = 1;
+
+  // In elements.
+  std::int64_t left_item_stride = 0;
+  std::int64_t left_pixel_stride = 0;
+  std::int64_t left_term_stride = 1;
+  std::int64_t right_column_stride = 0;
+  std::int64_t right_term_stride = 1;
+
+  static std::optional<ProductForm> of(const Layer& layer, const Signature& signature);
+
+  std::int64_t depth() const { return product.layout().depth; }
+  std::int64_t matrices() const { return product.right().count() / (columns * depth()); }
+  std::int64_t output_column(std::int64_t matrix, std::int64_t column) const {
+    return is_matmul ? column : matrix * columns + column;
+  }
+  std::int64_t right_element(std::int64_t matrix, std::int64_t column, std::int64_t term) const {
+    return matrix * columns * depth() + column * right_column_stride + term * right_term_stride;
+  }
+  // Names the arrangement of the right operand, for the weight cache.
+  Ints right_layout() const;
+
+  ProductItems kernel_items() const;
+  ProductOutput kernel_output(StepBuilder& step) const;
+  SumEnding ending(const Signature& signature, std::int64_t output_column) const;
+};
+
+// Whether `launch_byte_product` can run it: sums of bytes that fit 32 bits, over a plane.
+bool multiplies_bytes(const ProductForm& form, const Signature& signature);
+void launch_byte_product(StepBuilder& step, const ProductForm& form);
+
+}  // namespace kvant::core::cuda

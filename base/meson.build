@@ -1,0 +1,10 @@
+setup_sources += files(
+  'error.cpp',
+  'memory_budget.cpp',
+)
+
+compute_sources += files(
+  'bytes.cpp',
+  'cancellation.cpp',
+  'float_mode.cpp',
+)

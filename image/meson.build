@@ -1,0 +1,8 @@
+setup_sources += files(
+  'components.cpp',
+  'frame.cpp',
+)
+
+compute_sources += files(
+  'resample.cpp',
+)

@@ -1,0 +1,51 @@
+#include "layers/control/filled.h"
+
+#include "layers/quant/convert.h"
+#include "tensor/elements.h"
+
+namespace kvant::core {
+
+void Filled::infer(Signature& signature) {
+  signature.expect(2, 2);
+  const Operand& count = signature.input(1);
+  require(count.same_encoding({DType::int64}) && count.shape.rank() == 0, "its count is ", count,
+          "; expected an int64 scalar");
+  require(signature.input(0).same_encoding(signature.output()), "its input is ", signature.input(0),
+          " but its output is ", signature.output().dtype);
+  axis = signature.input(0).shape.resolve_axis(axis);
+  signature.outputs[0].shape = signature.input(0).shape;
+}
+
+Moves Filled::moves(const Signature& signature) const { return whole_copy(signature); }
+
+void NonZero::infer(Signature& signature) {
+  signature.expect(1, 1, 2);
+  const Operand& input = signature.input(0);
+  const TensorType index{DType::int64};
+  require(!input.quant && input.shape.rank() > 0 && signature.output(0).same_encoding(index) &&
+              signature.output(1).same_encoding(index),
+          "it takes a plain tensor with at least one axis to int64, not ", input);
+  signature.outputs[0].shape = {input.shape.rank(), input.count()};
+  signature.outputs[1].shape = {};
+}
+
+Kernel NonZero::reference(const Signature& signature) const {
+  return {.run = [input = TensorType(signature.input(0)),
+                  size = signature.output().bytes()](const Buffers& buffers) {
+    auto* places = buffers.output<std::int64_t>(0);
+    std::memset(places, 0, size);
+    const std::int64_t capacity = input.count();
+    std::int64_t found = 0;
+    for (std::int64_t i = 0; i < capacity; ++i) {
+      if (load_float(input.dtype, buffers.input(0), i) == 0) continue;
+      std::int64_t rest = i;
+      for (int axis = input.shape.rank(); axis-- > 0; rest /= input.shape[axis]) {
+        places[axis * capacity + found] = rest % input.shape[axis];
+      }
+      ++found;
+    }
+    *buffers.output<std::int64_t>(1) = found;
+  }};
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/cancellation.h"
+#include "tensor/shape.h"
+
+namespace kvant::core {
+
+// Where a kernel's operands lie during one run. Inputs and outputs never overlap.
+struct Buffers {
+  const void* const* inputs = nullptr;  // null for one that is left out
+  void* const* outputs = nullptr;
+  std::byte* scratch = nullptr;  // aligned; other kernels use it between runs
+
+  template <class T = void>
+  const T* input(std::size_t index) const {
+    return static_cast<const T*>(inputs[index]);
+  }
+  template <class T = void>
+  T* output(std::size_t index = 0) const {
+    return static_cast<T*>(outputs[index]);
+  }
+};
+
+// An array in a kernel's scratch memory.
+template <class T>
+struct Scratch {
+  std::int64_t offset = 0;
+
+  T* in(const Buffers& buffers) const { return reinterpret_cast<T*>(buffers.scratch + offset); }
+};
+
+// A layer prepared for one signature. `run` allocates nothing, and throws only for bad data such
+// as an index out of range. It is not called when every output is empty. If it takes many steps for
+// each element, it stops early once the run `is_cancelled`.
+struct Kernel {
+  std::string name;
+  std::function<void(const Buffers&)> run;
+  std::int64_t scratch_bytes = 0;
+
+  template <class T>
+  Scratch<T> reserve(std::int64_t count) {
+    const Scratch<T> scratch{scratch_bytes};
+    scratch_bytes += round_up(count * static_cast<std::int64_t>(sizeof(T)), byte_alignment);
+    return scratch;
+  }
+};
+
+}  // namespace kvant::core

@@ -1,0 +1,213 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "layers/core/fields.h"
+#include "layers/core/kernel.h"
+#include "layers/core/operands.h"
+#include "tensor/strided_copy.h"
+
+namespace kvant::core {
+
+// What passes may assume about a layer without knowing it.
+enum class Role : std::uint8_t {
+  // Defined on real numbers: each real operand may be floats or codes of any kind.
+  computes,
+  // The same, and each output element depends only on the broadcast inputs at its place.
+  elementwise,
+  // Copies elements of input 0; the outputs have its type and parameters.
+  moves_first,
+  // Copies elements of all inputs, which share the output's type and parameters.
+  moves_all,
+  // The output is input 0's bytes, so no kernel runs.
+  view,
+  // Reads only its input's shape.
+  measures,
+  // None of these: the operands' types are part of its meaning.
+  opaque,
+};
+
+// What else passes may assume. None is always safe.
+struct Traits {
+  // Each output element depends only on the inputs at its place. So for all `elementwise` layers.
+  bool is_pointwise = false;
+  // Outputs are elements of input 0, which codes that rise with their values choose just as well.
+  // So for all `moves_first` layers.
+  bool picks = false;
+  // Outputs lie within the range of input 0.
+  bool keeps_range = false;
+  // Reads only those elements of input 0 that its other inputs name.
+  bool looks_up = false;
+  // Changes nothing if its output has its input's shape and encoding.
+  bool is_idle_at_same_shape = false;
+  // Has a step or a pole, where a small error becomes a large one, or needs more range than even
+  // steps cover: in any input, or in input 1 alone.
+  bool magnifies_errors = false;
+  bool magnifies_errors_of_input_1 = false;
+};
+
+struct ProductOptions;
+
+// One copy from an input to an output.
+struct Move {
+  static constexpr int fill = -1;  // as `input`: the source is `Moves::fill_value`
+  int input = 0;
+  int output = 0;
+  StridedCopy copy;
+};
+
+// All that a layer does, if it only moves data in a way that shapes decide. They run in order.
+struct Moves {
+  std::vector<Move> list;
+  Tensor fill_value;  // one element
+};
+
+// Any layer, by value; copies share the attributes. A layer type is a struct of attributes with
+//
+//   static constexpr std::string_view name;   as saved in files
+//   static constexpr Role role;
+//   void fields(Fields&);
+//   void infer(Signature&);                   see `settle`
+//   Kernel reference(const Signature&) const;     or:  Moves moves(const Signature&) const;
+//
+// and, where they apply,
+//
+//   Traits traits() const;
+//   ProductOptions options;                   of a convolution or matmul
+//   std::int64_t multiply_accumulates(const Signature&) const;
+//   std::int64_t steps(const Signature&) const;   if it has many more than that, or than elements
+//   bool permute(const Ints& order);          see `permuted`
+class Layer {
+ public:
+  template <class T>
+    requires requires { T::role; }
+  Layer(T attributes) : Layer(new Holder<T>(std::move(attributes))) {}
+
+  std::string_view name() const { return self_->name; }
+  Role role() const { return self_->role; }
+
+  Traits traits() const;
+  // Null unless it is a convolution of either kind or a matmul.
+  const ProductOptions* product_options() const { return self_->product_options(); }
+  Layer with_product_options(const ProductOptions& options) const {
+    return self_->with_product_options(options);
+  }
+
+  // By name, not by address, so that it also works inside a loaded module.
+  template <class T>
+  const T* as() const {
+    return name() == T::name ? &static_cast<const Holder<T>&>(*self_).attributes : nullptr;
+  }
+
+  // A copy whose attributes have been through `fields`.
+  Layer visit(Fields& fields) const { return self_->visit(fields); }
+
+  // Validates everything that a kernel relies on, and sets the outputs' shapes. Returns the layer
+  // in its settled form: axes are not negative, padding is explicit, and constant operands that
+  // are really attributes have left the signature. Settling twice changes nothing. The functions
+  // below need a settled layer.
+  Layer settle(Signature& signature) const;
+
+  // The plain computation that defines the layer's bytes.
+  Kernel reference(const Signature& signature) const { return self_->reference(signature); }
+  std::optional<Moves> moves(const Signature& signature) const { return self_->moves(signature); }
+  std::int64_t multiply_accumulates(const Signature& signature) const {
+    return self_->multiply_accumulates(signature);
+  }
+
+  std::int64_t steps(const Signature& signature) const { return self_->steps(signature); }
+
+  // If this layer reads x.transposed(order), the layer that reads x instead, and whose outputs
+  // give this one's when they are transposed by `order`.
+  std::optional<Layer> permuted(const Ints& order) const { return self_->permuted(order); }
+
+ private:
+  struct Interface {
+    Interface(std::string_view layer_name, Role layer_role) : name(layer_name), role(layer_role) {}
+    virtual ~Interface() = default;
+    virtual Layer visit(Fields& fields) const = 0;
+    virtual Traits traits() const = 0;
+    virtual const ProductOptions* product_options() const = 0;
+    virtual Layer with_product_options(const ProductOptions& options) const = 0;
+    virtual std::int64_t steps(const Signature& signature) const = 0;
+    virtual Layer infer(Signature& signature) const = 0;
+    virtual Kernel reference(const Signature& signature) const = 0;
+    virtual std::optional<Moves> moves(const Signature& signature) const = 0;
+    virtual std::int64_t multiply_accumulates(const Signature& signature) const = 0;
+    virtual std::optional<Layer> permuted(const Ints& order) const = 0;
+
+    std::string_view name;
+    Role role;
+  };
+
+  template <class T>
+  struct Holder final : Interface {
+    explicit Holder(T value) : Interface(T::name, T::role), attributes(std::move(value)) {}
+
+    Layer visit(Fields& fields) const override {
+      T copy = attributes;
+      copy.fields(fields);
+      return copy;
+    }
+    Traits traits() const override {
+      if constexpr (requires { attributes.traits(); }) return attributes.traits();
+      return {};
+    }
+    const ProductOptions* product_options() const override {
+      if constexpr (requires { attributes.options; }) return &attributes.options;
+      return nullptr;
+    }
+    Layer with_product_options([[maybe_unused]] const ProductOptions& options) const override {
+      T copy = attributes;
+      if constexpr (requires { attributes.options; }) copy.options = options;
+      return copy;
+    }
+    std::int64_t steps(const Signature& signature) const override {
+      if constexpr (requires { attributes.steps(signature); }) return attributes.steps(signature);
+      return multiply_accumulates(signature);
+    }
+    Layer infer(Signature& signature) const override {
+      T copy = attributes;
+      copy.infer(signature);
+      return copy;
+    }
+    Kernel reference(const Signature& signature) const override {
+      if constexpr (requires { attributes.reference(signature); }) {
+        return attributes.reference(signature);
+      } else {
+        return moving_kernel(attributes.moves(signature), signature);
+      }
+    }
+    std::optional<Moves> moves(const Signature& signature) const override {
+      if constexpr (requires { attributes.moves(signature); }) return attributes.moves(signature);
+      return std::nullopt;
+    }
+    std::int64_t multiply_accumulates(const Signature& signature) const override {
+      if constexpr (requires { attributes.multiply_accumulates(signature); }) {
+        return attributes.multiply_accumulates(signature);
+      }
+      return 0;
+    }
+    std::optional<Layer> permuted(const Ints& order) const override {
+      if constexpr (requires(T copy) { copy.permute(order); }) {
+        if (T copy = attributes; copy.permute(order)) return Layer(std::move(copy));
+      }
+      return std::nullopt;
+    }
+
+    T attributes;
+  };
+
+  // Out of line, so that all layer types share one kind of reference count.
+  explicit Layer(const Interface* owned);
+  static Kernel moving_kernel(Moves moves, const Signature& signature);
+
+  std::shared_ptr<const Interface> self_;
+};
+
+// Runs a settled layer's reference computation on its constant inputs.
+std::vector<Tensor> evaluate(const Layer& layer, const Signature& signature);
+
+}  // namespace kvant::core

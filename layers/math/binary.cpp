@@ -1,0 +1,125 @@
+#include "layers/math/binary.h"
+
+#include <algorithm>
+
+#include "layers/math/float64.h"
+#include "tensor/elements.h"
+
+namespace kvant::core {
+namespace {
+
+// Plain integers to a real power, in float64 and rounded toward zero.
+Kernel integer_power_kernel(const Signature& signature, const Clamp& clamp) {
+  const Operand& output = signature.output();
+  const TensorType& exponent_type = signature.input(1);
+  const BroadcastIndex base_index(signature.input(0).shape, output.shape);
+  const BroadcastIndex exponent_index(exponent_type.shape, output.shape);
+  Kernel kernel;
+  const auto exponents = kernel.reserve<float>(exponent_type.count());
+  kernel.run = [=, base_type = signature.input(0).dtype, type = output.dtype,
+                count = output.count()](const Buffers& buffers) {
+    exponent_type.read_reals(buffers.input(1), exponents.in(buffers));
+    for (std::int64_t i = 0; i < count; ++i) {
+      const auto base =
+          static_cast<double>(load_integer(base_type, buffers.input(0), base_index(i)));
+      const double power = float64_power(base, exponents.in(buffers)[exponent_index(i)]);
+      store_integer(type, buffers.output(), i,
+                    truncated_to(type, clamped<double>(power, clamp.lowest, clamp.highest)));
+    }
+  };
+  return kernel;
+}
+
+}  // namespace
+
+void Binary::fields(Fields& fields) {
+  fields.choice(
+      "op", op,
+      {"add", "subtract", "multiply", "divide", "minimum", "maximum", "prelu", "squared_difference",
+       "power", "floor_divide", "floor_remainder", "truncated_remainder"});
+  clamp.fields(fields);
+}
+
+void Binary::infer(Signature& signature) {
+  signature.expect(2, 2);
+  clamp.check();
+  const Operand& a = signature.input(0);
+  const Operand& b = signature.input(1);
+  const Operand& output = signature.output();
+  // Only a power may mix plain integers with reals.
+  require(a.is_real() == output.is_real() && (b.is_real() == a.is_real() || op == BinaryOp::power),
+          "it cannot take ", a, " and ", b, " to ", output.dtype);
+  signature.outputs[0].shape = broadcast(a.shape, b.shape);
+}
+
+std::optional<CodeArithmetic> Binary::code_arithmetic(const Signature& signature) const {
+  const Operand& a = signature.input(0);
+  const Operand& b = signature.input(1);
+  const Operand& output = signature.output();
+  if ((op != BinaryOp::add && op != BinaryOp::subtract && op != BinaryOp::multiply) ||
+      !a.is_narrow_codes() || !b.is_narrow_codes() || !output.is_narrow_codes()) {
+    return std::nullopt;
+  }
+  const bool multiplies = op == BinaryOp::multiply;
+  const double b_scale = op == BinaryOp::subtract ? -b.quant.scale() : b.quant.scale();
+  const CodeArithmetic arithmetic{
+      .multiplies = multiplies,
+      .a_zero_point = a.quant.zero_point(),
+      .b_zero_point = b.quant.zero_point(),
+      .a_multiplier =
+          scale_ratio(a.quant.scale() * (multiplies ? b_scale : 1), output.quant.scale()),
+      .b_multiplier = multiplies ? 0 : scale_ratio(b_scale, output.quant.scale()),
+      .rounding = clamp.rounding(output)};
+  // Past this, one term could overflow and hide the other.
+  const bool tame =
+      magnitude(arithmetic.a_multiplier) < 0x1p90F && magnitude(arithmetic.b_multiplier) < 0x1p90F;
+  return tame ? std::optional(arithmetic) : std::nullopt;
+}
+
+Kernel Binary::reference(const Signature& signature) const {
+  const Operand& output = signature.output();
+  const std::int64_t count = output.count();
+  const BroadcastIndex a_index(signature.input(0).shape, output.shape);
+  const BroadcastIndex b_index(signature.input(1).shape, output.shape);
+  const auto on_integers = [&](auto function) -> Kernel {
+    return {.run = [=, a_type = signature.input(0).dtype, b_type = signature.input(1).dtype,
+                    type = output.dtype](const Buffers& buffers) {
+      for (std::int64_t i = 0; i < count; ++i) {
+        store_integer(type, buffers.output(), i,
+                      function(load_integer(a_type, buffers.input(0), a_index(i)),
+                               load_integer(b_type, buffers.input(1), b_index(i))));
+      }
+    }};
+  };
+
+  if (const auto found = code_arithmetic(signature)) {
+    return on_integers([codes = *found](std::int64_t a, std::int64_t b) {
+      return codes.rounding(
+          codes.steps(static_cast<std::int32_t>(a), static_cast<std::int32_t>(b)));
+    });
+  }
+  if (!output.is_real() && !signature.input(1).is_real()) {
+    const Rounding whole{0, INT64_MIN, INT64_MAX};
+    return on_integers(
+        [op = op, lowest = whole(clamp.lowest), highest = whole(clamp.highest)](
+            std::int64_t a, std::int64_t b) { return clamped(apply(op, a, b), lowest, highest); });
+  }
+  if (!output.is_real()) return integer_power_kernel(signature, clamp);
+  return real_kernel(signature, {.run = [=, *this](const Buffers& buffers) {
+                       for (std::int64_t i = 0; i < count; ++i) {
+                         buffers.output<float>()[i] =
+                             clamp(apply(op, buffers.input<float>(0)[a_index(i)],
+                                         buffers.input<float>(1)[b_index(i)]));
+                       }
+                     }});
+}
+
+Traits Binary::traits() const {
+  constexpr BinaryOp smooth[] = {BinaryOp::add,    BinaryOp::subtract, BinaryOp::multiply,
+                                 BinaryOp::divide, BinaryOp::minimum,  BinaryOp::maximum,
+                                 BinaryOp::prelu};
+  return {.magnifies_errors = std::ranges::count(smooth, op) == 0,
+          .magnifies_errors_of_input_1 = op == BinaryOp::divide};
+}
+
+}  // namespace kvant::core

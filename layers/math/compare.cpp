@@ -1,0 +1,156 @@
+#include "layers/math/compare.h"
+
+#include "layers/math/binary.h"
+#include "tensor/elements.h"
+
+namespace kvant::core {
+namespace {
+
+// The output as rows along which each input steps by one element or stays put.
+class BroadcastRows {
+ public:
+  explicit BroadcastRows(const Signature& signature) : output_(signature.output().shape) {
+    for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+      strides_.push_back(broadcast_strides(signature.input(i).shape, output_));
+    }
+    int axis = output_.rank();
+    while (axis > 0 && output_[axis - 1] == 1) --axis;
+    for (const Ints& strides : strides_) steps_.push_back(axis > 0 ? strides[axis - 1] : 0);
+    for (; axis > 0 && continues_row(axis - 1); --axis) width_ *= output_[axis - 1];
+  }
+
+  // Calls `visit(output element, element of each input)`.
+  template <std::size_t... input, class Visit>
+  void for_each(const Visit& visit) const {
+    const std::int64_t width = width_;
+    const std::int64_t steps[] = {steps_[input]...};
+    for (std::int64_t row = 0, count = output_.count(); row < count; row += width) {
+      const std::int64_t firsts[] = {strided_offset(row, output_, strides_[input])...};
+      for (std::int64_t i = 0; i < width; ++i) visit(row + i, firsts[input] + i * steps[input]...);
+    }
+  }
+
+ private:
+  bool continues_row(int axis) const {
+    for (std::size_t i = 0; i < strides_.size(); ++i) {
+      if (output_[axis] != 1 && strides_[i][axis] != steps_[i] * width_) return false;
+    }
+    return true;
+  }
+
+  Shape output_;
+  std::vector<Ints> strides_;
+  Ints steps_;
+  std::int64_t width_ = 1;
+};
+
+template <class Number>
+KVANT_FUNCTOR bool comparison_holds(Compare::Op op, Number a, Number b) {
+  switch (op) {
+    case Compare::Op::equal:
+      return a == b;
+    case Compare::Op::not_equal:
+      return a != b;
+    case Compare::Op::less:
+      return a < b;
+    case Compare::Op::less_equal:
+      return a <= b;
+    case Compare::Op::greater:
+      return a > b;
+    case Compare::Op::greater_equal:
+      return a >= b;
+    case Compare::Op::both:
+      return a != 0 && b != 0;
+    case Compare::Op::either:
+      return a != 0 || b != 0;
+  }
+  return false;
+}
+
+bool selects_bytes(const Signature& signature) {
+  const Operand& output = signature.output();
+  return signature.input(1).same_encoding(output) && signature.input(2).same_encoding(output) &&
+         output.quant.has_one_scale();
+}
+
+template <class Element>
+Kernel select_kernel(const BroadcastRows& rows) {
+  return {.run = [rows](const Buffers& buffers) {
+    const auto* condition = buffers.input<std::uint8_t>(0);
+    const auto* if_true = buffers.input<Element>(1);
+    const auto* if_false = buffers.input<Element>(2);
+    auto* output = buffers.output<Element>();
+    rows.for_each<0, 1, 2>([=](std::int64_t i, std::int64_t c, std::int64_t a, std::int64_t b) {
+      std::memcpy(output + i, condition[c] != 0 ? if_true + a : if_false + b, sizeof(Element));
+    });
+  }};
+}
+
+}  // namespace
+
+void Compare::fields(Fields& fields) {
+  fields.choice(
+      "op", op,
+      {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "both", "either"});
+}
+
+void Compare::infer(Signature& signature) {
+  signature.expect(2, 2);
+  const Operand& a = signature.input(0);
+  const Operand& b = signature.input(1);
+  require(a.is_real() == b.is_real(), "it cannot compare ", a, " with ", b);
+  require(signature.output().dtype == DType::boolean, "its output is ", signature.output().dtype,
+          "; expected bool");
+  signature.outputs[0].shape = broadcast(a.shape, b.shape);
+}
+
+Kernel Compare::reference(const Signature& signature) const {
+  const BroadcastRows rows(signature);
+  if (signature.input(0).is_real()) {
+    Signature staged = signature;
+    staged.outputs[0].dtype = DType::float32;  // so that it is written directly
+    return real_kernel(staged, {.run = [rows, op = op](const Buffers& buffers) {
+                         const auto* left = buffers.input<float>(0);
+                         const auto* right = buffers.input<float>(1);
+                         auto* output = buffers.output<std::uint8_t>();
+                         rows.for_each<0, 1>([=](std::int64_t i, std::int64_t a, std::int64_t b) {
+                           output[i] = comparison_holds(op, left[a], right[b]) ? 1 : 0;
+                         });
+                       }});
+  }
+  return {.run = [rows, op = op, a_type = signature.input(0).dtype,
+                  b_type = signature.input(1).dtype](const Buffers& buffers) {
+    rows.for_each<0, 1>([&](std::int64_t i, std::int64_t a, std::int64_t b) {
+      const bool holds = comparison_holds(op, load_integer(a_type, buffers.input(0), a),
+                                          load_integer(b_type, buffers.input(1), b));
+      buffers.output<std::uint8_t>()[i] = holds ? 1 : 0;
+    });
+  }};
+}
+
+void Select::infer(Signature& signature) {
+  signature.expect(3, 3);
+  const Operand& condition = signature.input(0);
+  const Operand& a = signature.input(1);
+  const Operand& b = signature.input(2);
+  const Operand& output = signature.output();
+  require(condition.dtype == DType::boolean, "its condition is ", condition, "; expected bool");
+  require((selects_bytes(signature) && !is_4_bit(output.dtype)) ||
+              (a.is_real() && b.is_real() && output.is_real()),
+          "it cannot take ", a, " and ", b, " to ", output.dtype);
+  signature.outputs[0].shape = broadcast(condition.shape, broadcast(a.shape, b.shape));
+}
+
+Kernel Select::reference(const Signature& signature) const {
+  const BroadcastRows rows(signature);
+  const int bits = selects_bytes(signature) ? bits_of(signature.output().dtype) : 0;
+  if (bits == 8) return select_kernel<std::uint8_t>(rows);
+  if (bits == 16) return select_kernel<std::uint16_t>(rows);
+  if (bits == 32) return select_kernel<std::uint32_t>(rows);
+  if (bits == 64) return select_kernel<std::uint64_t>(rows);
+  Signature staged = signature;
+  staged.inputs[0].reset();  // so that it is read directly
+  return real_kernel(staged, select_kernel<std::uint32_t>(rows));
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "layers/core/layer.h"
+
+namespace kvant::core {
+
+// Running totals along `axis` (or optional input 1), of reals or of plain integers.
+struct CumulativeSum {
+  static constexpr std::string_view name = "cumulative_sum";
+  static constexpr Role role = Role::computes;
+
+  std::int64_t axis = 0;
+  bool exclusive = false;  // each total leaves its own element out
+  bool reverse = false;
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+  bool permute(const Ints& order);
+};
+
+}  // namespace kvant::core

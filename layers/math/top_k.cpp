@@ -1,0 +1,100 @@
+#include "layers/math/top_k.h"
+
+#include <algorithm>
+
+#include "layers/core/float_kernel.h"
+#include "tensor/elements.h"
+
+namespace kvant::core {
+namespace {
+
+struct Ranked {
+  std::int64_t key;
+  std::int64_t place;
+
+  bool operator<(const Ranked& other) const {
+    return key != other.key ? key > other.key : place < other.place;
+  }
+};
+
+// An integer that is ordered like the element.
+KVANT_FUNCTOR std::int64_t order_key(DType dtype, const void* data, std::int64_t index) {
+  if (!is_float(dtype)) return load_integer(dtype, data, index);
+  const float x = load_float(dtype, data, index);
+  const std::int64_t size = same_bits<std::int32_t>(magnitude(x));
+  return is_nan(x) ? INT32_MAX : (x < 0 ? -size : size);
+}
+
+// Keeps a heap of the best so far, with the worst of them on top, so most elements take one test.
+template <class Key>
+void rank_best(std::int64_t length, std::int64_t count, Ranked* best, const Key& key) {
+  for (std::int64_t i = 0; i < count; ++i) best[i] = {key(i), i};
+  std::make_heap(best, best + count);
+  for (std::int64_t i = count; i < length; ++i) {
+    const std::int64_t found = key(i);
+    if (found <= best->key) continue;
+    std::pop_heap(best, best + count);
+    best[count - 1] = {found, i};
+    std::push_heap(best, best + count);
+  }
+  std::sort_heap(best, best + count);
+}
+
+}  // namespace
+
+void TopK::fields(Fields& fields) {
+  fields("count", count);
+  fields("axis", axis);
+  fields("smallest", smallest);
+}
+
+void TopK::infer(Signature& signature) {
+  signature.expect(1, 2, 2);
+  signature.absorb(1, "its count", count);
+  const Operand& input = signature.input(0);
+  const Operand& places = signature.output(1);
+  axis = input.shape.resolve_axis(axis);
+  require(count >= 0 && count <= input.shape[axis], "it cannot pick ", count, " values along axis ",
+          axis, " of ", input.shape);
+  require(input.same_encoding(signature.output()) && !is_4_bit(input.dtype) &&
+              input.quant.has_one_scale(),
+          "it cannot take values of ", input, " to ", signature.output().dtype);
+  require(is_integer(places.dtype) && !places.quant &&
+              input.shape[axis] - 1 <= highest_code(places.dtype),
+          "its places are ", places.dtype, "; expected plain integers that reach ",
+          input.shape[axis] - 1);
+  for (Operand& output : signature.outputs) output.shape = input.shape.with(axis, count);
+}
+
+Kernel TopK::reference(const Signature& signature) const {
+  const Operand& input = signature.input(0);
+  const Lines lines(input.shape, axis);
+  const Lines picks(signature.output().shape, axis);
+  const std::int64_t flip = smallest != (input.quant.scale() < 0) ? -1 : 0;
+  Kernel kernel;
+  const auto ranked = kernel.reserve<Ranked>(count);
+  kernel.run = [=, dtype = input.dtype, size = bytes_of(input.dtype),
+                place_type = signature.output(1).dtype](const Buffers& buffers) {
+    const auto* data = buffers.input<std::byte>(0);
+    Ranked* best = ranked.in(buffers);
+    for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {
+      const std::int64_t start = lines.start(line);
+      rank_best(lines.length, picks.length, best, [&](std::int64_t i) {
+        return order_key(dtype, data, start + i * lines.inner) ^ flip;
+      });
+      for (std::int64_t i = 0, to = picks.start(line); i < picks.length; ++i, to += picks.inner) {
+        std::memcpy(buffers.output<std::byte>() + to * size,
+                    data + (start + best[i].place * lines.inner) * size, size);
+        store_integer(place_type, buffers.output(1), to, best[i].place);
+      }
+    }
+  };
+  return kernel;
+}
+
+bool TopK::permute(const Ints& order) {
+  axis = order[axis];
+  return true;
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "layers/core/layer.h"
+
+namespace kvant::core {
+
+// The `count` (or optional input 1) largest or smallest values along `axis`, best first, and their
+// places as plain integers. Of equal values the earlier comes first; NaN is the largest.
+struct TopK {
+  static constexpr std::string_view name = "top_k";
+  static constexpr Role role = Role::opaque;
+
+  std::int64_t count = 1;
+  std::int64_t axis = -1;
+  bool smallest = false;
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+  bool permute(const Ints& order);
+};
+
+}  // namespace kvant::core

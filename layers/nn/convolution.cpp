@@ -1,0 +1,180 @@
+#include "layers/nn/convolution.h"
+
+#include <algorithm>
+
+namespace kvant::core {
+namespace {
+
+// Takes the window's size from the weights, and checks the channels.
+void settle_weights(const Signature& signature, Window& window, std::int64_t& groups) {
+  const Shape& input = signature.input(0).shape;
+  const Shape& weights = signature.input(1).shape;
+  require(weights.rank() == input.rank() && input.rank() >= 3 && weights.count() > 0,
+          "its weights ", weights, " do not fit its input ", input);
+  const Ints size(weights.dims().begin() + 1, weights.dims().end() - 1);
+  if (!window.size.empty() && window.size != size)
+    fail(Fault::invalid_argument, "its window is ", to_text(window.size), " but its weights are ",
+         weights);
+  window.size = size;
+  if (groups == 0) groups = input[-1] / weights[-1];
+  require(groups > 0 && groups <= input[-1] && input[-1] == groups * weights[-1] &&
+              weights[0] % groups == 0,
+          "its input has ", input[-1], " channels, which does not fit weights ", weights, " in ",
+          groups, " group(s)");
+}
+
+Product window_product(const ProductOptions& options, const Signature& signature) {
+  const Shape& weights = signature.input(1).shape;
+  return {
+      options,
+      signature,
+      {.depth = weights.count(1, weights.rank()), .columns = weights[0], .right_column_axis = 0}};
+}
+
+// `source(output pixel, tap)` gives the input pixel, or -1.
+template <class Source>
+Kernel window_reference(const Product& product, const WindowGeometry& geometry, std::int64_t groups,
+                        Source source) {
+  const std::int64_t batch = product.left().shape[0];
+  const std::int64_t channels = product.left().shape[-1];
+  const std::int64_t group_channels = channels / groups;
+  const std::int64_t pixels = geometry.output_pixels();
+  ProductTerms terms{.rows = batch * pixels,
+                     .groups = groups,
+                     .column_stride = product.layout().depth,
+                     .dynamic_rows = batch};
+  terms.left_elements = [=](std::int64_t row, std::int64_t group, std::int64_t* elements) {
+    if (group > 0) {  // groups come in order, so shift the one before
+      for (std::int64_t k = 0; k < geometry.taps() * group_channels; ++k) {
+        if (elements[k] >= 0) elements[k] += group_channels;
+      }
+      return;
+    }
+    for (std::int64_t tap = 0; tap < geometry.taps(); ++tap) {
+      const std::int64_t pixel = source(row % pixels, tap);
+      const std::int64_t first = (row / pixels * geometry.input_pixels() + pixel) * channels;
+      for (std::int64_t c = 0; c < group_channels; ++c) *elements++ = pixel < 0 ? -1 : first + c;
+    }
+  };
+  return product_reference(product, std::move(terms));
+}
+
+// The input pixel whose tap `tap` lands on `output_pixel`, or -1.
+std::int64_t spreading_source(const WindowGeometry& geometry, std::int64_t output_pixel,
+                              std::int64_t tap) {
+  const auto place = geometry.place_of(output_pixel);
+  std::int64_t taps_after = geometry.taps();
+  std::int64_t pixel = 0;
+  for (std::size_t i = 0; i < place.size(); ++i) {
+    const WindowAxis& axis = geometry.axes[i];
+    taps_after /= axis.size;
+    const std::int64_t at =
+        place[i] + axis.pad_before - tap / taps_after % axis.size * axis.dilation;
+    if (at % axis.stride != 0 || !axis.contains(at / axis.stride)) return -1;
+    pixel = pixel * axis.input + at / axis.stride;
+  }
+  return pixel;
+}
+
+}  // namespace
+
+void Convolution::fields(Fields& fields) {
+  window.fields(fields);
+  fields("groups", groups);
+  options.fields(fields);
+}
+
+void Convolution::infer(Signature& signature) {
+  signature.expect(2, 3);
+  settle_weights(signature, window, groups);
+  signature.outputs[0].shape =
+      window.settle(signature.input(0).shape).with(-1, signature.input(1).shape[0]);
+  product(signature);
+}
+
+Product Convolution::product(const Signature& signature) const {
+  return window_product(options, signature);
+}
+
+Kernel Convolution::reference(const Signature& signature) const {
+  const WindowGeometry geometry =
+      window.geometry(signature.input(0).shape, signature.output().shape);
+  return window_reference(
+      product(signature), geometry, groups,
+      [=](std::int64_t pixel, std::int64_t tap) { return geometry.source(pixel, tap); });
+}
+
+std::int64_t Convolution::multiply_accumulates(const Signature& signature) const {
+  return signature.output().count() * product(signature).layout().depth;
+}
+
+void TransposedConvolution::fields(Fields& fields) {
+  window.fields(fields);
+  fields("groups", groups);
+  options.fields(fields);
+  fields("output_padding", output_padding);
+  fields("output_size", output_size);
+}
+
+void TransposedConvolution::infer(Signature& signature) {
+  signature.expect(2, 4);
+  signature.absorb(3, "its output size", output_size);
+  settle_weights(signature, window, groups);
+  const Shape& input = signature.input(0).shape;
+  window.complete(input, true);
+  const std::size_t rank = window.size.size();
+  if (output_size.size() == rank + 2)
+    output_size = Ints(output_size.begin() + 1, output_size.end() - 1);
+  if (output_padding.empty()) output_padding.assign(rank, 0);
+  require(Shape(output_padding).rank() == input.rank() - 2 &&
+              (output_size.empty() || Shape(output_size).rank() == input.rank() - 2),
+          "its output size and padding must have ", rank, " entries");
+
+  Ints output = input.with(-1, signature.input(1).shape[0]).dims();
+  for (std::size_t i = 0; i < rank; ++i) {
+    const std::int64_t extent = input.dims()[i + 1];
+    const std::int64_t full = (extent - 1) * window.strides[i] +
+                              (window.size[i] - 1) * window.dilations[i] + 1 + output_padding[i];
+    std::int64_t size = full - window.pads_before[i] - window.pads_after[i];
+    if (window.padding != Window::Padding::given) size = extent * window.strides[i];
+    if (!output_size.empty()) size = output_size[i];
+    if (window.padding != Window::Padding::given) {
+      const std::int64_t total = at_least<std::int64_t>(full - size, 0);
+      window.pads_before[i] =
+          window.padding == Window::Padding::same ? total / 2 : total - total / 2;
+    }
+    window.pads_after[i] = full - output_padding[i] - size - window.pads_before[i];
+    output[i + 1] = size;
+  }
+  signature.outputs[0].shape = output;
+  window.padding = Window::Padding::given;
+  window.complete(input, true);
+  output_padding.clear();
+  output_size.clear();
+  product(signature);
+}
+
+Product TransposedConvolution::product(const Signature& signature) const {
+  return window_product(options, signature);
+}
+
+Kernel TransposedConvolution::reference(const Signature& signature) const {
+  const WindowGeometry geometry =
+      window.geometry(signature.input(0).shape, signature.output().shape);
+  return window_reference(
+      product(signature), geometry, groups,
+      [=](std::int64_t pixel, std::int64_t tap) { return spreading_source(geometry, pixel, tap); });
+}
+
+std::int64_t TransposedConvolution::multiply_accumulates(const Signature& signature) const {
+  return signature.input(0).count() / signature.input(0).shape[-1] * signature.input(1).count();
+}
+
+// The reference visits every tap for every output.
+std::int64_t TransposedConvolution::steps(const Signature& signature) const {
+  const Shape& weights = signature.input(1).shape;
+  return std::max(multiply_accumulates(signature),
+                  signature.output().count() * weights.count(1, weights.rank()));
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "layers/core/layer.h"
+#include "layers/nn/gemm.h"
+#include "layers/nn/window.h"
+
+namespace kvant::core {
+
+// Inputs: x [batch, spatial..., channels]; weights [output channels, window..., channels / groups];
+// optional bias. Depthwise is the case of one group per input channel.
+struct Convolution {
+  static constexpr std::string_view name = "convolution";
+  static constexpr Role role = Role::computes;
+
+  Window window;
+  std::int64_t groups = 1;  // 0: as many as the shapes say
+  ProductOptions options;
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+  std::int64_t multiply_accumulates(const Signature& signature) const;
+  Product product(const Signature& signature) const;
+};
+
+// Spreads each input pixel over a window of the output. The inputs are laid out as a convolution's,
+// output channels first. Pads crop the full result, and negative ones extend it.
+// An optional fourth input gives `output_size`, with or without the batch and channels.
+struct TransposedConvolution {
+  static constexpr std::string_view name = "transposed_convolution";
+  static constexpr Role role = Role::computes;
+
+  Window window;
+  std::int64_t groups = 1;
+  ProductOptions options;
+  Ints output_padding;  // added after the full result
+  // With `same` padding the pads follow from this size (by default the input's times the stride).
+  // With `given` padding only `pads_after` does.
+  Ints output_size;
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+  std::int64_t multiply_accumulates(const Signature& signature) const;
+  Product product(const Signature& signature) const;
+  std::int64_t steps(const Signature& signature) const;
+};
+
+}  // namespace kvant::core

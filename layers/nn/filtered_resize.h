@@ -1,0 +1,25 @@
+#pragma once
+
+#include "layers/nn/resize.h"
+
+namespace kvant::core {
+
+// Resizing that weighs more than two neighbours along an axis: cubic, or antialiased. It works in
+// floats, one axis at a time: those that shrink and then the others, each from the first on.
+struct FilteredResize {
+  static constexpr std::string_view name = "filtered_resize";
+  static constexpr Role role = Role::computes;
+
+  Resize geometry;  // its operands, `grid`, `axes`, `sizes`, `scales` and `exact_places`
+  bool cubic = true;
+  float coefficient = -0.75F;  // the cubic's slope at distance 1
+  bool antialias = false;      // widens the filter by as much as an axis shrinks
+  bool skips_outside = false;  // places beyond the edge have no weight, instead of repeating it
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+  bool permute(const Ints& order) { return geometry.permute(order); }
+};
+
+}  // namespace kvant::core

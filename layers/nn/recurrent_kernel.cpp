@@ -1,0 +1,237 @@
+#include <algorithm>
+#include <utility>
+
+#include "layers/nn/matmul.h"
+#include "layers/nn/recurrent.h"
+#include "tensor/elements.h"
+
+// A recurrent layer as a loop: a matmul of many steps' inputs at once, and then for each step one
+// of the state, and the cell.
+namespace kvant::core {
+namespace {
+
+// So that the projected inputs stay in cache, and a long sequence takes no more memory for them.
+constexpr std::int64_t most_projected_floats = 1 << 16;
+
+void copy_elements(DType dtype, const void* from, std::int64_t from_first, void* to,
+                   std::int64_t to_first, std::int64_t count) {
+  if (!is_4_bit(dtype)) {
+    std::memcpy(static_cast<std::byte*>(to) + bytes_of(dtype, to_first),
+                static_cast<const std::byte*>(from) + bytes_of(dtype, from_first),
+                bytes_of(dtype, count));
+    return;
+  }
+  for (std::int64_t i = 0; i < count; ++i)
+    store_integer(dtype, to, to_first + i, load_integer(dtype, from, from_first + i));
+}
+
+// A left operand of ours times one of the layer's matrices, plus its bias, to floats.
+struct InnerMatMul {
+  Kernel kernel;
+  std::size_t weights = 0;
+  std::optional<std::size_t> bias;
+
+  void run(const Buffers& buffers, const void* left, float* result, std::byte* scratch) const {
+    const void* inputs[] = {left, buffers.input(weights), bias ? buffers.input(*bias) : nullptr};
+    void* output = result;
+    if (kernel.run) kernel.run({inputs, &output, scratch});
+  }
+};
+
+class RecurrentLoop {
+ public:
+  RecurrentLoop(Kernel& kernel, const Recurrent& layer, const Signature& signature,
+                const Recurrent::MatMulMaker& make_matmul)
+      : layer_(layer),
+        sizes_(layer, signature),
+        gate_rows_(layer.cell.gates() * sizes_.units),
+        state_type_(signature.output(1)),
+        chunk_steps_(choose_chunk_steps(signature.input(Recurrent::sequence))) {
+    for (const auto& input : signature.inputs) inputs_.emplace_back(input);
+    inputs_.resize(Recurrent::input_count);
+    if (has_memory()) memory_type_ = signature.output(2);
+    std::int64_t inner_scratch = 0;
+    const auto matmul = [&](const TensorType& left, std::size_t weights, std::size_t bias,
+                            float limit = infinity) {
+      MatMul inner{.transpose_right = true, .options = {.clamp = {-limit, limit}}};
+      if (left.dtype == DType::float32 && signature.input(weights).quant)
+        inner.options.dynamic = layer.dynamic;
+      Signature own{{Operand{left}, signature.input(weights)}, {{}}};
+      if (signature.has_input(bias)) own.inputs.emplace_back(signature.input(bias));
+      const Layer settled = Layer(inner).settle(own);
+      InnerMatMul made{own.output().count() > 0 ? make_matmul(settled, own) : Kernel{}, weights};
+      if (signature.has_input(bias)) made.bias = bias;
+      inner_scratch = std::max(inner_scratch, made.kernel.scratch_bytes);
+      return made;
+    };
+    TensorType chunk = signature.input(Recurrent::sequence);
+    chunk.shape = chunk.shape.with(layer.batch_first ? 1 : 0, chunk_steps_);
+    of_inputs_ = matmul(chunk, Recurrent::weights, Recurrent::bias);
+    of_state_ = matmul(state_type_, Recurrent::recurrent_weights, Recurrent::recurrent_bias);
+    const TensorType hidden{DType::float32, {sizes_.batch, sizes_.units}};
+    if (resets_first())
+      of_reset_state_ = matmul(hidden, Recurrent::recurrent_weights, Recurrent::recurrent_bias);
+    if (inputs_[Recurrent::projection]) {
+      of_hidden_ =
+          matmul(hidden, Recurrent::projection, Recurrent::projection_bias, layer.projection_limit);
+    }
+    kernel.name = of_state_.kernel.name;
+    reserve(kernel, inner_scratch);
+  }
+
+  void operator()(const Buffers& buffers) const {
+    start(buffers);
+    const TensorType& x = *inputs_[Recurrent::sequence];
+    std::int64_t first = -chunk_steps_;  // of the steps whose inputs are projected
+    for (std::int64_t i = 0; i < sizes_.steps && !is_cancelled(); ++i) {
+      const std::int64_t step = layer_.reverse ? sizes_.steps - 1 - i : i;
+      if (step < first || step >= first + chunk_steps_) {
+        // The last chunk overlaps the one before, so that one kernel serves all.
+        first = clamped<std::int64_t>(layer_.reverse ? step + 1 - chunk_steps_ : step, 0,
+                                      sizes_.steps - chunk_steps_);
+        of_inputs_.run(buffers,
+                       buffers.input<std::byte>(Recurrent::sequence) +
+                           bytes_of(x.dtype, first * sizes_.batch * x.shape[2]),
+                       projected_.in(buffers), inner_.in(buffers));
+      }
+      keep(buffers, step, advance(buffers, step - first));
+    }
+    if (has_memory()) memory_type_.write_reals(memory_.in(buffers), buffers.output(2));
+  }
+
+ private:
+  bool has_memory() const { return layer_.cell.kind == RecurrentCell::Kind::lstm; }
+  bool is_gru() const { return layer_.cell.kind == RecurrentCell::Kind::gru; }
+  bool resets_first() const { return is_gru() && !layer_.cell.reset_after; }
+  // Of the sequence's rows, or of `steps` of them.
+  std::int64_t row_of(std::int64_t step, std::int64_t item, std::int64_t steps) const {
+    return layer_.batch_first ? item * steps + step : step * sizes_.batch + item;
+  }
+
+  std::int64_t choose_chunk_steps(const TensorType& x) const {
+    const bool splits = (!layer_.batch_first || sizes_.batch == 1) && x.quant.has_one_scale() &&
+                        !is_4_bit(x.dtype) && layer_.dynamic != ProductOptions::Dynamic::per_tensor;
+    if (!splits) return sizes_.steps;
+    // Enough rows to repay reading the weights.
+    const std::int64_t rows = at_least<std::int64_t>(most_projected_floats / gate_rows_, 96);
+    const std::int64_t most = divide_up(rows, at_least<std::int64_t>(sizes_.batch, 1));
+    return divide_up(sizes_.steps, divide_up(sizes_.steps, most));
+  }
+
+  void reserve(Kernel& kernel, std::int64_t inner_scratch) {
+    const std::int64_t widest = sizes_.batch * at_least(sizes_.units, sizes_.width);
+    const auto floats = [&](std::int64_t count) { return kernel.reserve<float>(count); };
+    projected_ = floats(chunk_steps_ * sizes_.batch * gate_rows_);
+    recurrent_ = floats(sizes_.batch * gate_rows_);
+    extra_ = floats(resets_first() ? sizes_.batch * gate_rows_ : 3 * sizes_.units);
+    gates_ = floats(gate_rows_);
+    for (Scratch<float>* array : {&hidden_, &narrowed_, &memory_, &new_memory_})
+      *array = floats(widest);
+    for (Scratch<std::byte>* array : {&new_state_, &zeros_})
+      *array = kernel.reserve<std::byte>(state_type_.bytes());
+    inner_ = kernel.reserve<std::byte>(inner_scratch);
+  }
+
+  // The state lives in output 1.
+  void start(const Buffers& buffers) const {
+    const auto read = [&](Recurrent::Input input, float* floats, std::int64_t count) {
+      if (inputs_[input]) return inputs_[input]->read_reals(buffers.input(input), floats);
+      std::fill_n(floats, count, 0.0F);
+    };
+    float* floats = hidden_.in(buffers);
+    std::fill_n(floats, state_type_.count(), 0.0F);
+    state_type_.write_reals(floats, zeros_.in(buffers));
+    if (const auto& given = inputs_[Recurrent::first_state];
+        given && given->same_encoding(state_type_)) {
+      std::memcpy(buffers.output(1), buffers.input(Recurrent::first_state), state_type_.bytes());
+    } else {
+      read(Recurrent::first_state, floats, state_type_.count());
+      state_type_.write_reals(floats, buffers.output(1));
+    }
+    if (!has_memory()) return;
+    read(Recurrent::first_memory, memory_.in(buffers), memory_type_.count());
+    read(Recurrent::peepholes, extra_.in(buffers), 0);
+  }
+
+  void run_cell(const Buffers& buffers, std::int64_t step_in_chunk, const float* previous,
+                const float* extra, std::int64_t extra_stride) const {
+    for (std::int64_t item = 0; item < sizes_.batch; ++item) {
+      const std::int64_t first = item * sizes_.units;
+      layer_.cell.step(
+          {sizes_.units,
+           projected_.in(buffers) + row_of(step_in_chunk, item, chunk_steps_) * gate_rows_,
+           recurrent_.in(buffers) + item * gate_rows_, previous + first,
+           extra != nullptr ? extra + item * extra_stride : nullptr, gates_.in(buffers),
+           hidden_.in(buffers) + first, new_memory_.in(buffers) + first});
+    }
+  }
+
+  // Returns the new state, in the outputs' encoding.
+  const void* advance(const Buffers& buffers, std::int64_t step_in_chunk) const {
+    const bool is_float32 = state_type_.dtype == DType::float32;
+    of_state_.run(buffers, buffers.output(1), recurrent_.in(buffers), inner_.in(buffers));
+    const float* previous = is_gru() && is_float32 ? buffers.output<float>(1) : memory_.in(buffers);
+    if (is_gru() && !is_float32) state_type_.read_reals(buffers.output(1), memory_.in(buffers));
+    run_cell(buffers, step_in_chunk, previous,
+             inputs_[Recurrent::peepholes] ? extra_.in(buffers) : nullptr, 0);
+    if (resets_first()) {
+      of_reset_state_.run(buffers, hidden_.in(buffers), extra_.in(buffers), inner_.in(buffers));
+      run_cell(buffers, step_in_chunk, previous, extra_.in(buffers), gate_rows_);
+    }
+    of_hidden_.run(buffers, hidden_.in(buffers), narrowed_.in(buffers), inner_.in(buffers));
+    const float* state = (inputs_[Recurrent::projection] ? narrowed_ : hidden_).in(buffers);
+    if (is_float32) return state;
+    state_type_.write_reals(state, new_state_.in(buffers));
+    return new_state_.in(buffers);
+  }
+
+  void keep(const Buffers& buffers, std::int64_t step, const void* state) const {
+    const auto& lengths = inputs_[Recurrent::lengths];
+    for (std::int64_t item = 0; item < sizes_.batch; ++item) {
+      const bool is_within =
+          !lengths || step < load_integer(lengths->dtype, buffers.input(Recurrent::lengths), item);
+      const std::int64_t first = item * sizes_.width;
+      copy_elements(state_type_.dtype, is_within ? state : zeros_.in(buffers), first,
+                    buffers.output(0), row_of(step, item, sizes_.steps) * sizes_.width,
+                    sizes_.width);
+      if (!is_within) continue;
+      copy_elements(state_type_.dtype, state, first, buffers.output(1), first, sizes_.width);
+      if (!has_memory()) continue;
+      std::copy_n(new_memory_.in(buffers) + item * sizes_.units, sizes_.units,
+                  memory_.in(buffers) + item * sizes_.units);
+    }
+  }
+
+  Recurrent layer_;
+  RecurrentSizes sizes_;
+  std::int64_t gate_rows_;
+  TensorType state_type_;
+  TensorType memory_type_;
+  std::int64_t chunk_steps_;
+  std::vector<std::optional<TensorType>> inputs_;
+  InnerMatMul of_inputs_;
+  InnerMatMul of_state_;
+  InnerMatMul of_reset_state_;
+  InnerMatMul of_hidden_;  // the projection
+  Scratch<float> projected_;
+  Scratch<float> recurrent_;
+  Scratch<float> extra_;
+  Scratch<float> gates_;
+  Scratch<float> hidden_;
+  Scratch<float> narrowed_;  // by the projection
+  Scratch<float> memory_;    // of an LSTM; for a GRU, its dequantized state
+  Scratch<float> new_memory_;
+  Scratch<std::byte> new_state_;
+  Scratch<std::byte> zeros_;
+  Scratch<std::byte> inner_;
+};
+
+}  // namespace
+
+Kernel Recurrent::kernel(const Signature& signature, const MatMulMaker& make_matmul) const {
+  Kernel made;
+  made.run = RecurrentLoop(made, *this, signature, make_matmul);
+  return made;
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "layers/core/layer.h"
+
+namespace kvant::core {
+
+// e = exp_of_negative((x - max) * beta) along the axis; then e * (1 / ordered_sum(e)), or the
+// logarithm of that.
+struct Softmax {
+  static constexpr std::string_view name = "softmax";
+  static constexpr Role role = Role::computes;
+
+  std::int64_t axis = -1;
+  bool through_last_axis = false;  // treats all axes from `axis` on as one
+  float beta = 1;
+  bool logarithmic = false;
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Kernel reference(const Signature& signature) const;
+  bool permute(const Ints& order);
+};
+
+}  // namespace kvant::core

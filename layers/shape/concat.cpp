@@ -1,0 +1,86 @@
+#include "layers/shape/concat.h"
+
+#include <algorithm>
+
+namespace kvant::core {
+
+void Concat::infer(Signature& signature) {
+  signature.expect(std::max<std::size_t>(signature.inputs.size(), 1), signature.inputs.size());
+  const Shape& first = signature.input(0).shape;
+  axis = first.resolve_axis(axis);
+  std::int64_t total = 0;
+  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
+    const Shape& part = signature.input(i).shape;
+    require(part.rank() == first.rank() && part.with(axis, 0) == first.with(axis, 0), "the shapes ",
+            first, " and ", part, " cannot be joined along axis ", axis);
+    total += part[axis];
+  }
+  signature.outputs[0].shape = first.with(axis, total);
+}
+
+Moves Concat::moves(const Signature& signature) const {
+  const Ints strides = signature.output().shape.strides();
+  Moves moves;
+  std::int64_t place = 0;
+  for (int i = 0; i < std::ssize(signature.inputs); ++i) {
+    const Shape& part = signature.input(i).shape;
+    moves.list.push_back({i, 0, {part.dims(), part.strides(), strides, 0, place * strides[axis]}});
+    place += part[axis];
+  }
+  return moves;
+}
+
+bool Concat::permute(const Ints& order) {
+  axis = order[axis];
+  return true;
+}
+
+void Split::fields(Fields& fields) {
+  fields("axis", axis);
+  fields("sizes", sizes);
+}
+
+void Split::infer(Signature& signature) {
+  const std::int64_t parts = std::max<std::int64_t>(std::ssize(signature.outputs), 1);
+  signature.expect(1, 3, parts);
+  signature.absorb(1, "its list of sizes", sizes);
+  signature.absorb(2, "its axis", axis);
+  const Shape& input = signature.input(0).shape;
+  axis = input.resolve_axis(axis);
+  const std::int64_t length = input[axis];
+  if (sizes.empty()) {
+    sizes.assign(parts, divide_up(length, parts));
+    sizes.back() = -1;
+  }
+  require(std::ssize(sizes) == parts, "it has ", parts, " outputs but ", sizes.size(), " sizes");
+  const auto rest = std::find(sizes.begin(), sizes.end(), -1);
+  std::int64_t remaining = length;
+  for (auto size = sizes.begin(); size != sizes.end() && remaining >= 0; ++size) {
+    if (size != rest) remaining = *size < 0 ? -1 : remaining - *size;
+  }
+  if (rest == sizes.end() ? remaining != 0 : remaining < 0) {
+    fail(Fault::invalid_argument, "axis ", axis, " of ", input, " cannot be split into ",
+         to_text(sizes));
+  }
+  if (rest != sizes.end()) *rest = remaining;
+  for (int i = 0; i < parts; ++i) signature.outputs[i].shape = input.with(axis, sizes[i]);
+}
+
+Moves Split::moves(const Signature& signature) const {
+  const Ints strides = signature.input(0).shape.strides();
+  Moves moves;
+  std::int64_t place = 0;
+  for (int i = 0; i < std::ssize(signature.outputs); ++i) {
+    const Shape& part = signature.output(i).shape;
+    moves.list.push_back({0, i, {part.dims(), strides, part.strides(), place * strides[axis]}});
+    place += part[axis];
+  }
+  return moves;
+}
+
+bool Split::permute(const Ints& order) {
+  axis = order[axis];
+  return true;
+}
+
+}  // namespace kvant::core

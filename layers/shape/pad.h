@@ -1,0 +1,30 @@
+#pragma once
+
+#include "layers/core/layer.h"
+
+namespace kvant::core {
+
+// Adds elements before and after the input along `axes`; negative counts remove some first.
+// Optional inputs: 1, the counts, as [before..., after...] or as rows of [before, after]; 2, the
+// value; 3, the axes.
+struct Pad {
+  static constexpr std::string_view name = "pad";
+  static constexpr Role role = Role::moves_first;
+  // For [a b c] and two after: v v, b a, c b, c c, a b.
+  enum class Mode : std::uint8_t { constant, reflect, symmetric, edge, wrap };
+
+  Mode mode = Mode::constant;
+  Ints before;  // once settled: one for each axis
+  Ints after;
+  Ints axes;           // empty, as it is once settled: all
+  float value = 0;     // a real number, which is quantized like the input
+  bool crops = false;  // negates the counts; false once settled
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Moves moves(const Signature& signature) const;
+  bool permute(const Ints& order);
+  Traits traits() const;
+};
+
+}  // namespace kvant::core

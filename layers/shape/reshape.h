@@ -1,0 +1,34 @@
+#pragma once
+
+#include "layers/core/layer.h"
+
+namespace kvant::core {
+
+// The same elements under another shape. Optional input 1 gives `dims`.
+struct Reshape {
+  static constexpr std::string_view name = "reshape";
+  static constexpr Role role = Role::view;
+  // What `dims` holds. Once settled: `sizes`, with no -1.
+  enum class Mode : std::uint8_t {
+    sizes,          // one may be -1, for whatever is left
+    sizes_or_same,  // the same, and 0 stands for the input's size along that axis
+    squeeze,        // axes of size 1 to drop; none means all such axes
+    unsqueeze,      // axes of the output that are new
+    flatten,        // one axis, up to the rank; those before it become rows, the rest columns
+  };
+
+  Mode mode = Mode::sizes;
+  Ints dims;
+
+  void fields(Fields& fields);
+  void infer(Signature& signature);
+  Moves moves(const Signature& signature) const;
+  static Traits traits() { return {.picks = true, .is_idle_at_same_shape = true}; }
+};
+
+// For each of `rank` axes, whether `axes` names it. Negative axes count from the end.
+std::vector<bool> mark_axes(const Ints& axes, std::int64_t rank);
+Shape squeezed(const Shape& shape, const Ints& axes);
+Shape unsqueezed(const Shape& shape, const Ints& axes);
+
+}  // namespace kvant::core

@@ -1,0 +1,84 @@
+#include "layers/shape/scatter.h"
+
+#include "layers/shape/gather.h"
+#include "tensor/binary_function.h"
+#include "tensor/elements.h"
+
+namespace kvant::core {
+namespace {
+
+void update_element(Scatter::Reduction reduction, DType dtype, const Buffers& buffers,
+                    std::int64_t place, std::int64_t update) {
+  constexpr BinaryOp ops[] = {BinaryOp::add, BinaryOp::add, BinaryOp::multiply, BinaryOp::maximum,
+                              BinaryOp::minimum};
+  const auto joined = [&](auto old, auto fresh) {
+    return reduction == Scatter::Reduction::replace
+               ? fresh
+               : apply(ops[static_cast<int>(reduction)], old, fresh);
+  };
+  void* data = buffers.output();
+  if (is_float(dtype)) {
+    store_float(
+        dtype, data, place,
+        joined(load_float(dtype, data, place), load_float(dtype, buffers.input(2), update)));
+  } else {
+    store_integer(
+        dtype, data, place,
+        joined(load_integer(dtype, data, place), load_integer(dtype, buffers.input(2), update)));
+  }
+}
+
+}  // namespace
+
+void Scatter::fields(Fields& fields) {
+  fields("by_element", by_element);
+  fields("axis", axis);
+  fields.choice("reduction", reduction, {"replace", "add", "multiply", "max", "min"});
+  fields("wraps", wraps);
+}
+
+void Scatter::infer(Signature& signature) {
+  signature.expect(3, 3);
+  const Operand& data = signature.input(0);
+  const Operand& updates = signature.input(2);
+  require(!data.quant && data.same_encoding(updates) && data.same_encoding(signature.output()),
+          "its data is ", data, " and its updates are ", updates, "; expected one plain type");
+  // The updates have the shape of what the same indexes would gather.
+  Signature gathering{{data, signature.input(1)}, signature.outputs};
+  if (by_element) {
+    axis = data.shape.resolve_axis(axis);
+    GatherElements{axis}.infer(gathering);
+  } else {
+    GatherNd{}.infer(gathering);
+  }
+  require(updates.shape == gathering.output().shape, "its updates are ", updates.shape,
+          "; expected ", gathering.output().shape);
+  signature.outputs[0].shape = data.shape;
+}
+
+Kernel Scatter::reference(const Signature& signature) const {
+  const TensorType& data = signature.input(0);
+  const TensorType& indexes = signature.input(1);
+  const std::int64_t width = by_element ? 1 : indexes.shape[-1];
+  const std::int64_t run = by_element ? 1 : data.shape.count(width, data.shape.rank());
+  const std::int64_t rows = signature.input(2).count() / run;
+  const Ints strides = data.shape.strides();
+  Ints strides_beside_axis = strides;
+  if (by_element) strides_beside_axis[axis] = 0;
+  return {.run = [=, *this](const Buffers& buffers) {
+    std::memcpy(buffers.output(), buffers.input(0), data.bytes());
+    for (std::int64_t row = 0; row < rows; ++row) {
+      std::int64_t start = by_element ? strided_offset(row, indexes.shape, strides_beside_axis) : 0;
+      for (std::int64_t i = 0; i < width; ++i) {
+        const std::int64_t along = by_element ? axis : i;
+        start += strides[along] *
+                 checked_index(indexes.dtype, buffers, row * width + i, data.shape[along], wraps);
+      }
+      for (std::int64_t i = 0; i < run; ++i) {
+        update_element(reduction, data.dtype, buffers, start + i, row * run + i);
+      }
+    }
+  }};
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,92 @@
+#include "layers/shape/shape_of.h"
+
+#include <algorithm>
+
+#include "base/limits.h"
+#include "tensor/elements.h"
+
+namespace kvant::core {
+namespace {
+
+std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor& step) {
+  if (is_float(start.dtype())) {
+    const float steps = (limit.to_floats()[0] - start.to_floats()[0]) / step.to_floats()[0];
+    require(is_finite(steps), "its range has no end");
+    return Rounding{0, 0, INT64_MAX}(-round_down(-steps));
+  }
+  const std::int64_t from = start.to_ints()[0];
+  const std::int64_t to = limit.to_ints()[0];
+  const std::int64_t by = step.to_ints()[0];
+  require(by != 0, "its step is 0");
+  if (by > 0 ? to <= from : to >= from) return 0;
+  const auto gap = [](std::int64_t a, std::int64_t b) {
+    return static_cast<std::uint64_t>(std::max(a, b)) - static_cast<std::uint64_t>(std::min(a, b));
+  };
+  const std::uint64_t further = (gap(from, to) - 1) / gap(by, 0);
+  return static_cast<std::int64_t>(std::min<std::uint64_t>(further, max_elements)) + 1;
+}
+
+}  // namespace
+
+void ShapeOf::fields(Fields& fields) {
+  fields.choice("result", result, {"sizes", "count", "rank"});
+  fields("start", start);
+  fields("end", end);
+}
+
+void ShapeOf::infer(Signature& signature) {
+  signature.expect(1, 1);
+  const Operand& output = signature.output();
+  require(!output.quant && (output.dtype == DType::int32 || output.dtype == DType::int64),
+          "its output is ", output.dtype, "; expected plain int32 or int64");
+  const std::int64_t rank = signature.input(0).shape.rank();
+  start = std::clamp<std::int64_t>(start < 0 ? start + rank : start, 0, rank);
+  end = std::clamp<std::int64_t>(end < 0 ? end + rank : end, start, rank);
+  signature.outputs[0].shape = result == Result::sizes ? Shape{end - start} : Shape{};
+}
+
+Kernel ShapeOf::reference(const Signature& signature) const {
+  const Shape& shape = signature.input(0).shape;
+  Ints numbers(shape.dims().begin() + start, shape.dims().begin() + end);
+  if (result == Result::count) numbers = {shape.count(start, end)};
+  if (result == Result::rank) numbers = {end - start};
+  return {.run = [numbers, dtype = signature.output().dtype](const Buffers& buffers) {
+    for (std::int64_t i = 0; i < std::ssize(numbers); ++i) {
+      store_integer(dtype, buffers.output(), i, numbers[i]);
+    }
+  }};
+}
+
+void Range::infer(Signature& signature) {
+  signature.expect(3, 3);
+  const auto scalar = [&](std::size_t index, std::string_view what) -> const Tensor& {
+    const Operand& input = signature.input(index);
+    require(input.count() == 1 && !input.quant && input.same_encoding(signature.output()), what,
+            " is ", input, "; expected one plain ", signature.output().dtype);
+    return input.require_constant(what);
+  };
+  const Tensor& start = scalar(0, "its start");
+  const Tensor& limit = scalar(1, "its limit");
+  signature.outputs[0].shape = {range_length(start, limit, scalar(2, "its step"))};
+}
+
+Kernel Range::reference(const Signature& signature) const {
+  return {.run = [dtype = signature.output().dtype,
+                  count = signature.output().count()](const Buffers& buffers) {
+    if (is_float(dtype)) {
+      const float start = load_float(dtype, buffers.input(0), 0);
+      const float step = load_float(dtype, buffers.input(2), 0);
+      for (std::int64_t i = 0; i < count; ++i) {
+        store_float(dtype, buffers.output(), i, start + static_cast<float>(i) * step);
+      }
+      return;
+    }
+    std::int64_t value = load_integer(dtype, buffers.input(0), 0);
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (i > 0) value += load_integer(dtype, buffers.input(2), 0);
+      store_integer(dtype, buffers.output(), i, value);
+    }
+  }};
+}
+
+}  // namespace kvant::core

@@ -1,0 +1,52 @@
+#include "layers/shape/tile.h"
+
+#include "base/limits.h"
+
+namespace kvant::core {
+
+void Expand::infer(Signature& signature) {
+  signature.expect(1, 2);
+  signature.absorb(1, "its shape", dims);
+  signature.outputs[0].shape = broadcast(signature.input(0).shape, dims);
+  dims = signature.output().shape.dims();
+}
+
+Moves Expand::moves(const Signature& signature) const {
+  const Shape& output = signature.output().shape;
+  return {.list = {{.copy = {dims, broadcast_strides(signature.input(0).shape, output),
+                             output.strides()}}}};
+}
+
+void Tile::infer(Signature& signature) {
+  signature.expect(1, 2);
+  signature.absorb(1, "its list of repeats", repeats);
+  Ints dims = signature.input(0).shape.dims();
+  require(repeats.size() == dims.size(), "it has ", repeats.size(), " repeats for the shape ",
+          signature.input(0).shape);
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    require(repeats[axis] >= 0 && repeats[axis] <= max_elements, "it repeats an axis ",
+            repeats[axis], " times; expected 0 to ", max_elements);
+    dims[axis] *= repeats[axis];
+  }
+  signature.outputs[0].shape = dims;
+}
+
+Moves Tile::moves(const Signature& signature) const {
+  const Shape& input = signature.input(0).shape;
+  const Ints from = input.strides();
+  const Ints to = signature.output().shape.strides();
+  StridedCopy copy;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    copy.sizes.insert(copy.sizes.end(), {repeats[axis], input[axis]});
+    copy.from_strides.insert(copy.from_strides.end(), {0, from[axis]});
+    copy.to_strides.insert(copy.to_strides.end(), {to[axis] * input[axis], to[axis]});
+  }
+  return {.list = {{.copy = copy}}};
+}
+
+bool Tile::permute(const Ints& order) {
+  repeats = permuted(repeats, inverse_permutation(order));
+  return true;
+}
+
+}  // namespace kvant::core

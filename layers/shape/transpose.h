@@ -1,0 +1,23 @@
+#pragma once
+
+#include "layers/core/layer.h"
+
+namespace kvant::core {
+
+// Axis i of the output is axis `order[i]` of the input. Optional input 1 gives `order`; an empty
+// one reverses the axes.
+struct Transpose {
+  static constexpr std::string_view name = "transpose";
+  static constexpr Role role = Role::moves_first;
+
+  Ints order;
+
+  void fields(Fields& fields) { fields("order", order); }
+  void infer(Signature& signature);
+  Moves moves(const Signature& signature) const;
+};
+
+// Input 0, seen with the sizes `dims` and transposed by `order`, as output 0.
+Moves transposing_copy(const Ints& dims, const Ints& order);
+
+}  // namespace kvant::core

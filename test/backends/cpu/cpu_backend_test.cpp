@@ -1,0 +1,58 @@
+#include "backends/cpu/cpu_backend.h"
+
+#include "backends/cpu/instruction_sets.h"
+#include "layers/math/reduce.h"
+#include "layers/math/unary.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/pooling.h"
+#include "layers/nn/resize.h"
+#include "test/backends/backend_suite.h"
+
+namespace kvant::core::testing {
+namespace {
+
+bool may_leave(const Layer& layer, const Signature& signature) {
+  const Operand& input = signature.input(0);
+  const Operand& output = signature.output();
+  if (layer.as<TransposedConvolution>() != nullptr) return is_4_bit(signature.input(1).dtype);
+  if (layer.as<Lookup>() != nullptr) return bits_of(output.dtype) == 16;
+  const bool has_wide_codes = bits_of(input.dtype) == 16 || bits_of(output.dtype) == 16;
+  const bool has_odd_scale = input.quant.scale() < 1e-9F || output.quant.scale() < 1e-9F;
+  const bool has_odd_codes = has_wide_codes || has_odd_scale;
+  if (const auto* extreme = layer.as<ArgExtreme>()) {
+    return !is_8_bit(input.dtype) || has_odd_scale || extreme->last_of_equals ||
+           Lines(input.shape, extreme->axis).inner != 1;
+  }
+  if (const auto* reduce = layer.as<Reduce>()) {
+    if (reduce->kind == Reduce::Kind::max && input.is_byte_codes() && input.same_encoding(output))
+      return has_odd_codes;
+    return has_odd_codes ||
+           (reduce->kind != Reduce::Kind::sum && reduce->kind != Reduce::Kind::mean);
+  }
+  if (layer.as<Resize>() != nullptr) return has_odd_codes || input.shape == output.shape;
+  return layer.as<Pooling>() != nullptr && has_odd_codes;
+}
+
+// With three threads, even the smallest layers are shared, and cut up as if caches were tiny.
+std::vector<BackendUnderTest> every_instruction_set() {
+  std::vector<BackendUnderTest> backends;
+  for (const std::string& isa : cpu::available_instruction_sets()) {
+    backends.push_back(
+        {isa, [isa] { return std::make_unique<CpuBackend>(BackendOptions{isa, 1}); }, may_leave});
+    backends.push_back({isa + "_in_pieces",
+                        [isa] {
+                          auto backend = std::make_unique<CpuBackend>(BackendOptions{isa, 3});
+                          backend->context().least_shared_cycles = 0;
+                          backend->context().caches = {1024, 4096};
+                          return backend;
+                        },
+                        may_leave});
+  }
+  return backends;
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, BackendSuite, ::testing::ValuesIn(every_instruction_set()),
+                         ::testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace kvant::core::testing

@@ -1,0 +1,296 @@
+#include <cmath>
+
+#include "layers/math/binary.h"
+#include "layers/math/unary.h"
+#include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
+#include "tensor/elements.h"
+#include "test/backends/cases.h"
+
+namespace kvant::core::testing {
+namespace {
+
+Clamp random_clamp(Random& random) {
+  return random.pick<Clamp>({{}, {}, {0, infinity}, {-0.5F, 1}});
+}
+
+// Scaled so that sums of `depth` products fill an output's range of about 4.
+QuantParams weight_params(Case& c, DType dtype, int axis, std::int64_t columns,
+                          std::int64_t depth) {
+  const bool per_column = c.random.flip();
+  const bool symmetric = c.random.flip();
+  const std::int64_t span = highest_code(dtype) - lowest_code(dtype);
+  QuantParams::Scales scales;
+  QuantParams::ZeroPoints zero_points;
+  for (std::int64_t i = 0; i < (per_column ? columns : 1); ++i) {
+    const bool dead = per_column && c.random.integer(0, 99) == 0;
+    scales.push_back(dead ? 0
+                          : c.random.real(1, 3) / static_cast<float>(span) /
+                                std::sqrt(static_cast<float>(depth)));
+    const std::int64_t offset =
+        symmetric ? (span + 1) / 2
+                  : c.random.pick<std::int64_t>({0, span / 3, span / 2, span / 2 + 3, span});
+    zero_points.push_back(static_cast<std::int32_t>(lowest_code(dtype) + offset));
+  }
+  return per_column ? QuantParams::per_axis(axis, scales, zero_points)
+                    : QuantParams::per_tensor(scales[0], zero_points[0]);
+}
+
+ValueId random_bias(Case& c, const Encoding& input, const QuantParams& weights,
+                    std::int64_t columns) {
+  const std::int64_t kind = c.random.integer(0, 3);
+  if (kind == 0) return no_value;
+  if (kind == 1 || !input.quant || !weights) return c.constant({}, {columns});
+  QuantParams::Scales scales;
+  Ints codes;
+  for (std::int64_t i = 0; i < columns; ++i) {
+    scales.push_back(input.quant.scale() * weights.scale(i));
+    codes.push_back(c.random.integer(0, 199) == 0 ? INT32_MAX : c.random.integer(-5000, 5000));
+  }
+  return c.graph.add_constant(
+      {Tensor::of_ints(DType::int32, {columns}, codes), QuantParams::per_axis(0, scales)});
+}
+
+// The operands and options of a product with constant weights, in one of the schemes that files
+// use.
+struct RandomProduct {
+  ValueIds operands;
+  ProductOptions options;
+  Encoding output;
+
+  RandomProduct(Case& c, const Shape& input_shape, const Shape& weight_shape, int column_axis) {
+    const Encoding input = c.encoding(c.any_type());
+    const bool from_floats = is_float(input.dtype);
+    const std::int64_t columns = weight_shape[column_axis];
+    Encoding weights{c.random.integer(0, 15) == 0 ? DType::int4 : c.byte_type()};
+    weights.quant =
+        weight_params(c, weights.dtype, column_axis, columns, weight_shape.count() / columns);
+    options.clamp = random_clamp(c.random);
+    output = c.encoding(c.random.integer(0, 3) == 0 ? c.any_type() : input.dtype);
+    if (from_floats && c.random.flip()) {
+      options.dynamic =
+          c.random.pick({ProductOptions::Dynamic::per_tensor, ProductOptions::Dynamic::per_row});
+      output = {};
+    } else if (from_floats && c.random.flip()) {
+      weights = {};
+    }
+    operands = {c.input(input, input_shape), c.constant(weights, weight_shape),
+                random_bias(c, input, weights.quant, columns)};
+  }
+};
+
+Window random_window(Case& c, int rank, std::int64_t largest) {
+  Window window;
+  const bool square = c.random.flip();
+  for (int axis = 0; axis < rank; ++axis) {
+    const bool repeat = square && axis > 0;
+    window.size.push_back(repeat            ? window.size[0]
+                          : c.random.flip() ? 3
+                                            : c.random.integer(1, largest));
+    window.strides.push_back(repeat ? window.strides[0] : c.random.pick({1, 1, 1, 2, 2, 3}));
+    window.dilations.push_back(c.random.pick({1, 1, 1, 1, 1, 2, 3}));
+    window.pads_before.push_back(c.random.pick({0, 0, 1, 1, 2, 5}));
+    window.pads_after.push_back(c.random.pick({0, 0, 1, 1, 2, 5}));
+  }
+  return window;
+}
+
+// Shapes of an input that the window fits, and of its weights.
+std::pair<Shape, Shape> window_shapes(Case& c, const Window& window, std::int64_t extent,
+                                      std::int64_t groups, std::int64_t channels,
+                                      std::int64_t columns) {
+  Ints input = {c.random.pick({1, 1, 1, 2})};
+  Ints weights = {groups * columns};
+  for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
+    const std::int64_t least = (window.size[axis] - 1) * window.dilations[axis] + 1 -
+                               window.pads_before[axis] - window.pads_after[axis];
+    input.push_back(at_least(c.size(extent), least));
+    weights.push_back(window.size[axis]);
+  }
+  input.push_back(groups * channels);
+  weights.push_back(channels);
+  return {input, weights};
+}
+
+void add_convolution(Case& c, const Window& window, std::int64_t extent, std::int64_t groups,
+                     std::int64_t channels, std::int64_t columns) {
+  const auto [input, weights] = window_shapes(c, window, extent, groups, channels, columns);
+  const RandomProduct product(c, input, weights, 0);
+  c.finish(c.add(Convolution{window, groups, product.options}, product.operands, product.output));
+}
+
+// Draws all but a few values towards zero, as they are inside real networks.
+void calm_input(Case& c) {
+  Tensor& input = c.inputs[0];
+  const TensorType& type = c.graph[c.graph.inputs[0].value];
+  const std::int64_t spacing = c.random.pick({8, 40, 300, 100'000});
+  const std::int64_t share = c.random.pick({3, 4, 8, 16});
+  for (std::int64_t i = 0; i < input.count(); ++i) {
+    if (c.random.integer(1, spacing) == 1) continue;
+    if (is_float(type.dtype)) {
+      input.data<float>()[i] /= static_cast<float>(share);
+    } else {
+      const std::int64_t zero = type.quant.zero_point();
+      store_integer(type.dtype, input.data(), i,
+                    zero + (load_integer(type.dtype, input.data(), i) - zero) / share);
+    }
+  }
+}
+
+}  // namespace
+
+void wide_3x3_case(Case& c) {
+  Window window = random_window(c, 2, 3);
+  window.size = {3, 3};
+  window.strides = window.dilations = {1, 1};
+  const bool is_deep = c.random.integer(0, 19) == 0;
+  const std::int64_t channels = is_deep ? 250 + c.size(9) : 10 + c.size(26);
+  add_convolution(c, window, is_deep ? 4 : 13, 1, channels,
+                  is_deep ? 104 + c.size(9) : 7 + c.size(26));
+}
+
+void calm_product_case(Case& c) {
+  const Window window =
+      c.random.flip() ? Window{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}} : random_window(c, 2, 2);
+  const std::int64_t channels = 4 * (1 + c.size(window.size[0] == 1 ? 24 : 5));
+  add_convolution(c, window, c.random.pick({2, 9}), c.random.pick({1, 1, 1, 2}), channels,
+                  15 + c.size(50));
+  calm_input(c);
+}
+
+void convolution_case(Case& c) {
+  const Window window = random_window(c, c.random.pick({1, 2, 2, 2, 2}), 5);
+  const std::int64_t groups = c.random.pick({1, 1, 1, 1, 2, 3});
+  const std::int64_t channels = c.size(c.random.flip() ? 4 : 20);
+  add_convolution(c, window, 12, groups, channels, c.size(c.random.flip() ? 9 : 70));
+}
+
+void pointwise_case(Case& c) {
+  const std::int64_t channels = c.size(c.random.flip() ? 16 : 140);
+  add_convolution(c, {{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, 12, 1, channels,
+                  c.size(c.random.flip() ? 16 : 140));
+}
+
+void depthwise_case(Case& c) {
+  const Window window = random_window(c, c.random.pick({1, 2, 2, 2, 2}), 7);
+  add_convolution(c, window, 20, 1 + c.size(70), 1, 1);
+}
+
+void transposed_convolution_case(Case& c) {
+  Window window = random_window(c, c.random.pick({1, 2, 2, 2}), 4);
+  const std::int64_t groups = c.random.pick({1, 1, 1, 2, 5});
+  const std::int64_t channels = c.size(groups == 5 ? 1 : 9);
+  const auto [input, weights] =
+      window_shapes(c, window, 7, groups, channels, c.size(groups == 5 ? 1 : 20));
+  for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
+    window.pads_before[axis] = c.random.integer(-1, (window.size[axis] - 1) / 2);
+    window.pads_after[axis] = c.random.integer(-2, (window.size[axis] - 1) / 2);
+  }
+  const RandomProduct product(c, input, weights, 0);
+  c.finish(c.add(TransposedConvolution{window, groups, product.options}, product.operands,
+                 product.output));
+}
+
+void fully_connected_case(Case& c) {
+  const bool large_matvec = c.random.integer(0, 9) == 0;
+  const std::int64_t depth =
+      large_matvec ? c.random.integer(500, 600) : c.size(c.random.integer(0, 7) == 0 ? 1100 : 130);
+  const std::int64_t columns = large_matvec ? c.random.integer(270, 300) : c.size(150);
+  const bool transposed = large_matvec || c.random.flip();
+  const Shape input =
+      large_matvec ? Shape{1, depth}
+                   : Shape{c.random.pick({1, 1, 2}), c.size(c.random.flip() ? 3 : 26), depth};
+  const RandomProduct product(c, input, transposed ? Shape{columns, depth} : Shape{depth, columns},
+                              transposed ? 0 : 1);
+  c.finish(c.add(MatMul{false, transposed, product.options}, product.operands, product.output));
+}
+
+void int4_matmul_case(Case& c) {
+  const std::int64_t depth = c.size(140);
+  const std::int64_t columns = c.size(140);
+  const std::int64_t block = c.random.pick({1, 16, 32, 50, 512});
+  const bool transposed = c.random.flip();
+  const DType dtype = c.random.pick({DType::int4, DType::uint4});
+  const Shape parameters{divide_up(depth, block) * columns};
+  const auto scales = c.random.tensor(DType::float32, parameters, 0.1F).to_floats();
+  const Ints zeros = c.random.tensor(dtype, parameters).to_ints();
+  const Encoding weights{dtype, QuantParams::per_block(transposed ? 1 : 0, block, scales,
+                                                       {zeros.begin(), zeros.end()})};
+  const ValueIds operands = {
+      c.input({}, {c.size(c.random.flip() ? 3 : 20), depth}),
+      c.constant(weights, transposed ? Shape{columns, depth} : Shape{depth, columns}),
+      c.constant({}, {columns})};
+  c.finish(c.add(MatMul{false, transposed, {random_clamp(c.random)}}, operands, {}));
+}
+
+void computed_matmul_case(Case& c) {
+  const MatMul layer{c.random.integer(0, 3) == 0, c.random.flip(), {random_clamp(c.random)}};
+  const std::int64_t depth = c.size(70);
+  const auto operand = [&](bool depth_last, bool is_constant, const Encoding& encoding) {
+    const std::int64_t batch = c.random.pick({1, 3});
+    const std::int64_t other = c.size(70);
+    const Shape shape = depth_last ? Shape{batch, other, depth} : Shape{batch, depth, other};
+    return is_constant ? c.constant(encoding, shape) : c.input(encoding, shape);
+  };
+  const bool floats = c.random.integer(0, 2) == 0;
+  const bool constant_left = c.random.integer(0, 4) == 0;
+  const ValueIds operands = {
+      operand(!layer.transpose_left, constant_left,
+              c.encoding(floats ? DType::float32 : c.byte_type())),
+      operand(layer.transpose_right, false,
+              c.encoding(floats && c.random.flip() ? DType::float32 : c.byte_type()))};
+  c.finish(c.add(layer, operands, c.encoding(c.any_type(), 30)));
+}
+
+// Expand, depthwise and project, with activations between and the input added back.
+namespace {
+
+// With weights of `shape`, and perhaps a table after it.
+ValueId block_convolution(Case& c, ValueId x, const Shape& shape,
+                          const Window& window = {.padding = Window::Padding::same}) {
+  const DType dtype = c.graph[x].dtype;
+  const Encoding weights{dtype, weight_params(c, dtype, 0, shape[0], shape.count(1, 4))};
+  const ValueIds operands = {x, c.constant(weights, shape),
+                             random_bias(c, {dtype, c.graph[x].quant}, weights.quant, shape[0])};
+  const ValueId y =
+      c.add(Convolution{window, 0, {random_clamp(c.random)}}, operands, c.encoding(dtype));
+  return c.random.flip()
+             ? y
+             : c.add(Unary{{c.random.pick({UnaryOp::leaky_relu, UnaryOp::hard_swish}), 0.1F}}, {y},
+                     c.encoding(dtype));
+}
+
+}  // namespace
+
+void stem_case(Case& c) {
+  const Window window = random_window(c, 2, 4);
+  const std::int64_t channels = c.random.integer(1, 4);
+  const std::int64_t hidden = 1 + c.size(40);
+  const Shape shape{c.random.pick({1, 1, 2}), 30 + c.size(40), 20 + c.size(20), channels};
+  const ValueId x = c.input(c.encoding(c.byte_type()), shape);
+  const ValueId wide =
+      block_convolution(c, x, {hidden, window.size[0], window.size[1], channels}, window);
+  const ValueId filtered = block_convolution(c, wide, {hidden, 3, 3, 1});
+  c.finish(block_convolution(c, filtered, {c.size(20), 1, 1, hidden}));
+}
+
+void residual_block_case(Case& c) {
+  const DType dtype = c.byte_type();
+  const std::int64_t channels = c.size(24);
+  const std::int64_t hidden = 1 + c.size(80);
+  const auto convolve = [&](ValueId x, const Shape& shape) {
+    return block_convolution(c, x, shape);
+  };
+  const Shape shape{c.random.pick({1, 1, 2}), c.size(33), c.size(12), channels};
+  const ValueId x = c.input(c.encoding(dtype), shape);
+  const std::int64_t size = c.random.pick({3, 3, 5});
+  const ValueId expanded = convolve(x, {hidden, 1, 1, channels});
+  const ValueId y = convolve(convolve(expanded, {hidden, size, size, 1}), {channels, 1, 1, hidden});
+  const Binary join{c.random.pick({BinaryOp::add, BinaryOp::subtract, BinaryOp::multiply}),
+                    random_clamp(c.random)};
+  const ValueIds operands = c.random.flip() ? ValueIds{x, y} : ValueIds{y, x};
+  c.finish(c.add(join, operands, c.encoding(dtype)));
+  if (c.random.integer(0, 7) == 0) c.finish(expanded);
+}
+
+}  // namespace kvant::core::testing

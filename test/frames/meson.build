@@ -1,1 +1,0 @@
-suites += {'frames': files('frame_test.cpp')}

@@ -1,0 +1,1 @@
+suites += {'image': files('frame_test.cpp')}

@@ -1,0 +1,174 @@
+#include <unistd.h>
+
+#include "serialization/files.h"
+#include "test/serialization/onnx/onnx_writer.h"
+#include "test/support/scratch_folder.h"
+
+namespace kvant::core::testing {
+namespace {
+
+OnnxWriter small_onnx_network() {
+  Random random(1);
+  OnnxWriter model;
+  const std::string x = model.input("x", DType::float32, {1, 2, 4, 4});
+  const std::string codes = model.node("QuantizeLinear", {x, model.scalar(0.1F)});
+  const std::string weights =
+      model.node("DequantizeLinear",
+                 {model.constant(random.tensor(DType::int8, {2, 2, 3, 3})), model.scalar(1)});
+  const std::string sums =
+      model.node("Conv", {model.node("DequantizeLinear", {codes, model.scalar(0.1F)}), weights},
+                 {{"pads", Ints{1, 1, 1, 1}}});
+  model.output(model.node("Reshape", {model.node("Relu", {sums}), model.list({0, -1})}));
+  return model;
+}
+
+::testing::AssertionResult refused_with(const OnnxWriter& model, std::string_view words,
+                                        int opset = 17) {
+  return fails_with([&] { const Model lowered(model.imported(opset)); }, words);
+}
+
+TEST(OnnxFile, ReadsRawAndListedTensorsAlike) {
+  Random random(2);
+  for (const DType dtype : {DType::float32, DType::int8, DType::uint16, DType::int64}) {
+    const Tensor tensor = random.tensor(dtype, {3, 5});
+    OnnxWriter model;
+    model.output(model.constant(tensor));
+    model.output(model.listed_constant(tensor));
+    for (const auto& output : run_graph(model.imported(), {}))
+      EXPECT_TRUE(identical(output, tensor));
+  }
+}
+
+TEST(OnnxFile, KeepsNamesMetadataAndDynamicSizes) {
+  OnnxWriter model;
+  model.output(model.node("Neg", {model.input("x", DType::float32, {-1, 2})}, {}, {"y"})[0]);
+  const Graph graph = import_onnx(model.file(17, {{"names", "{0: 'cat'}"}}), "");
+  EXPECT_EQ(graph.metadata.at("names"), "{0: 'cat'}");
+  EXPECT_EQ(graph.inputs[0].dims, (Ints{dynamic_size, 2}));
+  EXPECT_EQ(graph.outputs[0].name, "y");
+}
+
+TEST(OnnxFile, RunsNodesThatAreOutOfOrder) {
+  OnnxWriter model;
+  model.node("Neg", {"later"}, {}, {"y"});
+  model.node("Abs", {model.input("x", DType::float32, {1})}, {}, {"later"});
+  model.output("y");
+  EXPECT_TRUE(identical(run_graph(model.imported(), {floats({1}, {3})})[0], floats({1}, {-3})));
+}
+
+TEST(OnnxFile, ListsAllThatIsUnsupportedInOneMessage) {
+  OnnxWriter model;
+  std::string x = model.node("Det", {model.input("x", DType::float32, {1, 1, 4, 4})});
+  x = model.node("Det", {x});
+  x = model.node("Resize", {x, "", model.constant(floats({4}, {1, 1, 2, 2}))}, {{"mode", "area"}});
+  x = model.node("Relu", {x}, {{"slope", 2}});
+  x = model.node("MaxPool", {"x"}, {{"kernel_shape", Ints{2, 2}}}, {"largest", "places"})[1];
+  model.output(model.node("org.example.Relu", {x}));
+  for (const char* words : {"'Det', in node 't0' (Det) and 1 more", "mode = 'area'", "'slope'",
+                            "'org.example.Relu'", "output 'places'", "opset 99"}) {
+    EXPECT_TRUE(refused_with(model, words, 99));
+  }
+}
+
+TEST(OnnxFile, RefusesAnOperatorWhoseMeaningWasAnother) {
+  OnnxWriter model;
+  model.output(model.node("PRelu", {model.input("x", DType::float32, {2}), model.scalar(1)}));
+  EXPECT_TRUE(refused_with(model, "PRelu of opset 6", 6));
+}
+
+TEST(OnnxFile, NamesTheNodeThatIsWrong) {
+  const auto model_with = [](const std::string& op, const OnnxWriter::Names& inputs,
+                             const OnnxWriter::Attributes& attributes = {}) {
+    OnnxWriter model;
+    model.input("x", DType::float32, {2, 3});
+    model.input("whole", DType::int32, {2, 3});
+    model.node(op, inputs, attributes, {"bad"});
+    model.output(model.node("Neg", {"bad"}, {}, {"y"})[0]);
+    return model;
+  };
+  EXPECT_TRUE(refused_with(model_with("Abs", {"y"}), "part of a cycle"));
+  EXPECT_TRUE(refused_with(model_with("Abs", {"z"}), "'bad' (Abs): nothing produces tensor 'z'"));
+  EXPECT_TRUE(refused_with(model_with("MatMul", {"x", "x"}), "'bad' (matmul): it cannot multiply"));
+  EXPECT_TRUE(refused_with(model_with("Add", {"x"}), "'bad' (Add): input 1 is missing"));
+  EXPECT_TRUE(refused_with(model_with("Add", {"x", "whole"}), "'bad' (Add): its inputs are"));
+  EXPECT_TRUE(refused_with(model_with("Abs", {"x", "x"}), "its input 1, in node 'bad'"));
+  EXPECT_TRUE(refused_with(model_with("Elu", {"x"}, {{"alpha", 1}}), "'alpha' is not a float"));
+}
+
+TEST(OnnxFile, LimitsTheNestingOfBranches) {
+  OnnxWriter inner;
+  for (int depth = 0; depth < 40; ++depth) {
+    OnnxWriter outer;
+    outer.node("If", {"c"}, {{"then_branch", inner.branch()}});
+    inner = outer;
+  }
+  EXPECT_TRUE(refused_with(inner, "nest over 32"));
+}
+
+TEST(OnnxFile, ReportsEveryCut) {
+  const Bytes file = small_onnx_network().file();
+  for (std::size_t size = 3; size < file.size(); ++size) {
+    const Bytes cut = Bytes::copy_of(file.data(), size);
+    ASSERT_TRUE(looks_like_onnx(cut));
+    ASSERT_TRUE(fails_with([&] { import_onnx(cut, ""); }, "cut short")) << size;
+  }
+}
+
+TEST(OnnxFile, EitherLoadsOrRefusesADamagedFile) {
+  const Bytes file = small_onnx_network().file();
+  int refused = 0;
+  for (std::size_t bit = 0; bit < 8 * file.size(); ++bit) {
+    const Bytes damaged = Bytes::copy_of(file.data(), file.size());
+    damaged.as<std::uint8_t>()[bit / 8] ^= 1U << bit % 8;
+    try {
+      const Model model(import_onnx(damaged, ""));
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 4 * file.size());
+}
+
+class OnnxExternalData : public ::testing::Test {
+ protected:
+  OnnxExternalData() {
+    const Tensor data = floats({3}, {1, 2, 3});
+    folder.write("weights.bin", as_text(data.bytes().span()));
+    elsewhere.write("weights.bin", as_text(data.bytes().span()));
+  }
+
+  static Bytes file_with(const std::string& location, const std::string& offset = "4") {
+    OnnxWriter model;
+    model.output(model.external_constant({2}, {{"location", location}, {"offset", offset}}));
+    return model.file();
+  }
+  ::testing::AssertionResult refuses(const Bytes& file, std::string_view words) const {
+    return fails_with([&] { import_onnx(file, folder.path()); }, words);
+  }
+
+  ScratchFolder folder;
+  ScratchFolder elsewhere;
+};
+
+TEST_F(OnnxExternalData, IsReadBesideTheModel) {
+  const Graph graph = import_onnx(file_with("./weights.bin"), folder.path());
+  EXPECT_TRUE(identical(run_graph(graph, {})[0], floats({2}, {2, 3})));
+}
+
+TEST_F(OnnxExternalData, IsNeverReadFromOutside) {
+  const std::string outside = elsewhere.path("weights.bin");
+  ASSERT_EQ(symlink(outside.c_str(), folder.path("link.bin").c_str()), 0);
+  for (const std::string& location : {outside, "../../.." + outside, text("link.bin"), text(".")}) {
+    EXPECT_TRUE(refuses(file_with(location), "not a file inside the model's folder"));
+  }
+  EXPECT_TRUE(fails_with([] { import_onnx(file_with("weights.bin"), ""); }, "by its path"));
+}
+
+TEST_F(OnnxExternalData, MustBeThere) {
+  EXPECT_TRUE(refuses(file_with("absent.bin"), "absent.bin' cannot be found"));
+  EXPECT_TRUE(refuses(file_with("weights.bin", "8"), "8 bytes at offset 8 lie outside"));
+  EXPECT_TRUE(refuses(file_with("weights.bin", "-4"), "expected a byte count"));
+}
+
+}  // namespace
+}  // namespace kvant::core::testing
