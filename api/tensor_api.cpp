@@ -118,13 +118,13 @@ void* kvant_tensor_data(const kvant_tensor* tensor) {
 kvant_status kvant_tensor_read_floats(const kvant_tensor* tensor, float* values, size_t count) {
   return guarded([&] {
     check_float_array(tensor_with_data(tensor, "tensor").type, values, count);
-    tensor->type.read_reals(tensor->data, values);
+    tensor->type.read_floats(tensor->data, values);
   });
 }
 
 kvant_status kvant_tensor_write_floats(kvant_tensor* tensor, const float* values, size_t count) {
   return guarded([&] {
     check_float_array(tensor_with_data(tensor, "tensor").type, values, count);
-    tensor->type.write_reals(values, tensor->claim_data());
+    tensor->type.write_floats(values, tensor->claim_data());
   });
 }

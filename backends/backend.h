@@ -35,11 +35,11 @@ class Backend {
   // For what is optimized and prepared from now on.
   virtual void set_packing(Packing /*packing*/) {}
 
-  virtual bool claims(const Layer& layer, const Signature& signature) const = 0;
+  virtual bool claims(const Layer& layer, const Operands& operands) const = 0;
   // Rewrites a partitioned graph without changing any result. It may use layer types of its own,
   // in nodes that it marks as its own. Nodes left with no backend are partitioned again.
   virtual void optimize(Graph& /*graph*/) const {}
-  virtual Kernel prepare(const Layer& layer, const Signature& signature) = 0;
+  virtual Kernel prepare(const Layer& layer, const Operands& operands) = 0;
 
   // The arena comes from the first backend, and every backend must be able to use it.
   virtual Bytes allocate(std::int64_t bytes) { return Bytes::allocate(bytes); }

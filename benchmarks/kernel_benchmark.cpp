@@ -27,7 +27,7 @@ struct Workload {
   std::vector<Shape> inputs;
   std::optional<QuantizedTensor> weights;
   bool on_floats = false;
-  bool on_noise = false;  // all codes are equally likely: the worst case for screening
+  bool on_noise = false;  // all codes are equally likely: the worst case for the saturation check
 };
 
 Tensor varied_bytes(DType dtype, const Shape& shape) {
@@ -95,24 +95,24 @@ void time_workload(benchmark::State& state, const Workload& workload, const std:
   const QuantParams quant =
       workload.on_floats ? QuantParams() : QuantParams::per_tensor(0.02F, 100);
   Graph graph;
-  ValueIds operands;
+  ValueIds sources;
   std::vector<Tensor> inputs;
   for (const Shape& shape : workload.inputs) {
-    operands.push_back(graph.add_input(text("x", operands.size()), dtype, shape.dims(), quant));
+    sources.push_back(graph.add_input(text("x", sources.size()), dtype, shape.dims(), quant));
     const Tensor codes =
         workload.on_noise ? varied_bytes(DType::uint8, shape) : activation_codes(shape);
     inputs.push_back(workload.on_floats ? dequantize({codes, QuantParams::per_tensor(0.02F, 100)})
                                         : codes);
   }
-  if (workload.weights) operands.push_back(graph.add_constant(*workload.weights));
-  graph.add_output("y", graph.add_layer(workload.layer, operands, dtype, quant));
+  if (workload.weights) sources.push_back(graph.add_constant(*workload.weights));
+  graph.add_output("y", graph.add_layer(workload.layer, sources, dtype, quant));
   const auto model = std::make_shared<const Model>(graph);
   Runner runner(model, Settings{.backend = "cpu", .isa = isa, .threads = 1});
   runner.run_on(inputs);
 
   const Node& node = model->graph().nodes[0];
   const auto products =
-      static_cast<double>(node.layer.multiply_accumulates(model->graph().signature(node)));
+      static_cast<double>(node.layer.multiply_accumulates(model->graph().operands(node)));
   const bool has_peak = products > 0 && !workload.on_floats;
   const double peak = has_peak ? cpu::measure_integer_peak(cpu::micro_kernels(isa)) : 0;
   // The peak is the fastest of several tries, so the rate is too.
@@ -121,7 +121,7 @@ void time_workload(benchmark::State& state, const Workload& workload, const std:
     const auto start = std::chrono::steady_clock::now();
     runner.run();
     fastest =
-        at_most<std::chrono::duration<double>>(fastest, std::chrono::steady_clock::now() - start);
+        std::min<std::chrono::duration<double>>(fastest, std::chrono::steady_clock::now() - start);
   }
   const double rate = products / fastest.count();
   if (products > 0) state.counters["GMAC/s"] = rate / 1e9;

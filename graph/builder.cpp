@@ -42,7 +42,7 @@ ValueId GraphBuilder::constant(const QuantizedTensor& tensor, std::string name) 
 
 ValueId GraphBuilder::scalar(float value, DType dtype) {
   const Tensor tensor(dtype, Shape{});
-  TensorType{dtype}.write_reals(&value, tensor.data());
+  TensorType{dtype}.write_floats(&value, tensor.data());
   return constant(tensor);
 }
 

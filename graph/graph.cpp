@@ -101,15 +101,15 @@ bool Graph::has_shapes(const Node& node) const {
          std::all_of(node.outputs.begin(), node.outputs.end(), known);
 }
 
-Signature Graph::signature(const Node& node) const {
-  Signature signature;
-  signature.inputs.resize(node.inputs.size());
+Operands Graph::operands(const Node& node) const {
+  Operands operands;
+  operands.inputs.resize(node.inputs.size());
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.inputs[i] != no_value) signature.inputs[i].emplace(values[node.inputs[i]]);
+    if (node.inputs[i] != no_value) operands.inputs[i].emplace(values[node.inputs[i]]);
   }
-  signature.outputs.reserve(node.outputs.size());
-  for (const ValueId id : node.outputs) signature.outputs.push_back(values[id]);
-  return signature;
+  operands.outputs.reserve(node.outputs.size());
+  for (const ValueId id : node.outputs) operands.outputs.push_back(values[id]);
+  return operands;
 }
 
 std::string to_text(const Node& node) {

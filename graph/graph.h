@@ -14,7 +14,7 @@ using ValueIds = std::vector<ValueId>;
 inline constexpr ValueId no_value = -1;
 inline constexpr std::int64_t dynamic_size = -1;
 
-// Its type and quantization are declared when it is made; its shape is found by `settle`.
+// Its type and quantization are declared when it is made; its shape is found by `infer_shapes`.
 struct Value : Operand {
   std::string name;
   bool has_shape = false;
@@ -61,7 +61,7 @@ struct State {
 // A pass may add values and nodes while it holds references to others.
 struct Graph {
   StableList<Value> values;
-  StableList<Node> nodes;  // after `tidy`, in an order in which they can run
+  StableList<Node> nodes;  // after `eliminate_dead_code`, in an order in which they can run
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<State> states;
@@ -88,7 +88,7 @@ struct Graph {
   void set_shape(ValueId id, Shape shape);
   QuantizedTensor constant(ValueId id) const;
   bool has_shapes(const Node& node) const;  // of all its operands
-  Signature signature(const Node& node) const;
+  Operands operands(const Node& node) const;
 
   // Calls `visit(ValueId&)` for each value that must exist after a run: outputs and next states.
   template <class Self, class Visit>

@@ -20,7 +20,7 @@ void separate_results(Graph& graph);
 // own gets its own bytes, and must be run as a copy.
 ValueIds find_owners(const Graph& graph);
 
-// For a tidy graph with shapes and separate results.
+// For a graph with shapes, no dead code and separate results.
 MemoryPlan plan_memory(const Graph& graph, const Ints& scratch_bytes_by_node);
 
 }  // namespace kvant::core

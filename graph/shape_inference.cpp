@@ -14,9 +14,10 @@
 namespace kvant::core {
 namespace {
 
-class Settler {
+class ShapeInferrer {
  public:
-  Settler(Graph& graph, Folding folding) : graph_(graph), folding_(folding), allowance_(graph) {}
+  ShapeInferrer(Graph& graph, Folding folding)
+      : graph_(graph), folding_(folding), allowance_(graph) {}
 
   void visit(Node& node) {
     try {
@@ -29,7 +30,7 @@ class Settler {
       if (all_inputs(node, [](const Value& value) { return value.has_shape; })) {
         within(
             [&] {
-              if (const auto signature = settle_or_defer(graph_, node)) fold(node, *signature);
+              if (const auto operands = infer_or_defer(graph_, node)) fold(node, *operands);
             },
             node);
       }
@@ -40,7 +41,7 @@ class Settler {
     }
   }
 
-  // Whether visiting a node that was settled before could find anything new.
+  // Whether visiting a node that was resolved before could find anything new.
   bool is_stale(const Node& node) const {
     return !failures_.empty() || !graph_.has_shapes(node) ||
            all_inputs(node, [](const Value& value) { return value.constant.has_value(); });
@@ -100,7 +101,7 @@ class Settler {
     }
   }
 
-  void fold(Node& node, const Signature& signature) {
+  void fold(Node& node, const Operands& operands) {
     const Role role = node.layer.role();
     if (role != Role::measures &&
         !all_inputs(node, [](const Value& value) { return value.constant.has_value(); })) {
@@ -108,16 +109,15 @@ class Settler {
     }
     const bool converts = node.layer.as<Convert>() != nullptr;
     const bool dequantizes = node.layer.as<DequantizeLinear>() != nullptr ||
-                             (converts && signature.input(0).quant && !signature.output().quant);
+                             (converts && operands.input(0).quant && !operands.output().quant);
     if (folding_ == Folding::keep_codes && dequantizes) return;
     const bool same_bytes =
-        role == Role::view || (converts && signature.input(0).same_encoding(signature.output()));
-    if (!same_bytes && !allowance_.affords(node.layer, signature)) return;
-    const std::vector<Tensor> results = same_bytes
-                                            ? std::vector{graph_.constant(node.inputs[0])
-                                                              .codes()
-                                                              .reshaped(signature.output().shape)}
-                                            : evaluate(node.layer, signature);
+        role == Role::view || (converts && operands.input(0).same_encoding(operands.output()));
+    if (!same_bytes && !allowance_.affords(node.layer, operands)) return;
+    const std::vector<Tensor> results =
+        same_bytes
+            ? std::vector{graph_.constant(node.inputs[0]).codes().reshaped(operands.output().shape)}
+            : evaluate(node.layer, operands);
     for (std::size_t i = 0; i < results.size(); ++i) graph_[node.outputs[i]].constant = results[i];
     node.outputs.clear();
   }
@@ -130,44 +130,44 @@ class Settler {
 
 }  // namespace
 
-Signature settle(Graph& graph, Node& node) {
-  Signature signature = graph.signature(node);
-  node.layer = node.layer.settle(signature);
-  node.inputs.resize(signature.inputs.size(), no_value);
+Operands infer_shapes(Graph& graph, Node& node) {
+  Operands operands = graph.operands(node);
+  node.layer = node.layer.resolve(operands);
+  node.inputs.resize(operands.inputs.size(), no_value);
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-    if (!signature.has_input(i)) node.inputs[i] = no_value;
+    if (!operands.has_input(i)) node.inputs[i] = no_value;
   }
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-    graph[node.outputs[i]].shape = signature.output(i).shape;
+    graph[node.outputs[i]].shape = operands.output(i).shape;
     graph[node.outputs[i]].has_shape = true;
   }
-  return signature;
+  return operands;
 }
 
-std::optional<Signature> settle_or_defer(Graph& graph, Node& node) {
+std::optional<Operands> infer_or_defer(Graph& graph, Node& node) {
   try {
-    return settle(graph, node);
+    return infer_shapes(graph, node);
   } catch (const NeedsValue&) {
     return std::nullopt;
   }
 }
 
-void settle(Graph& graph, Folding folding) {
-  tidy(graph);
-  Settler settler(graph, folding);
-  for (Node& node : graph.nodes) settler.visit(node);
-  tidy(graph);
+void infer_shapes(Graph& graph, Folding folding) {
+  eliminate_dead_code(graph);
+  ShapeInferrer inferrer(graph, folding);
+  for (Node& node : graph.nodes) inferrer.visit(node);
+  eliminate_dead_code(graph);
 }
 
-void settle_additions(Graph& graph) {
-  tidy(graph);
-  Settler settler(graph, Folding::keep_codes);
+void infer_added_shapes(Graph& graph) {
+  eliminate_dead_code(graph);
+  ShapeInferrer inferrer(graph, Folding::keep_codes);
   bool removed = false;
   for (Node& node : graph.nodes) {
-    if (settler.is_stale(node)) settler.visit(node);
+    if (inferrer.is_stale(node)) inferrer.visit(node);
     removed = removed || node.outputs.empty();
   }
-  if (removed) tidy(graph);
+  if (removed) eliminate_dead_code(graph);
 }
 
 }  // namespace kvant::core

@@ -10,17 +10,17 @@ enum class Folding : std::uint8_t {
   all,
 };
 
-// Tidies the graph and, wherever the inputs' shapes are known, settles each layer, computes
+// Eliminates dead code and, wherever the inputs' shapes are known, resolves each layer, computes
 // constants and shape arithmetic, and drops branches that cannot be taken. Errors name the node.
-void settle(Graph& graph, Folding folding = Folding::all);
+void infer_shapes(Graph& graph, Folding folding = Folding::all);
 
 // The same after a pass, keeping codes, but only for nodes that lack shapes or read only constants.
-void settle_additions(Graph& graph);
+void infer_added_shapes(Graph& graph);
 
-// Settles one node whose inputs have shapes, and gives its outputs theirs. Returns its signature.
-Signature settle(Graph& graph, Node& node);
+// Resolves one node whose inputs have shapes, and gives its outputs theirs. Returns its operands.
+Operands infer_shapes(Graph& graph, Node& node);
 
 // The same, but a node whose shapes depend on the data is left as it is, and gives nothing.
-std::optional<Signature> settle_or_defer(Graph& graph, Node& node);
+std::optional<Operands> infer_or_defer(Graph& graph, Node& node);
 
 }  // namespace kvant::core

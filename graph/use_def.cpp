@@ -158,7 +158,7 @@ void sort_nodes(Graph& graph, const std::vector<std::int32_t>& sources) {
 
 }  // namespace
 
-Topology::Topology(Graph& graph) : entries_(graph.values.size()) {
+UseDef::UseDef(Graph& graph) : entries_(graph.values.size()) {
   for (Node& node : graph.nodes) {
     if (node.outputs.empty()) continue;
     for_each_read(node, [&](ValueId id) { ++entries_[id].reader_count; });
@@ -179,23 +179,23 @@ Topology::Topology(Graph& graph) : entries_(graph.values.size()) {
   Graph::for_each_result(graph, [&](ValueId id) { entries_[id].is_result = true; });
 }
 
-std::span<Node* const> Topology::readers(ValueId id) const {
+std::span<Node* const> UseDef::readers(ValueId id) const {
   if (!knows(id)) return {};
   return {readers_.data() + entries_[id].first_reader, entries_[id].reader_count};
 }
 
-void tidy(Graph& graph) {
+void eliminate_dead_code(Graph& graph) {
   const std::vector<std::int32_t> sources = find_sources(graph);
   if (!prune_ordered_nodes(graph, sources)) sort_nodes(graph, sources);
   drop_unused_values(graph);
 }
 
-void Redirection::add(ValueId from, ValueId to) {
+void UseReplacer::add(ValueId from, ValueId to) {
   if (from >= std::ssize(targets_)) targets_.resize(from + 1, no_value);
   targets_[from] = to;
 }
 
-void Redirection::apply(Graph& graph) {
+void UseReplacer::apply(Graph& graph) {
   if (targets_.empty()) return;
   targets_.resize(graph.values.size(), no_value);
   const auto follow = [&](ValueId& id) {

@@ -5,10 +5,11 @@
 namespace kvant::core {
 
 // Who writes and reads each value, as of when it was made. A pass rewrites nodes in place, appends
-// new ones, and leaves dead ones for `tidy`; so it stays linear in the size of the graph.
-class Topology {
+// new ones, and leaves dead ones for `eliminate_dead_code`; so it stays linear in the size of the
+// graph.
+class UseDef {
  public:
-  explicit Topology(Graph& graph);
+  explicit UseDef(Graph& graph);
 
   // Null for inputs, states, constants and values that are newer than this object.
   Node* producer(ValueId id) const { return knows(id) ? entries_[id].producer : nullptr; }
@@ -42,10 +43,10 @@ class Topology {
 // Drops nodes and values that no result needs, and puts the nodes in running order, keeping their
 // order where it can. Renumbers the values. A node with no outputs counts as removed. Fails, naming
 // the node, on a cycle or a value that nothing, or more than one thing, produces.
-void tidy(Graph& graph);
+void eliminate_dead_code(Graph& graph);
 
 // Values whose readers are to read other values instead.
-class Redirection {
+class UseReplacer {
  public:
   void add(ValueId from, ValueId to);
   bool empty() const { return targets_.empty(); }

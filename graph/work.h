@@ -4,9 +4,9 @@
 
 namespace kvant::core {
 
-// Roughly the most steps that a settled layer's reference computation can take: one for each
+// Roughly the most steps that a resolved layer's reference computation can take: one for each
 // element that it reads or writes, and one for each term of a sum or pair that it compares.
-std::int64_t estimated_steps(const Layer& layer, const Signature& signature);
+std::int64_t estimated_steps(const Layer& layer, const Operands& operands);
 
 // Bounds the time that computing constants takes, whatever a file asks for.
 class FoldingAllowance {
@@ -16,7 +16,7 @@ class FoldingAllowance {
   explicit FoldingAllowance(const Graph& graph);
 
   // Whether to compute a layer now, rather than at each run. Fails once the allowance is spent.
-  bool affords(const Layer& layer, const Signature& signature);
+  bool affords(const Layer& layer, const Operands& operands);
 
  private:
   std::int64_t allowed_;

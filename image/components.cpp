@@ -81,7 +81,7 @@ std::array<Plane, 3> checked_planes(const Frame& frame, const PixelFormatFacts& 
       const std::size_t stride = facts.places[i].step == 2 ? first : first - first / 2;
       planes[i] =
           plane_after(planes[i - 1], size_of_plane(frame, facts, i - 1).rows,
-                      planes[i].stride != 0 ? planes[i].stride : at_least(stride, size.row_bytes));
+                      planes[i].stride != 0 ? planes[i].stride : max(stride, size.row_bytes));
     }
     within([&] { check_plane(planes[i], size); }, "plane ", i, " of a ", frame.width, "x",
            frame.height, " ", facts.name, " frame");
@@ -93,10 +93,10 @@ std::array<Plane, 3> checked_planes(const Frame& frame, const PixelFormatFacts& 
 
 Components components_of(const Frame& frame) {
   const PixelFormatFacts& facts = pixel_formats[static_cast<int>(frame.format)];
-  require(at_most(frame.width, frame.height) > 0 &&
-              at_least(frame.width, frame.height) <= longest_frame_side,
-          "the frame is ", frame.width, "x", frame.height, "; expected sides of 1 to ",
-          longest_frame_side);
+  require(
+      min(frame.width, frame.height) > 0 && max(frame.width, frame.height) <= longest_frame_side,
+      "the frame is ", frame.width, "x", frame.height, "; expected sides of 1 to ",
+      longest_frame_side);
   require(facts.column_shift == facts.row_shift || frame.width % 2 == 0, "a ", facts.name,
           " frame has an even width, not ", frame.width);
   const std::array<Plane, 3> planes = checked_planes(frame, facts);

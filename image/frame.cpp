@@ -48,8 +48,8 @@ void set_levels(FramePlan& plan, const FrameOptions& options, const TensorType& 
     constexpr std::int64_t reach = 1 << 21;
     const std::int32_t zero =
         takes_pixels ? (type.dtype == DType::int8 ? -128 : 0) : type.quant.zero_point();
-    plan.rounding = NarrowRounding::of({zero, at_least(lowest_code(type.dtype), zero - reach),
-                                        at_most(highest_code(type.dtype), zero + reach)});
+    plan.rounding = NarrowRounding::of({zero, max(lowest_code(type.dtype), zero - reach),
+                                        min(highest_code(type.dtype), zero + reach)});
   }
   if (takes_pixels) return;
   for (int channel = 0; channel < plan.channels; ++channel) {
@@ -115,7 +115,7 @@ FrameMapping write_frame(const Frame& frame, const FrameOptions& options, const 
   const Rect region = region_of(frame, options.region);
   const double across = static_cast<double>(region.width) / plan.width;
   const double down = static_cast<double>(region.height) / plan.height;
-  const double zoom = options.fit == Fit::crop ? at_most(across, down) : at_least(across, down);
+  const double zoom = options.fit == Fit::crop ? min(across, down) : max(across, down);
   plan.columns = sampling_of(options.fit, zoom, region.x, region.width, plan.width);
   plan.rows = sampling_of(options.fit, zoom, region.y, region.height, plan.height);
   resample(plan);

@@ -23,7 +23,7 @@ Neighbours neighbours_of(const Sampling& sampling, int shift, int output) {
   const int highest = (sampling.end_pixel - 1) >> shift;
   const double centre = ((output + 0.5) * sampling.scale + sampling.offset) * (shift > 0 ? 0.5 : 1);
   const double place = clamped<double>(centre - 0.5, lowest, highest);
-  const int first = at_least(at_most(static_cast<int>(place), highest - 1), lowest);
+  const int first = max(min(static_cast<int>(place), highest - 1), lowest);
   return {first, highest > lowest ? 1 : 0, static_cast<float>(place - first)};
 }
 
@@ -44,7 +44,7 @@ class Strip {
     const Components& components = plan_.components;
     // A grey input needs only luma.
     const int used = components.is_yuv && plan_.channels == 1 ? 1 : components.count;
-    for (int i = 0; i < at_most(used, 2); ++i) find_taps(components.list[i], taps_[i]);
+    for (int i = 0; i < min(used, 2); ++i) find_taps(components.list[i], taps_[i]);
     for (int row = 0; row < plan_.height; ++row) {
       if (shows_picture && row >= plan_.rows.first_output && row < plan_.rows.end_output) {
         for (int i = 0; i < used;) i += sample(i, row);
@@ -70,7 +70,7 @@ class Strip {
   // Fills `pixels_[index]`, and for interleaved U and V the next too. Returns how many it filled.
   int sample(int index, int row) {
     const Component& component = plan_.components.list[index];
-    const ColumnTaps& taps = taps_[at_most(index, 1)];
+    const ColumnTaps& taps = taps_[min(index, 1)];
     const Neighbours rows = neighbours_of(plan_.rows, component.row_shift, row);
     const std::uint8_t* top = component.start + rows.first * component.stride;
     const std::uint8_t* bottom = top + rows.distance * component.stride;
@@ -215,7 +215,7 @@ void write_strips(const FramePlan& plan) {
   const int edges[] = {0, columns.first_output, columns.end_output, plan.width};
   for (int part = 0; part < 3; ++part) {
     for (int first = edges[part], count = 0; first < edges[part + 1]; first += count) {
-      count = at_most(edges[part + 1] - first, strip_columns);
+      count = min(edges[part + 1] - first, strip_columns);
       Strip(plan, first, count).write(part == 1);
     }
   }

@@ -40,9 +40,9 @@ class ActivationQuantizer {
       (options_.quantize_outputs ? demands_[port.value].codes : demands_[port.value].floats) = true;
     }
     for (const State& state : graph_.states) demands_[state.next].floats = true;
-    const Topology topology(graph_);
+    const UseDef use_def(graph_);
     for (std::size_t i = chosen.size(); i-- > 0;) {
-      pass_demands_back(graph_.nodes[i], treatments[i], topology);
+      pass_demands_back(graph_.nodes[i], treatments[i], use_def);
     }
 
     for (const Port& port : graph_.inputs) {
@@ -84,7 +84,7 @@ class ActivationQuantizer {
   }
   QuantParams params(ValueId id) const { return params_for(range(id)); }
 
-  void pass_demands_back(const Node& node, Treatment treatment, const Topology& topology) {
+  void pass_demands_back(const Node& node, Treatment treatment, const UseDef& use_def) {
     if (treatment == Treatment::ignores) return;
     const bool gives_codes = wants_codes(node);
     const auto* unary = node.layer.as<Unary>();
@@ -100,9 +100,9 @@ class ActivationQuantizer {
       if (!gives_codes) continue;
       // Codes that already have the output's parameters are not rounded a second time.
       RealRange shared = range(id);
-      if (treatment == Treatment::moves || treatment == Treatment::selects) {
+      if (treatment == Treatment::copies || treatment == Treatment::selects) {
         for (const ValueId output : node.outputs) shared.include(range(output));
-      } else if ((treatment == Treatment::joins || clamps) && topology.only_reader(id) != nullptr) {
+      } else if ((treatment == Treatment::joins || clamps) && use_def.only_reader(id) != nullptr) {
         shared = range(node.outputs[0]);
       }
       ranges_[id] = shared;
@@ -116,9 +116,9 @@ class ActivationQuantizer {
         node.inputs[i] = i < 2 ? as_codes(node.inputs[i]) : as_floats(node.inputs[i]);
       }
       // A product that quantized its input while running no longer has to.
-      if (graph_[node.inputs[0]].quant) set_product_options(node, {product_options(node)->clamp});
+      if (graph_[node.inputs[0]].quant) set_gemm_options(node, {gemm_options(node)->clamp});
       if (gives_codes) encode(node.outputs[0], params(node.outputs[0]));
-    } else if (treatment == Treatment::moves && gives_codes && has_range(node.inputs[0])) {
+    } else if (treatment == Treatment::copies && gives_codes && has_range(node.inputs[0])) {
       node.inputs[0] = as_codes(node.inputs[0]);
       for (const ValueId id : node.outputs) encode(id, graph_[node.inputs[0]].quant);
     } else if (treatment == Treatment::joins && gives_codes) {
@@ -167,7 +167,7 @@ class ActivationQuantizer {
       span.include({real, real});
     }
     const QuantParams quant = params_for(span);
-    const float gain = adds ? 1 : at_least(-range(other).lowest, range(other).highest);
+    const float gain = adds ? 1 : max(-range(other).lowest, range(other).highest);
     if (reals.count() > 1 && quant.scale() * gain > graph_[node.outputs[0]].quant.scale()) return;
     node.inputs[operand] = graph_.add_constant(quantize(reals, dtype_, quant), value.name);
   }

@@ -42,7 +42,7 @@ std::vector<Stage> find_stages(const Graph& graph) {
       stage = id == no_value ? stage : std::max(stage, stages[id]);
     const bool decides = !graph[node.outputs[0]].is_real() ||
                          (node.layer.role() == Role::opaque && node.outputs.size() > 1);
-    if (product_options(node) != nullptr || node.layer.as<Recurrent>() != nullptr) {
+    if (gemm_options(node) != nullptr || node.layer.as<Recurrent>() != nullptr) {
       stage = Stage::computed;
     } else if (decides && stage == Stage::computed) {
       stage = Stage::decided;
@@ -58,13 +58,13 @@ struct Sums {
   double noise = 0;
   double products = 0;
 
-  void add(std::span<const float> expected_reals, std::span<const float> actual_reals) {
-    for (std::size_t i = 0; i < expected_reals.size(); ++i) {
-      if (!(magnitude(expected_reals[i]) < largest_calibrated)) continue;
-      const double x = expected_reals[i];
+  void add(std::span<const float> expected_floats, std::span<const float> actual_floats) {
+    for (std::size_t i = 0; i < expected_floats.size(); ++i) {
+      if (!(magnitude(expected_floats[i]) < largest_calibrated)) continue;
+      const double x = expected_floats[i];
       // What is missing or not finite is as wrong as can be.
-      const bool is_there = i < actual_reals.size() && is_finite(actual_reals[i]);
-      const double y = is_there ? actual_reals[i] : largest_calibrated;
+      const bool is_there = i < actual_floats.size() && is_finite(actual_floats[i]);
+      const double y = is_there ? actual_floats[i] : largest_calibrated;
       expected += x * x;
       actual += y * y;
       noise += (y - x) * (y - x);
@@ -159,7 +159,7 @@ void AgreementMeter::run(const Graph& graph, const Observer& observe) {
   for (std::size_t index = 0; index < kept_.size(); ++index) {
     if (kept_[index].starts_sequence) probe.reset();
     probe.run(encoded_for(kept_[index].inputs, graph_, graph));
-    for (std::size_t i = 0; i < watched.size(); ++i) observe(kept_[index], i, probe.reals(i));
+    for (std::size_t i = 0; i < watched.size(); ++i) observe(kept_[index], i, probe.floats(i));
     if (options_.progress) options_.progress(static_cast<std::int64_t>(index) + 1, samples());
   }
 }
@@ -168,18 +168,18 @@ Agreement AgreementMeter::measure(const Graph& quantized) {
   if (answers_.empty()) return {};
   if (!std::exchange(has_expected_, true)) {
     std::int64_t room = room_for_samples();
-    run(graph_, [&](KeptSample& sample, std::size_t /*answer*/, std::span<const float> reals) {
+    run(graph_, [&](KeptSample& sample, std::size_t /*answer*/, std::span<const float> floats) {
       if (room < 0 && sample.expected.empty()) return;  // large outputs leave room for fewer
-      room -= static_cast<std::int64_t>(reals.size_bytes());
-      sample.expected.emplace_back(DType::float32, Shape{std::ssize(reals)},
-                                   Bytes::copy_of(reals.data(), reals.size_bytes()));
+      room -= static_cast<std::int64_t>(floats.size_bytes());
+      sample.expected.emplace_back(DType::float32, Shape{std::ssize(floats)},
+                                   Bytes::copy_of(floats.data(), floats.size_bytes()));
     });
     std::erase_if(kept_, [](const KeptSample& sample) { return sample.expected.empty(); });
   }
   std::vector<Sums> sums(answers_.size());
-  run(quantized, [&](KeptSample& sample, std::size_t answer, std::span<const float> reals) {
+  run(quantized, [&](KeptSample& sample, std::size_t answer, std::span<const float> floats) {
     const Tensor& expected = sample.expected[answer];
-    sums[answer].add({expected.data<float>(), static_cast<std::size_t>(expected.count())}, reals);
+    sums[answer].add({expected.data<float>(), static_cast<std::size_t>(expected.count())}, floats);
   });
   Agreement worst;
   for (std::size_t i = 0; i < sums.size(); ++i) {

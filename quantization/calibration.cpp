@@ -11,8 +11,8 @@ void widen(std::optional<RealRange>& range, std::span<const float> values) {
   RealRange seen = *range;
   bool is_tame = true;
   for (const float value : values) {
-    seen.lowest = at_most(seen.lowest, value);
-    seen.highest = at_least(seen.highest, value);
+    seen.lowest = min(seen.lowest, value);
+    seen.highest = max(seen.highest, value);
     is_tame &= magnitude(value) < largest_calibrated;
   }
   range = is_tame ? std::optional(seen) : std::nullopt;
@@ -29,7 +29,7 @@ class ChannelSums {
   }
   std::vector<double> means() const {
     std::vector<double> means = sums_;
-    for (double& mean : means) mean /= at_least(rows_, 1.0);
+    for (double& mean : means) mean /= max(rows_, 1.0);
     return means;
   }
 
@@ -61,9 +61,9 @@ Calibration calibrate(const Graph& graph, const ValueIds& ranged, const ValueIds
   ValueIds watched = ranged;
   watched.insert(watched.end(), averaged.begin(), averaged.end());
   sweep(watched, [&](Probe& probe) {
-    for (std::size_t i = 0; i < ranged.size(); ++i) widen(seen[ranged[i]], probe.reals(i));
+    for (std::size_t i = 0; i < ranged.size(); ++i) widen(seen[ranged[i]], probe.floats(i));
     for (std::size_t i = ranged.size(); i < watched.size(); ++i) {
-      sums[i - ranged.size()].add(probe.reals(i), probe.type(i).shape[-1]);
+      sums[i - ranged.size()].add(probe.floats(i), probe.type(i).shape[-1]);
     }
   });
   Calibration result{seen, seen};
@@ -77,7 +77,7 @@ Calibration calibrate(const Graph& graph, const ValueIds& ranged, const ValueIds
   histograms.reserve(ranged.size());
   for (const ValueId id : ranged) histograms.emplace_back(seen[id].value_or(RealRange{}));
   sweep(ranged, [&](Probe& probe) {
-    for (std::size_t i = 0; i < ranged.size(); ++i) histograms[i].add(probe.reals(i));
+    for (std::size_t i = 0; i < ranged.size(); ++i) histograms[i].add(probe.floats(i));
   });
   for (std::size_t i = 0; i < ranged.size(); ++i) {
     if (!seen[ranged[i]]) continue;

@@ -92,7 +92,7 @@ class ModelPair {
     first_probe_->run(encoded_for(inputs, first_, first_));
     second_probe_->run(encoded_for(inputs, first_, second_));
     for (std::size_t i = 0; i < differences_.size(); ++i) {
-      add_difference(differences_[i], first_probe_->reals(i), second_probe_->reals(i),
+      add_difference(differences_[i], first_probe_->floats(i), second_probe_->floats(i),
                      second_probe_->type(i));
     }
   }
@@ -119,8 +119,7 @@ class ModelPair {
     std::vector<double> carried(second_.values.size());
     for (const Node& node : second_.nodes) {
       double share = 0;
-      for (const ValueId id : node.inputs)
-        share = at_least(share, id == no_value ? 0 : carried[id]);
+      for (const ValueId id : node.inputs) share = max(share, id == no_value ? 0 : carried[id]);
       if (const auto found = measured.find(node.outputs[0]); found != measured.end()) {
         found->second->added_noise = noise_share(*found->second) - share;
         share = noise_share(*found->second);

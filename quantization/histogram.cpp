@@ -41,8 +41,8 @@ void Histogram::add(std::span<const float> values) {
 }
 
 RealRange Histogram::between(std::int64_t first_bin, std::int64_t end_bin) const {
-  return {at_most(static_cast<float>(edge(first_bin)), 0.0F),
-          at_least(static_cast<float>(edge(end_bin)), 0.0F)};
+  return {min(static_cast<float>(edge(first_bin)), 0.0F),
+          max(static_cast<float>(edge(end_bin)), 0.0F)};
 }
 
 RealRange Histogram::percentile_range(double percent) const {

@@ -36,7 +36,7 @@ void Probe::run(const std::vector<Tensor>& inputs) {
   runner_.run();
 }
 
-std::span<const float> Probe::reals(std::size_t index) {
+std::span<const float> Probe::floats(std::size_t index) {
   const TensorType& shown = type(index);
   const void* data = runner_.output_data(index);
   const auto count = static_cast<std::size_t>(shown.count());
@@ -45,7 +45,7 @@ std::span<const float> Probe::reals(std::size_t index) {
     converted_ = {};
     converted_ = Bytes::allocate(shown.count() * std::int64_t{sizeof(float)});
   }
-  shown.read_reals(data, converted_.as<float>());
+  shown.read_floats(data, converted_.as<float>());
   return {converted_.as<float>(), count};
 }
 

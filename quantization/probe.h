@@ -14,7 +14,7 @@ class Probe {
 
   // Of `watched[index]`, after a run. The reals last until the next call.
   const TensorType& type(std::size_t index) { return runner_.output_type(index); }
-  std::span<const float> reals(std::size_t index);
+  std::span<const float> floats(std::size_t index);
 
  private:
   Runner runner_;

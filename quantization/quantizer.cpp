@@ -67,7 +67,7 @@ ValueIds float_activations(const Graph& graph, std::vector<bool> varies) {
 
 bool is_quantized_already(const Graph& graph) {
   const auto multiplies_floats = [&](const Node& node) {
-    return product_options(node) != nullptr && is_float(graph[node.inputs[0]].dtype) &&
+    return gemm_options(node) != nullptr && is_float(graph[node.inputs[0]].dtype) &&
            is_float(graph[node.inputs[1]].dtype);
   };
   return !any_node(graph, multiplies_floats) &&

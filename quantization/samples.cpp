@@ -48,7 +48,7 @@ Stacking::Stacking(const Shape& array, const Port& input) {
   } else if (dims.size() + 1 == wanted.size()) {
     dims.insert(dims.begin(), 1);
   } else if (dims.size() == wanted.size() && !dims.empty()) {
-    const std::int64_t batch = at_least<std::int64_t>(wanted[0], 1);
+    const std::int64_t batch = max<std::int64_t>(wanted[0], 1);
     if (dims[0] % batch == 0) count = std::exchange(dims[0], batch) / batch;
   }
   if (!fits_declared_dims(dims, wanted)) {

@@ -20,9 +20,9 @@ Treatment treatment_of(const Graph& graph, const Node& node, const std::vector<b
       is_sensitive) {
     return Treatment::needs_floats;
   }
-  if (role == Role::moves_first || role == Role::view) return Treatment::moves;
-  if (role == Role::moves_all) return Treatment::joins;
-  if (product_options(node) != nullptr) return Treatment::multiplies;
+  if (role == Role::copies_first || role == Role::view) return Treatment::copies;
+  if (role == Role::copies_all) return Treatment::joins;
+  if (gemm_options(node) != nullptr) return Treatment::multiplies;
   return traits.keeps_range ? Treatment::selects : Treatment::adapts;
 }
 

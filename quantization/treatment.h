@@ -11,7 +11,7 @@ enum class Treatment : std::uint8_t {
   multiplies,    // a convolution or matmul, which is fast only on codes
   adapts,        // takes and gives either
   selects,       // the same, and its values are those of input 0, whose encoding suits them
-  moves,         // its outputs have input 0's encoding
+  copies,        // its outputs have input 0's encoding
   joins,         // its inputs have the output's encoding
 };
 

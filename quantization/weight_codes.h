@@ -8,13 +8,13 @@ namespace kvant::core {
 inline constexpr std::int64_t int4_block_size = 32;
 
 // Symmetric int8, with a scale for each place along `axis`; a negative axis means just one scale.
-QuantizedTensor int8_weights(const Tensor& reals, int axis);
+QuantizedTensor int8_weights(const Tensor& floats, int axis);
 
 // Symmetric int4 in blocks along `axis`, each with the scale that gives the least squared error.
-QuantizedTensor int4_weights(const Tensor& reals, int axis);
+QuantizedTensor int4_weights(const Tensor& floats, int axis);
 
 // Codes at the product of the scales, which can join a sum; or the floats, if they do not fit.
-QuantizedTensor bias_codes(const Tensor& reals, const TensorType& input,
+QuantizedTensor bias_codes(const Tensor& floats, const TensorType& input,
                            const QuantParams& weights);
 
 }  // namespace kvant::core

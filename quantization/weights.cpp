@@ -21,11 +21,11 @@ ValueId operand_of(const Node& node, std::size_t index) {
 
 bool is_float_weight(const Graph& graph, ValueId id) {
   if (id == no_value || !graph[id].constant || !is_float(graph[id].dtype)) return false;
-  const Tensor& reals = *graph[id].constant;
-  for (std::int64_t i = 0, count = reals.count(); i < count; ++i) {
-    if (!is_finite(load_float(reals.dtype(), reals.data(), i))) return false;
+  const Tensor& floats = *graph[id].constant;
+  for (std::int64_t i = 0, count = floats.count(); i < count; ++i) {
+    if (!is_finite(load_float(floats.dtype(), floats.data(), i))) return false;
   }
-  return reals.count() > 0;
+  return floats.count() > 0;
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen, 
     const Node& node = graph.nodes[index];
     if (node.layer.as<MatMul>() != nullptr) {
       choose_for_matmul(index);
-    } else if (product_options(node) != nullptr) {
+    } else if (gemm_options(node) != nullptr) {
       add_use(index, 1, 0);
     } else if (node.layer.as<Recurrent>() != nullptr) {
       for (const std::size_t operand :
@@ -80,9 +80,9 @@ void WeightQuantizer::add_use(std::size_t node, std::size_t operand, int axis, b
   const ValueId id = operand_of(graph_.nodes[node], operand);
   const auto [made, is_new] = made_.emplace(std::tuple(id, axis, in_blocks), no_value);
   if (is_new && is_float_weight(graph_, id) && axis < graph_[id].shape.rank()) {
-    const Tensor reals = dequantize(graph_.constant(id));
+    const Tensor floats = dequantize(graph_.constant(id));
     made->second = graph_.add_constant(
-        in_blocks ? int4_weights(reals, axis) : int8_weights(reals, axis), graph_[id].name);
+        in_blocks ? int4_weights(floats, axis) : int8_weights(floats, axis), graph_[id].name);
   }
   if (made->second != no_value) uses_.push_back({node, operand, made->second});
 }
@@ -90,8 +90,8 @@ void WeightQuantizer::add_use(std::size_t node, std::size_t operand, int axis, b
 bool WeightQuantizer::has_settable_bias(const Use& use) const {
   const Node& node = graph_.nodes[use.node];
   const ValueId bias = operand_of(node, 2);
-  return product_options(node) != nullptr && use.operand == 1 &&
-         graph_[use.codes].shape.rank() >= 2 && (bias == no_value || is_float_weight(graph_, bias));
+  return gemm_options(node) != nullptr && use.operand == 1 && graph_[use.codes].shape.rank() >= 2 &&
+         (bias == no_value || is_float_weight(graph_, bias));
 }
 
 ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
@@ -113,7 +113,7 @@ ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
     inputs[1] = rounding->second;
     if (inputs.size() > 2) inputs[2] = no_value;
     use.error = copy.add_layer_near(node, node.layer, inputs, DType::float32);
-    set_product_options(copy.nodes.back(), {});
+    set_gemm_options(copy.nodes.back(), {});
     errors.push_back(use.error);
   }
   return errors;
@@ -127,7 +127,7 @@ void WeightQuantizer::apply(Graph& copy, const Precision& precision,
   for (const Use& use : uses) copy.nodes[use.node].inputs[use.operand] = use.codes;
   for (const Use& use : uses) {
     Node& node = copy.nodes[use.node];
-    if (product_options(node) != nullptr) apply_to_product(copy, use, scheme, calibration);
+    if (gemm_options(node) != nullptr) apply_to_gemm(copy, use, scheme, calibration);
     const auto* recurrent = node.layer.as<Recurrent>();
     if (recurrent == nullptr || scheme == ModelScheme::int4) continue;
     const auto is_codes = [&](std::size_t operand) {
@@ -136,14 +136,14 @@ void WeightQuantizer::apply(Graph& copy, const Precision& precision,
     if (is_codes(Recurrent::weights) && is_codes(Recurrent::recurrent_weights) &&
         is_codes(Recurrent::projection) && copy[node.outputs[0]].dtype == DType::float32) {
       Recurrent dynamic = *recurrent;
-      dynamic.dynamic = ProductOptions::Dynamic::per_row;
+      dynamic.dynamic = GemmOptions::Dynamic::per_row;
       node.layer = dynamic;
     }
   }
 }
 
-void WeightQuantizer::apply_to_product(Graph& copy, const Use& use, ModelScheme scheme,
-                                       const Calibration& calibration) const {
+void WeightQuantizer::apply_to_gemm(Graph& copy, const Use& use, ModelScheme scheme,
+                                    const Calibration& calibration) const {
   Node& node = copy.nodes[use.node];
   const Value& input = copy[node.inputs[0]];
   const Value& weights = copy[use.codes];
@@ -154,9 +154,9 @@ void WeightQuantizer::apply_to_product(Graph& copy, const Use& use, ModelScheme 
     const auto* matmul = node.layer.as<MatMul>();
     const bool has_rows =
         matmul == nullptr || (!matmul->transpose_left && weights.shape.rank() <= 2);
-    set_product_options(
-        node, {product_options(node)->clamp,
-               has_rows ? ProductOptions::Dynamic::per_row : ProductOptions::Dynamic::per_tensor});
+    set_gemm_options(node,
+                     {gemm_options(node)->clamp,
+                      has_rows ? GemmOptions::Dynamic::per_row : GemmOptions::Dynamic::per_tensor});
   }
   if (!has_settable_bias(use)) return;
 
@@ -172,12 +172,12 @@ void WeightQuantizer::apply_to_product(Graph& copy, const Use& use, ModelScheme 
     }
   }
   if (bias.empty()) return;
-  const Tensor reals = Tensor::of_floats({std::ssize(bias)}, bias);
+  const Tensor floats = Tensor::of_floats({std::ssize(bias)}, bias);
   const bool joins_sum = input.is_narrow_codes() && weights.quant.block_size() == 0 &&
                          weights.quant.scales().size() == bias.size();
-  node.inputs.resize(at_least<std::size_t>(node.inputs.size(), 3), no_value);
+  node.inputs.resize(max<std::size_t>(node.inputs.size(), 3), no_value);
   node.inputs[2] =
-      copy.add_constant(joins_sum ? bias_codes(reals, input, weights.quant) : reals,
+      copy.add_constant(joins_sum ? bias_codes(floats, input, weights.quant) : floats,
                         old_bias != no_value ? copy[old_bias].name : weights.name + ".bias");
 }
 

@@ -33,8 +33,8 @@ class WeightQuantizer {
   void add_use(std::size_t node, std::size_t operand, int axis, bool in_blocks = false);
   void choose_for_matmul(std::size_t node);
   bool has_settable_bias(const Use& use) const;
-  void apply_to_product(Graph& copy, const Use& use, ModelScheme scheme,
-                        const Calibration& calibration) const;
+  void apply_to_gemm(Graph& copy, const Use& use, ModelScheme scheme,
+                     const Calibration& calibration) const;
 
   Graph& graph_;
   bool int4_matmuls_;

@@ -78,18 +78,17 @@ const cuda::Module& load_cuda_module() {
   return module;
 }
 
-bool is_product_layer(const Layer& layer) {
+bool is_gemm_layer(const Layer& layer) {
   return layer.as<Convolution>() != nullptr || layer.as<TransposedConvolution>() != nullptr ||
          layer.as<MatMul>() != nullptr;
 }
 
 double estimated_products(const Graph& graph, const Node& node) {
   if (graph.has_shapes(node))
-    return static_cast<double>(node.layer.multiply_accumulates(graph.signature(node)));
+    return static_cast<double>(node.layer.multiply_accumulates(graph.operands(node)));
   // An input is dynamic. Image networks use each weight about a hundred times.
   constexpr double uses_of_a_weight = 100;
-  if (!is_product_layer(node.layer) || node.inputs.size() < 2 || node.inputs[1] == no_value)
-    return 0;
+  if (!is_gemm_layer(node.layer) || node.inputs.size() < 2 || node.inputs[1] == no_value) return 0;
   return static_cast<double>(graph[node.inputs[1]].count()) * uses_of_a_weight;
 }
 
@@ -122,7 +121,7 @@ bool gains_from_gpu(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     const double products = estimated_products(graph, node);
     if (products == 0) continue;
-    const bool is_fast = is_product_layer(node.layer) && is_8_bit(graph[node.inputs[0]].dtype) &&
+    const bool is_fast = is_gemm_layer(node.layer) && is_8_bit(graph[node.inputs[0]].dtype) &&
                          bits_of(graph[node.inputs[1]].dtype) <= 8 &&
                          graph[node.inputs[1]].quant.block_size() == 0;
     (is_fast ? of_bytes : others) += products;

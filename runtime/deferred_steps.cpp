@@ -7,11 +7,11 @@
 namespace kvant::core {
 namespace {
 
-Kernel prepare_alone(const Layer& layer, const Signature& signature, const Backends& backends) {
+Kernel prepare_alone(const Layer& layer, const Operands& operands, const Backends& backends) {
   const auto is_empty = [](const Operand& output) { return output.count() == 0; };
-  if (std::all_of(signature.outputs.begin(), signature.outputs.end(), is_empty)) return {};
+  if (std::all_of(operands.outputs.begin(), operands.outputs.end(), is_empty)) return {};
   for (const auto& backend : backends) {
-    if (backend->claims(layer, signature)) return backend->prepare(layer, signature);
+    if (backend->claims(layer, operands)) return backend->prepare(layer, operands);
   }
   fail(Fault::unsupported, "no backend runs it");
 }
@@ -126,7 +126,7 @@ bool DeferredSteps::is_prepared(const Step& step) {
 void DeferredSteps::prepare(const Node& node, Step& step) {
   step.given.reset();
   step.kernel = {};
-  Signature given = program_.graph().signature(node);
+  Operands given = program_.graph().operands(node);
   given.inputs.resize(node.inputs.size());
   // Each attempt may find that one more input's value is needed.
   while (!step.given) {
@@ -141,18 +141,18 @@ void DeferredSteps::prepare(const Node& node, Step& step) {
         given.inputs[i]->constant =
             Tensor(type->dtype, type->shape, Bytes::copy_of(data, type->bytes()));
     }
-    Signature signature = given;
+    Operands operands = given;
     try {
-      const Layer layer = node.layer.settle(signature);
-      step.kernel = prepare_alone(layer, signature, backends_);
-      step.results = std::move(signature.outputs);
+      const Layer layer = node.layer.resolve(operands);
+      step.kernel = prepare_alone(layer, operands, backends_);
+      step.results = std::move(operands.outputs);
       step.given = given;
     } catch (const NeedsValue& lack) {
       const auto needed =
-          std::find_if(signature.inputs.begin(), signature.inputs.end(),
+          std::find_if(operands.inputs.begin(), operands.inputs.end(),
                        [&](const auto& input) { return input && &*input == lack.operand; });
-      if (needed == signature.inputs.end()) throw;
-      step.needs_value[needed - signature.inputs.begin()] = true;
+      if (needed == operands.inputs.end()) throw;
+      step.needs_value[needed - operands.inputs.begin()] = true;
     }
   }
 }

@@ -45,8 +45,8 @@ class DeferredSteps {
   };
   struct Step {
     std::unique_ptr<LoopRunner> loop;
-    std::vector<bool> needs_value;   // by input
-    std::optional<Signature> given;  // what `kernel` was prepared for
+    std::vector<bool> needs_value;  // by input
+    std::optional<Operands> given;  // what `kernel` was prepared for
     std::vector<Operand> results;
     Kernel kernel;
     std::vector<LiveValue> live;

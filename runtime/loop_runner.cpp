@@ -40,7 +40,7 @@ void LoopRunner::push(Stack& stack, const LiveValue& item) const {
   if (round == 0) stack.item = item.type->shape;
   require(item.type->shape == stack.item, "it stacks ", item.type->shape, " in round ", round,
           ", but ", stack.item, " before");
-  if (round >= max_elements / at_least<std::int64_t>(stack.item.count(), 1)) {
+  if (round >= max_elements / max<std::int64_t>(stack.item.count(), 1)) {
     fail(Fault::limit, "it stacks over ", max_elements, " elements");
   }
   const std::size_t size = item.type->bytes();

@@ -16,9 +16,9 @@ void partition(Graph& graph, const Backends& backends) {
       node.backend = DeferredSteps::backend_name;
       continue;
     }
-    const Signature signature = graph.signature(node);
+    const Operands operands = graph.operands(node);
     for (const auto& backend : backends) {
-      if (!backend->claims(node.layer, signature)) continue;
+      if (!backend->claims(node.layer, operands)) continue;
       node.backend = backend->name();
       break;
     }
@@ -60,7 +60,7 @@ Program::Program(Graph graph, const Backends& backends) : graph_(std::move(graph
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
     const auto& constant = graph_[id].constant;
     places_.push_back(constant ? constant->data<std::byte>()
-                               : arena_.data() + at_least<std::int64_t>(plan_.offset[id], 0));
+                               : arena_.data() + max<std::int64_t>(plan_.offset[id], 0));
   }
   point_steps_at_places();
   const auto lacks_shape = [](const Value& value) { return !value.has_shape; };
@@ -84,7 +84,7 @@ void Program::prepare_kernels(const Backends& backends) {
     if (std::none_of(node.outputs.begin(), node.outputs.end(), is_written)) continue;
     within(
         [&] {
-          step.kernel = backend_of(node, backends).prepare(node.layer, graph_.signature(node));
+          step.kernel = backend_of(node, backends).prepare(node.layer, graph_.operands(node));
         },
         node);
   }

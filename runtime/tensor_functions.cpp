@@ -10,13 +10,13 @@ namespace {
 
 // Operands are the graph's inputs, since a layer of constants would never reach the backend.
 std::vector<QuantizedTensor> run_layer(const Layer& layer,
-                                       const std::vector<QuantizedTensor>& operands,
+                                       const std::vector<QuantizedTensor>& sources,
                                        const std::vector<Target>& targets, const Settings& settings,
                                        const QuantizedTensor* weights = nullptr) {
   Graph graph;
   ValueIds inputs;
   std::vector<Tensor> codes;
-  for (const QuantizedTensor& operand : operands) {
+  for (const QuantizedTensor& operand : sources) {
     const TensorType type = operand.type();
     require(type.is_real(), "a tensor is plain ", type.dtype, "; expected floats or codes");
     inputs.push_back(
@@ -35,8 +35,8 @@ std::vector<QuantizedTensor> run_layer(const Layer& layer,
     graph.add_output(text("output ", outputs.size() - 1), outputs.back());
   }
   // Checked here, so that messages speak of the arguments and not of a model.
-  Signature signature = graph.signature(graph.add_node(layer, inputs, outputs));
-  layer.settle(signature);
+  Operands operands = graph.operands(graph.add_node(layer, inputs, outputs));
+  layer.resolve(operands);
   return Runner(std::make_shared<const Model>(std::move(graph)), settings).run_on(codes);
 }
 

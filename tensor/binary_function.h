@@ -32,9 +32,9 @@ KVANT_FUNCTOR float apply(BinaryOp op, float a, float b) {
     case BinaryOp::divide:
       return a / b;
     case BinaryOp::minimum:
-      return is_nan(b) ? b : at_most(a, b);
+      return is_nan(b) ? b : min(a, b);
     case BinaryOp::maximum:
-      return is_nan(b) ? b : at_least(a, b);
+      return is_nan(b) ? b : max(a, b);
     case BinaryOp::prelu:
       return a < 0 ? a * b : a;
     case BinaryOp::squared_difference:
@@ -82,9 +82,9 @@ KVANT_FUNCTOR std::int64_t apply(BinaryOp op, std::int64_t a, std::int64_t b) {
     case BinaryOp::divide:
       return quotient;
     case BinaryOp::minimum:
-      return at_most(a, b);
+      return min(a, b);
     case BinaryOp::maximum:
-      return at_least(a, b);
+      return max(a, b);
     case BinaryOp::prelu:
       return a < 0 ? static_cast<std::int64_t>(left * right) : a;
     case BinaryOp::squared_difference:

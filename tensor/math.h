@@ -14,7 +14,7 @@ KVANT_FUNCTOR float polynomial(float x, float sum, Rest... rest) {
 }
 
 KVANT_FUNCTOR float power_of_two(std::int32_t exponent) {
-  return same_bits<float>(static_cast<std::uint32_t>(exponent + 127) << 23);
+  return bit_cast<float>(static_cast<std::uint32_t>(exponent + 127) << 23);
 }
 
 // ln 2 in two parts; the first is short, so that its multiples are exact.
@@ -32,7 +32,7 @@ KVANT_FUNCTOR SplitExp split_exp(float x) {
   const float whole = shifted - 0x1.8p23F;
   const float r = (x - whole * ln2_head) - whole * ln2_tail;
   return {polynomial(r, 0.00139426654F, 0.0083664302F, 0.0416663183F, 0.1666654F, 0.5F, 1.0F, 1.0F),
-          static_cast<std::int32_t>(same_bits<std::uint32_t>(shifted) - 0x4b400000U)};
+          static_cast<std::int32_t>(bit_cast<std::uint32_t>(shifted) - 0x4b400000U)};
 }
 
 KVANT_FUNCTOR float exp(float x) {
@@ -43,7 +43,7 @@ KVANT_FUNCTOR float exp(float x) {
 
 // e^x for x <= 0. Below -69 (1e-30) it gives zero: subnormal products are slow on many processors.
 KVANT_FUNCTOR float exp_of_negative(float x) {
-  const SplitExp split = split_exp(at_least(x, -70.0F));
+  const SplitExp split = split_exp(max(x, -70.0F));
   const float value = split.fraction * power_of_two(split.exponent);
   return x < -69.0F ? 0.0F : value;
 }
@@ -51,10 +51,10 @@ KVANT_FUNCTOR float exp_of_negative(float x) {
 KVANT_FUNCTOR float log(float x) {
   const bool tiny = x < 0x1p-126F;
   // The offset centres the fraction on 1, between the square roots of 1/2 and 2.
-  const std::uint32_t bits = same_bits<std::uint32_t>(tiny ? x * 0x1p23F : x) + 0x004afb0dU;
+  const std::uint32_t bits = bit_cast<std::uint32_t>(tiny ? x * 0x1p23F : x) + 0x004afb0dU;
   const auto exponent =
       static_cast<float>(static_cast<std::int32_t>(bits >> 23) - (tiny ? 150 : 127));
-  const float fraction = same_bits<float>((bits & 0x7fffffU) + 0x3f3504f3U);
+  const float fraction = bit_cast<float>((bits & 0x7fffffU) + 0x3f3504f3U);
   const float s = (fraction - 1) / (fraction + 1);
   const float series = s * polynomial(s * s, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3, 2.0F);
   const float value = (series + exponent * ln2_tail) + exponent * ln2_head;
@@ -86,14 +86,14 @@ KVANT_FUNCTOR float erfc_of_positive(float x) {
 }
 
 KVANT_FUNCTOR float erf(float x) {
-  const float size = at_most(magnitude(x), 10.0F);
+  const float size = min(magnitude(x), 10.0F);
   const float series = size * polynomial(size * size, 0.00522397763F, -0.0268661706F, 0.112837917F,
                                          -0.376126389F, 1.12837917F);
   return with_sign_of(size < 0.375F ? series : 1 - erfc_of_positive(size), x);
 }
 
 KVANT_FUNCTOR float gelu(float x) {
-  const float tail = 0.5F * erfc_of_positive(at_most(magnitude(x) * 0.707106781F, 10.0F));
+  const float tail = 0.5F * erfc_of_positive(min(magnitude(x) * 0.707106781F, 10.0F));
   return x * (x < 0 ? tail : 1 - tail);
 }
 
@@ -102,7 +102,7 @@ KVANT_FUNCTOR float softplus(float x) {
   const float e = exp_of_negative(-magnitude(x));
   const float sum = 1 + e;
   // The quotient makes up for what rounding `sum` lost.
-  return at_least(x, 0.0F) + (sum == 1 ? e : log(sum) * (e / (sum - 1)));
+  return max(x, 0.0F) + (sum == 1 ? e : log(sum) * (e / (sum - 1)));
 }
 
 // The rest are rare, and so are plain series in double precision.
@@ -121,8 +121,8 @@ KVANT_FUNCTOR float shifted_sin(float x, int quarter_turns) {
 // For finite x > 0 and finite y.
 KVANT_FUNCTOR float positive_pow(float x, float y) {
   constexpr double ln2 = 0.6931471805599453;
-  const auto bits = same_bits<std::uint64_t>(static_cast<double>(x));
-  const double fraction = same_bits<double>((bits & 0xfffffffffffffULL) | 0x3ff0000000000000ULL);
+  const auto bits = bit_cast<std::uint64_t>(static_cast<double>(x));
+  const double fraction = bit_cast<double>((bits & 0xfffffffffffffULL) | 0x3ff0000000000000ULL);
   const double s = (fraction - 1) / (fraction + 1);
   double series = 0;
   for (int n = 31; n > 0; n -= 2) series = series * s * s + 2.0 / n;
@@ -131,8 +131,7 @@ KVANT_FUNCTOR float positive_pow(float x, float y) {
   const double whole = (exponent + 0x1.8p52) - 0x1.8p52;
   double sum = 1;
   for (int n = 13; n > 0; --n) sum = 1 + sum * (exponent - whole) * ln2 / n;
-  return static_cast<float>(sum *
-                            same_bits<double>(static_cast<std::uint64_t>(whole + 1023) << 52));
+  return static_cast<float>(sum * bit_cast<double>(static_cast<std::uint64_t>(whole + 1023) << 52));
 }
 
 KVANT_FUNCTOR float pow(float x, float y) {

@@ -127,7 +127,7 @@ bool QuantParams::operator==(const QuantParams& other) const {
     return false;
   }
   const auto identical = [](float a, float b) {
-    return same_bits<std::uint32_t>(a) == same_bits<std::uint32_t>(b);
+    return bit_cast<std::uint32_t>(a) == bit_cast<std::uint32_t>(b);
   };
   return lists_ == other.lists_ ||
          (zero_points() == other.zero_points() &&

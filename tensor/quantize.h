@@ -32,7 +32,7 @@ struct NarrowRounding {
 
   KVANT_FUNCTOR std::int32_t operator()(float steps) const {
     const float inside = clamped(is_nan(steps) ? 0.0F : steps, fewest_steps, most_steps);
-    return same_bits<std::int32_t>(inside + 0x1.8p23F) + (zero_point - 0x4b400000);
+    return bit_cast<std::int32_t>(inside + 0x1.8p23F) + (zero_point - 0x4b400000);
   }
 };
 
@@ -91,12 +91,12 @@ KVANT_FUNCTOR Quantize dynamic_quantizer(float lowest, float highest) {
 }
 
 // The same for the range of these values, in which NaN does not count.
-KVANT_FUNCTOR Quantize dynamic_quantizer_of(const float* reals, std::int64_t count) {
+KVANT_FUNCTOR Quantize dynamic_quantizer_of(const float* floats, std::int64_t count) {
   float lowest = 0;
   float highest = 0;
   for (std::int64_t i = 0; i < count; ++i) {
-    lowest = at_most(lowest, reals[i]);
-    highest = at_least(highest, reals[i]);
+    lowest = min(lowest, floats[i]);
+    highest = max(highest, floats[i]);
   }
   return dynamic_quantizer(lowest, highest);
 }

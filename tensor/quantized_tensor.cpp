@@ -17,18 +17,18 @@ QuantizedTensor QuantizedTensor::reshaped(const Shape& shape) const {
   return {codes_.reshaped(shape), params_.reshaped(codes_.shape(), shape)};
 }
 
-QuantizedTensor quantize(const Tensor& reals, DType dtype, const QuantParams& params) {
-  require(is_float(reals.dtype()), "only floats can be quantized, not ", reals.dtype());
-  const Tensor wide = reals.dtype() == DType::float32 ? reals : dequantize(reals);
-  QuantizedTensor result(Tensor(dtype, reals.shape()), params);
-  result.type().write_reals(wide.data<float>(), result.codes().data());
+QuantizedTensor quantize(const Tensor& floats, DType dtype, const QuantParams& params) {
+  require(is_float(floats.dtype()), "only floats can be quantized, not ", floats.dtype());
+  const Tensor wide = floats.dtype() == DType::float32 ? floats : dequantize(floats);
+  QuantizedTensor result(Tensor(dtype, floats.shape()), params);
+  result.type().write_floats(wide.data<float>(), result.codes().data());
   return result;
 }
 
 Tensor dequantize(const QuantizedTensor& tensor) {
-  Tensor reals(DType::float32, tensor.codes().shape());
-  tensor.type().read_reals(tensor.codes().data(), reals.data<float>());
-  return reals;
+  Tensor floats(DType::float32, tensor.codes().shape());
+  tensor.type().read_floats(tensor.codes().data(), floats.data<float>());
+  return floats;
 }
 
 QuantizedTensor requantize(const QuantizedTensor& tensor, DType dtype, const QuantParams& params) {

@@ -26,7 +26,7 @@ class QuantizedTensor {
   QuantParams params_;
 };
 
-QuantizedTensor quantize(const Tensor& reals, DType dtype, const QuantParams& params);
+QuantizedTensor quantize(const Tensor& floats, DType dtype, const QuantParams& params);
 Tensor dequantize(const QuantizedTensor& tensor);  // to float32
 QuantizedTensor requantize(const QuantizedTensor& tensor, DType dtype, const QuantParams& params);
 

@@ -18,14 +18,14 @@ inline constexpr float infinity = __builtin_huge_valf();
 inline constexpr std::uint32_t canonical_nan_bits = 0x7fc00000;
 
 template <class To, class From>
-KVANT_FUNCTOR To same_bits(From from) {
+KVANT_FUNCTOR To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(&to, &from, sizeof to);
   return to;
 }
 
-KVANT_FUNCTOR float not_a_number() { return same_bits<float>(canonical_nan_bits); }
+KVANT_FUNCTOR float not_a_number() { return bit_cast<float>(canonical_nan_bits); }
 KVANT_FUNCTOR bool is_nan(float x) { return x != x; }
 KVANT_FUNCTOR float magnitude(float x) { return __builtin_fabsf(x); }
 KVANT_FUNCTOR bool is_finite(float x) { return magnitude(x) < infinity; }
@@ -37,16 +37,16 @@ KVANT_FUNCTOR float fused_multiply_add(float a, float b, float c) {
 // Processors' own minimum and maximum disagree on NaN and on signed zeros. These keep `x` unless
 // the comparison holds.
 template <class T>
-KVANT_FUNCTOR T at_least(T x, T bound) {
+KVANT_FUNCTOR T max(T x, T bound) {
   return x < bound ? bound : x;
 }
 template <class T>
-KVANT_FUNCTOR T at_most(T x, T bound) {
+KVANT_FUNCTOR T min(T x, T bound) {
   return x > bound ? bound : x;
 }
 template <class T>
 KVANT_FUNCTOR T clamped(T x, T lowest, T highest) {
-  return at_most(at_least(x, lowest), highest);
+  return min(max(x, lowest), highest);
 }
 
 // Exact for |x| <= 2^22: the sum has no bits left for a fraction.
@@ -64,21 +64,21 @@ KVANT_FUNCTOR float round_down(float x) {
 
 KVANT_FUNCTOR float widen_half(std::uint16_t half) {
   const std::uint32_t size = half & 0x7fffU;
-  const float value = size >= 0x7c00 ? same_bits<float>(size << 13 | 0x7f800000U)
-                                     : same_bits<float>(size << 13) * 0x1p112F;
-  return same_bits<float>(same_bits<std::uint32_t>(value) | (half & 0x8000U) << 16);
+  const float value = size >= 0x7c00 ? bit_cast<float>(size << 13 | 0x7f800000U)
+                                     : bit_cast<float>(size << 13) * 0x1p112F;
+  return bit_cast<float>(bit_cast<std::uint32_t>(value) | (half & 0x8000U) << 16);
 }
 
 KVANT_FUNCTOR std::uint16_t narrow_to_half(float x) {
   if (is_nan(x)) return 0x7e00;
-  const std::uint32_t sign = same_bits<std::uint32_t>(x) >> 16 & 0x8000U;
+  const std::uint32_t sign = bit_cast<std::uint32_t>(x) >> 16 & 0x8000U;
   const float size = magnitude(x);
   if (size >= 65520.0F) return static_cast<std::uint16_t>(sign | 0x7c00U);
   if (size < 0x1p-14F) {
     return static_cast<std::uint16_t>(sign |
                                       static_cast<std::uint32_t>(round_small(size * 0x1p24F)));
   }
-  const std::uint32_t bits = same_bits<std::uint32_t>(size) - (112U << 23);
+  const std::uint32_t bits = bit_cast<std::uint32_t>(size) - (112U << 23);
   return static_cast<std::uint16_t>(sign | (bits + 0xfffU + (bits >> 13 & 1U)) >> 13);
 }
 

@@ -81,7 +81,7 @@ void copy_bytes(const StridedCopy& copy, const void* source, void* target) {
   for_each_line(copy, 0, copy.from_offset, copy.to_offset, transpose, 2);
 }
 
-void copy_nibbles(const StridedCopy& copy, const void* from, void* to) {
+void copy_int4(const StridedCopy& copy, const void* from, void* to) {
   for_each_line(copy, 0, copy.from_offset, copy.to_offset, [&](std::int64_t a, std::int64_t b) {
     for (std::int64_t i = 0; i < copy.sizes.back(); ++i) {
       store_integer(DType::uint4, to, b + i * copy.to_strides.back(),
@@ -116,7 +116,7 @@ StridedCopy StridedCopy::simplified() const {
 void StridedCopy::run(DType dtype, const void* from, void* to) const {
   switch (bits_of(dtype)) {
     case 4:
-      return copy_nibbles(*this, from, to);
+      return copy_int4(*this, from, to);
     case 8:
       return copy_bytes(*this, from, to);
     case 16:

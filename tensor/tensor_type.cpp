@@ -18,10 +18,10 @@ Dequantize TensorType::dequantizer(std::int64_t parameter) const {
   return {quant.scale(parameter), quant.zero_point(parameter)};
 }
 
-void TensorType::read_reals(const void* data, float* reals) const {
+void TensorType::read_floats(const void* data, float* floats) const {
   const std::int64_t size = count();
   if (!quant) {
-    for (std::int64_t i = 0; i < size; ++i) reals[i] = load_float(dtype, data, i);
+    for (std::int64_t i = 0; i < size; ++i) floats[i] = load_float(dtype, data, i);
     return;
   }
   const ParameterIndex parameter_of(quant, shape);
@@ -29,14 +29,14 @@ void TensorType::read_reals(const void* data, float* reals) const {
   const std::int32_t* zero_points = quant.zero_points().data();
   for (std::int64_t i = 0; i < size; ++i) {
     const std::int64_t p = parameter_of(i);
-    reals[i] = Dequantize{scales[p], zero_points[p]}(load_integer(dtype, data, i));
+    floats[i] = Dequantize{scales[p], zero_points[p]}(load_integer(dtype, data, i));
   }
 }
 
-void TensorType::write_reals(const float* reals, void* data) const {
+void TensorType::write_floats(const float* floats, void* data) const {
   const std::int64_t size = count();
   if (is_float(dtype)) {
-    for (std::int64_t i = 0; i < size; ++i) store_float(dtype, data, i, reals[i]);
+    for (std::int64_t i = 0; i < size; ++i) store_float(dtype, data, i, floats[i]);
     return;
   }
   const ParameterIndex parameter_of(quant, shape);
@@ -46,7 +46,8 @@ void TensorType::write_reals(const float* reals, void* data) const {
   const std::int64_t highest = highest_code(dtype);
   for (std::int64_t i = 0; i < size; ++i) {
     const std::int64_t p = parameter_of(i);
-    store_integer(dtype, data, i, Quantize{scales[p], {zero_points[p], lowest, highest}}(reals[i]));
+    store_integer(dtype, data, i,
+                  Quantize{scales[p], {zero_points[p], lowest, highest}}(floats[i]));
   }
 }
 

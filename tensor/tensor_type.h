@@ -31,8 +31,8 @@ struct TensorType {
   Dequantize dequantizer(std::int64_t parameter = 0) const;
 
   // Plain integers read as their own value, and are written rounded and clamped.
-  void read_reals(const void* data, float* reals) const;
-  void write_reals(const float* reals, void* data) const;
+  void read_floats(const void* data, float* floats) const;
+  void write_floats(const float* floats, void* data) const;
 
   bool operator==(const TensorType&) const = default;
 };

@@ -58,7 +58,7 @@ struct UnaryFunction {
       case UnaryOp::cos:
         return math::shifted_sin(x, 1);
       case UnaryOp::elu:
-        return beta * (x > 0 ? x : alpha * (math::exp_of_negative(at_most(x, 0.0F)) - 1));
+        return beta * (x > 0 ? x : alpha * (math::exp_of_negative(min(x, 0.0F)) - 1));
       case UnaryOp::erf:
         return math::erf(x);
       case UnaryOp::exp:

@@ -23,32 +23,32 @@ struct LayerFacts {
 };
 
 template <class T>
-void note_sums(const Layer& layer, const Signature& signature, std::string& sums) {
+void note_sums(const Layer& layer, const Operands& operands, std::string& sums) {
   if (const T* known = layer.as<T>()) {
-    sums = known->product(signature).is_exact() ? "integer" : "float";
+    sums = known->product(operands).is_exact() ? "integer" : "float";
   }
 }
 
-std::string arithmetic_of(const Layer& layer, const Signature& signature) {
+std::string arithmetic_of(const Layer& layer, const Operands& operands) {
   std::string sums;
-  note_sums<Convolution>(layer, signature, sums);
-  note_sums<TransposedConvolution>(layer, signature, sums);
-  note_sums<MatMul>(layer, signature, sums);
-  if (sums.empty() && layer.multiply_accumulates(signature) > 0) {
+  note_sums<Convolution>(layer, operands, sums);
+  note_sums<TransposedConvolution>(layer, operands, sums);
+  note_sums<MatMul>(layer, operands, sums);
+  if (sums.empty() && layer.multiply_accumulates(operands) > 0) {
     // A backend's own fusion of such layers, or a recurrent one.
-    sums = is_float(signature.input(0).dtype) ? "float" : "integer";
+    sums = is_float(operands.input(0).dtype) ? "float" : "integer";
   }
   return sums;
 }
 
 LayerFacts facts_of(const Graph& graph, const Node& node, const std::string& kernel) {
-  const Signature signature = graph.signature(node);
+  const Operands operands = graph.operands(node);
   const bool has_shape = graph.has_shapes(node);
   return {node.name.empty() ? graph[node.outputs[0]].name : node.name,
           std::string(node.layer.name()),
-          signature.output(),
-          has_shape ? node.layer.multiply_accumulates(signature) : 0,
-          has_shape ? arithmetic_of(node.layer, signature) : "",
+          operands.output(),
+          has_shape ? node.layer.multiply_accumulates(operands) : 0,
+          has_shape ? arithmetic_of(node.layer, operands) : "",
           std::string(node.backend),
           kernel,
           has_shape};

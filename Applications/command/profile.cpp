@@ -39,16 +39,16 @@ Profile::Profile(Runner& runner, std::size_t runs) : peak_(cpu_peak(runner.backe
     std::transform(seconds.begin(), seconds.end(), times.begin(),
                    [&](const auto& by_node) { return by_node[index]; });
     std::sort(times.begin(), times.end());
-    const Signature signature = graph.signature(node);
+    const Operands operands = graph.operands(node);
     const bool is_deferred = !graph.has_shapes(node);
     const Row& row = rows_.emplace_back(
         Row{node.name.empty() ? std::string(node.layer.name()) : node.name,
             kernel == "reference" ? text("reference ", node.layer.name()) : kernel,
             is_deferred ? ""
-                        : text(signature.has_input(0) ? signature.input(0).shape : Shape{}, " > ",
-                               signature.output().shape),
+                        : text(operands.has_input(0) ? operands.input(0).shape : Shape{}, " > ",
+                               operands.output().shape),
             std::max(times[times.size() / 2] * 1e3, 1e-6),
-            is_deferred ? 0 : node.layer.multiply_accumulates(signature)});
+            is_deferred ? 0 : node.layer.multiply_accumulates(operands)});
     total_.milliseconds += row.milliseconds;
     total_.multiply_accumulates += row.multiply_accumulates;
   }

@@ -8,7 +8,7 @@ namespace kvant::core::command {
 
 std::string bar_of(double share, int width) {
   const int filled =
-      share > 0 ? static_cast<int>(round_half_even(static_cast<float>(at_most(share, 1.0) * width)))
+      share > 0 ? static_cast<int>(round_half_even(static_cast<float>(min(share, 1.0) * width)))
                 : 0;
   return std::string(filled, '#') + std::string(width - filled, '.');
 }

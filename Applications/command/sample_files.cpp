@@ -29,13 +29,14 @@ Bytes read_part(const std::string& path, std::int64_t offset, std::int64_t size)
 std::vector<std::string> sample_paths(const std::string& path) {
   std::error_code fault;
   if (!fs::is_directory(path, fault)) return {path};
-  const ini::Words endings = {".npy", ".jpg", ".jpeg", ".png", ".bmp"};
+  const ini::Words requantizations = {".npy", ".jpg", ".jpeg", ".png", ".bmp"};
   std::vector<std::string> paths;
   for (fs::recursive_directory_iterator entry(path); entry != fs::end(entry); ++entry) {
     const std::string ending = ini::lowercase(entry->path().extension().string());
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (entry->is_regular_file() && std::count(endings.begin(), endings.end(), ending) > 0) {
+    } else if (entry->is_regular_file() &&
+               std::count(requantizations.begin(), requantizations.end(), ending) > 0) {
       paths.push_back(entry->path().string());
     }
   }
@@ -138,7 +139,7 @@ Samples samples_from_files(const std::vector<std::string>& paths, const Graph& g
     const std::int64_t own = inputs->emplace_back(paths[i], graph, i, reader).count();
     require(own == 1 || count == 1 || own == count, printable(paths[i]), ": it has ", own,
             " samples, but an earlier input has ", count);
-    count = at_least(count, own);
+    count = max(count, own);
   }
   const auto read = [inputs](std::int64_t index) {
     std::vector<Tensor> tensors;

@@ -3,12 +3,13 @@
 #include "backends/cpu/micro_kernels.h"
 
 // Products on an instruction that multiplies unsigned bytes by signed ones, and adds each pair of
-// products in 16 bits. A step is four terms of a row, so two pairs. Screening takes out of the rows
-// whatever could overflow, and those outliers are multiplied apart. So every sum is exact.
+// products in 16 bits. A step is four terms of a row, so two pairs. The saturation check takes out
+// of the rows whatever could overflow, and those outliers are multiplied apart. So every sum is
+// exact.
 namespace kvant::core::cpu {
 
-// How a band's terms, which are its codes less a centre, meet the weights.
-enum class Screening : std::uint8_t {
+// How a row tile's terms, which are its codes less a centre, meet the weights.
+enum class SaturationCheck : std::uint8_t {
   // Signed terms, unsigned weights. No pair of terms adds up to more than 128 in size, and each
   // step is widened to 32 bits.
   pairs,
@@ -22,16 +23,16 @@ enum class Screening : std::uint8_t {
 
 // A run of level i has 2^i steps.
 inline constexpr int run_levels = 4;
-// Rows are screened in blocks of this many terms, which is also the longest run.
-inline constexpr Count screened_block = 32;
+// Rows are checked in blocks of this many terms, which is also the longest run.
+inline constexpr Count checked_block = 32;
 
 // For one block of terms: by level and pair, at least a quarter of the sum of the squared weights
 // of the run that the pair is in, in any column.
 struct WeightEnergies {
-  std::uint16_t by_level[run_levels][screened_block / 2];
+  std::uint16_t by_level[run_levels][checked_block / 2];
 };
 
-// One step's terms that screening took out of a row.
+// One step's terms that the saturation check took out of a row.
 struct Outlier {
   std::int32_t start_offset;  // the row's
   std::int32_t step;
@@ -40,8 +41,8 @@ struct Outlier {
   std::int32_t correction;  // as for a run
 };
 
-// A band of dense rows. All but `codes` and `energies` is scratch memory, and spills.
-struct ScreenedRows {
+// A row tile of dense rows. All but `codes` and `energies` is scratch memory, and spills.
+struct CheckedRows {
   static constexpr int panel_columns = 16;
   static constexpr int spare_outliers = 64;
 
@@ -49,7 +50,7 @@ struct ScreenedRows {
   Count count = 0;
   Count depth = 0;  // a multiple of 4
   const WeightEnergies* energies = nullptr;
-  Screening screening = Screening::pairs;
+  SaturationCheck saturation_check = SaturationCheck::pairs;
   int level = 0;
   std::int32_t centre = 0;  // 0 for unsigned terms, else 64 to 192
   Count most_outliers = 0;
@@ -67,7 +68,7 @@ struct ScreenedRows {
 };
 
 // Such rows times a panel of weights, which is laid out [step][column][4].
-struct ScreenedPanel {
+struct CheckedPanel {
   const std::byte* weights = nullptr;
   Count columns = 0;
   const std::int32_t* column_sums = nullptr;  // less the zero point
@@ -75,9 +76,9 @@ struct ScreenedPanel {
   Count output_stride = 0;  // bytes
 };
 
-// One dense row that is not screened, times neighbouring panels. The high and the low halves of its
+// One dense row that is not checked, times neighbouring panels. The high and the low halves of its
 // bytes are multiplied apart, and are so small that any run of them is safe.
-struct UnscreenedRow {
+struct UncheckedRow {
   const std::uint8_t* codes = nullptr;
   Count depth = 0;
   bool has_signed_weights = false;
@@ -85,25 +86,25 @@ struct UnscreenedRow {
   std::byte* halves = nullptr;         // scratch memory for twice the row's whole blocks
 };
 
-// What screening would find in a sample of a band's blocks.
+// What the saturation check would find in a sample of a row tile's blocks.
 struct Survey {
   Count blocks = 0;
   Count unsafe_pairs = 0;  // of signed terms
   Count unsafe_sums[run_levels] = {};
 };
 
-struct ScreeningKernels {
+struct CheckedKernels {
   // As in `GemmKernels`, for unsigned bytes.
   void (*stage)(const Staging&);
   void (*row_sums)(const Rows&, std::int32_t* sums);
   // Makes rows dense. Spills.
   void (*gather)(const Rows&, std::uint8_t* output);
   // Reads `codes`, `energies` and `centre`.
-  Survey (*survey)(const ScreenedRows&);
+  Survey (*survey)(const CheckedRows&);
   // Returns the number of outliers, or -1 if there are too many.
-  Count (*screen)(const ScreenedRows&);
-  void (*multiply)(const ScreenedRows&, const ScreenedPanel&, std::byte* output);
-  void (*multiply_row)(const UnscreenedRow&, const ScreenedPanel&, std::byte* output);
+  Count (*check_saturation)(const CheckedRows&);
+  void (*multiply)(const CheckedRows&, const CheckedPanel&, std::byte* output);
+  void (*multiply_row)(const UncheckedRow&, const CheckedPanel&, std::byte* output);
   // Packs `columns` dense runs of `depth` weights, XORed with `flip`, and gives the sums of their
   // bytes XORed with `sum_flip`, as unsigned numbers. Spills the sums.
   void (*pack_panel)(const std::uint8_t* weights, Count columns, Count depth, std::uint8_t flip,

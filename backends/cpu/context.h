@@ -8,7 +8,7 @@
 
 namespace kvant::core::cpu {
 
-// What drivers prepare kernels with. It outlives them.
+// What operators prepare kernels with. It outlives them.
 struct Context {
   MicroKernels kernels;
   Caches caches;
@@ -36,10 +36,10 @@ struct ThreadScratch {
 };
 
 // The threads of one kernel: the caller alone, or the whole pool.
-class Team {
+class ParallelFor {
  public:
   // `cycles` is a rough estimate of the work.
-  Team(Context& context, double cycles) : context_(&context) {
+  ParallelFor(Context& context, double cycles) : context_(&context) {
     const double least = context.least_shared_cycles;
     if (context.pool.threads() == 1) return;
     if (cycles >= least) context.pool.start();
@@ -50,7 +50,7 @@ class Team {
     // Fast cores can only relieve a slow one of pieces that it has not begun. Any core is slow
     // while something else shares it, so long layers always have some to spare.
     const auto each = static_cast<std::int64_t>(clamped(cycles / size() / 20000, 1.0, 4.0));
-    fewest_pieces_ = size() * (context.uneven_cores ? at_least<std::int64_t>(each, 3) : each);
+    fewest_pieces_ = size() * (context.uneven_cores ? max<std::int64_t>(each, 3) : each);
   }
 
   int size() const { return pool_ == nullptr ? 1 : pool_->threads(); }
@@ -66,10 +66,10 @@ class Team {
   // A size for pieces of `count` things: at most `largest`, a multiple of `step` if that is not
   // above `largest`, and such that the threads get about the same.
   std::int64_t piece(std::int64_t count, std::int64_t largest, std::int64_t step = 1) const {
-    largest = at_least<std::int64_t>(largest, 1);
+    largest = max<std::int64_t>(largest, 1);
     if (step > largest) step = 1;
     const std::int64_t pieces =
-        round_up(at_least(divide_up(count, largest / step * step), fewest_pieces_), size());
+        round_up(max(divide_up(count, largest / step * step), fewest_pieces_), size());
     return round_up(divide_up(count, pieces), step);
   }
 
@@ -105,7 +105,7 @@ class Team {
   void run_pieces(std::int64_t count, std::int64_t piece, const Task& task) const {
     if (count <= piece) return task(0, count, 0);
     run(divide_up(count, piece), [&](std::int64_t index, int thread) {
-      task(index * piece, at_most(piece, count - index * piece), thread);
+      task(index * piece, min(piece, count - index * piece), thread);
     });
   }
 

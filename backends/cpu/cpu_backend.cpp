@@ -16,7 +16,7 @@ CpuBackend::CpuBackend(const BackendOptions& options, const cpu::Processors& pro
                cpu::core_caches(),
                cpu::ThreadPool(processors.count, processors.preferred,
                                options.threads > 0 ? cpu::ThreadPool::Count::exactly
-                                                   : cpu::ThreadPool::Count::at_most),
+                                                   : cpu::ThreadPool::Count::up_to),
                options.weights,
                options.use_blas,
                processors.uneven} {}
@@ -26,8 +26,8 @@ std::string CpuBackend::description() const {
   return text(context_.kernels.isa, ", ", threads, threads == 1 ? " thread" : " threads");
 }
 
-bool CpuBackend::claims(const Layer& layer, const Signature& signature) const {
-  return static_cast<bool>(cpu::find_preparer(layer, signature, context_.packing));
+bool CpuBackend::claims(const Layer& layer, const Operands& operands) const {
+  return static_cast<bool>(cpu::find_factory(layer, operands, context_.packing));
 }
 
 void CpuBackend::optimize(Graph& graph) const {
@@ -35,18 +35,18 @@ void CpuBackend::optimize(Graph& graph) const {
   cpu::unify_signs(graph,
                    context_.kernels.gemm.format.signed_activations ? DType::int8 : DType::uint8);
   compose_tables(graph, [](const Node& node) { return cpu::is_on_host(node); });
-  // Only kernels that keep packed weights take followups.
-  if (context_.packing != Packing::sparing) cpu::fuse_followups(graph);
+  // Only kernels that keep packed weights take an epilogue.
+  if (context_.packing != Packing::sparing) cpu::fuse_epilogues(graph);
   if (context_.packing == Packing::fastest && context_.weights->size() == 0)
     context_.weights->expect(cpu::packed_weight_bytes(graph, context_.kernels));
-  cpu::chain_bands(graph, context_.caches);
+  cpu::chain_row_tiles(graph, context_.caches);
 }
 
-Kernel CpuBackend::prepare(const Layer& layer, const Signature& signature) {
-  const cpu::Preparer preparer = cpu::find_preparer(layer, signature, context_.packing);
-  if (!preparer) fail(Fault::unsupported, "the cpu backend does not run it");
+Kernel CpuBackend::prepare(const Layer& layer, const Operands& operands) {
+  const cpu::KernelFactory factory = cpu::find_factory(layer, operands, context_.packing);
+  if (!factory) fail(Fault::unsupported, "the cpu backend does not run it");
   context_.thread_memory.begin_kernel();
-  Kernel kernel = preparer(context_);
+  Kernel kernel = factory(context_);
   context_.thread_memory.end_kernel(context_.pool.threads());
   kernel.name = text(kernel.name, " ", context_.kernels.isa);
   return kernel;

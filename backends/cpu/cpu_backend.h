@@ -14,9 +14,9 @@ class CpuBackend final : public Backend {
   std::string_view name() const override { return backend_name; }
   std::string description() const override;
   void set_packing(Packing packing) override { context_.packing = packing; }
-  bool claims(const Layer& layer, const Signature& signature) const override;
+  bool claims(const Layer& layer, const Operands& operands) const override;
   void optimize(Graph& graph) const override;
-  Kernel prepare(const Layer& layer, const Signature& signature) override;
+  Kernel prepare(const Layer& layer, const Operands& operands) override;
   void begin_run() noexcept override { context_.cancelled = &CancelScope::current(); }
   void end_run() noexcept override { context_.pool.rest(); }
 

@@ -8,7 +8,7 @@
 #include "tensor/unary_function.h"
 
 // All that an instruction set provides. Micro-kernels take plain pointers and parameters that were
-// prepared once; tiling, packing and threads belong to the drivers. Each may read `read_slack`
+// prepared once; tiling, packing and threads belong to the operators. Each may read `read_slack`
 // bytes past its inputs, and writes nothing past its outputs unless it says "spills": then the
 // output is scratch memory with that many spare bytes.
 namespace kvant::core::cpu {
@@ -98,7 +98,7 @@ struct FloatGemm {
 };
 
 // One panel of 4-bit weights. Byte i of a term holds columns i and i + 32 as unsigned nibbles.
-struct NibblePanel {
+struct Int4Panel {
   static constexpr int columns = 64;
   const std::uint8_t* codes = nullptr;        // [term][32]
   const float* scales = nullptr;              // [block][64]
@@ -191,7 +191,7 @@ struct ByteArithmetic {
 
 // A table of unsigned codes that is two rising lines, as leaky ReLU's is. An entry is `level`, plus
 // or less the slope times the code's distance from `corner`, with halves rounded up, and saturated.
-struct BentLine {
+struct PiecewiseLinear {
   static constexpr std::int32_t unit_slope = 1 << 15;
 
   std::uint8_t input_flip = 0;
@@ -230,7 +230,7 @@ struct GemmKernels {
   void (*row_sums)(const Rows&, std::int32_t* sums) = nullptr;
 };
 
-struct ScreeningKernels;  // in screening_kernels.h
+struct CheckedKernels;  // in checked_kernels.h
 
 // The transformed terms of one tile of a 3x3 convolution's output, from the unsigned codes that it
 // reads. Term i of a channel is `output[i * plane + channel]`. Spills.
@@ -275,7 +275,7 @@ struct WinogradKernels {
 struct IntegerGemmFamily {
   GemmKernels gemm;
   // Both may be empty. They serve sets whose `gemm` multiplies int16.
-  const ScreeningKernels* screening = nullptr;
+  const CheckedKernels* saturation_check = nullptr;
   WinogradKernels winograd[2];  // for tiles of 2 and 4 pixels a side
   // Runs the bare multiply instructions of 8-bit products; returns the multiply-accumulates done.
   std::int64_t (*integer_peak)(Count rounds) = nullptr;
@@ -304,9 +304,9 @@ struct FloatGemmFamily {
   // Weights are [tap][channel].
   void (*float_depthwise)(const Windows&, const float* weights, const float* bias,
                           FloatRange clamp) = nullptr;
-  void (*nibble_matvec)(const NibblePanel&, const float* row, float* sums) = nullptr;
+  void (*int4_matvec)(const Int4Panel&, const float* row, float* sums) = nullptr;
   // Writes columns [first, first + count) as a float panel.
-  void (*expand_nibbles)(const NibblePanel&, Count first, Count count, float* panel) = nullptr;
+  void (*expand_int4)(const Int4Panel&, Count first, Count count, float* panel) = nullptr;
 };
 
 // From bytes to bytes, with floats only on the way to a code.
@@ -325,8 +325,8 @@ struct LookupFamily {
   void (*lookup_bytes)(const std::uint8_t* table, const std::uint8_t* input, std::uint8_t* output,
                        Count count) = nullptr;
   // Null where looking up is as quick.
-  void (*follow_bent_line)(const BentLine&, const std::uint8_t* input, std::uint8_t* output,
-                           Count count) = nullptr;
+  void (*apply_piecewise_linear)(const PiecewiseLinear&, const std::uint8_t* input,
+                                 std::uint8_t* output, Count count) = nullptr;
 };
 
 struct WordLookupFamily {
@@ -345,12 +345,12 @@ struct ElementwiseFamily {
   void (*arg_max_of_bytes)(const std::uint8_t* input, Count lines, Count length, std::uint8_t flip,
                            std::int32_t* places) = nullptr;
   // For 8-bit and 16-bit codes.
-  void (*dequantize)(DType dtype, Dequantize function, const void* codes, float* reals,
+  void (*dequantize)(DType dtype, Dequantize function, const void* codes, float* floats,
                      Count count) = nullptr;
-  void (*quantize)(DType dtype, const Quantize& function, const float* reals, void* codes,
+  void (*quantize)(DType dtype, const Quantize& function, const float* floats, void* codes,
                    Count count) = nullptr;
   // Widens `range` to hold all that is not NaN.
-  FloatRange (*widen_range)(FloatRange range, const float* reals, Count count) = nullptr;
+  FloatRange (*widen_range)(FloatRange range, const float* floats, Count count) = nullptr;
   void (*unary)(UnaryFunction function, const float* input, float* output, Count count) = nullptr;
   void (*binary)(BinaryOp op, FloatRange clamp, const float* a, const float* b, float* output,
                  Count count) = nullptr;

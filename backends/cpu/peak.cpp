@@ -9,9 +9,9 @@ double measure_integer_peak(const MicroKernels& kernels) {
   for (int attempt = 0; attempt < 30; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
     const auto work = static_cast<double>(kernels.integer_peak(200'000));
-    best = at_least(
-        best,
-        work / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    best =
+        max(best,
+            work / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return best;
 }

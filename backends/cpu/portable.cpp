@@ -20,16 +20,16 @@ struct Portable {
   static constexpr int tile_rows[] = {8, 4, 0, 0};
 
   KVANT_FUNCTOR static I32 add_product(I32 sums, I32 a, I32 b) {
-    return same_bits<I32>(same_bits<U32>(sums) + same_bits<U32>(a) * same_bits<U32>(b));
+    return bit_cast<I32>(bit_cast<U32>(sums) + bit_cast<U32>(a) * bit_cast<U32>(b));
   }
 
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
 #ifdef __SSE2__
-    const auto pairs = same_bits<U32>(
-        _mm_madd_epi16(same_bits<__m128i>(activations), same_bits<__m128i>(weights)));
-    return same_bits<I32>(same_bits<U32>(sums) + pairs);
+    const auto pairs =
+        bit_cast<U32>(_mm_madd_epi16(bit_cast<__m128i>(activations), bit_cast<__m128i>(weights)));
+    return bit_cast<I32>(bit_cast<U32>(sums) + pairs);
 #else
-    const I32 low_weights = same_bits<I32>(same_bits<U32>(weights) << 16) >> 16;
+    const I32 low_weights = bit_cast<I32>(bit_cast<U32>(weights) << 16) >> 16;
     return add_product(add_product(sums, activations & 0xffff, low_weights), activations >> 16,
                        weights >> 16);
 #endif
@@ -47,7 +47,7 @@ struct Portable {
   KVANT_FUNCTOR static I32 widen_to_pairs(const std::uint8_t* bytes) {
     using Bytes8 = std::uint8_t __attribute__((vector_size(8)));
     using U16 = std::uint16_t __attribute__((vector_size(16)));
-    return same_bits<I32>(__builtin_convertvector(load<Bytes8>(bytes), U16));
+    return bit_cast<I32>(__builtin_convertvector(load<Bytes8>(bytes), U16));
   }
 
   KVANT_FUNCTOR static void interleave(const std::uint8_t* const* lines, Count at,
@@ -57,9 +57,7 @@ struct Portable {
     for (int i = 0; i < 4 * lanes; ++i) words[i] = low[i] | std::uint32_t{high[i]} << 16;
   }
 
-  KVANT_FUNCTOR static std::int32_t largest(I32 x) {
-    return at_least(at_least(x[0], x[1]), at_least(x[2], x[3]));
-  }
+  KVANT_FUNCTOR static std::int32_t largest(I32 x) { return max(max(x[0], x[1]), max(x[2], x[3])); }
 
   template <int Parts, int Part>
   KVANT_FUNCTOR static void store_part(void* to, U8 bytes, Count count) {
@@ -86,7 +84,7 @@ struct Portable {
     KVANT_FUNCTOR I32 codes(F32 steps) const {
       const F32 inside =
           clamped(steps, splat<F32>(rounding_.fewest_steps), splat<F32>(rounding_.most_steps));
-      return (same_bits<I32>(inside + 0x1.8p23F) & 255) + rounding_.zero_point;
+      return (bit_cast<I32>(inside + 0x1.8p23F) & 255) + rounding_.zero_point;
     }
 
     NarrowRounding rounding_;

@@ -74,7 +74,7 @@ Device::Device(int most_multiprocessors) {
   check_driver_and_device();
   check_start(cudaGetDevice(&ordinal_));
   check_start(cudaGetDeviceProperties(&properties_, ordinal_));
-  properties_.multiProcessorCount = at_most(properties_.multiProcessorCount, most_multiprocessors);
+  properties_.multiProcessorCount = min(properties_.multiProcessorCount, most_multiprocessors);
   cudaFuncAttributes code{};
   const cudaError_t status = cudaFuncGetAttributes(&code, kernel_handle<SmallTiles>());
   if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||

@@ -5,8 +5,8 @@ namespace {
 
 // Calls `use(description of the node)`. CUDA copies the arguments during that call.
 template <class Use>
-cudaError_t with_node_parameters(const Launch& launch, Operands operands, const Use& use) {
-  void* arguments[] = {launch.parameters.get(), &operands};
+cudaError_t with_node_parameters(const Launch& launch, Addresses addresses, const Use& use) {
+  void* arguments[] = {launch.parameters.get(), &addresses};
   cudaKernelNodeParams parameters{};
   parameters.func = const_cast<void*>(launch.kernel);
   parameters.gridDim = {launch.blocks, 1, 1};
@@ -24,15 +24,15 @@ LaunchGraph::LaunchGraph() {
   graph_ = {graph, cudaGraphDestroy};
 }
 
-void LaunchGraph::append(const Launch& launch, const Operands& operands) {
+void LaunchGraph::append(const Launch& launch, const Addresses& addresses) {
   const cudaGraphNode_t* previous = nodes_.empty() ? nullptr : &nodes_.back().handle;
   cudaGraphNode_t handle = nullptr;
   const auto add = [&](const cudaKernelNodeParams* parameters) {
     return cudaGraphAddKernelNode(&handle, graph_.get(), previous, previous != nullptr ? 1 : 0,
                                   parameters);
   };
-  check(with_node_parameters(launch, operands, add), "add a kernel to a graph");
-  nodes_.push_back({launch, operands, handle});
+  check(with_node_parameters(launch, addresses, add), "add a kernel to a graph");
+  nodes_.push_back({launch, addresses, handle});
 }
 
 void LaunchGraph::instantiate() {
@@ -41,14 +41,14 @@ void LaunchGraph::instantiate() {
   executable_ = {executable, cudaGraphExecDestroy};
 }
 
-void LaunchGraph::set_operands(std::size_t index, const Operands& operands) {
+void LaunchGraph::set_operands(std::size_t index, const Addresses& addresses) {
   KernelNode& node = nodes_[index];
-  if (node.operands == operands) return;
+  if (node.addresses == addresses) return;
   const auto update = [&](const cudaKernelNodeParams* parameters) {
     return cudaGraphExecKernelNodeSetParams(executable_.get(), node.handle, parameters);
   };
-  check(with_node_parameters(node.launch, operands, update), "point a kernel at other memory");
-  node.operands = operands;
+  check(with_node_parameters(node.launch, addresses, update), "point a kernel at other memory");
+  node.addresses = addresses;
 }
 
 void LaunchGraph::start(cudaStream_t stream) const {

@@ -10,19 +10,19 @@ class LaunchGraph {
   LaunchGraph();
 
   std::size_t size() const { return nodes_.size(); }
-  void append(const Launch& launch, const Operands& operands);
+  void append(const Launch& launch, const Addresses& addresses);
   // After the last `append`.
   void instantiate();
 
-  const Operands& operands(std::size_t index) const { return nodes_[index].operands; }
+  const Addresses& addresses(std::size_t index) const { return nodes_[index].addresses; }
   // Does nothing unless they have changed. If it fails, the kernel keeps those that it had.
-  void set_operands(std::size_t index, const Operands& operands);
+  void set_operands(std::size_t index, const Addresses& addresses);
   void start(cudaStream_t stream) const;
 
  private:
   struct KernelNode {
     Launch launch;
-    Operands operands;
+    Addresses addresses;
     cudaGraphNode_t handle = nullptr;
   };
 

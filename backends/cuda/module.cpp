@@ -18,7 +18,7 @@ class CudaBackend final : public Backend {
   std::string description() const override { return device_.description(); }
 
   // Whether a layer gains from the device depends on its neighbours, so `optimize` picks them.
-  bool claims(const Layer& layer, const Signature& /*signature*/) const override {
+  bool claims(const Layer& layer, const Operands& /*operands*/) const override {
     return layer.as<Segment>() != nullptr;
   }
   void optimize(Graph& graph) const override {
@@ -26,7 +26,7 @@ class CudaBackend final : public Backend {
     form_segments(graph);
   }
 
-  Kernel prepare(const Layer& layer, const Signature& /*signature*/) override {
+  Kernel prepare(const Layer& layer, const Operands& /*operands*/) override {
     const Device::Scope scope(device_);
     const auto program =
         std::make_shared<SegmentProgram>(*layer.as<Segment>()->layers, device_, *weights_);

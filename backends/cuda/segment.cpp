@@ -22,14 +22,14 @@ void for_each_operand_read(const Node& node, const Visit& visit) {
 std::vector<bool> choose_nodes(const Graph& graph) {
   std::vector<bool> runnable;
   std::vector<bool> chosen;
-  std::vector<bool> follows_product(graph.values.size());
+  std::vector<bool> follows_gemm(graph.values.size());
   for (const Node& node : graph.nodes) {
-    const Signature signature = graph.signature(node);
-    runnable.push_back(static_cast<bool>(plan_step(node.layer, signature)));
-    bool follows = node.layer.multiply_accumulates(signature) > 0;
-    for_each_operand_read(node, [&](ValueId id) { follows = follows || follows_product[id]; });
+    const Operands operands = graph.operands(node);
+    runnable.push_back(static_cast<bool>(plan_step(node.layer, operands)));
+    bool follows = node.layer.multiply_accumulates(operands) > 0;
+    for_each_operand_read(node, [&](ValueId id) { follows = follows || follows_gemm[id]; });
     chosen.push_back(runnable.back() && follows);
-    for (const ValueId id : node.outputs) follows_product[id] = chosen.back();
+    for (const ValueId id : node.outputs) follows_gemm[id] = chosen.back();
   }
   if (std::find(chosen.begin(), chosen.end(), true) == chosen.end()) return runnable;
 
@@ -54,7 +54,7 @@ std::vector<bool> choose_nodes(const Graph& graph) {
 using Groups = std::map<std::pair<std::int64_t, ValueIds>, std::vector<Node*>>;
 
 Groups group_nodes(Graph& graph, const std::vector<bool>& chosen) {
-  const Topology topology(graph);
+  const UseDef use_def(graph);
   Ints turn_of(graph.values.size());  // odd turns are the device's
   Groups groups;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
@@ -62,7 +62,7 @@ Groups group_nodes(Graph& graph, const std::vector<bool>& chosen) {
     std::int64_t turn = 0;
     for_each_operand_read(node, [&](ValueId id) {
       const bool leaves_segment =
-          turn_of[id] % 2 == 1 && topology.producer(id)->guards != node.guards;
+          turn_of[id] % 2 == 1 && use_def.producer(id)->guards != node.guards;
       turn = std::max(turn, turn_of[id] + (leaves_segment ? 1 : 0));
     });
     if ((turn % 2 == 1) != chosen[index]) ++turn;
@@ -73,7 +73,7 @@ Groups group_nodes(Graph& graph, const std::vector<bool>& chosen) {
 }
 
 // The node that stands for these, which are in running order.
-Node join_nodes(const Graph& graph, const Topology& topology, const std::vector<Node*>& nodes) {
+Node join_nodes(const Graph& graph, const UseDef& use_def, const std::vector<Node*>& nodes) {
   Graph layers;
   std::map<ValueId, ValueId> inner_id;
   std::map<ValueId, std::size_t> inner_reads;
@@ -102,7 +102,7 @@ Node join_nodes(const Graph& graph, const Topology& topology, const std::vector<
   ValueIds outputs;
   for (const Node* node : nodes) {
     for (const ValueId id : node->outputs) {
-      if (!topology.is_result(id) && topology.readers(id).size() == inner_reads[id]) continue;
+      if (!use_def.is_result(id) && use_def.readers(id).size() == inner_reads[id]) continue;
       layers.outputs.push_back({.value = inner_id[id]});
       outputs.push_back(id);
     }
@@ -117,32 +117,32 @@ Node join_nodes(const Graph& graph, const Topology& topology, const std::vector<
 
 }  // namespace
 
-void Segment::infer(Signature& signature) const {
-  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
-    signature.outputs[i].shape = (*layers)[layers->outputs[i].value].shape;
+void Segment::infer(Operands& operands) const {
+  for (std::size_t i = 0; i < operands.outputs.size(); ++i) {
+    operands.outputs[i].shape = (*layers)[layers->outputs[i].value].shape;
   }
 }
 
-Kernel Segment::reference(const Signature& /*signature*/) {
+Kernel Segment::reference(const Operands& /*operands*/) {
   fail(Fault::unsupported, "it runs only on the GPU");
 }
 
-std::int64_t Segment::multiply_accumulates(const Signature& /*signature*/) const {
+std::int64_t Segment::multiply_accumulates(const Operands& /*operands*/) const {
   std::int64_t total = 0;
   for (const Node& node : layers->nodes)
-    total += node.layer.multiply_accumulates(layers->signature(node));
+    total += node.layer.multiply_accumulates(layers->operands(node));
   return total;
 }
 
 void form_segments(Graph& graph) {
   const Groups groups = group_nodes(graph, choose_nodes(graph));
-  const Topology topology(graph);
+  const UseDef use_def(graph);
   for (const auto& [key, nodes] : groups) {
-    Node segment = join_nodes(graph, topology, nodes);
+    Node segment = join_nodes(graph, use_def, nodes);
     for (Node* node : nodes) node->outputs.clear();
     *nodes.back() = std::move(segment);
   }
-  tidy(graph);
+  eliminate_dead_code(graph);
 }
 
 }  // namespace kvant::core::cuda

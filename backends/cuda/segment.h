@@ -15,10 +15,10 @@ struct Segment {
   std::shared_ptr<const Graph> layers;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature) const;
+  void infer(Operands& operands) const;
   // Only the backend that made it runs it.
-  [[noreturn]] static Kernel reference(const Signature& signature);
-  std::int64_t multiply_accumulates(const Signature& signature) const;
+  [[noreturn]] static Kernel reference(const Operands& operands);
+  std::int64_t multiply_accumulates(const Operands& operands) const;
 };
 
 // Replaces the layers that are better run on the device by as few segments as the rest allow.

@@ -11,12 +11,12 @@ namespace kvant::core::cuda {
 namespace {
 
 // The lookup that this node can apply as it stores its output, if there is one.
-Node* fusable_lookup(const Graph& layers, const Topology& topology, const Node& node,
-                     const Signature& signature) {
-  Node* reader = topology.only_reader(node.outputs[0]);
+Node* fusable_lookup(const Graph& layers, const UseDef& use_def, const Node& node,
+                     const Operands& operands) {
+  Node* reader = use_def.only_reader(node.outputs[0]);
   const bool fits = reader != nullptr && reader->layer.as<Lookup>() != nullptr &&
                     bits_of(layers[reader->outputs[0]].dtype) == 8 &&
-                    takes_fused_table(node.layer, signature);
+                    takes_fused_table(node.layer, operands);
   return fits ? reader : nullptr;
 }
 
@@ -33,20 +33,20 @@ SegmentProgram::SegmentProgram(Graph layers, const Device& device, WeightCache& 
 }
 
 void SegmentProgram::plan_steps(Graph& layers, WeightCache& weights) {
-  const Topology topology(layers);
+  const UseDef use_def(layers);
   const ValueIds owner = find_owners(layers);
   for (Node& node : layers.nodes) {
     Step& step = steps_.emplace_back();
     if (node.outputs.empty() || owner[node.outputs[0]] != node.outputs[0]) continue;
-    const Signature signature = layers.signature(node);
+    const Operands operands = layers.operands(node);
     const Tensor* table = nullptr;
-    if (Node* lookup = fusable_lookup(layers, topology, node, signature)) {
+    if (Node* lookup = fusable_lookup(layers, use_def, node, operands)) {
       table = &layers[lookup->inputs[1]].require_constant("its table");
       node.outputs = std::exchange(lookup->outputs, {});
       lookup->inputs.clear();
     }
-    StepBuilder builder(device_, weights, signature, table);
-    within([&] { plan_step(node.layer, signature)(builder); }, node);
+    StepBuilder builder(device_, weights, operands, table);
+    within([&] { plan_step(node.layer, operands)(builder); }, node);
     step = builder.finish();
   }
 }
@@ -63,22 +63,22 @@ void SegmentProgram::build_graph(const Graph& layers, const MemoryPlan& plan) {
   for (std::size_t index = 0; index < steps_.size(); ++index) {
     const Node& node = layers.nodes[index];
     for (const Launch& launch : steps_[index].launches) {
-      Operands operands;
+      Addresses addresses;
       BoundaryUse use{graph_.size(), std::vector<int>(launch.places.size(), -1)};
       for (std::size_t i = 0; i < launch.places.size(); ++i) {
         const Place& place = launch.places[i];
         if (place.kind == Place::Kind::fixed) {
-          operands.at[i] = place.address;
+          addresses.at[i] = place.address;
         } else if (place.kind == Place::Kind::scratch) {
-          operands.at[i] = arena_.data() + plan.scratch_offset[index] + place.index;
+          addresses.at[i] = arena_.data() + plan.scratch_offset[index] + place.index;
         } else {
           const ValueId owner = plan.owner[(
               place.kind == Place::Kind::input ? node.inputs : node.outputs)[place.index]];
-          operands.at[i] = arena_.data() + plan.offset[owner];
+          addresses.at[i] = arena_.data() + plan.offset[owner];
           use.boundaries[i] = boundary_of[owner];
         }
       }
-      graph_.append(launch, operands);
+      graph_.append(launch, addresses);
       if (*std::max_element(use.boundaries.begin(), use.boundaries.end()) >= 0)
         boundary_uses_.push_back(std::move(use));
     }
@@ -93,11 +93,11 @@ void SegmentProgram::follow_buffers(const Buffers& buffers) {
     boundaries_[i].address = mapped != nullptr ? mapped : boundaries_[i].staging;
   }
   for (const BoundaryUse& use : boundary_uses_) {
-    Operands operands = graph_.operands(use.kernel);
+    Addresses addresses = graph_.addresses(use.kernel);
     for (std::size_t i = 0; i < use.boundaries.size(); ++i) {
-      if (use.boundaries[i] >= 0) operands.at[i] = boundaries_[use.boundaries[i]].address;
+      if (use.boundaries[i] >= 0) addresses.at[i] = boundaries_[use.boundaries[i]].address;
     }
-    graph_.set_operands(use.kernel, operands);
+    graph_.set_operands(use.kernel, addresses);
   }
 }
 

@@ -5,7 +5,7 @@
 namespace kvant::core::cuda {
 
 Place StepBuilder::input(std::size_t index) {
-  const Operand& operand = signature_.input(index);
+  const Operand& operand = operands_.input(index);
   if (!operand.constant) return {Place::Kind::input, static_cast<std::int64_t>(index)};
   const auto copy = shared(operand, {UploadLayout::Form::as_stored}, [&] {
     return device_.upload(operand.constant_data(), operand.bytes());
@@ -14,13 +14,13 @@ Place StepBuilder::input(std::size_t index) {
 }
 
 StepBuilder::RealInput StepBuilder::real_input(std::size_t index) {
-  if (!signature_.has_input(index)) return {};
-  const Operand& operand = signature_.input(index);
+  if (!operands_.has_input(index)) return {};
+  const Operand& operand = operands_.input(index);
   if (operand.quant.has_one_scale()) return {input(index), coding_of(operand)};
   const auto copy = shared(operand, {UploadLayout::Form::floats}, [&] {
-    std::vector<float> reals(operand.count());
-    operand.read_reals(operand.constant_data(), reals.data());
-    return device_.upload(reals.data(), reals.size() * sizeof(float));
+    std::vector<float> floats(operand.count());
+    operand.read_floats(operand.constant_data(), floats.data());
+    return device_.upload(floats.data(), floats.size() * sizeof(float));
   });
   return {{.address = copy->data()}, {}};
 }

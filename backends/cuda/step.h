@@ -40,7 +40,7 @@ struct UploadLayout {
   enum class Form : std::uint8_t { as_stored, floats, depthwise, tiles, dots, by_term };
 
   Form form;
-  Ints arrangement;              // of a right operand: `ProductForm::right_layout`
+  Ints arrangement;              // of a right operand: `GemmForm::right_layout`
   DType dtype = DType::float32;  // of `by_term`
 
   bool operator==(const UploadLayout&) const = default;
@@ -55,12 +55,12 @@ class StepBuilder {
   };
 
   // `table`, if there is one, is a lookup that a product must apply to its output bytes.
-  StepBuilder(const Device& device, WeightCache& weights, const Signature& signature,
+  StepBuilder(const Device& device, WeightCache& weights, const Operands& operands,
               const Tensor* table)
-      : device_(device), weights_(weights), signature_(signature), table_(table) {}
+      : device_(device), weights_(weights), operands_(operands), table_(table) {}
 
   const Device& device() const { return device_; }
-  const Signature& signature() const { return signature_; }
+  const Operands& operands() const { return operands_; }
   Step finish() { return std::move(step_); }
 
   // The input's own bytes.
@@ -120,7 +120,7 @@ class StepBuilder {
 
   const Device& device_;
   WeightCache& weights_;
-  const Signature& signature_;
+  const Operands& operands_;
   const Tensor* table_;
   Step step_;
 };

@@ -9,11 +9,9 @@ class ReferenceBackend final : public Backend {
  public:
   std::string_view name() const override { return "reference"; }
   std::string description() const override { return "plain C++, 1 thread"; }
-  bool claims(const Layer& /*layer*/, const Signature& /*signature*/) const override {
-    return true;
-  }
-  Kernel prepare(const Layer& layer, const Signature& signature) override {
-    Kernel kernel = layer.reference(signature);
+  bool claims(const Layer& /*layer*/, const Operands& /*operands*/) const override { return true; }
+  Kernel prepare(const Layer& layer, const Operands& operands) override {
+    Kernel kernel = layer.reference(operands);
     kernel.name = "reference";
     return kernel;
   }

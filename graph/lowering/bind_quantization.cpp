@@ -7,7 +7,7 @@ namespace kvant::core {
 namespace {
 
 // Null while the parameters, or a shape that they need, are unknown. What is wrong with the node is
-// left for `settle` to report; scales that are not finite stay with the general layer.
+// left for `infer_shapes` to report; scales that are not finite stay with the general layer.
 template <class Linear>
 std::optional<QuantParams> constant_parameters(const Graph& graph, const Node& node, Linear layer) {
   if (!has_operands(node, 2) && !has_operands(node, 3)) return std::nullopt;
@@ -18,8 +18,8 @@ std::optional<QuantParams> constant_parameters(const Graph& graph, const Node& n
   const bool is_single = scheme == QuantParams::Scheme::per_tensor;
   if (!is_single && !graph[node.inputs[0]].has_shape) return std::nullopt;
   try {
-    Signature signature = graph.signature(node);
-    layer.infer(signature);
+    Operands operands = graph.operands(node);
+    layer.infer(operands);
     const Ints wide = has_zeros ? graph[node.inputs[2]].constant->to_ints() : Ints{0};
     QuantParams::ZeroPoints zeros(wide.begin(), wide.end());
     if (is_single)
@@ -36,11 +36,11 @@ std::optional<QuantParams> constant_parameters(const Graph& graph, const Node& n
 }
 
 void bind_quantize(Graph& graph, Node& node, const QuantParams& params) {
-  const Value& reals = graph[node.inputs[0]];
+  const Value& floats = graph[node.inputs[0]];
   Value& plain = graph[node.outputs[0]];
-  if (reals.constant) {
-    plain.constant = quantize(*reals.constant, plain.dtype, params).codes();
-    graph.set_shape(node.outputs[0], reals.shape);
+  if (floats.constant) {
+    plain.constant = quantize(*floats.constant, plain.dtype, params).codes();
+    graph.set_shape(node.outputs[0], floats.shape);
     node.outputs.clear();
     return;
   }
@@ -70,8 +70,8 @@ bool bind_quantization(Graph& graph) {
     if (const auto* to_codes = node.layer.as<QuantizeLinear>()) {
       params = constant_parameters(graph, node, *to_codes);
       if (params) bind_quantize(graph, node, *params);
-    } else if (const auto* to_reals = node.layer.as<DequantizeLinear>()) {
-      params = constant_parameters(graph, node, *to_reals);
+    } else if (const auto* dequantizing = node.layer.as<DequantizeLinear>()) {
+      params = constant_parameters(graph, node, *dequantizing);
       if (params) bind_dequantize(graph, node, *params);
     }
     if (params) sweep.note_change();

@@ -26,11 +26,11 @@ bool restate_pad_value(Node& node, const TensorType& codes) {
 // An input that is only ever read under one scale and zero point gets them, so that the caller can
 // quantize for it.
 bool give_inputs_their_parameters(Graph& graph) {
-  const Topology topology(graph);
+  const UseDef use_def(graph);
   bool changed = false;
   for (const Port& port : graph.inputs) {
-    const auto readers = topology.readers(port.value);
-    if (graph[port.value].quant || readers.empty() || topology.is_result(port.value)) continue;
+    const auto readers = use_def.readers(port.value);
+    if (graph[port.value].quant || readers.empty() || use_def.is_result(port.value)) continue;
     const Value& first = graph[readers[0]->outputs[0]];
     const auto agrees = [&](const Node* reader) {
       return reinterprets(graph, reader) && graph[reader->outputs[0]].same_encoding(first);

@@ -39,13 +39,13 @@ std::vector<AxisCut> cuts_made_by(const Graph& graph, const Node& node) {
 // concatenations along other axes. With no node to build near, it only says whether they exist.
 class SeamFinder {
  public:
-  explicit SeamFinder(Graph& graph) : graph_(graph), topology_(graph) {}
+  explicit SeamFinder(Graph& graph) : graph_(graph), use_def_(graph) {}
 
   // Otherwise the joined value would be needed as well, or rebuilt many times.
   bool is_only_cut(ValueId id) const {
     constexpr std::size_t most_pieces = 8;
-    const auto readers = topology_.readers(id);
-    if (topology_.is_result(id) || readers.size() > most_pieces) return false;
+    const auto readers = use_def_.readers(id);
+    if (use_def_.is_result(id) || readers.size() > most_pieces) return false;
     return std::all_of(readers.begin(), readers.end(), [&](const Node* reader) {
       const std::vector<AxisCut> cuts = cuts_made_by(graph_, *reader);
       return !cuts.empty() && cuts.size() <= most_pieces &&
@@ -55,7 +55,7 @@ class SeamFinder {
   }
 
   ValueId piece(ValueId id, const AxisCut& cut, const Node* near, int depth = 4) const {
-    const Node* maker = topology_.producer(id);
+    const Node* maker = use_def_.producer(id);
     if (maker == nullptr || depth == 0 || graph_[id].count() == 0) return no_value;
     const auto* concat = maker->layer.as<Concat>();
     if (concat != nullptr && concat->axis == cut.axis) return whole_input(*maker, cut);
@@ -63,7 +63,7 @@ class SeamFinder {
     if (!axis) return no_value;
     ValueIds pieces;
     for (const ValueId input : maker->inputs) {
-      if (topology_.only_reader(input) == nullptr) return no_value;
+      if (use_def_.only_reader(input) == nullptr) return no_value;
       pieces.push_back(piece(input, {*axis, cut.start, cut.size}, near, depth - 1));
       if (pieces.back() == no_value) return no_value;
     }
@@ -98,7 +98,7 @@ class SeamFinder {
   }
 
   Graph& graph_;
-  Topology topology_;
+  UseDef use_def_;
 };
 
 }  // namespace
@@ -106,7 +106,7 @@ class SeamFinder {
 bool cut_concatenations(Graph& graph) {
   if (!contains<Concat>(graph) || !contains<Slice, Split>(graph)) return false;
   const SeamFinder finder(graph);
-  Redirection replacements;
+  UseReplacer replacements;
   for (std::size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
     const Node& node = graph.nodes[i];
     const std::vector<AxisCut> cuts = cuts_made_by(graph, node);

@@ -34,7 +34,7 @@ bool names_axis(const Ints& axes, std::int64_t axis) {
 class FilledFollower {
  public:
   FilledFollower(Graph& graph, Node& node, const FilledUse& use)
-      : graph_(graph), node_(node), use_(use), output_(use.signature.output().shape) {}
+      : graph_(graph), node_(node), use_(use), output_(use.operands.output().shape) {}
 
   std::optional<FilledPart> follow() {
     const Layer layer = node_.layer;
@@ -67,7 +67,7 @@ class FilledFollower {
     expect_rule(use_.parts[input].has_value());
     return *use_.parts[input];
   }
-  const Shape& shape(std::size_t input) const { return use_.signature.input(input).shape; }
+  const Shape& shape(std::size_t input) const { return use_.operands.input(input).shape; }
   const SizeSlopes* slopes(std::size_t input) const {
     return input < use_.slopes.size() && use_.slopes[input] ? &*use_.slopes[input] : nullptr;
   }
@@ -93,7 +93,7 @@ class FilledFollower {
     const ValueId is_filled = graph_.add_layer_near(node_, Compare{Compare::Op::less},
                                                     {ruler, filled.count}, DType::boolean);
     const Tensor filler(x.dtype, {});
-    TensorType{x.dtype, {}, x.quant}.write_reals(&value, filler.data());
+    TensorType{x.dtype, {}, x.quant}.write_floats(&value, filler.data());
     const ValueIds inputs = {is_filled, node_.inputs[input],
                              graph_.add_constant({filler, x.quant})};
     node_.inputs[input] = graph_.add_layer_near(node_, Select{}, inputs, x.dtype, x.quant);
@@ -150,8 +150,8 @@ class FilledFollower {
 
   // With a capacity of 1 the sizes do not tell where an axis went, but what was written does.
   std::int64_t axis_of_single_place(int axis) const {
-    const ValueIds& inputs = use_.unsettled.inputs;
-    const Reshape& written = *use_.unsettled.layer.as<Reshape>();
+    const ValueIds& inputs = use_.unresolved.inputs;
+    const Reshape& written = *use_.unresolved.layer.as<Reshape>();
     const Ints dims = inputs.size() > 1 && inputs[1] != no_value
                           ? graph_.constant(inputs[1]).codes().to_ints()
                           : written.dims;
@@ -193,7 +193,7 @@ class FilledFollower {
       return FilledPart{filled.axis, filled.count};
     }
     expect_rule(pad.mode == Pad::Mode::constant && slopes(1)->count == filled.count &&
-                use_.unsettled.inputs.size() < 4 &&
+                use_.unresolved.inputs.size() < 4 &&
                 slopes(1)->slopes.shape() == Shape{std::int64_t{2} * output_.rank()} &&
                 changing_entry(*slopes(1), -1) == output_.rank() + filled.axis);
     blank(0, pad.value);
@@ -205,10 +205,10 @@ class FilledFollower {
     expect_rule(slice.dropped_axes.empty() && slice.new_axes.empty() &&
                 slice.starts[filled.axis] == 0 && slice.steps[filled.axis] == 1);
     if (output_[filled.axis] == shape(0)[filled.axis]) return filled;
-    const ValueIds& written = use_.unsettled.inputs;
+    const ValueIds& written = use_.unresolved.inputs;
     const Ints ends = written.size() > 2 && written[2] != no_value
                           ? graph_.constant(written[2]).codes().to_ints()
-                          : use_.unsettled.layer.as<Slice>()->ends;
+                          : use_.unresolved.layer.as<Slice>()->ends;
     expect_rule(std::all_of(ends.begin(), ends.end(), [](std::int64_t end) { return end >= 0; }));
     const ValueId most =
         graph_.add_constant(Tensor::of_ints(DType::int64, {}, {output_[filled.axis]}));

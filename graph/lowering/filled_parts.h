@@ -21,13 +21,13 @@ struct SizeSlopes {
 
 // A node whose inputs are only partly filled, or are sizes of such values.
 struct FilledUse {
-  Node unsettled;
-  Signature signature;                            // of the node once it is settled at full capacity
-  std::vector<std::optional<FilledPart>> parts;   // by input
+  Node unresolved;
+  Operands operands;                             // of the node once it is resolved at full capacity
+  std::vector<std::optional<FilledPart>> parts;  // by input
   std::vector<std::optional<SizeSlopes>> slopes;  // by input, for those that became attributes
 };
 
-// Makes the settled `node` give the right elements at full capacity, and returns which part of its
+// Makes the resolved `node` give the right elements at full capacity, and returns which part of its
 // outputs is filled: none if all. Fails as unsupported where no rule says so.
 std::optional<FilledPart> follow_filled_part(Graph& graph, Node& node, const FilledUse& use);
 

@@ -12,30 +12,30 @@ bool can_dilate(const Convolution& convolution, const Ints& block) {
   const Ints ones(block.size(), 1);
   const Ints zeros(block.size(), 0);
   return window.strides == ones && window.dilations == ones && window.pads_before == zeros &&
-         window.pads_after == zeros && convolution.options.dynamic == ProductOptions::Dynamic::off;
+         window.pads_after == zeros && convolution.options.dynamic == GemmOptions::Dynamic::off;
 }
 
 }  // namespace
 
 bool fold_batch_shuffles(Graph& graph) {
-  const Topology topology(graph);
+  const UseDef use_def(graph);
   bool folded = false;
   for (Node& last : graph.nodes) {
     const auto* gathering = last.layer.as<BatchShuffle>();
     if (gathering == nullptr || !gathering->to_space || !graph.has_shapes(last)) continue;
-    const auto* convolution = topology.produced_by<Convolution>(last.inputs[0]);
-    if (convolution == nullptr || topology.only_reader(last.inputs[0]) != &last ||
+    const auto* convolution = use_def.produced_by<Convolution>(last.inputs[0]);
+    if (convolution == nullptr || use_def.only_reader(last.inputs[0]) != &last ||
         !can_dilate(*convolution, gathering->block)) {
       continue;
     }
-    const Node& middle = *topology.producer(last.inputs[0]);
-    const auto* spreading = topology.produced_by<BatchShuffle>(middle.inputs[0]);
+    const Node& middle = *use_def.producer(last.inputs[0]);
+    const auto* spreading = use_def.produced_by<BatchShuffle>(middle.inputs[0]);
     if (spreading == nullptr || spreading->to_space || spreading->block != gathering->block)
       continue;
     Convolution dilated = *convolution;
     dilated.window.dilations = gathering->block;
     last.inputs = middle.inputs;
-    last.inputs[0] = topology.producer(middle.inputs[0])->inputs[0];
+    last.inputs[0] = use_def.producer(middle.inputs[0])->inputs[0];
     last.name = middle.name;
     last.layer = dilated;
     folded = true;

@@ -50,11 +50,11 @@ std::optional<Layer> with_padding(const Layer& layer, const Pad& pad) {
 
 bool fold_padding(Graph& graph) {
   if (!contains<Pad>(graph)) return false;
-  const Topology topology(graph);
+  const UseDef use_def(graph);
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
     if (node.inputs.empty() || !graph.has_shapes(node)) return;
-    const Node* before = topology.producer(node.inputs[0]);
+    const Node* before = use_def.producer(node.inputs[0]);
     const auto* pad = layer_of<Pad>(before, 1);
     if (pad == nullptr || !adds_zero_pixels(*pad) || graph[before->inputs[0]].count() == 0) return;
     if (auto padded = with_padding(node.layer, *pad)) {

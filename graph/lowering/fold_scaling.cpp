@@ -22,7 +22,7 @@ std::optional<QuantizedTensor> scaled_along(const QuantizedTensor& tensor, int a
   const Shape& shape = tensor.codes().shape();
   if (is_float(tensor.codes().dtype())) {
     const Tensor result(DType::float32, shape);
-    const Lines lines(shape, axis);
+    const AxisRows lines(shape, axis);
     const float* from = tensor.codes().data<float>();
     float* to = result.data<float>();
     for (std::int64_t row = 0; row < lines.outer * lines.length; ++row) {
@@ -47,13 +47,13 @@ std::optional<QuantizedTensor> scaled_along(const QuantizedTensor& tensor, int a
 // Folds what follows one product with constant weights.
 class ScalingFolder {
  public:
-  ScalingFolder(Graph& graph, const Topology& topology, Node& node, int axis)
+  ScalingFolder(Graph& graph, const UseDef& use_def, Node& node, int axis)
       : graph_(graph),
-        topology_(topology),
+        use_def_(use_def),
         node_(node),
         axis_(axis),
         columns_(graph[node.inputs[1]].shape[axis]),
-        owns_weights_(topology.only_reader(node.inputs[1]) == &node) {}
+        owns_weights_(use_def.only_reader(node.inputs[1]) == &node) {}
 
   bool run() {
     if (is_followed_by_long_chain()) return false;
@@ -68,7 +68,7 @@ class ScalingFolder {
     constexpr int most_steps = 16;
     ValueId id = node_.outputs[0];
     for (int step = 0; step <= most_steps; ++step) {
-      const Node* reader = topology_.only_reader(id);
+      const Node* reader = use_def_.only_reader(id);
       if (layer_of<Binary>(reader, 2) == nullptr ||
           !column_constant(reader->inputs[reader->inputs[0] == id ? 1 : 0])) {
         return false;
@@ -80,8 +80,8 @@ class ScalingFolder {
 
   bool fold_next() {
     const ValueId result = node_.outputs[0];
-    ProductOptions options = *product_options(node_);
-    Node* reader = topology_.only_reader(result);
+    GemmOptions options = *gemm_options(node_);
+    Node* reader = use_def_.only_reader(result);
     const auto* binary = layer_of<Binary>(reader, 2);
     if (binary == nullptr || !is_float32(graph_, result) || !options.clamp.is_open()) return false;
     const bool is_first = reader->inputs[0] == result;
@@ -89,7 +89,7 @@ class ScalingFolder {
         column_constant(reader->inputs[is_first ? 1 : 0]);
     if (!operand || !apply_to_weights(binary->op, is_first, *operand)) return false;
     options.clamp = binary->clamp;
-    set_product_options(node_, options);
+    set_gemm_options(node_, options);
     take_over(node_, *reader);
     return true;
   }
@@ -113,7 +113,7 @@ class ScalingFolder {
 
   // A constant, perhaps still as codes, that has one value or one for each column.
   std::optional<QuantizedTensor> column_constant(ValueId id) const {
-    if (const Node* maker = topology_.producer(id);
+    if (const Node* maker = use_def_.producer(id);
         maker != nullptr && dequantizes(graph_, *maker)) {
       id = maker->inputs[0];
     }
@@ -164,7 +164,7 @@ class ScalingFolder {
   }
 
   Graph& graph_;
-  const Topology& topology_;
+  const UseDef& use_def_;
   Node& node_;
   int axis_;
   std::int64_t columns_;
@@ -174,16 +174,16 @@ class ScalingFolder {
 }  // namespace
 
 bool fold_scaling(Graph& graph) {
-  const auto is_open_product = [&](const Node& node) {
-    return product_options(node) != nullptr && is_float32(graph, node.outputs[0]) &&
+  const auto is_open_gemm = [&](const Node& node) {
+    return gemm_options(node) != nullptr && is_float32(graph, node.outputs[0]) &&
            graph[node.inputs[1]].constant && graph[node.inputs[1]].count() > 0;
   };
-  if (!any_node(graph, is_open_product)) return false;
-  const Topology topology(graph);
+  if (!any_node(graph, is_open_gemm)) return false;
+  const UseDef use_def(graph);
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
-    const std::optional<int> axis = is_open_product(node) ? column_axis(graph, node) : std::nullopt;
-    if (axis && ScalingFolder(graph, topology, node, *axis).run()) sweep.note_change();
+    const std::optional<int> axis = is_open_gemm(node) ? column_axis(graph, node) : std::nullopt;
+    if (axis && ScalingFolder(graph, use_def, node, *axis).run()) sweep.note_change();
   });
 }
 

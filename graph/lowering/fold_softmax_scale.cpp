@@ -6,12 +6,12 @@ namespace kvant::core {
 
 bool fold_softmax_scale(Graph& graph) {
   if (!contains<Softmax>(graph)) return false;
-  const Topology topology(graph);
+  const UseDef use_def(graph);
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
     const auto* softmax = layer_of<Softmax>(&node, 1);
     if (softmax == nullptr || softmax->logarithmic || !is_float32(graph, node.inputs[0])) return;
-    const Node* scaling = topology.producer(node.inputs[0]);
+    const Node* scaling = use_def.producer(node.inputs[0]);
     const bool divides = is_binary(scaling, BinaryOp::divide);
     if (!divides && !is_binary(scaling, BinaryOp::multiply)) return;
     for (int side = 0; side < (divides ? 1 : 2); ++side) {

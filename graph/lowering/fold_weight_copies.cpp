@@ -96,6 +96,6 @@ class WeightMover {
 
 }  // namespace
 
-bool fold_weight_moves(Graph& graph) { return WeightMover(graph).run(); }
+bool fold_weight_copies(Graph& graph) { return WeightMover(graph).run(); }
 
 }  // namespace kvant::core

@@ -20,8 +20,8 @@ bool narrow_own_clamp(Node& node, const Clamp& clamp) {
 }
 
 bool narrow_clamp(Node& node, const Clamp& clamp) {
-  if (const ProductOptions* options = product_options(node)) {
-    set_product_options(node, {followed_by(options->clamp, clamp), options->dynamic});
+  if (const GemmOptions* options = gemm_options(node)) {
+    set_gemm_options(node, {followed_by(options->clamp, clamp), options->dynamic});
     return true;
   }
   return narrow_own_clamp<Binary>(node, clamp) || narrow_own_clamp<Pooling>(node, clamp);
@@ -33,11 +33,11 @@ bool fuse_clamps(Graph& graph) {
   if (!any_node(graph, [](const Node& node) { return is_unary(&node, UnaryOp::clamp); })) {
     return false;
   }
-  const Topology topology(graph);
+  const UseDef use_def(graph);
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
     while (node.outputs.size() == 1) {
-      Node* reader = topology.only_reader(node.outputs[0]);
+      Node* reader = use_def.only_reader(node.outputs[0]);
       if (!is_unary(reader, UnaryOp::clamp)) return;
       const UnaryFunction& limits = reader->layer.as<Unary>()->function;
       const Value& between = graph[node.outputs[0]];

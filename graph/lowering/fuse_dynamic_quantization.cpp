@@ -10,11 +10,11 @@ namespace {
 // as a multiplication, for `fold_scaling`.
 class DynamicFuser {
  public:
-  explicit DynamicFuser(Graph& graph) : graph_(graph), topology_(graph) {}
+  explicit DynamicFuser(Graph& graph) : graph_(graph), use_def_(graph) {}
 
   bool absorb_cast(Node& product) const {
     const Value& sums = graph_[product.outputs[0]];
-    Node* cast = topology_.only_reader(product.outputs[0]);
+    Node* cast = use_def_.only_reader(product.outputs[0]);
     if (sums.is_real() || sums.dtype != DType::int32 || layer_of<Cast>(cast, 1) == nullptr ||
         !is_float32(graph_, cast->outputs[0]) || !are_bytes(product)) {
       return false;
@@ -25,8 +25,8 @@ class DynamicFuser {
 
   bool absorb_quantization(Node& product) const {
     const ValueId sums = product.outputs[0];
-    const ProductOptions& options = *product_options(product);
-    Node* scaling = topology_.only_reader(sums);
+    const GemmOptions& options = *gemm_options(product);
+    Node* scaling = use_def_.only_reader(sums);
     const Value& right = graph_[product.inputs[1]];
     if (!is_float32(graph_, sums) || product.inputs.size() != 2 || !options.clamp.is_open() ||
         !is_binary(scaling, BinaryOp::multiply) || !is_8_bit(right.dtype) ||
@@ -45,12 +45,12 @@ class DynamicFuser {
     } else {
       return false;
     }
-    ValueId reals = quantizer->inputs[0];
+    ValueId floats = quantizer->inputs[0];
     if (transpose != nullptr) {
-      reals = graph_.add_layer_near(product, transpose->layer, {reals}, DType::float32);
+      floats = graph_.add_layer_near(product, transpose->layer, {floats}, DType::float32);
     }
-    product.inputs[0] = reals;
-    set_product_options(product, {.dynamic = ProductOptions::Dynamic::per_tensor});
+    product.inputs[0] = floats;
+    set_gemm_options(product, {.dynamic = GemmOptions::Dynamic::per_tensor});
     return true;
   }
 
@@ -58,8 +58,8 @@ class DynamicFuser {
   // Sums of wider plain integers are meant to wrap around.
   bool are_bytes(const Node& product) const {
     const auto is_byte = [&](ValueId id) {
-      const Node* maker = topology_.producer(id);
-      if (transpose_order(maker) != nullptr) maker = topology_.producer(maker->inputs[0]);
+      const Node* maker = use_def_.producer(id);
+      if (transpose_order(maker) != nullptr) maker = use_def_.producer(maker->inputs[0]);
       return is_8_bit(graph_[id].dtype) ||
              (is_binary(maker, BinaryOp::subtract) && is_8_bit(graph_[maker->inputs[0]].dtype));
     };
@@ -68,10 +68,10 @@ class DynamicFuser {
 
   const Node* find_quantizer(ValueId centred, const Node*& transpose) const {
     const auto maker_of = [&](ValueId id) {
-      const Node* maker = topology_.producer(id);
+      const Node* maker = use_def_.producer(id);
       if (transpose != nullptr || transpose_order(maker) == nullptr) return maker;
       transpose = maker;
-      return static_cast<const Node*>(topology_.producer(maker->inputs[0]));
+      return static_cast<const Node*>(use_def_.producer(maker->inputs[0]));
     };
     const Node* subtraction = maker_of(centred);
     if (!is_binary(subtraction, BinaryOp::subtract) || graph_[centred].dtype != DType::int16 ||
@@ -91,14 +91,14 @@ class DynamicFuser {
 
   // The other operand, if `id` is `scale` times something.
   ValueId factor_beside(ValueId id, ValueId scale) const {
-    const Node* maker = topology_.producer(id);
+    const Node* maker = use_def_.producer(id);
     if (!is_binary(maker, BinaryOp::multiply) || !is_float32(graph_, id)) return no_value;
     if (maker->inputs[0] == scale) return maker->inputs[1];
     return maker->inputs[1] == scale ? maker->inputs[0] : no_value;
   }
 
   Graph& graph_;
-  Topology topology_;
+  UseDef use_def_;
 };
 
 }  // namespace
@@ -108,7 +108,7 @@ bool fuse_dynamic_quantization(Graph& graph) {
   const DynamicFuser fuser(graph);
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
-    if (product_options(node) == nullptr) return;
+    if (gemm_options(node) == nullptr) return;
     if (fuser.absorb_cast(node)) sweep.note_change();
     if (fuser.absorb_quantization(node)) sweep.note_change();
   });

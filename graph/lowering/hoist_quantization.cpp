@@ -15,7 +15,7 @@ bool quantizes_faithfully(const Graph& graph, const Node& node) {
 class QuantizationHoister {
  public:
   explicit QuantizationHoister(Graph& graph)
-      : graph_(graph), topology_(graph), demands_(graph.values.size()) {}
+      : graph_(graph), use_def_(graph), demands_(graph.values.size()) {}
 
   bool run() {
     Graph::for_each_result(graph_, [&](ValueId id) { demands_[id].needs_floats = true; });
@@ -87,8 +87,8 @@ class QuantizationHoister {
     return false;
   }
 
-  const Value& codes_of(ValueId reals) const {
-    return graph_[demands_[reals].quantizers[0]->outputs[0]];
+  const Value& codes_of(ValueId floats) const {
+    return graph_[demands_[floats].quantizers[0]->outputs[0]];
   }
 
   bool can_carry(const Node& node) const {
@@ -99,14 +99,14 @@ class QuantizationHoister {
     }
     // Above a slice there is more to quantize, which pays only if a layer there takes it over.
     if (node.layer.as<Slice>() == nullptr) return true;
-    const Node* above = topology_.producer(node.inputs[0]);
-    return above != nullptr && topology_.only_reader(node.inputs[0]) != nullptr &&
+    const Node* above = use_def_.producer(node.inputs[0]);
+    return above != nullptr && use_def_.only_reader(node.inputs[0]) != nullptr &&
            can_write_codes(*above);
   }
 
   bool can_write_codes(const Node& node) const {
     if (node.outputs.size() != 1) return false;
-    if (product_options(node) != nullptr) {
+    if (gemm_options(node) != nullptr) {
       return graph_[node.inputs[0]].quant && has_integer_right(graph_, node, node.inputs[1]);
     }
     return node.layer.role() == Role::computes || node.layer.role() == Role::elementwise;
@@ -126,12 +126,12 @@ class QuantizationHoister {
     write_codes(node);
     const Value& codes = graph_[node.outputs[0]];
     for (std::size_t i = 0, carried = carried_inputs(node); i < node.inputs.size(); ++i) {
-      const ValueId reals = node.inputs[i];
+      const ValueId floats = node.inputs[i];
       if (i < carried) {
-        node.inputs[i] = graph_.add_layer_near(node, Convert{}, {reals}, codes.dtype, codes.quant);
-        demands_[reals].quantizers.push_back(&graph_.nodes.back());
-      } else if (reals != no_value) {
-        demands_[reals].needs_floats = true;
+        node.inputs[i] = graph_.add_layer_near(node, Convert{}, {floats}, codes.dtype, codes.quant);
+        demands_[floats].quantizers.push_back(&graph_.nodes.back());
+      } else if (floats != no_value) {
+        demands_[floats].needs_floats = true;
       }
     }
   }
@@ -148,9 +148,9 @@ class QuantizationHoister {
   }
 
   Graph& graph_;
-  Topology topology_;
+  UseDef use_def_;
   std::vector<Demand> demands_;  // by value, for those that were there at the start
-  Redirection replacements_;
+  UseReplacer replacements_;
   bool changed_ = false;
 };
 

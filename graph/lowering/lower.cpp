@@ -15,7 +15,7 @@ using LoweringPass = bool (*)(Graph&);
 
 constexpr LoweringPass shapeless_passes[] = {
     bind_quantization,
-    fold_weight_moves,
+    fold_weight_copies,
     cancel_reinterprets,
     sink_dequantization,
 };
@@ -29,7 +29,7 @@ constexpr LoweringPass pattern_passes[] = {
     distribute_functions,
     sink_transposes,
     fuse_dynamic_quantization,
-    widen_centred_products,
+    widen_centred_matmuls,
     fold_scaling,
     fold_softmax_scale,
     fuse_clamps,
@@ -46,7 +46,7 @@ bool run_lowering_passes(Graph& graph, std::span<const LoweringPass> passes) {
   bool changed = false;
   for (const LoweringPass pass : passes) {
     if (!pass(graph)) continue;
-    settle_additions(graph);
+    infer_added_shapes(graph);
     changed = true;
   }
   return changed;
@@ -60,7 +60,7 @@ bool fold_remaining_codes(Graph& graph) {
                        [&](ValueId id) { return id == no_value || graph[id].constant; });
   });
   const std::size_t before = graph.nodes.size();
-  if (remain) settle(graph);
+  if (remain) infer_shapes(graph);
   return graph.nodes.size() < before;  // what is too costly to fold stays
 }
 
@@ -94,19 +94,20 @@ void lower_bodies(Graph& graph) {
 }
 
 void lower(Graph& graph) {
-  // Before settling, which would copy shared weights and finds no constant behind a dequantize.
+  // Before shape inference, which would copy shared weights and finds no constant behind a
+  // dequantize.
   if (contains<QuantizeLinear, DequantizeLinear, Transpose>(graph)) {
-    tidy(graph);
+    eliminate_dead_code(graph);
     for (const LoweringPass pass : shapeless_passes) {
-      if (pass(graph)) tidy(graph);
+      if (pass(graph)) eliminate_dead_code(graph);
     }
   }
-  settle(graph, Folding::keep_codes);
+  infer_shapes(graph, Folding::keep_codes);
   // Until nothing changes, so that a saved graph lowers to itself and keeps its bits.
   int rounds = 0;
   while (rounds < max_lowering_rounds && run_lowering_round(graph)) ++rounds;
   if (rounds == 0) return;
-  settle(graph);  // which also checks every node that a pass has rewritten
+  infer_shapes(graph);  // which also checks every node that a pass has rewritten
   if (rounds < max_lowering_rounds) return;
   if (contains<Filled>(graph)) fail(Fault::limit, "too many of its sizes depend on one another");
 }

@@ -2,16 +2,17 @@
 
 #include "graph/graph.h"
 
-// The lowering passes, one file each. A pass takes a tidy graph, whose nodes may be unsettled and
-// even malformed, leaves dead nodes for `tidy`, and returns whether it changed anything.
+// The lowering passes, one file each. A pass takes a graph with no dead code, whose nodes may be
+// unresolved and even malformed, leaves dead nodes for `eliminate_dead_code`, and returns whether
+// it changed anything.
 namespace kvant::core {
 
-// These four need no shapes, and also run before the graph is first settled.
+// These four need no shapes, and also run before the graph is first resolved.
 
 // Quantizing and dequantizing with constant parameters become `Convert` and `Reinterpret`.
 bool bind_quantization(Graph& graph);
 // Transposes and reshapes constants, keeping quantized ones as codes.
-bool fold_weight_moves(Graph& graph);
+bool fold_weight_copies(Graph& graph);
 // Keeps codes under their parameters from one quantized layer to the next.
 bool cancel_reinterprets(Graph& graph);
 // Lets layers read codes in place of their dequantized floats.
@@ -39,7 +40,7 @@ bool sink_transposes(Graph& graph);
 bool fuse_dynamic_quantization(Graph& graph);
 // A matmul of bytes whose zero points are both computed is summed in floats, in parts so short that
 // it stays exact.
-bool widen_centred_products(Graph& graph);
+bool widen_centred_matmuls(Graph& graph);
 // Constant factors and addends after a product, such as batch normalization, join its weights.
 bool fold_scaling(Graph& graph);
 // A positive constant factor before a softmax, as in attention, becomes its `beta`.

@@ -25,7 +25,7 @@ bool slice_to_counts(Graph& graph, bool only_constant) {
   });
 }
 
-// Settles all that follows a `Filled` at full capacity, and keeps track of what is really there.
+// Resolves all that follows a `Filled` at full capacity, and keeps track of what is really there.
 class CapacityPlanner {
  public:
   explicit CapacityPlanner(Graph& graph) : graph_(graph), allowance_(graph) {}
@@ -51,22 +51,22 @@ class CapacityPlanner {
     if (!node.guards.empty()) {
       fail(Fault::unsupported, "a size inside a branch depends on the data");
     }
-    FilledUse use{.unsettled = node};
+    FilledUse use{.unresolved = node};
     bool is_constant = true;
     for (const ValueId id : node.inputs) {
       is_constant = is_constant && (id == no_value || graph_[id].constant);
       use.parts.push_back(parts_.find(id) ? std::optional(*parts_.find(id)) : std::nullopt);
       use.slopes.push_back(sizes_.find(id) ? std::optional(*sizes_.find(id)) : std::nullopt);
     }
-    use.signature = settle(graph_, node);
+    use.operands = infer_shapes(graph_, node);
     if (const auto* filled = node.layer.as<Filled>()) return start(node, *filled, use);
     if (const auto* measure = node.layer.as<ShapeOf>()) return measure_sizes(node, *measure, use);
-    if (is_constant && allowance_.affords(node.layer, use.signature) && fold_sizes(node, use))
+    if (is_constant && allowance_.affords(node.layer, use.operands) && fold_sizes(node, use))
       return;
 
     bool is_partial = false;
     for (std::size_t i = 0; i < use.parts.size(); ++i) {
-      if (use.slopes[i] && use.signature.has_input(i)) {
+      if (use.slopes[i] && use.operands.has_input(i)) {
         node.inputs[i] = while_running(node.inputs[i]);
         use.slopes[i].reset();
       }
@@ -84,8 +84,8 @@ class CapacityPlanner {
     node.inputs.pop_back();
   }
 
-  void make_constant(Node& node, const Signature& signature) {
-    const std::vector<Tensor> results = evaluate(node.layer, signature);
+  void make_constant(Node& node, const Operands& operands) {
+    const std::vector<Tensor> results = evaluate(node.layer, operands);
     for (std::size_t i = 0; i < results.size(); ++i) graph_[node.outputs[i]].constant = results[i];
     node.outputs.clear();
   }
@@ -94,8 +94,8 @@ class CapacityPlanner {
     const std::optional<FilledPart>& part = use.parts[0];
     if (part && measure.result != ShapeOf::Result::rank && part->axis >= measure.start &&
         part->axis < measure.end) {
-      const Shape& shape = use.signature.input(0).shape;
-      const Operand& output = use.signature.output();
+      const Shape& shape = use.operands.input(0).shape;
+      const Operand& output = use.operands.output();
       Ints slopes(output.count(), 0);
       if (measure.result == ShapeOf::Result::sizes) {
         slopes[part->axis - measure.start] = 1;
@@ -105,7 +105,7 @@ class CapacityPlanner {
       sizes_.set(node.outputs[0], {part->count, shape[part->axis],
                                    Tensor::of_ints(output.dtype, output.shape, slopes)});
     }
-    make_constant(node, use.signature);
+    make_constant(node, use.operands);
   }
 
   // Which inputs are summed or moved, if the node is linear in those that are sizes.
@@ -113,7 +113,7 @@ class CapacityPlanner {
     std::vector<bool> linear(use.slopes.size(), false);
     const Layer& layer = node.layer;
     if (is_binary(&node, BinaryOp::add) || is_binary(&node, BinaryOp::subtract) ||
-        layer.role() == Role::moves_all) {
+        layer.role() == Role::copies_all) {
       linear.flip();
     } else if (is_binary(&node, BinaryOp::multiply)) {
       linear[use.slopes[0] ? 0 : 1] = true;
@@ -125,9 +125,9 @@ class CapacityPlanner {
     for (std::size_t i = 0; i < linear.size(); ++i) {
       if (use.slopes[i] && !linear[i]) return std::nullopt;
     }
-    const DType dtype = use.signature.output().dtype;
+    const DType dtype = use.operands.output().dtype;
     const bool stays_whole = dtype == DType::int32 || dtype == DType::int64;
-    return stays_whole && !use.signature.output().quant ? std::optional(linear) : std::nullopt;
+    return stays_whole && !use.operands.output().quant ? std::optional(linear) : std::nullopt;
   }
 
   // The slopes of a linear layer's result are that layer applied to the slopes of its inputs.
@@ -138,7 +138,7 @@ class CapacityPlanner {
       const SizeSlopes& shared = **first;
       const auto linear = linear_inputs(node, use);
       if (!linear) return false;
-      Signature of_slopes = use.signature;
+      Operands of_slopes = use.operands;
       for (std::size_t i = 0; i < of_slopes.inputs.size(); ++i) {
         if (!(*linear)[i]) continue;
         const auto& own = use.slopes[i];
@@ -152,7 +152,7 @@ class CapacityPlanner {
         sizes_.set(node.outputs[i], {shared.count, shared.capacity, slopes[i]});
       }
     }
-    make_constant(node, use.signature);
+    make_constant(node, use.operands);
     return true;
   }
 

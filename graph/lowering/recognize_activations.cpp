@@ -33,7 +33,7 @@ std::optional<Cubic> cubic_product(const Cubic& a, const Cubic& b) {
 // Every such activation is `constant * x * gate(x)`, multiplied in any order.
 class ActivationMatcher {
  public:
-  explicit ActivationMatcher(Graph& graph) : graph_(graph), topology_(graph) {}
+  explicit ActivationMatcher(Graph& graph) : graph_(graph), use_def_(graph) {}
 
   bool rewrite(Node& node) const {
     Factors factors;
@@ -57,8 +57,8 @@ class ActivationMatcher {
 
   // The node that makes a float which only the pattern reads.
   const Node* inner_maker(ValueId id) const {
-    const bool is_inner = is_float32(graph_, id) && topology_.only_reader(id) != nullptr;
-    return is_inner ? topology_.producer(id) : nullptr;
+    const bool is_inner = is_float32(graph_, id) && use_def_.only_reader(id) != nullptr;
+    return is_inner ? use_def_.producer(id) : nullptr;
   }
 
   std::optional<float> scalar_operand(const Node& node, std::size_t index) const {
@@ -83,7 +83,7 @@ class ActivationMatcher {
   std::optional<Cubic> cubic_in(ValueId x, ValueId id, int depth = 5) const {
     if (id == x) return Cubic{0, 1};
     if (const auto scalar = scalar_beside(graph_, id, x)) return Cubic{*scalar};
-    const Node* maker = depth > 0 && is_float32(graph_, id) ? topology_.producer(id) : nullptr;
+    const Node* maker = depth > 0 && is_float32(graph_, id) ? use_def_.producer(id) : nullptr;
     if (is_unary(maker, UnaryOp::square) && maker->inputs[0] == x) return Cubic{0, 0, 1};
     const auto* binary = layer_of<Binary>(maker, 2);
     if (binary == nullptr || !binary->clamp.is_open()) return std::nullopt;
@@ -143,7 +143,7 @@ class ActivationMatcher {
   }
 
   Graph& graph_;
-  Topology topology_;
+  UseDef use_def_;
 };
 
 }  // namespace

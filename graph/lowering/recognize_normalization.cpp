@@ -9,7 +9,7 @@ namespace {
 // The pattern: d / sqrt(mean(d * d) + epsilon), where d is x, or x less its mean.
 class NormalizationMatcher {
  public:
-  explicit NormalizationMatcher(Graph& graph) : graph_(graph), topology_(graph) {}
+  explicit NormalizationMatcher(Graph& graph) : graph_(graph), use_def_(graph) {}
 
   bool recognize(Node& node) const {
     if (!has_operands(node, 2) || !graph_.has_shapes(node)) return false;
@@ -27,7 +27,7 @@ class NormalizationMatcher {
         node.inputs.size() > index || !is_float32(graph_, node.outputs[0])) {
       return false;
     }
-    Node* reader = topology_.only_reader(node.outputs[0]);
+    Node* reader = use_def_.only_reader(node.outputs[0]);
     if (!is_binary(reader, op) || !graph_.has_shapes(*reader)) return false;
     const ValueId operand = reader->inputs[reader->inputs[0] == node.outputs[0] ? 1 : 0];
     if (!graph_[operand].constant ||
@@ -42,7 +42,7 @@ class NormalizationMatcher {
 
  private:
   const Node* float_maker(ValueId id) const {
-    return id != no_value && is_float32(graph_, id) ? topology_.producer(id) : nullptr;
+    return id != no_value && is_float32(graph_, id) ? use_def_.producer(id) : nullptr;
   }
 
   ValueId argument_of(ValueId id, UnaryOp op) const {
@@ -110,7 +110,7 @@ class NormalizationMatcher {
   }
 
   Graph& graph_;
-  Topology topology_;
+  UseDef use_def_;
 };
 
 }  // namespace

@@ -58,16 +58,16 @@ std::optional<float> scalar_beside(const Graph& graph, ValueId id, ValueId other
   return *dequantize(graph.constant(id)).data<float>();
 }
 
-const ProductOptions* product_options(const Node& node) {
+const GemmOptions* gemm_options(const Node& node) {
   if (node.outputs.size() != 1 || node.inputs.size() < 2 || node.inputs.size() > 4 ||
       node.inputs[0] == no_value || node.inputs[1] == no_value) {
     return nullptr;
   }
-  return node.layer.product_options();
+  return node.layer.gemm_options();
 }
 
-void set_product_options(Node& node, const ProductOptions& options) {
-  node.layer = node.layer.with_product_options(options);
+void set_gemm_options(Node& node, const GemmOptions& options) {
+  node.layer = node.layer.with_gemm_options(options);
 }
 
 std::optional<int> column_axis(const Graph& graph, const Node& node) {
@@ -86,7 +86,7 @@ bool has_integer_right(const Graph& graph, const Node& node, ValueId right) {
 
 std::size_t carried_inputs(const Node& node) {
   if (node.inputs.empty() || node.inputs[0] == no_value) return 0;
-  if (node.layer.role() != Role::moves_all) return node.layer.traits().picks ? 1 : 0;
+  if (node.layer.role() != Role::copies_all) return node.layer.traits().picks ? 1 : 0;
   return has_operands(node, node.inputs.size()) ? node.inputs.size() : 0;
 }
 

@@ -25,7 +25,7 @@ class Sweep {
 
  private:
   Graph& graph_;
-  Redirection replacements_;
+  UseReplacer replacements_;
   bool changed_ = false;
 };
 
@@ -71,8 +71,8 @@ bool dequantizes(const Graph& graph, const Node& node);
 std::optional<float> scalar_beside(const Graph& graph, ValueId id, ValueId other);
 
 // Null unless it is a convolution of either kind or a matmul, with both operands.
-const ProductOptions* product_options(const Node& node);
-void set_product_options(Node& node, const ProductOptions& options);
+const GemmOptions* gemm_options(const Node& node);
+void set_gemm_options(Node& node, const GemmOptions& options);
 // The axis of a product's right operand that its columns lie along, if that is known.
 std::optional<int> column_axis(const Graph& graph, const Node& node);
 // Whether a product's right operand is codes that can be summed as integers.

@@ -22,8 +22,8 @@ class DequantizationSinker {
 
   bool run() {
     return sweep_.run([&](Node& node) {
-      if (product_options(node) != nullptr) {
-        feed_product(node);
+      if (gemm_options(node) != nullptr) {
+        feed_gemm(node);
       } else if (!carry(node)) {
         for (std::size_t i = 0; i < node.inputs.size(); ++i) feed(node, i);
       }
@@ -59,9 +59,9 @@ class DequantizationSinker {
   }
 
   // A product that cannot be summed in integers reads floats, but its weights stay codes.
-  void feed_product(Node& node) {
+  void feed_gemm(Node& node) {
     const Value& left = graph_[codes_or_itself(node.inputs[0])];
-    const bool is_static = product_options(node)->dynamic == ProductOptions::Dynamic::off;
+    const bool is_static = gemm_options(node)->dynamic == GemmOptions::Dynamic::off;
     const bool is_exact = is_static && left.quant && bits_of(left.dtype) <= 16 &&
                           (left.quant.is_per_tensor() || left.constant) &&
                           has_integer_right(graph_, node, codes_or_itself(node.inputs[1]));
@@ -107,17 +107,17 @@ class DequantizationSinker {
       if (codes.has_faithful_codes() && other.has_faithful_codes()) read_codes(node, index);
     } else if (index == 0 && node.layer.traits().looks_up) {
       read_codes(node, index);
-    } else if (role == Role::opaque || (index > 0 && role != Role::moves_all)) {
+    } else if (role == Role::opaque || (index > 0 && role != Role::copies_all)) {
       fold(node.inputs[index], *found);
     }
   }
 
-  // Such an operand may be an attribute, which must be a constant by the time that it is settled.
-  void fold(ValueId reals, ValueId codes) {
-    if (graph_[reals].constant) return;
-    graph_[reals].constant = dequantize(graph_.constant(codes));
-    graph_.set_shape(reals, graph_[codes].shape);
-    (*makers_.find(reals))->outputs.clear();
+  // Such an operand may be an attribute, which must be a constant by the time that it is resolved.
+  void fold(ValueId floats, ValueId codes) {
+    if (graph_[floats].constant) return;
+    graph_[floats].constant = dequantize(graph_.constant(codes));
+    graph_.set_shape(floats, graph_[codes].shape);
+    (*makers_.find(floats))->outputs.clear();
     sweep_.note_change();
   }
 

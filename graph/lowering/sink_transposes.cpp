@@ -83,7 +83,7 @@ class TransposeSinker {
     const auto has_form = [&](ValueId id) { return layouts_.form_of(id) != nullptr; };
     if (transpose_order(&node) != nullptr && has_single_parameters(node)) return combine(node);
     if (std::none_of(node.inputs.begin(), node.inputs.end(), has_form)) return;
-    if (node.layer.as<MatMul>() != nullptr && product_options(node) != nullptr) {
+    if (node.layer.as<MatMul>() != nullptr && gemm_options(node) != nullptr) {
       absorb_into_matmul(node, 0);
       absorb_into_matmul(node, 1);
     } else if (has_single_parameters(node)) {
@@ -115,7 +115,7 @@ class TransposeSinker {
     Ints swap = unchanged_order(last + 1);
     std::swap(swap[last - 1], swap[last]);
     if (index == 0 &&
-        (form->order != swap || matmul.options.dynamic == ProductOptions::Dynamic::per_row)) {
+        (form->order != swap || matmul.options.dynamic == GemmOptions::Dynamic::per_row)) {
       return;
     }
     bool& flag = index == 0 ? matmul.transpose_left : matmul.transpose_right;
@@ -183,7 +183,7 @@ class TransposeSinker {
     node.inputs = {graph_.add_layer_near(node, *keeping, node.inputs, output.dtype, output.quant)};
     node.layer = Reshape{.dims = output.shape.dims()};
     Node& reduction = graph_.nodes.back();
-    settle(graph_, reduction);
+    infer_shapes(graph_, reduction);
     pass(reduction);
     sweep_.note_change();
   }

@@ -12,10 +12,10 @@ constexpr std::int64_t exact_float_depth = 256;
 // So many such sums fit in an int32.
 constexpr std::int64_t most_exact_parts = 128;
 
-class ProductWidener {
+class MatMulWidener {
  public:
-  ProductWidener(Graph& graph, const Topology& topology, Node& node)
-      : graph_(graph), topology_(topology), node_(node) {}
+  MatMulWidener(Graph& graph, const UseDef& use_def, Node& node)
+      : graph_(graph), use_def_(use_def), node_(node) {}
 
   bool run() {
     const auto* matmul = layer_of<MatMul>(&node_, 2);
@@ -51,8 +51,8 @@ class ProductWidener {
   }
 
   const Node* maker_behind_transpose(ValueId id) const {
-    const Node* maker = topology_.producer(id);
-    return transpose_order(maker) != nullptr ? topology_.producer(maker->inputs[0]) : maker;
+    const Node* maker = use_def_.producer(id);
+    return transpose_order(maker) != nullptr ? use_def_.producer(maker->inputs[0]) : maker;
   }
 
   // Whether it is matrices of plain bytes less zero points of their type.
@@ -71,27 +71,27 @@ class ProductWidener {
     for (ValueId& id : operands) {
       id = add(Reinterpret{}, {id}, graph_[id].dtype, QuantParams::per_tensor(1));
     }
-    const ValueId reals = add(subtraction->layer, operands);
-    const Node* maker = topology_.producer(centred);
-    return maker == subtraction ? reals : add(maker->layer, {reals});
+    const ValueId floats = add(subtraction->layer, operands);
+    const Node* maker = use_def_.producer(centred);
+    return maker == subtraction ? floats : add(maker->layer, {floats});
   }
 
   Graph& graph_;
-  const Topology& topology_;
+  const UseDef& use_def_;
   Node& node_;
 };
 
 }  // namespace
 
-bool widen_centred_products(Graph& graph) {
+bool widen_centred_matmuls(Graph& graph) {
   const auto is_candidate = [&](const Node& node) {
     return layer_of<MatMul>(&node, 2) != nullptr && graph[node.inputs[1]].dtype == DType::int16;
   };
   if (!any_node(graph, is_candidate)) return false;
-  const Topology topology(graph);
+  const UseDef use_def(graph);
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
-    if (ProductWidener(graph, topology, node).run()) sweep.note_change();
+    if (MatMulWidener(graph, use_def, node).run()) sweep.note_change();
   });
 }
 

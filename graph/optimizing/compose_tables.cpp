@@ -56,13 +56,13 @@ class TableComposer {
       return std::nullopt;
     const Value& output = graph_[node.outputs[0]];
     if (!output.quant.has_one_scale() || is_4_bit(output.dtype)) return std::nullopt;
-    Signature signature{.outputs = {{{output.dtype, {256}, output.quant}}}};
+    Operands operands{.outputs = {{{output.dtype, {256}, output.quant}}}};
     ValueId root = no_value;
     for (const ValueId id : node.inputs) {
       if (id == no_value || !graph_[id].quant.has_one_scale()) return std::nullopt;
       const Value& input = graph_[id];
       if (input.constant && input.count() == 1) {
-        signature.inputs.emplace_back(
+        operands.inputs.emplace_back(
             Operand{{input.dtype, {}, input.quant}, input.constant->reshaped({})});
         continue;
       }
@@ -70,10 +70,10 @@ class TableComposer {
       if (!source || input.shape != output.shape || (root != no_value && root != source->root))
         return std::nullopt;
       root = source->root;
-      signature.inputs.emplace_back(Operand{{input.dtype, {256}, input.quant}, source->table});
+      operands.inputs.emplace_back(Operand{{input.dtype, {256}, input.quant}, source->table});
     }
     if (root == no_value) return std::nullopt;
-    return Tabulation{root, evaluate(node.layer, signature)[0]};
+    return Tabulation{root, evaluate(node.layer, operands)[0]};
   }
 
   Graph& graph_;
@@ -89,7 +89,7 @@ void compose_tables(Graph& graph, bool (*may_rewrite)(const Node&)) {
   for (Node& node : graph.nodes) {
     if (may_rewrite(node) && composer.visit(node)) changed = true;
   }
-  if (changed) tidy(graph);
+  if (changed) eliminate_dead_code(graph);
 }
 
 }  // namespace kvant::core

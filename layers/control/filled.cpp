@@ -5,33 +5,33 @@
 
 namespace kvant::core {
 
-void Filled::infer(Signature& signature) {
-  signature.expect(2, 2);
-  const Operand& count = signature.input(1);
+void Filled::infer(Operands& operands) {
+  operands.expect(2, 2);
+  const Operand& count = operands.input(1);
   require(count.same_encoding({DType::int64}) && count.shape.rank() == 0, "its count is ", count,
           "; expected an int64 scalar");
-  require(signature.input(0).same_encoding(signature.output()), "its input is ", signature.input(0),
-          " but its output is ", signature.output().dtype);
-  axis = signature.input(0).shape.resolve_axis(axis);
-  signature.outputs[0].shape = signature.input(0).shape;
+  require(operands.input(0).same_encoding(operands.output()), "its input is ", operands.input(0),
+          " but its output is ", operands.output().dtype);
+  axis = operands.input(0).shape.resolve_axis(axis);
+  operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Moves Filled::moves(const Signature& signature) const { return whole_copy(signature); }
+Copies Filled::copies(const Operands& operands) const { return whole_copy(operands); }
 
-void NonZero::infer(Signature& signature) {
-  signature.expect(1, 1, 2);
-  const Operand& input = signature.input(0);
+void NonZero::infer(Operands& operands) {
+  operands.expect(1, 1, 2);
+  const Operand& input = operands.input(0);
   const TensorType index{DType::int64};
-  require(!input.quant && input.shape.rank() > 0 && signature.output(0).same_encoding(index) &&
-              signature.output(1).same_encoding(index),
+  require(!input.quant && input.shape.rank() > 0 && operands.output(0).same_encoding(index) &&
+              operands.output(1).same_encoding(index),
           "it takes a plain tensor with at least one axis to int64, not ", input);
-  signature.outputs[0].shape = {input.shape.rank(), input.count()};
-  signature.outputs[1].shape = {};
+  operands.outputs[0].shape = {input.shape.rank(), input.count()};
+  operands.outputs[1].shape = {};
 }
 
-Kernel NonZero::reference(const Signature& signature) const {
-  return {.run = [input = TensorType(signature.input(0)),
-                  size = signature.output().bytes()](const Buffers& buffers) {
+Kernel NonZero::reference(const Operands& operands) const {
+  return {.run = [input = TensorType(operands.input(0)),
+                  size = operands.output().bytes()](const Buffers& buffers) {
     auto* places = buffers.output<std::int64_t>(0);
     std::memset(places, 0, size);
     const std::int64_t capacity = input.count();

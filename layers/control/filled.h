@@ -6,7 +6,7 @@
 namespace kvant::core {
 
 // Input 0, cut along `axis` to as many places as input 1, one integer, says. It has no shape of its
-// own, so `settle` passes it by, and lowering replaces it.
+// own, so `infer_shapes` passes it by, and lowering replaces it.
 struct Filled {
   static constexpr std::string_view name = "filled";
   static constexpr Role role = Role::opaque;
@@ -14,8 +14,8 @@ struct Filled {
   std::int64_t axis = 0;
 
   void fields(Fields& fields) { fields("axis", axis); }
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
 };
 
 // The places of the elements that are not zero, in order. Outputs, both int64: [rank, capacity],
@@ -25,8 +25,8 @@ struct NonZero {
   static constexpr Role role = Role::opaque;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

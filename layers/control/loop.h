@@ -21,10 +21,10 @@ struct Loop {
   std::int64_t carried = 0;
 
   void fields(Fields& fields) { fields("carried", carried); }
-  static void infer(Signature& /*signature*/) {
+  static void infer(Operands& /*operands*/) {
     throw NeedsValue(nullptr, "its shapes depend on the input's values");
   }
-  static Kernel reference(const Signature& /*signature*/) {
+  static Kernel reference(const Operands& /*operands*/) {
     fail(Fault::unsupported, "only a runner runs it");
   }
 };

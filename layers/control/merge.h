@@ -14,8 +14,8 @@ struct Merge {
   std::string failure;
 
   void fields(Fields& fields) { fields("failure", failure); }
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

@@ -7,7 +7,7 @@ namespace kvant::core {
 
 // Wraps a computation on float32 so that it serves any types: inputs are dequantized before it,
 // and outputs quantized after it.
-Kernel real_kernel(const Signature& signature, Kernel on_floats);
+Kernel float_kernel(const Operands& operands, Kernel on_floats);
 
 // A fused activation: limits on a layer's real result.
 struct Clamp {
@@ -32,16 +32,16 @@ inline float scale_ratio(double numerator, double denominator) {
 }
 
 // The lines of a tensor along one axis: `outer * inner` of them, `inner` elements between steps.
-struct Lines {
+struct AxisRows {
   std::int64_t outer = 1;
   std::int64_t length = 1;
   std::int64_t inner = 1;
 
-  Lines(const Shape& shape, std::int64_t first_axis, std::int64_t end_axis)
+  AxisRows(const Shape& shape, std::int64_t first_axis, std::int64_t end_axis)
       : outer(shape.count(0, first_axis)),
         length(shape.count(first_axis, end_axis)),
         inner(shape.count(end_axis, shape.rank())) {}
-  Lines(const Shape& shape, std::int64_t axis) : Lines(shape, axis, axis + 1) {}
+  AxisRows(const Shape& shape, std::int64_t axis) : AxisRows(shape, axis, axis + 1) {}
 
   std::int64_t count() const { return outer * inner; }
   std::int64_t start(std::int64_t line) const {

@@ -33,7 +33,7 @@ struct Scratch {
   T* in(const Buffers& buffers) const { return reinterpret_cast<T*>(buffers.scratch + offset); }
 };
 
-// A layer prepared for one signature. `run` allocates nothing, and throws only for bad data such
+// A layer prepared for certain operands. `run` allocates nothing, and throws only for bad data such
 // as an index out of range. It is not called when every output is empty. If it takes many steps for
 // each element, it stops early once the run `is_cancelled`.
 struct Kernel {

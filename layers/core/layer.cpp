@@ -3,14 +3,14 @@
 namespace kvant::core {
 namespace {
 
-void check_moved_encodings(Role role, const Signature& signature) {
-  const std::size_t moved = role == Role::moves_all ? signature.inputs.size() : 1;
+void check_copied_encodings(Role role, const Operands& operands) {
+  const std::size_t moved = role == Role::copies_all ? operands.inputs.size() : 1;
   for (std::size_t i = 0; i < moved; ++i) {
-    const Operand& input = signature.input(i);
+    const Operand& input = operands.input(i);
     if (!input.quant.has_one_scale()) {
       fail(Fault::unsupported, "it moves codes with one scale, but input ", i, " is ", input);
     }
-    for (const Operand& output : signature.outputs) {
+    for (const Operand& output : operands.outputs) {
       require(input.same_encoding(output), "it moves data unchanged, but input ", i, " is ", input,
               " and an output is ", output);
     }
@@ -24,47 +24,47 @@ Layer::Layer(const Interface* owned) : self_(owned) {}
 Traits Layer::traits() const {
   Traits traits = self_->traits();
   traits.is_pointwise = traits.is_pointwise || role() == Role::elementwise;
-  traits.picks = traits.picks || role() == Role::moves_first;
+  traits.picks = traits.picks || role() == Role::copies_first;
   return traits;
 }
 
-Layer Layer::settle(Signature& signature) const {
-  Layer settled = self_->infer(signature);
-  while (!signature.inputs.empty() && !signature.inputs.back()) signature.inputs.pop_back();
-  if (role() == Role::moves_first || role() == Role::moves_all) {
-    check_moved_encodings(role(), signature);
+Layer Layer::resolve(Operands& operands) const {
+  Layer resolved = self_->infer(operands);
+  while (!operands.inputs.empty() && !operands.inputs.back()) operands.inputs.pop_back();
+  if (role() == Role::copies_first || role() == Role::copies_all) {
+    check_copied_encodings(role(), operands);
   }
-  for (const Operand& output : signature.outputs) output.quant.check(output.dtype, output.shape);
-  return settled;
+  for (const Operand& output : operands.outputs) output.quant.check(output.dtype, output.shape);
+  return resolved;
 }
 
-Kernel Layer::moving_kernel(Moves moves, const Signature& signature) {
-  for (Move& move : moves.list) move.copy = move.copy.simplified();
-  const DType dtype = signature.output().dtype;
-  return {.run = [moves = std::move(moves), dtype](const Buffers& buffers) {
-    for (const Move& move : moves.list) {
+Kernel Layer::copying_kernel(Copies copies, const Operands& operands) {
+  for (Copy& move : copies.list) move.copy = move.copy.simplified();
+  const DType dtype = operands.output().dtype;
+  return {.run = [copies = std::move(copies), dtype](const Buffers& buffers) {
+    for (const Copy& move : copies.list) {
       const void* from =
-          move.input == Move::fill ? moves.fill_value.data() : buffers.input(move.input);
+          move.input == Copy::fill ? copies.fill_value.data() : buffers.input(move.input);
       move.copy.run(dtype, from, buffers.output(move.output));
     }
   }};
 }
 
-std::vector<Tensor> evaluate(const Layer& layer, const Signature& signature) {
+std::vector<Tensor> evaluate(const Layer& layer, const Operands& operands) {
   std::vector<const void*> inputs;
-  inputs.reserve(signature.inputs.size());
-  for (const auto& input : signature.inputs) {
+  inputs.reserve(operands.inputs.size());
+  for (const auto& input : operands.inputs) {
     inputs.push_back(input ? input->constant_data() : nullptr);
   }
   std::vector<Tensor> results;
   std::vector<void*> outputs;
   bool all_empty = true;
-  for (const Operand& output : signature.outputs) {
+  for (const Operand& output : operands.outputs) {
     outputs.push_back(results.emplace_back(output.dtype, output.shape).data());
     all_empty = all_empty && output.count() == 0;
   }
   if (all_empty) return results;
-  const Kernel kernel = layer.reference(signature);
+  const Kernel kernel = layer.reference(operands);
   const Bytes scratch = Bytes::allocate(kernel.scratch_bytes);
   kernel.run({inputs.data(), outputs.data(), scratch.data()});
   return results;

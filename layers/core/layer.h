@@ -18,9 +18,9 @@ enum class Role : std::uint8_t {
   // The same, and each output element depends only on the broadcast inputs at its place.
   elementwise,
   // Copies elements of input 0; the outputs have its type and parameters.
-  moves_first,
+  copies_first,
   // Copies elements of all inputs, which share the output's type and parameters.
-  moves_all,
+  copies_all,
   // The output is input 0's bytes, so no kernel runs.
   view,
   // Reads only its input's shape.
@@ -34,7 +34,7 @@ struct Traits {
   // Each output element depends only on the inputs at its place. So for all `elementwise` layers.
   bool is_pointwise = false;
   // Outputs are elements of input 0, which codes that rise with their values choose just as well.
-  // So for all `moves_first` layers.
+  // So for all `copies_first` layers.
   bool picks = false;
   // Outputs lie within the range of input 0.
   bool keeps_range = false;
@@ -48,19 +48,19 @@ struct Traits {
   bool magnifies_errors_of_input_1 = false;
 };
 
-struct ProductOptions;
+struct GemmOptions;
 
 // One copy from an input to an output.
-struct Move {
-  static constexpr int fill = -1;  // as `input`: the source is `Moves::fill_value`
+struct Copy {
+  static constexpr int fill = -1;  // as `input`: the source is `Copies::fill_value`
   int input = 0;
   int output = 0;
   StridedCopy copy;
 };
 
 // All that a layer does, if it only moves data in a way that shapes decide. They run in order.
-struct Moves {
-  std::vector<Move> list;
+struct Copies {
+  std::vector<Copy> list;
   Tensor fill_value;  // one element
 };
 
@@ -69,15 +69,15 @@ struct Moves {
 //   static constexpr std::string_view name;   as saved in files
 //   static constexpr Role role;
 //   void fields(Fields&);
-//   void infer(Signature&);                   see `settle`
-//   Kernel reference(const Signature&) const;     or:  Moves moves(const Signature&) const;
+//   void infer(Operands&);                    see `resolve`
+//   Kernel reference(const Operands&) const;     or:  Copies copies(const Operands&) const;
 //
 // and, where they apply,
 //
 //   Traits traits() const;
-//   ProductOptions options;                   of a convolution or matmul
-//   std::int64_t multiply_accumulates(const Signature&) const;
-//   std::int64_t steps(const Signature&) const;   if it has many more than that, or than elements
+//   GemmOptions options;                      of a convolution or matmul
+//   std::int64_t multiply_accumulates(const Operands&) const;
+//   std::int64_t steps(const Operands&) const;   if it has many more than that, or than elements
 //   bool permute(const Ints& order);          see `permuted`
 class Layer {
  public:
@@ -90,9 +90,9 @@ class Layer {
 
   Traits traits() const;
   // Null unless it is a convolution of either kind or a matmul.
-  const ProductOptions* product_options() const { return self_->product_options(); }
-  Layer with_product_options(const ProductOptions& options) const {
-    return self_->with_product_options(options);
+  const GemmOptions* gemm_options() const { return self_->gemm_options(); }
+  Layer with_gemm_options(const GemmOptions& options) const {
+    return self_->with_gemm_options(options);
   }
 
   // By name, not by address, so that it also works inside a loaded module.
@@ -105,19 +105,19 @@ class Layer {
   Layer visit(Fields& fields) const { return self_->visit(fields); }
 
   // Validates everything that a kernel relies on, and sets the outputs' shapes. Returns the layer
-  // in its settled form: axes are not negative, padding is explicit, and constant operands that
-  // are really attributes have left the signature. Settling twice changes nothing. The functions
-  // below need a settled layer.
-  Layer settle(Signature& signature) const;
+  // in its resolved form: axes are not negative, padding is explicit, and constant operands that
+  // are really attributes have left the operands. Resolving twice changes nothing. The functions
+  // below need a resolved layer.
+  Layer resolve(Operands& operands) const;
 
   // The plain computation that defines the layer's bytes.
-  Kernel reference(const Signature& signature) const { return self_->reference(signature); }
-  std::optional<Moves> moves(const Signature& signature) const { return self_->moves(signature); }
-  std::int64_t multiply_accumulates(const Signature& signature) const {
-    return self_->multiply_accumulates(signature);
+  Kernel reference(const Operands& operands) const { return self_->reference(operands); }
+  std::optional<Copies> copies(const Operands& operands) const { return self_->copies(operands); }
+  std::int64_t multiply_accumulates(const Operands& operands) const {
+    return self_->multiply_accumulates(operands);
   }
 
-  std::int64_t steps(const Signature& signature) const { return self_->steps(signature); }
+  std::int64_t steps(const Operands& operands) const { return self_->steps(operands); }
 
   // If this layer reads x.transposed(order), the layer that reads x instead, and whose outputs
   // give this one's when they are transposed by `order`.
@@ -129,13 +129,13 @@ class Layer {
     virtual ~Interface() = default;
     virtual Layer visit(Fields& fields) const = 0;
     virtual Traits traits() const = 0;
-    virtual const ProductOptions* product_options() const = 0;
-    virtual Layer with_product_options(const ProductOptions& options) const = 0;
-    virtual std::int64_t steps(const Signature& signature) const = 0;
-    virtual Layer infer(Signature& signature) const = 0;
-    virtual Kernel reference(const Signature& signature) const = 0;
-    virtual std::optional<Moves> moves(const Signature& signature) const = 0;
-    virtual std::int64_t multiply_accumulates(const Signature& signature) const = 0;
+    virtual const GemmOptions* gemm_options() const = 0;
+    virtual Layer with_gemm_options(const GemmOptions& options) const = 0;
+    virtual std::int64_t steps(const Operands& operands) const = 0;
+    virtual Layer infer(Operands& operands) const = 0;
+    virtual Kernel reference(const Operands& operands) const = 0;
+    virtual std::optional<Copies> copies(const Operands& operands) const = 0;
+    virtual std::int64_t multiply_accumulates(const Operands& operands) const = 0;
     virtual std::optional<Layer> permuted(const Ints& order) const = 0;
 
     std::string_view name;
@@ -155,38 +155,38 @@ class Layer {
       if constexpr (requires { attributes.traits(); }) return attributes.traits();
       return {};
     }
-    const ProductOptions* product_options() const override {
+    const GemmOptions* gemm_options() const override {
       if constexpr (requires { attributes.options; }) return &attributes.options;
       return nullptr;
     }
-    Layer with_product_options([[maybe_unused]] const ProductOptions& options) const override {
+    Layer with_gemm_options([[maybe_unused]] const GemmOptions& options) const override {
       T copy = attributes;
       if constexpr (requires { attributes.options; }) copy.options = options;
       return copy;
     }
-    std::int64_t steps(const Signature& signature) const override {
-      if constexpr (requires { attributes.steps(signature); }) return attributes.steps(signature);
-      return multiply_accumulates(signature);
+    std::int64_t steps(const Operands& operands) const override {
+      if constexpr (requires { attributes.steps(operands); }) return attributes.steps(operands);
+      return multiply_accumulates(operands);
     }
-    Layer infer(Signature& signature) const override {
+    Layer infer(Operands& operands) const override {
       T copy = attributes;
-      copy.infer(signature);
+      copy.infer(operands);
       return copy;
     }
-    Kernel reference(const Signature& signature) const override {
-      if constexpr (requires { attributes.reference(signature); }) {
-        return attributes.reference(signature);
+    Kernel reference(const Operands& operands) const override {
+      if constexpr (requires { attributes.reference(operands); }) {
+        return attributes.reference(operands);
       } else {
-        return moving_kernel(attributes.moves(signature), signature);
+        return copying_kernel(attributes.copies(operands), operands);
       }
     }
-    std::optional<Moves> moves(const Signature& signature) const override {
-      if constexpr (requires { attributes.moves(signature); }) return attributes.moves(signature);
+    std::optional<Copies> copies(const Operands& operands) const override {
+      if constexpr (requires { attributes.copies(operands); }) return attributes.copies(operands);
       return std::nullopt;
     }
-    std::int64_t multiply_accumulates(const Signature& signature) const override {
-      if constexpr (requires { attributes.multiply_accumulates(signature); }) {
-        return attributes.multiply_accumulates(signature);
+    std::int64_t multiply_accumulates(const Operands& operands) const override {
+      if constexpr (requires { attributes.multiply_accumulates(operands); }) {
+        return attributes.multiply_accumulates(operands);
       }
       return 0;
     }
@@ -202,12 +202,12 @@ class Layer {
 
   // Out of line, so that all layer types share one kind of reference count.
   explicit Layer(const Interface* owned);
-  static Kernel moving_kernel(Moves moves, const Signature& signature);
+  static Kernel copying_kernel(Copies copies, const Operands& operands);
 
   std::shared_ptr<const Interface> self_;
 };
 
-// Runs a settled layer's reference computation on its constant inputs.
-std::vector<Tensor> evaluate(const Layer& layer, const Signature& signature);
+// Runs a resolved layer's reference computation on its constant inputs.
+std::vector<Tensor> evaluate(const Layer& layer, const Operands& operands);
 
 }  // namespace kvant::core

@@ -6,17 +6,17 @@ namespace kvant::core {
 namespace {
 
 // Many layers may name one huge tensor as their list of axes or sizes.
-const Tensor& short_list(const Signature& signature, std::size_t index, std::string_view what) {
-  const Tensor& list = signature.input(index).require_constant(what);
-  const std::int64_t most = std::max<std::int64_t>(64, std::ssize(signature.outputs));
+const Tensor& short_list(const Operands& operands, std::size_t index, std::string_view what) {
+  const Tensor& list = operands.input(index).require_constant(what);
+  const std::int64_t most = std::max<std::int64_t>(64, std::ssize(operands.outputs));
   require(list.count() <= most, what, " has ", list.count(), " elements; expected far fewer");
   return list;
 }
 
 template <class Number>
-bool absorb_one(Signature& signature, std::size_t index, std::string_view what, Number& attribute) {
+bool absorb_one(Operands& operands, std::size_t index, std::string_view what, Number& attribute) {
   std::vector<Number> values;
-  if (!signature.absorb(index, what, values)) return false;
+  if (!operands.absorb(index, what, values)) return false;
   require(values.size() == 1, what, " has ", values.size(), " elements; expected 1");
   attribute = values[0];
   return true;
@@ -29,17 +29,17 @@ const Tensor& Operand::require_constant(std::string_view what) const {
   return *constant;
 }
 
-const Operand& Signature::input(std::size_t index) const {
+const Operand& Operands::input(std::size_t index) const {
   if (!has_input(index)) fail(Fault::invalid_argument, "input ", index, " is missing");
   return *inputs[index];
 }
 
-const Operand& Signature::output(std::size_t index) const {
+const Operand& Operands::output(std::size_t index) const {
   require(index < outputs.size(), "output ", index, " is missing");
   return outputs[index];
 }
 
-void Signature::expect(std::size_t fewest, std::size_t most, std::size_t output_count) const {
+void Operands::expect(std::size_t fewest, std::size_t most, std::size_t output_count) const {
   for (std::size_t i = 0; i < fewest; ++i) input(i);
   for (std::size_t i = most; i < inputs.size(); ++i) {
     require(!has_input(i), "it has ", inputs.size(), " inputs; expected at most ", most);
@@ -48,7 +48,7 @@ void Signature::expect(std::size_t fewest, std::size_t most, std::size_t output_
           output_count);
 }
 
-bool Signature::absorb(std::size_t index, std::string_view what, Ints& attribute) {
+bool Operands::absorb(std::size_t index, std::string_view what, Ints& attribute) {
   if (!has_input(index)) return false;
   require(!input(index).is_real(), what, " is ", input(index), "; expected plain integers");
   attribute = short_list(*this, index, what).to_ints();
@@ -56,22 +56,22 @@ bool Signature::absorb(std::size_t index, std::string_view what, Ints& attribute
   return true;
 }
 
-bool Signature::absorb(std::size_t index, std::string_view what, std::vector<float>& attribute) {
+bool Operands::absorb(std::size_t index, std::string_view what, std::vector<float>& attribute) {
   if (!has_input(index)) return false;
   attribute = dequantize({short_list(*this, index, what), input(index).quant}).to_floats();
   inputs[index].reset();
   return true;
 }
 
-bool Signature::absorb(std::size_t index, std::string_view what, std::int64_t& attribute) {
+bool Operands::absorb(std::size_t index, std::string_view what, std::int64_t& attribute) {
   return absorb_one(*this, index, what, attribute);
 }
 
-bool Signature::absorb(std::size_t index, std::string_view what, float& attribute) {
+bool Operands::absorb(std::size_t index, std::string_view what, float& attribute) {
   return absorb_one(*this, index, what, attribute);
 }
 
-void Signature::expect_reals() const {
+void Operands::expect_reals() const {
   const auto expect_real = [](const Operand& operand) {
     if (!operand.is_real()) {
       fail(Fault::unsupported, "it takes floats or quantized codes, not plain ", operand.dtype);

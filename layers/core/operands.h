@@ -30,7 +30,7 @@ struct NeedsValue : Error {
 
 // The operands of one use of a layer. Types and quantization are declared by whoever builds the
 // graph; the layer checks them, and infers only the outputs' shapes.
-struct Signature {
+struct Operands {
   std::vector<std::optional<Operand>> inputs;  // an optional input may be left out
   std::vector<Operand> outputs;
 

@@ -5,9 +5,8 @@
 namespace kvant::core {
 
 // Each score may be held against each pick.
-inline std::int64_t suppression_steps(const Signature& signature) {
-  return signature.input(1).count() *
-         at_most(signature.output().count(), signature.input(0).count());
+inline std::int64_t suppression_steps(const Operands& operands) {
+  return operands.input(1).count() * min(operands.output().count(), operands.input(0).count());
 }
 
 // For each item and class, picks boxes by falling score, skipping those that overlap an earlier
@@ -31,9 +30,9 @@ struct NonMaxSuppression {
   bool full_capacity = false;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
-  static std::int64_t steps(const Signature& signature) { return suppression_steps(signature); }
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  static std::int64_t steps(const Operands& operands) { return suppression_steps(operands); }
 };
 
 // The end of an SSD detector: decodes boxes against their anchors and suppresses overlapping ones.
@@ -57,9 +56,9 @@ struct DetectionPostProcess {
   std::vector<float> code_scales = {1, 1, 1, 1};  // that divide the box codes
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
-  static std::int64_t steps(const Signature& signature) { return suppression_steps(signature); }
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  static std::int64_t steps(const Operands& operands) { return suppression_steps(operands); }
 };
 
 }  // namespace kvant::core

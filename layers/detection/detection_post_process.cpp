@@ -17,16 +17,16 @@ struct Detection {
 // Compares scores as they are stored, and decodes only the boxes that get a turn.
 class Detector {
  public:
-  Detector(const DetectionPostProcess& layer, const Signature& signature, Kernel& kernel)
+  Detector(const DetectionPostProcess& layer, const Operands& operands, Kernel& kernel)
       : layer_(layer),
-        codes_(signature.input(0)),
-        scores_(signature.input(1)),
-        anchors_(signature.input(2)),
+        codes_(operands.input(0)),
+        scores_(operands.input(1)),
+        anchors_(operands.input(2)),
         boxes_(scores_.shape[1]),
         width_(scores_.shape[2]),
-        capacity_(signature.output(1).count()),
+        capacity_(operands.output(1).count()),
         keeps_codes_(scores_.is_byte_codes() && scores_.has_faithful_codes()),
-        reals_(kernel.reserve<float>(
+        floats_(kernel.reserve<float>(
             keeps_codes_ || scores_.dtype == DType::float32 ? 0 : scores_.count())),
         candidates_(kernel.reserve<Candidate>(std::max(boxes_, layer.classes))),
         picks_(kernel.reserve<PickedBox>(boxes_)),
@@ -41,8 +41,8 @@ class Detector {
     }
     if (keeps_codes_) return detect(buffers, buffers.input<std::uint8_t>(1));
     if (scores_.dtype == DType::float32) return detect(buffers, buffers.input<float>(1));
-    scores_.read_reals(buffers.input(1), reals_.in(buffers));
-    detect(buffers, reals_.in(buffers));
+    scores_.read_floats(buffers.input(1), floats_.in(buffers));
+    detect(buffers, floats_.in(buffers));
   }
 
  private:
@@ -79,7 +79,7 @@ class Detector {
     const std::int32_t count = pick(buffers, layer_.most_detections, [&](std::int64_t box) {
       const Score* row = scores + box * width_;
       Score best = std::numeric_limits<Score>::lowest();
-      for (std::int64_t i = 0; i < classes; ++i) best = at_least(best, row[i]);
+      for (std::int64_t i = 0; i < classes; ++i) best = max(best, row[i]);
       return real(best);
     });
     for (std::int32_t i = 0; i < count; ++i) {
@@ -156,7 +156,7 @@ class Detector {
   std::int64_t width_;  // of a row of scores
   std::int64_t capacity_;
   bool keeps_codes_;
-  Scratch<float> reals_;
+  Scratch<float> floats_;
   Scratch<Candidate> candidates_;
   Scratch<PickedBox> picks_;
   Scratch<Detection> detections_;
@@ -175,10 +175,10 @@ void DetectionPostProcess::fields(Fields& fields) {
   fields("code_scales", code_scales);
 }
 
-void DetectionPostProcess::infer(Signature& signature) {
-  signature.expect(3, 3, 4);
+void DetectionPostProcess::infer(Operands& operands) {
+  operands.expect(3, 3, 4);
   for (std::size_t i = 0; i < 3; ++i) {
-    const Operand& input = signature.input(i);
+    const Operand& input = operands.input(i);
     require(is_float(input.dtype) || input.quant.is_per_tensor(), "input ", i, " is ", input,
             "; expected floats, or codes with one scale");
   }
@@ -187,9 +187,9 @@ void DetectionPostProcess::infer(Signature& signature) {
             "; expected 1 to ", max_elements);
   }
   require(code_scales.size() == 4, "it has ", code_scales.size(), " scales; expected 4");
-  const Shape& codes = signature.input(0).shape;
-  const Shape& scores = signature.input(1).shape;
-  const Shape& anchors = signature.input(2).shape;
+  const Shape& codes = operands.input(0).shape;
+  const Shape& scores = operands.input(1).shape;
+  const Shape& anchors = operands.input(2).shape;
   require(codes.rank() == 3 && codes[0] == 1 && codes[2] >= 4 && anchors == Shape{codes[1], 4} &&
               (scores == Shape{1, codes[1], classes} || scores == Shape{1, codes[1], classes + 1}),
           "its boxes ", codes, ", scores ", scores, " and anchors ", anchors,
@@ -197,15 +197,15 @@ void DetectionPostProcess::infer(Signature& signature) {
   const std::int64_t capacity = most_detections * classes_per_detection;
   const Shape shapes[] = {{1, capacity, 4}, {1, capacity}, {1, capacity}, {1}};
   for (std::size_t i = 0; i < 4; ++i) {
-    require(signature.output(i).dtype == DType::float32, "output ", i, " is ",
-            signature.output(i).dtype, "; expected float32");
-    signature.outputs[i].shape = shapes[i];
+    require(operands.output(i).dtype == DType::float32, "output ", i, " is ",
+            operands.output(i).dtype, "; expected float32");
+    operands.outputs[i].shape = shapes[i];
   }
 }
 
-Kernel DetectionPostProcess::reference(const Signature& signature) const {
+Kernel DetectionPostProcess::reference(const Operands& operands) const {
   Kernel kernel;
-  kernel.run = Detector(*this, signature, kernel);
+  kernel.run = Detector(*this, operands, kernel);
   return kernel;
 }
 

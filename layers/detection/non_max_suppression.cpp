@@ -13,7 +13,7 @@ Box box_from(const float* numbers, bool centred) {
   const float c = numbers[2];
   const float d = numbers[3];
   if (centred) return {b - d / 2, a - c / 2, b + d / 2, a + c / 2};
-  return {at_most(a, c), at_most(b, d), at_least(a, c), at_least(b, d)};
+  return {min(a, c), min(b, d), max(a, c), max(b, d)};
 }
 
 // An optional scalar may also be given as an empty tensor.
@@ -21,8 +21,8 @@ struct OptionalScalar {
   std::size_t index;
   bool given;
 
-  OptionalScalar(const Signature& signature, std::size_t input)
-      : index(input), given(signature.has_input(input) && signature.input(input).count() == 1) {}
+  OptionalScalar(const Operands& operands, std::size_t input)
+      : index(input), given(operands.has_input(input) && operands.input(input).count() == 1) {}
   float value_or(const Buffers& buffers, float usual) const {
     return given ? *buffers.input<float>(index) : usual;
   }
@@ -37,27 +37,27 @@ void NonMaxSuppression::fields(Fields& fields) {
   fields("full_capacity", full_capacity);
 }
 
-void NonMaxSuppression::infer(Signature& signature) {
-  signature.expect(2, 6, signature.outputs.size() > 2 ? 3 : 2);
-  if (signature.has_input(2) && signature.input(2).count() == 0) signature.inputs[2].reset();
-  signature.absorb(2, "its number of boxes to keep", most_per_class);
-  const Operand& boxes = signature.input(0);
-  const Operand& scores = signature.input(1);
+void NonMaxSuppression::infer(Operands& operands) {
+  operands.expect(2, 6, operands.outputs.size() > 2 ? 3 : 2);
+  if (operands.has_input(2) && operands.input(2).count() == 0) operands.inputs[2].reset();
+  operands.absorb(2, "its number of boxes to keep", most_per_class);
+  const Operand& boxes = operands.input(0);
+  const Operand& scores = operands.input(1);
   require(boxes.is_real() && scores.is_real() && scores.shape.rank() == 3 &&
               boxes.shape == Shape{scores.shape[0], scores.shape[2], 4},
           "its boxes are ", boxes, " and its scores ", scores,
           "; expected real [batch, boxes, 4] and [batch, classes, boxes]");
-  for (std::size_t i = 3; i < signature.inputs.size(); ++i) {
-    if (!signature.has_input(i)) continue;
-    require(signature.input(i).is_real() && signature.input(i).count() <= 1, "input ", i, " is ",
-            signature.input(i), "; expected one real number");
+  for (std::size_t i = 3; i < operands.inputs.size(); ++i) {
+    if (!operands.has_input(i)) continue;
+    require(operands.input(i).is_real() && operands.input(i).count() <= 1, "input ", i, " is ",
+            operands.input(i), "; expected one real number");
   }
   most_per_class =
       std::clamp<std::int64_t>(most_per_class, 0, full_capacity ? max_elements : scores.shape[2]);
   const std::int64_t capacity = scores.shape.count(0, 2) * most_per_class;
   const Shape shapes[] = {{capacity, 3}, {}, {capacity}};
-  for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
-    Operand& output = signature.outputs[i];
+  for (std::size_t i = 0; i < operands.outputs.size(); ++i) {
+    Operand& output = operands.outputs[i];
     const bool is_index = output.dtype == DType::int32 || output.dtype == DType::int64;
     require(!output.quant && (i == 2 ? output.dtype == DType::float32 : is_index), "output ", i,
             " is ", output.dtype, "; expected ", i == 2 ? "float32" : "plain int32 or int64");
@@ -65,18 +65,18 @@ void NonMaxSuppression::infer(Signature& signature) {
   }
 }
 
-Kernel NonMaxSuppression::reference(const Signature& signature) const {
-  const Shape& scores = signature.input(1).shape;
+Kernel NonMaxSuppression::reference(const Operands& operands) const {
+  const Shape& scores = operands.input(1).shape;
   const std::int64_t lists = scores.count() > 0 ? scores.count(0, 2) : 0;
   const std::int64_t classes = scores[1];
   const std::int64_t boxes = scores[2];
-  const OptionalScalar overlap_limit(signature, 3);
-  const OptionalScalar score_floor(signature, 4);
-  const OptionalScalar sigma(signature, 5);
-  const std::vector<TensorType> outputs(signature.outputs.begin(), signature.outputs.end());
+  const OptionalScalar overlap_limit(operands, 3);
+  const OptionalScalar score_floor(operands, 4);
+  const OptionalScalar sigma(operands, 5);
+  const std::vector<TensorType> outputs(operands.outputs.begin(), operands.outputs.end());
   Kernel kernel;
   const auto candidates = kernel.reserve<Candidate>(boxes);
-  const auto picks = kernel.reserve<PickedBox>(at_most(most_per_class, boxes));
+  const auto picks = kernel.reserve<PickedBox>(min(most_per_class, boxes));
   kernel.run = [=, *this](const Buffers& buffers) {
     const Suppression suppression{most_per_class, overlap_limit.value_or(buffers, 0),
                                   skips_at_limit, sigma.value_or(buffers, 0),
@@ -107,9 +107,9 @@ Kernel NonMaxSuppression::reference(const Signature& signature) const {
     }
     store_integer(outputs[1].dtype, buffers.output(1), 0, rows);
   };
-  Signature staged = signature;
+  Operands staged = operands;
   for (Operand& output : staged.outputs) output.dtype = DType::float32;  // so written directly
-  return real_kernel(staged, kernel);
+  return float_kernel(staged, kernel);
 }
 
 }  // namespace kvant::core

@@ -18,9 +18,9 @@ struct Box {
   // Intersection over union; 0 if either is empty.
   float overlap(const Box& other) const {
     if (!(area() > 0 && other.area() > 0)) return 0;
-    const float height = at_most(bottom, other.bottom) - at_least(top, other.top);
-    const float width = at_most(right, other.right) - at_least(left, other.left);
-    const float common = at_least(height, 0.0F) * at_least(width, 0.0F);
+    const float height = min(bottom, other.bottom) - max(top, other.top);
+    const float width = min(right, other.right) - max(left, other.left);
+    const float common = max(height, 0.0F) * max(width, 0.0F);
     return common / (area() + other.area() - common);
   }
 };

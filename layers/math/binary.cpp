@@ -9,16 +9,16 @@ namespace kvant::core {
 namespace {
 
 // Plain integers to a real power, in float64 and rounded toward zero.
-Kernel integer_power_kernel(const Signature& signature, const Clamp& clamp) {
-  const Operand& output = signature.output();
-  const TensorType& exponent_type = signature.input(1);
-  const BroadcastIndex base_index(signature.input(0).shape, output.shape);
+Kernel integer_power_kernel(const Operands& operands, const Clamp& clamp) {
+  const Operand& output = operands.output();
+  const TensorType& exponent_type = operands.input(1);
+  const BroadcastIndex base_index(operands.input(0).shape, output.shape);
   const BroadcastIndex exponent_index(exponent_type.shape, output.shape);
   Kernel kernel;
   const auto exponents = kernel.reserve<float>(exponent_type.count());
-  kernel.run = [=, base_type = signature.input(0).dtype, type = output.dtype,
+  kernel.run = [=, base_type = operands.input(0).dtype, type = output.dtype,
                 count = output.count()](const Buffers& buffers) {
-    exponent_type.read_reals(buffers.input(1), exponents.in(buffers));
+    exponent_type.read_floats(buffers.input(1), exponents.in(buffers));
     for (std::int64_t i = 0; i < count; ++i) {
       const auto base =
           static_cast<double>(load_integer(base_type, buffers.input(0), base_index(i)));
@@ -40,22 +40,22 @@ void Binary::fields(Fields& fields) {
   clamp.fields(fields);
 }
 
-void Binary::infer(Signature& signature) {
-  signature.expect(2, 2);
+void Binary::infer(Operands& operands) {
+  operands.expect(2, 2);
   clamp.check();
-  const Operand& a = signature.input(0);
-  const Operand& b = signature.input(1);
-  const Operand& output = signature.output();
+  const Operand& a = operands.input(0);
+  const Operand& b = operands.input(1);
+  const Operand& output = operands.output();
   // Only a power may mix plain integers with reals.
   require(a.is_real() == output.is_real() && (b.is_real() == a.is_real() || op == BinaryOp::power),
           "it cannot take ", a, " and ", b, " to ", output.dtype);
-  signature.outputs[0].shape = broadcast(a.shape, b.shape);
+  operands.outputs[0].shape = broadcast(a.shape, b.shape);
 }
 
-std::optional<CodeArithmetic> Binary::code_arithmetic(const Signature& signature) const {
-  const Operand& a = signature.input(0);
-  const Operand& b = signature.input(1);
-  const Operand& output = signature.output();
+std::optional<CodeArithmetic> Binary::code_arithmetic(const Operands& operands) const {
+  const Operand& a = operands.input(0);
+  const Operand& b = operands.input(1);
+  const Operand& output = operands.output();
   if ((op != BinaryOp::add && op != BinaryOp::subtract && op != BinaryOp::multiply) ||
       !a.is_narrow_codes() || !b.is_narrow_codes() || !output.is_narrow_codes()) {
     return std::nullopt;
@@ -76,13 +76,13 @@ std::optional<CodeArithmetic> Binary::code_arithmetic(const Signature& signature
   return tame ? std::optional(arithmetic) : std::nullopt;
 }
 
-Kernel Binary::reference(const Signature& signature) const {
-  const Operand& output = signature.output();
+Kernel Binary::reference(const Operands& operands) const {
+  const Operand& output = operands.output();
   const std::int64_t count = output.count();
-  const BroadcastIndex a_index(signature.input(0).shape, output.shape);
-  const BroadcastIndex b_index(signature.input(1).shape, output.shape);
+  const BroadcastIndex a_index(operands.input(0).shape, output.shape);
+  const BroadcastIndex b_index(operands.input(1).shape, output.shape);
   const auto on_integers = [&](auto function) -> Kernel {
-    return {.run = [=, a_type = signature.input(0).dtype, b_type = signature.input(1).dtype,
+    return {.run = [=, a_type = operands.input(0).dtype, b_type = operands.input(1).dtype,
                     type = output.dtype](const Buffers& buffers) {
       for (std::int64_t i = 0; i < count; ++i) {
         store_integer(type, buffers.output(), i,
@@ -92,26 +92,26 @@ Kernel Binary::reference(const Signature& signature) const {
     }};
   };
 
-  if (const auto found = code_arithmetic(signature)) {
+  if (const auto found = code_arithmetic(operands)) {
     return on_integers([codes = *found](std::int64_t a, std::int64_t b) {
       return codes.rounding(
           codes.steps(static_cast<std::int32_t>(a), static_cast<std::int32_t>(b)));
     });
   }
-  if (!output.is_real() && !signature.input(1).is_real()) {
+  if (!output.is_real() && !operands.input(1).is_real()) {
     const Rounding whole{0, INT64_MIN, INT64_MAX};
     return on_integers(
         [op = op, lowest = whole(clamp.lowest), highest = whole(clamp.highest)](
             std::int64_t a, std::int64_t b) { return clamped(apply(op, a, b), lowest, highest); });
   }
-  if (!output.is_real()) return integer_power_kernel(signature, clamp);
-  return real_kernel(signature, {.run = [=, *this](const Buffers& buffers) {
-                       for (std::int64_t i = 0; i < count; ++i) {
-                         buffers.output<float>()[i] =
-                             clamp(apply(op, buffers.input<float>(0)[a_index(i)],
-                                         buffers.input<float>(1)[b_index(i)]));
-                       }
-                     }});
+  if (!output.is_real()) return integer_power_kernel(operands, clamp);
+  return float_kernel(operands, {.run = [=, *this](const Buffers& buffers) {
+                        for (std::int64_t i = 0; i < count; ++i) {
+                          buffers.output<float>()[i] =
+                              clamp(apply(op, buffers.input<float>(0)[a_index(i)],
+                                          buffers.input<float>(1)[b_index(i)]));
+                        }
+                      }});
 }
 
 Traits Binary::traits() const {

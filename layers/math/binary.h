@@ -34,9 +34,9 @@ struct Binary {
   Clamp clamp;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
-  std::optional<CodeArithmetic> code_arithmetic(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  std::optional<CodeArithmetic> code_arithmetic(const Operands& operands) const;
   Traits traits() const;
 };
 

@@ -9,9 +9,9 @@ namespace {
 // The output as rows along which each input steps by one element or stays put.
 class BroadcastRows {
  public:
-  explicit BroadcastRows(const Signature& signature) : output_(signature.output().shape) {
-    for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-      strides_.push_back(broadcast_strides(signature.input(i).shape, output_));
+  explicit BroadcastRows(const Operands& operands) : output_(operands.output().shape) {
+    for (std::size_t i = 0; i < operands.inputs.size(); ++i) {
+      strides_.push_back(broadcast_strides(operands.input(i).shape, output_));
     }
     int axis = output_.rank();
     while (axis > 0 && output_[axis - 1] == 1) --axis;
@@ -67,9 +67,9 @@ KVANT_FUNCTOR bool comparison_holds(Compare::Op op, Number a, Number b) {
   return false;
 }
 
-bool selects_bytes(const Signature& signature) {
-  const Operand& output = signature.output();
-  return signature.input(1).same_encoding(output) && signature.input(2).same_encoding(output) &&
+bool selects_bytes(const Operands& operands) {
+  const Operand& output = operands.output();
+  return operands.input(1).same_encoding(output) && operands.input(2).same_encoding(output) &&
          output.quant.has_one_scale();
 }
 
@@ -94,32 +94,32 @@ void Compare::fields(Fields& fields) {
       {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "both", "either"});
 }
 
-void Compare::infer(Signature& signature) {
-  signature.expect(2, 2);
-  const Operand& a = signature.input(0);
-  const Operand& b = signature.input(1);
+void Compare::infer(Operands& operands) {
+  operands.expect(2, 2);
+  const Operand& a = operands.input(0);
+  const Operand& b = operands.input(1);
   require(a.is_real() == b.is_real(), "it cannot compare ", a, " with ", b);
-  require(signature.output().dtype == DType::boolean, "its output is ", signature.output().dtype,
+  require(operands.output().dtype == DType::boolean, "its output is ", operands.output().dtype,
           "; expected bool");
-  signature.outputs[0].shape = broadcast(a.shape, b.shape);
+  operands.outputs[0].shape = broadcast(a.shape, b.shape);
 }
 
-Kernel Compare::reference(const Signature& signature) const {
-  const BroadcastRows rows(signature);
-  if (signature.input(0).is_real()) {
-    Signature staged = signature;
+Kernel Compare::reference(const Operands& operands) const {
+  const BroadcastRows rows(operands);
+  if (operands.input(0).is_real()) {
+    Operands staged = operands;
     staged.outputs[0].dtype = DType::float32;  // so that it is written directly
-    return real_kernel(staged, {.run = [rows, op = op](const Buffers& buffers) {
-                         const auto* left = buffers.input<float>(0);
-                         const auto* right = buffers.input<float>(1);
-                         auto* output = buffers.output<std::uint8_t>();
-                         rows.for_each<0, 1>([=](std::int64_t i, std::int64_t a, std::int64_t b) {
-                           output[i] = comparison_holds(op, left[a], right[b]) ? 1 : 0;
-                         });
-                       }});
+    return float_kernel(staged, {.run = [rows, op = op](const Buffers& buffers) {
+                          const auto* left = buffers.input<float>(0);
+                          const auto* right = buffers.input<float>(1);
+                          auto* output = buffers.output<std::uint8_t>();
+                          rows.for_each<0, 1>([=](std::int64_t i, std::int64_t a, std::int64_t b) {
+                            output[i] = comparison_holds(op, left[a], right[b]) ? 1 : 0;
+                          });
+                        }});
   }
-  return {.run = [rows, op = op, a_type = signature.input(0).dtype,
-                  b_type = signature.input(1).dtype](const Buffers& buffers) {
+  return {.run = [rows, op = op, a_type = operands.input(0).dtype,
+                  b_type = operands.input(1).dtype](const Buffers& buffers) {
     rows.for_each<0, 1>([&](std::int64_t i, std::int64_t a, std::int64_t b) {
       const bool holds = comparison_holds(op, load_integer(a_type, buffers.input(0), a),
                                           load_integer(b_type, buffers.input(1), b));
@@ -128,29 +128,29 @@ Kernel Compare::reference(const Signature& signature) const {
   }};
 }
 
-void Select::infer(Signature& signature) {
-  signature.expect(3, 3);
-  const Operand& condition = signature.input(0);
-  const Operand& a = signature.input(1);
-  const Operand& b = signature.input(2);
-  const Operand& output = signature.output();
+void Select::infer(Operands& operands) {
+  operands.expect(3, 3);
+  const Operand& condition = operands.input(0);
+  const Operand& a = operands.input(1);
+  const Operand& b = operands.input(2);
+  const Operand& output = operands.output();
   require(condition.dtype == DType::boolean, "its condition is ", condition, "; expected bool");
-  require((selects_bytes(signature) && !is_4_bit(output.dtype)) ||
+  require((selects_bytes(operands) && !is_4_bit(output.dtype)) ||
               (a.is_real() && b.is_real() && output.is_real()),
           "it cannot take ", a, " and ", b, " to ", output.dtype);
-  signature.outputs[0].shape = broadcast(condition.shape, broadcast(a.shape, b.shape));
+  operands.outputs[0].shape = broadcast(condition.shape, broadcast(a.shape, b.shape));
 }
 
-Kernel Select::reference(const Signature& signature) const {
-  const BroadcastRows rows(signature);
-  const int bits = selects_bytes(signature) ? bits_of(signature.output().dtype) : 0;
+Kernel Select::reference(const Operands& operands) const {
+  const BroadcastRows rows(operands);
+  const int bits = selects_bytes(operands) ? bits_of(operands.output().dtype) : 0;
   if (bits == 8) return select_kernel<std::uint8_t>(rows);
   if (bits == 16) return select_kernel<std::uint16_t>(rows);
   if (bits == 32) return select_kernel<std::uint32_t>(rows);
   if (bits == 64) return select_kernel<std::uint64_t>(rows);
-  Signature staged = signature;
+  Operands staged = operands;
   staged.inputs[0].reset();  // so that it is read directly
-  return real_kernel(staged, select_kernel<std::uint32_t>(rows));
+  return float_kernel(staged, select_kernel<std::uint32_t>(rows));
 }
 
 }  // namespace kvant::core

@@ -23,8 +23,8 @@ struct Compare {
   Op op = Op::equal;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 // Inputs, all broadcast: a boolean, the value where it is true, and the value where it is false.
@@ -33,8 +33,8 @@ struct Select {
   static constexpr Role role = Role::elementwise;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

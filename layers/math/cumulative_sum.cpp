@@ -36,8 +36,8 @@ class RealTotal {
 };
 
 template <class Total, class Load, class Store>
-void accumulate_lines(const CumulativeSum& layer, const Lines& lines, const Load& load,
-                      const Store& store) {
+void accumulate_rows(const CumulativeSum& layer, const AxisRows& lines, const Load& load,
+                     const Store& store) {
   for (std::int64_t line = 0; line < lines.count(); ++line) {
     Total total;
     for (std::int64_t i = 0; i < lines.length; ++i) {
@@ -58,13 +58,13 @@ void CumulativeSum::fields(Fields& fields) {
   fields("reverse", reverse);
 }
 
-void CumulativeSum::infer(Signature& signature) {
-  signature.expect(1, 2);
-  signature.absorb(1, "its axis", axis);
-  const Operand& input = signature.input(0);
-  if (input.is_real() || !input.same_encoding(signature.output())) signature.expect_reals();
+void CumulativeSum::infer(Operands& operands) {
+  operands.expect(1, 2);
+  operands.absorb(1, "its axis", axis);
+  const Operand& input = operands.input(0);
+  if (input.is_real() || !input.same_encoding(operands.output())) operands.expect_reals();
   axis = input.shape.resolve_axis(axis);
-  signature.outputs[0].shape = input.shape;
+  operands.outputs[0].shape = input.shape;
 }
 
 bool CumulativeSum::permute(const Ints& order) {
@@ -72,22 +72,23 @@ bool CumulativeSum::permute(const Ints& order) {
   return true;
 }
 
-Kernel CumulativeSum::reference(const Signature& signature) const {
-  const Lines lines(signature.output().shape, axis);
-  if (!signature.output().is_real()) {
-    return {.run = [*this, lines, dtype = signature.output().dtype](const Buffers& buffers) {
-      accumulate_lines<IntegerTotal>(
+Kernel CumulativeSum::reference(const Operands& operands) const {
+  const AxisRows lines(operands.output().shape, axis);
+  if (!operands.output().is_real()) {
+    return {.run = [*this, lines, dtype = operands.output().dtype](const Buffers& buffers) {
+      accumulate_rows<IntegerTotal>(
           *this, lines, [&](std::int64_t i) { return load_integer(dtype, buffers.input(0), i); },
           [&](std::int64_t i, std::int64_t sum) {
             store_integer(dtype, buffers.output(), i, sum);
           });
     }};
   }
-  return real_kernel(signature, {.run = [*this, lines](const Buffers& buffers) {
-                       accumulate_lines<RealTotal>(
-                           *this, lines, [&](std::int64_t i) { return buffers.input<float>(0)[i]; },
-                           [&](std::int64_t i, float sum) { buffers.output<float>()[i] = sum; });
-                     }});
+  return float_kernel(operands, {.run = [*this, lines](const Buffers& buffers) {
+                        accumulate_rows<RealTotal>(
+                            *this, lines,
+                            [&](std::int64_t i) { return buffers.input<float>(0)[i]; },
+                            [&](std::int64_t i, float sum) { buffers.output<float>()[i] = sum; });
+                      }});
 }
 
 }  // namespace kvant::core

@@ -14,8 +14,8 @@ struct CumulativeSum {
   bool reverse = false;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order);
 };
 

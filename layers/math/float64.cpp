@@ -17,7 +17,7 @@ constexpr double float64_nan = std::numeric_limits<double>::quiet_NaN();
 std::int64_t flip_if_negative(std::int64_t bits) { return bits < 0 ? bits ^ INT64_MAX : bits; }
 
 double load_float64(const Buffers& buffers, std::size_t input, std::int64_t index) {
-  return same_bits<double>(flip_if_negative(buffers.input<std::int64_t>(input)[index]));
+  return bit_cast<double>(flip_if_negative(buffers.input<std::int64_t>(input)[index]));
 }
 
 double float64_result(Op op, double a, double b) {
@@ -77,13 +77,13 @@ void store_narrowed(DType dtype, void* data, std::int64_t index, double number) 
 
 std::int64_t float64_key(double number) {
   // Processors differ in the NaN that they make.
-  return flip_if_negative(same_bits<std::int64_t>(std::isnan(number) ? float64_nan : number));
+  return flip_if_negative(bit_cast<std::int64_t>(std::isnan(number) ? float64_nan : number));
 }
 
 double float64_power(double base, double exponent) {
   if (exponent == 0 || base == 1) return 1;
   if (std::isnan(base) || std::isnan(exponent)) return float64_nan;
-  const double size = at_most(std::fabs(exponent), 0x1p63);
+  const double size = min(std::fabs(exponent), 0x1p63);
   auto bits = static_cast<std::uint64_t>(size);
   double fraction = size - static_cast<double>(bits);
   // A square for each bit of the exponent before the point, and a root for each one after it.
@@ -131,27 +131,26 @@ void Float64::fields(Fields& fields) {
                  "less_equal"});
 }
 
-void Float64::infer(Signature& signature) {
+void Float64::infer(Operands& operands) {
   const std::size_t inputs = op >= Op::add ? 2 : 1;
-  signature.expect(inputs, inputs);
+  operands.expect(inputs, inputs);
   for (std::size_t i = 0; i < inputs; ++i) {
-    const Operand& input = signature.input(i);
+    const Operand& input = operands.input(i);
     require(!input.quant && (op == Op::widen || input.dtype == DType::int64), "input ", i, " is ",
             input, "; expected plain ", op == Op::widen ? "numbers" : "int64");
   }
-  const Operand& output = signature.output();
+  const Operand& output = operands.output();
   DType expected = op >= Op::equal ? DType::boolean : DType::int64;
   if (op == Op::narrow) expected = output.dtype;
   require(!output.quant && output.dtype == expected, "its output must be plain ", expected);
-  signature.outputs[0].shape =
-      broadcast(signature.input(0).shape, signature.input(inputs - 1).shape);
+  operands.outputs[0].shape = broadcast(operands.input(0).shape, operands.input(inputs - 1).shape);
 }
 
-Kernel Float64::reference(const Signature& signature) const {
-  const Operand& output = signature.output();
+Kernel Float64::reference(const Operands& operands) const {
+  const Operand& output = operands.output();
   const std::int64_t count = output.count();
   if (op == Op::widen) {
-    return {.run = [count, from = signature.input(0).dtype](const Buffers& buffers) {
+    return {.run = [count, from = operands.input(0).dtype](const Buffers& buffers) {
       for (std::int64_t i = 0; i < count; ++i) {
         buffers.output<std::int64_t>()[i] = float64_key(
             is_float(from) ? static_cast<double>(load_float(from, buffers.input(0), i))
@@ -160,8 +159,8 @@ Kernel Float64::reference(const Signature& signature) const {
     }};
   }
   const std::size_t last = op >= Op::add ? 1 : 0;
-  const BroadcastIndex a_index(signature.input(0).shape, output.shape);
-  const BroadcastIndex b_index(signature.input(last).shape, output.shape);
+  const BroadcastIndex a_index(operands.input(0).shape, output.shape);
+  const BroadcastIndex b_index(operands.input(last).shape, output.shape);
   return {.run = [=, op = op, dtype = output.dtype](const Buffers& buffers) {
     for (std::int64_t i = 0; i < count; ++i) {
       const double result = float64_result(op, load_float64(buffers, 0, a_index(i)),

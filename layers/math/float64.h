@@ -35,8 +35,8 @@ struct Float64 {
   Op op = Op::widen;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 // The number's bits, with all but the sign inverted if it is negative. So keys are ordered like

@@ -54,7 +54,7 @@ FoldStep fold_step(Reduce::Kind kind) {
                                        : FoldStep{BinaryOp::add, 0};
 }
 
-float fold_reals(const Folding& folding, FoldStep step, const float* x, std::int64_t output) {
+float fold_floats(const Folding& folding, FoldStep step, const float* x, std::int64_t output) {
   const auto for_each = [&](const auto& visit) {
     folding.for_each_term(output, [&](std::int64_t i) { visit(x[i]); });
   };
@@ -74,11 +74,11 @@ void Reduce::fields(Fields& fields) {
   fields.choice("no_axes", no_axes, {"none", "all", "spatial"});
 }
 
-void Reduce::infer(Signature& signature) {
-  signature.expect(1, 2);
-  signature.absorb(1, "its list of axes", axes);
-  const Operand& input = signature.input(0);
-  if (input.is_real() || !input.same_encoding(signature.output())) signature.expect_reals();
+void Reduce::infer(Operands& operands) {
+  operands.expect(1, 2);
+  operands.absorb(1, "its list of axes", axes);
+  const Operand& input = operands.input(0);
+  if (input.is_real() || !input.same_encoding(operands.output())) operands.expect_reals();
   if (axes.empty() && no_axes != NoAxes::none) {
     for (int axis = no_axes == NoAxes::all ? 0 : 2; axis < input.shape.rank(); ++axis)
       axes.push_back(axis);
@@ -87,7 +87,7 @@ void Reduce::infer(Signature& signature) {
   for (std::int64_t& axis : axes) axis = input.shape.resolve_axis(axis);
   std::sort(axes.begin(), axes.end());
   axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
-  signature.outputs[0].shape = reduced_shape(input.shape, axes, keep_dims);
+  operands.outputs[0].shape = reduced_shape(input.shape, axes, keep_dims);
 }
 
 bool Reduce::permute(const Ints& order) {
@@ -96,9 +96,9 @@ bool Reduce::permute(const Ints& order) {
   return keep_dims;
 }
 
-Kernel Reduce::reference(const Signature& signature) const {
-  const TensorType& input = signature.input(0);
-  const TensorType& output = signature.output();
+Kernel Reduce::reference(const Operands& operands) const {
+  const TensorType& input = operands.input(0);
+  const TensorType& output = operands.output();
   const Folding folding(input.shape, axes);
   const FoldStep step = fold_step(kind);
   const std::int64_t divisor = kind == Kind::mean ? folding.folded.count() : 1;
@@ -123,10 +123,10 @@ Kernel Reduce::reference(const Signature& signature) const {
   const auto run = [=, count = output.count()](const Buffers& buffers) {
     for (std::int64_t i = 0; i < count && !is_cancelled(); ++i) {
       buffers.output<float>()[i] =
-          fold_reals(folding, step, buffers.input<float>(0), i) / static_cast<float>(divisor);
+          fold_floats(folding, step, buffers.input<float>(0), i) / static_cast<float>(divisor);
     }
   };
-  return real_kernel(signature, {.run = run});
+  return float_kernel(operands, {.run = run});
 }
 
 void ArgExtreme::fields(Fields& fields) {
@@ -136,16 +136,16 @@ void ArgExtreme::fields(Fields& fields) {
   fields("keep_dims", keep_dims);
 }
 
-void ArgExtreme::infer(Signature& signature) {
-  signature.expect(1, 2);
-  signature.absorb(1, "its axis", axis);
-  const Shape& shape = signature.input(0).shape;
-  const Operand& output = signature.output();
+void ArgExtreme::infer(Operands& operands) {
+  operands.expect(1, 2);
+  operands.absorb(1, "its axis", axis);
+  const Shape& shape = operands.input(0).shape;
+  const Operand& output = operands.output();
   axis = shape.resolve_axis(axis);
   require(shape[axis] > 0, "axis ", axis, " of its input ", shape, " is empty");
   require(!output.quant && (output.dtype == DType::int32 || output.dtype == DType::int64),
           "its output is ", output.dtype, "; expected plain int32 or int64");
-  signature.outputs[0].shape = reduced_shape(shape, {axis}, keep_dims);
+  operands.outputs[0].shape = reduced_shape(shape, {axis}, keep_dims);
 }
 
 bool ArgExtreme::permute(const Ints& order) {
@@ -153,12 +153,12 @@ bool ArgExtreme::permute(const Ints& order) {
   return keep_dims;
 }
 
-Kernel ArgExtreme::reference(const Signature& signature) const {
+Kernel ArgExtreme::reference(const Operands& operands) const {
   Kernel kernel;
-  const TensorType& input = signature.input(0);
-  const Lines lines(input.shape, axis);
-  const auto reals = kernel.reserve<float>(input.is_real() ? input.count() : 0);
-  kernel.run = [=, *this, index_type = signature.output().dtype](const Buffers& buffers) {
+  const TensorType& input = operands.input(0);
+  const AxisRows lines(input.shape, axis);
+  const auto floats = kernel.reserve<float>(input.is_real() ? input.count() : 0);
+  kernel.run = [=, *this, index_type = operands.output().dtype](const Buffers& buffers) {
     const auto search = [&](const auto& load) {
       for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {
         const std::int64_t start = lines.start(line);
@@ -175,8 +175,8 @@ Kernel ArgExtreme::reference(const Signature& signature) const {
       }
     };
     if (input.is_real()) {
-      input.read_reals(buffers.input(0), reals.in(buffers));
-      search([&](std::int64_t i) { return reals.in(buffers)[i]; });
+      input.read_floats(buffers.input(0), floats.in(buffers));
+      search([&](std::int64_t i) { return floats.in(buffers)[i]; });
     } else {
       search([&](std::int64_t i) { return load_integer(input.dtype, buffers.input(0), i); });
     }

@@ -16,13 +16,13 @@ struct Reduce {
   enum class NoAxes : std::uint8_t { none, all, spatial };
 
   Kind kind = Kind::sum;
-  Ints axes;  // once settled: rising, without repeats
+  Ints axes;  // once resolved: rising, without repeats
   bool keep_dims = true;
   NoAxes no_axes = NoAxes::none;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order);
   Traits traits() const { return {.magnifies_errors = kind == Kind::product}; }
 };
@@ -39,8 +39,8 @@ struct ArgExtreme {
   bool keep_dims = false;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order);
 };
 

@@ -21,7 +21,7 @@ struct Ranked {
 KVANT_FUNCTOR std::int64_t order_key(DType dtype, const void* data, std::int64_t index) {
   if (!is_float(dtype)) return load_integer(dtype, data, index);
   const float x = load_float(dtype, data, index);
-  const std::int64_t size = same_bits<std::int32_t>(magnitude(x));
+  const std::int64_t size = bit_cast<std::int32_t>(magnitude(x));
   return is_nan(x) ? INT32_MAX : (x < 0 ? -size : size);
 }
 
@@ -48,33 +48,33 @@ void TopK::fields(Fields& fields) {
   fields("smallest", smallest);
 }
 
-void TopK::infer(Signature& signature) {
-  signature.expect(1, 2, 2);
-  signature.absorb(1, "its count", count);
-  const Operand& input = signature.input(0);
-  const Operand& places = signature.output(1);
+void TopK::infer(Operands& operands) {
+  operands.expect(1, 2, 2);
+  operands.absorb(1, "its count", count);
+  const Operand& input = operands.input(0);
+  const Operand& places = operands.output(1);
   axis = input.shape.resolve_axis(axis);
   require(count >= 0 && count <= input.shape[axis], "it cannot pick ", count, " values along axis ",
           axis, " of ", input.shape);
-  require(input.same_encoding(signature.output()) && !is_4_bit(input.dtype) &&
+  require(input.same_encoding(operands.output()) && !is_4_bit(input.dtype) &&
               input.quant.has_one_scale(),
-          "it cannot take values of ", input, " to ", signature.output().dtype);
+          "it cannot take values of ", input, " to ", operands.output().dtype);
   require(is_integer(places.dtype) && !places.quant &&
               input.shape[axis] - 1 <= highest_code(places.dtype),
           "its places are ", places.dtype, "; expected plain integers that reach ",
           input.shape[axis] - 1);
-  for (Operand& output : signature.outputs) output.shape = input.shape.with(axis, count);
+  for (Operand& output : operands.outputs) output.shape = input.shape.with(axis, count);
 }
 
-Kernel TopK::reference(const Signature& signature) const {
-  const Operand& input = signature.input(0);
-  const Lines lines(input.shape, axis);
-  const Lines picks(signature.output().shape, axis);
+Kernel TopK::reference(const Operands& operands) const {
+  const Operand& input = operands.input(0);
+  const AxisRows lines(input.shape, axis);
+  const AxisRows picks(operands.output().shape, axis);
   const std::int64_t flip = smallest != (input.quant.scale() < 0) ? -1 : 0;
   Kernel kernel;
   const auto ranked = kernel.reserve<Ranked>(count);
   kernel.run = [=, dtype = input.dtype, size = bytes_of(input.dtype),
-                place_type = signature.output(1).dtype](const Buffers& buffers) {
+                place_type = operands.output(1).dtype](const Buffers& buffers) {
     const auto* data = buffers.input<std::byte>(0);
     Ranked* best = ranked.in(buffers);
     for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {

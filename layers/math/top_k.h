@@ -15,8 +15,8 @@ struct TopK {
   bool smallest = false;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order);
 };
 

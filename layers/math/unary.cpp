@@ -42,49 +42,49 @@ void Unary::fields(Fields& fields) {
   fields("beta", function.beta);
 }
 
-void Unary::infer(Signature& signature) {
-  signature.expect(1, 3);
-  signature.absorb(1, "its first parameter", function.alpha);
-  signature.absorb(2, "its second parameter", function.beta);
+void Unary::infer(Operands& operands) {
+  operands.expect(1, 3);
+  operands.absorb(1, "its first parameter", function.alpha);
+  operands.absorb(2, "its second parameter", function.beta);
   require(!is_nan(function.alpha) && !is_nan(function.beta), "a parameter is NaN");
-  const Operand& input = signature.input(0);
-  if (!is_integer(input.dtype) || input.quant || !input.same_encoding(signature.output()) ||
+  const Operand& input = operands.input(0);
+  if (!is_integer(input.dtype) || input.quant || !input.same_encoding(operands.output()) ||
       !on_integer(function, 0)) {
-    signature.expect_reals();
+    operands.expect_reals();
   }
-  signature.outputs[0].shape = input.shape;
+  operands.outputs[0].shape = input.shape;
 }
 
-Kernel Unary::reference(const Signature& signature) const {
-  const std::int64_t count = signature.output().count();
-  if (!signature.output().is_real()) {
-    return {.run = [*this, count, dtype = signature.output().dtype](const Buffers& buffers) {
+Kernel Unary::reference(const Operands& operands) const {
+  const std::int64_t count = operands.output().count();
+  if (!operands.output().is_real()) {
+    return {.run = [*this, count, dtype = operands.output().dtype](const Buffers& buffers) {
       for (std::int64_t i = 0; i < count; ++i) {
         const auto result = on_integer(function, load_integer(dtype, buffers.input(0), i));
         store_integer(dtype, buffers.output(), i, result.value_or(0));
       }
     }};
   }
-  return real_kernel(signature, {.run = [*this, count](const Buffers& buffers) {
-                       apply_to_each(function, buffers.input<float>(0), buffers.output<float>(),
-                                     count);
-                     }});
+  return float_kernel(operands, {.run = [*this, count](const Buffers& buffers) {
+                        apply_to_each(function, buffers.input<float>(0), buffers.output<float>(),
+                                      count);
+                      }});
 }
 
-void Lookup::infer(Signature& signature) {
-  signature.expect(2, 2);
-  const Operand& table = signature.input(1);
+void Lookup::infer(Operands& operands) {
+  operands.expect(2, 2);
+  const Operand& table = operands.input(1);
   table.require_constant("its table");
-  require(is_8_bit(signature.input(0).dtype), "its input is ", signature.input(0),
+  require(is_8_bit(operands.input(0).dtype), "its input is ", operands.input(0),
           "; expected 8 bits");
-  require(table.count() == 256 && table.dtype == signature.output().dtype && !is_4_bit(table.dtype),
-          "its table is ", table, "; expected 256 elements of ", signature.output().dtype);
-  signature.outputs[0].shape = signature.input(0).shape;
+  require(table.count() == 256 && table.dtype == operands.output().dtype && !is_4_bit(table.dtype),
+          "its table is ", table, "; expected 256 elements of ", operands.output().dtype);
+  operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel Lookup::reference(const Signature& signature) const {
-  const std::size_t size = bytes_of(signature.output().dtype);
-  return {.run = [size, count = signature.output().count()](const Buffers& buffers) {
+Kernel Lookup::reference(const Operands& operands) const {
+  const std::size_t size = bytes_of(operands.output().dtype);
+  return {.run = [size, count = operands.output().count()](const Buffers& buffers) {
     for (std::int64_t i = 0; i < count; ++i) {
       std::memcpy(buffers.output<std::byte>() + i * size,
                   buffers.input<std::byte>(1) + buffers.input<std::uint8_t>(0)[i] * size, size);

@@ -15,8 +15,8 @@ struct Unary {
   UnaryFunction function;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   Traits traits() const;
 };
 
@@ -26,8 +26,8 @@ struct Lookup {
   static constexpr Role role = Role::opaque;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

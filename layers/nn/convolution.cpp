@@ -6,9 +6,9 @@ namespace kvant::core {
 namespace {
 
 // Takes the window's size from the weights, and checks the channels.
-void settle_weights(const Signature& signature, Window& window, std::int64_t& groups) {
-  const Shape& input = signature.input(0).shape;
-  const Shape& weights = signature.input(1).shape;
+void resolve_weights(const Operands& operands, Window& window, std::int64_t& groups) {
+  const Shape& input = operands.input(0).shape;
+  const Shape& weights = operands.input(1).shape;
   require(weights.rank() == input.rank() && input.rank() >= 3 && weights.count() > 0,
           "its weights ", weights, " do not fit its input ", input);
   const Ints size(weights.dims().begin() + 1, weights.dims().end() - 1);
@@ -23,23 +23,23 @@ void settle_weights(const Signature& signature, Window& window, std::int64_t& gr
           groups, " group(s)");
 }
 
-Product window_product(const ProductOptions& options, const Signature& signature) {
-  const Shape& weights = signature.input(1).shape;
+GemmSpec window_product(const GemmOptions& options, const Operands& operands) {
+  const Shape& weights = operands.input(1).shape;
   return {
       options,
-      signature,
+      operands,
       {.depth = weights.count(1, weights.rank()), .columns = weights[0], .right_column_axis = 0}};
 }
 
 // `source(output pixel, tap)` gives the input pixel, or -1.
 template <class Source>
-Kernel window_reference(const Product& product, const WindowGeometry& geometry, std::int64_t groups,
-                        Source source) {
+Kernel window_reference(const GemmSpec& product, const WindowGeometry& geometry,
+                        std::int64_t groups, Source source) {
   const std::int64_t batch = product.left().shape[0];
   const std::int64_t channels = product.left().shape[-1];
   const std::int64_t group_channels = channels / groups;
   const std::int64_t pixels = geometry.output_pixels();
-  ProductTerms terms{.rows = batch * pixels,
+  GemmIndexing terms{.rows = batch * pixels,
                      .groups = groups,
                      .column_stride = product.layout().depth,
                      .dynamic_rows = batch};
@@ -56,7 +56,7 @@ Kernel window_reference(const Product& product, const WindowGeometry& geometry, 
       for (std::int64_t c = 0; c < group_channels; ++c) *elements++ = pixel < 0 ? -1 : first + c;
     }
   };
-  return product_reference(product, std::move(terms));
+  return gemm_reference(product, std::move(terms));
 }
 
 // The input pixel whose tap `tap` lands on `output_pixel`, or -1.
@@ -84,28 +84,27 @@ void Convolution::fields(Fields& fields) {
   options.fields(fields);
 }
 
-void Convolution::infer(Signature& signature) {
-  signature.expect(2, 3);
-  settle_weights(signature, window, groups);
-  signature.outputs[0].shape =
-      window.settle(signature.input(0).shape).with(-1, signature.input(1).shape[0]);
-  product(signature);
+void Convolution::infer(Operands& operands) {
+  operands.expect(2, 3);
+  resolve_weights(operands, window, groups);
+  operands.outputs[0].shape =
+      window.resolve(operands.input(0).shape).with(-1, operands.input(1).shape[0]);
+  product(operands);
 }
 
-Product Convolution::product(const Signature& signature) const {
-  return window_product(options, signature);
+GemmSpec Convolution::product(const Operands& operands) const {
+  return window_product(options, operands);
 }
 
-Kernel Convolution::reference(const Signature& signature) const {
-  const WindowGeometry geometry =
-      window.geometry(signature.input(0).shape, signature.output().shape);
+Kernel Convolution::reference(const Operands& operands) const {
+  const WindowGeometry geometry = window.geometry(operands.input(0).shape, operands.output().shape);
   return window_reference(
-      product(signature), geometry, groups,
+      product(operands), geometry, groups,
       [=](std::int64_t pixel, std::int64_t tap) { return geometry.source(pixel, tap); });
 }
 
-std::int64_t Convolution::multiply_accumulates(const Signature& signature) const {
-  return signature.output().count() * product(signature).layout().depth;
+std::int64_t Convolution::multiply_accumulates(const Operands& operands) const {
+  return operands.output().count() * product(operands).layout().depth;
 }
 
 void TransposedConvolution::fields(Fields& fields) {
@@ -116,11 +115,11 @@ void TransposedConvolution::fields(Fields& fields) {
   fields("output_size", output_size);
 }
 
-void TransposedConvolution::infer(Signature& signature) {
-  signature.expect(2, 4);
-  signature.absorb(3, "its output size", output_size);
-  settle_weights(signature, window, groups);
-  const Shape& input = signature.input(0).shape;
+void TransposedConvolution::infer(Operands& operands) {
+  operands.expect(2, 4);
+  operands.absorb(3, "its output size", output_size);
+  resolve_weights(operands, window, groups);
+  const Shape& input = operands.input(0).shape;
   window.complete(input, true);
   const std::size_t rank = window.size.size();
   if (output_size.size() == rank + 2)
@@ -130,7 +129,7 @@ void TransposedConvolution::infer(Signature& signature) {
               (output_size.empty() || Shape(output_size).rank() == input.rank() - 2),
           "its output size and padding must have ", rank, " entries");
 
-  Ints output = input.with(-1, signature.input(1).shape[0]).dims();
+  Ints output = input.with(-1, operands.input(1).shape[0]).dims();
   for (std::size_t i = 0; i < rank; ++i) {
     const std::int64_t extent = input.dims()[i + 1];
     const std::int64_t full = (extent - 1) * window.strides[i] +
@@ -139,42 +138,41 @@ void TransposedConvolution::infer(Signature& signature) {
     if (window.padding != Window::Padding::given) size = extent * window.strides[i];
     if (!output_size.empty()) size = output_size[i];
     if (window.padding != Window::Padding::given) {
-      const std::int64_t total = at_least<std::int64_t>(full - size, 0);
+      const std::int64_t total = max<std::int64_t>(full - size, 0);
       window.pads_before[i] =
           window.padding == Window::Padding::same ? total / 2 : total - total / 2;
     }
     window.pads_after[i] = full - output_padding[i] - size - window.pads_before[i];
     output[i + 1] = size;
   }
-  signature.outputs[0].shape = output;
+  operands.outputs[0].shape = output;
   window.padding = Window::Padding::given;
   window.complete(input, true);
   output_padding.clear();
   output_size.clear();
-  product(signature);
+  product(operands);
 }
 
-Product TransposedConvolution::product(const Signature& signature) const {
-  return window_product(options, signature);
+GemmSpec TransposedConvolution::product(const Operands& operands) const {
+  return window_product(options, operands);
 }
 
-Kernel TransposedConvolution::reference(const Signature& signature) const {
-  const WindowGeometry geometry =
-      window.geometry(signature.input(0).shape, signature.output().shape);
+Kernel TransposedConvolution::reference(const Operands& operands) const {
+  const WindowGeometry geometry = window.geometry(operands.input(0).shape, operands.output().shape);
   return window_reference(
-      product(signature), geometry, groups,
+      product(operands), geometry, groups,
       [=](std::int64_t pixel, std::int64_t tap) { return spreading_source(geometry, pixel, tap); });
 }
 
-std::int64_t TransposedConvolution::multiply_accumulates(const Signature& signature) const {
-  return signature.input(0).count() / signature.input(0).shape[-1] * signature.input(1).count();
+std::int64_t TransposedConvolution::multiply_accumulates(const Operands& operands) const {
+  return operands.input(0).count() / operands.input(0).shape[-1] * operands.input(1).count();
 }
 
 // The reference visits every tap for every output.
-std::int64_t TransposedConvolution::steps(const Signature& signature) const {
-  const Shape& weights = signature.input(1).shape;
-  return std::max(multiply_accumulates(signature),
-                  signature.output().count() * weights.count(1, weights.rank()));
+std::int64_t TransposedConvolution::steps(const Operands& operands) const {
+  const Shape& weights = operands.input(1).shape;
+  return std::max(multiply_accumulates(operands),
+                  operands.output().count() * weights.count(1, weights.rank()));
 }
 
 }  // namespace kvant::core

@@ -14,13 +14,13 @@ struct Convolution {
 
   Window window;
   std::int64_t groups = 1;  // 0: as many as the shapes say
-  ProductOptions options;
+  GemmOptions options;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
-  std::int64_t multiply_accumulates(const Signature& signature) const;
-  Product product(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  std::int64_t multiply_accumulates(const Operands& operands) const;
+  GemmSpec product(const Operands& operands) const;
 };
 
 // Spreads each input pixel over a window of the output. The inputs are laid out as a convolution's,
@@ -32,18 +32,18 @@ struct TransposedConvolution {
 
   Window window;
   std::int64_t groups = 1;
-  ProductOptions options;
+  GemmOptions options;
   Ints output_padding;  // added after the full result
   // With `same` padding the pads follow from this size (by default the input's times the stride).
   // With `given` padding only `pads_after` does.
   Ints output_size;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
-  std::int64_t multiply_accumulates(const Signature& signature) const;
-  Product product(const Signature& signature) const;
-  std::int64_t steps(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  std::int64_t multiply_accumulates(const Operands& operands) const;
+  GemmSpec product(const Operands& operands) const;
+  std::int64_t steps(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

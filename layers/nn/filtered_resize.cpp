@@ -10,7 +10,7 @@ namespace {
 float filter_weight(const FilteredResize& layer, float distance) {
   const float x = magnitude(distance);
   const float a = layer.coefficient;
-  if (!layer.cubic) return at_least(1 - x, 0.0F);
+  if (!layer.cubic) return max(1 - x, 0.0F);
   if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
   return x < 2 ? (((x - 5) * x + 8) * x - 4) * a : 0;
 }
@@ -23,7 +23,7 @@ class AxisFilter {
     const Resize& geometry = layer.geometry;
     const auto length = static_cast<float>(lines_.length);
     float stretch = length / static_cast<float>(size_);
-    if (!geometry.scales.empty()) stretch = at_most(1 / geometry.scales[axis], stretch);
+    if (!geometry.scales.empty()) stretch = min(1 / geometry.scales[axis], stretch);
     if (!layer.antialias || stretch < 1) stretch = 1;
     const auto reach =
         static_cast<std::int64_t>(-round_down(layer.cubic ? -2 * stretch : -stretch));
@@ -70,7 +70,7 @@ class AxisFilter {
     });
   }
 
-  Lines lines_;
+  AxisRows lines_;
   std::int64_t size_;
   std::int64_t width_ = 0;
   Tensor places_;
@@ -88,19 +88,19 @@ void FilteredResize::fields(Fields& fields) {
   fields("skips_outside", skips_outside);
 }
 
-void FilteredResize::infer(Signature& signature) {
-  geometry.infer(signature);
-  signature.expect_reals();
+void FilteredResize::infer(Operands& operands) {
+  geometry.infer(operands);
+  operands.expect_reals();
 }
 
-Kernel FilteredResize::reference(const Signature& signature) const {
-  Shape shape = signature.input(0).shape;
-  const std::int64_t count = signature.output().count();
+Kernel FilteredResize::reference(const Operands& operands) const {
+  Shape shape = operands.input(0).shape;
+  const std::int64_t count = operands.output().count();
   std::vector<AxisFilter> filters;
   // In this order, nothing in between is larger than both the input and the output.
   for (const bool shrinking : {true, false}) {
     for (int axis = 0; axis < shape.rank() && count > 0; ++axis) {
-      const Shape& input = signature.input(0).shape;
+      const Shape& input = operands.input(0).shape;
       if (!geometry.touches(input, axis) || (geometry.sizes[axis] < input[axis]) != shrinking) {
         continue;
       }
@@ -109,7 +109,7 @@ Kernel FilteredResize::reference(const Signature& signature) const {
     }
   }
   Kernel kernel;
-  const std::int64_t room = std::max(count, signature.input(0).count());
+  const std::int64_t room = std::max(count, operands.input(0).count());
   const auto between = kernel.reserve<float>(2 * room);
   kernel.run = [=, filters = std::move(filters)](const Buffers& buffers) {
     const auto* from = buffers.input<float>(0);
@@ -120,7 +120,7 @@ Kernel FilteredResize::reference(const Signature& signature) const {
     }
     std::copy_n(from, count, buffers.output<float>());
   };
-  return real_kernel(signature, std::move(kernel));
+  return float_kernel(operands, std::move(kernel));
 }
 
 }  // namespace kvant::core

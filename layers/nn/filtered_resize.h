@@ -17,8 +17,8 @@ struct FilteredResize {
   bool skips_outside = false;  // places beyond the edge have no weight, instead of repeating it
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order) { return geometry.permute(order); }
 };
 

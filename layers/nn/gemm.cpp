@@ -28,20 +28,20 @@ double code_span(DType dtype) { return std::ldexp(1.0, bits_of(dtype)) - 1; }
 
 }  // namespace
 
-void ProductOptions::fields(Fields& fields) {
+void GemmOptions::fields(Fields& fields) {
   clamp.fields(fields);
   fields.choice("dynamic", dynamic, {"off", "per_tensor", "per_row"});
 }
 
-Product::Product(const ProductOptions& options, const Signature& signature, const Layout& layout)
+GemmSpec::GemmSpec(const GemmOptions& options, const Operands& operands, const Layout& layout)
     : options_(options),
       layout_(layout),
-      left_(signature.input(0)),
-      right_(signature.input(1)),
-      output_(signature.output()) {
+      left_(operands.input(0)),
+      right_(operands.input(1)),
+      output_(operands.output()) {
   options.clamp.check();
-  if (signature.has_input(2)) {
-    const Operand& bias = signature.input(2);
+  if (operands.has_input(2)) {
+    const Operand& bias = operands.input(2);
     bias_ = bias;
     require(bias.count() == layout.columns &&
                 (bias.shape.rank() == 0 || bias.shape[-1] == bias.count()),
@@ -66,7 +66,7 @@ Product::Product(const ProductOptions& options, const Signature& signature, cons
                  code_span(is_dynamic() ? DType::uint8 : left_.dtype) * code_span(right_.dtype);
 }
 
-float Product::real_bias(std::int64_t column, const void* bias_data) const {
+float GemmSpec::real_bias(std::int64_t column, const void* bias_data) const {
   if (!bias_) return 0;
   if (!bias_->quant) return load_float(bias_->dtype, bias_data, column);
   const std::int64_t parameter = ParameterIndex(bias_->quant, bias_->shape)(column);
@@ -74,9 +74,9 @@ float Product::real_bias(std::int64_t column, const void* bias_data) const {
 }
 
 // Holds what is the same for all columns, since a model has tens of thousands.
-class Product::EndingRule {
+class GemmSpec::RequantizationRule {
  public:
-  EndingRule(const Product& product, float left_scale, const void* bias_data)
+  RequantizationRule(const GemmSpec& product, float left_scale, const void* bias_data)
       : product_(product),
         bias_data_(bias_data),
         left_scale_(left_scale),
@@ -89,10 +89,10 @@ class Product::EndingRule {
     room_ = is_8_bit(product.left_.dtype) || is_4_bit(product.left_.dtype) ? 0x1p31 : 0x1p62;
   }
 
-  [[gnu::always_inline]] SumEnding operator()(std::int64_t column) const {
+  [[gnu::always_inline]] Requantization operator()(std::int64_t column) const {
     const auto entry = [&](auto list) { return list[list.size() == 1 ? 0 : column]; };
     const double sum_scale = left_scale_ * entry(right_scales_);
-    SumEnding ending{.multiplier = scale_ratio(sum_scale, output_scale_)};
+    Requantization ending{.multiplier = scale_ratio(sum_scale, output_scale_)};
     if (!product_.bias_) return ending;
 
     if (!bias_scales_.empty()) {
@@ -111,7 +111,7 @@ class Product::EndingRule {
   }
 
  private:
-  const Product& product_;
+  const GemmSpec& product_;
   const void* bias_data_;
   double left_scale_;
   double output_scale_;
@@ -122,13 +122,15 @@ class Product::EndingRule {
   double room_ = 0;
 };
 
-SumEnding Product::ending(std::int64_t column, float left_scale, const void* bias_data) const {
-  return EndingRule(*this, left_scale, bias_data)(column);
+Requantization GemmSpec::ending(std::int64_t column, float left_scale,
+                                const void* bias_data) const {
+  return RequantizationRule(*this, left_scale, bias_data)(column);
 }
 
-std::vector<SumEnding> Product::endings(float left_scale, const void* bias_data) const {
-  const EndingRule rule(*this, left_scale, bias_data);
-  std::vector<SumEnding> all(layout_.columns);
+std::vector<Requantization> GemmSpec::requantizations(float left_scale,
+                                                      const void* bias_data) const {
+  const RequantizationRule rule(*this, left_scale, bias_data);
+  std::vector<Requantization> all(layout_.columns);
   for (std::int64_t column = 0; column < std::ssize(all); ++column) all[column] = rule(column);
   return all;
 }

@@ -7,7 +7,7 @@ namespace kvant::core {
 
 // What convolutions and matmuls share: inputs (left, right, optional bias), and how a sum of
 // products becomes an output.
-struct ProductOptions {
+struct GemmOptions {
   // Quantizes a float left operand to uint8 while running, by the range of the whole tensor or of
   // each row (for a convolution, each item of the batch). The right operand must be codes.
   enum class Dynamic : std::uint8_t { off, per_tensor, per_row };
@@ -20,7 +20,7 @@ struct ProductOptions {
 
 // The end of one output column's exact sum: `scale_sum(float(sum + integer_bias), multiplier,
 // bias)`.
-struct SumEnding {
+struct Requantization {
   std::int64_t integer_bias = 0;
   float multiplier = 1;
   float bias = 0;
@@ -31,7 +31,7 @@ struct SumEnding {
 // It is exact when both operands are integers whose parameters do not change along the sum, and
 // the output is floats, plain integers or per-tensor codes. Otherwise operands are dequantized,
 // summed in order from zero by fused multiply-adds (padding included), and the bias is added last.
-class Product {
+class GemmSpec {
  public:
   struct Layout {
     std::int64_t depth = 0;    // terms in each sum
@@ -40,12 +40,12 @@ class Product {
     int right_column_axis = -1;
   };
 
-  Product(const ProductOptions& options, const Signature& signature, const Layout& layout);
+  GemmSpec(const GemmOptions& options, const Operands& operands, const Layout& layout);
 
   bool is_exact() const { return exact_; }
   const Layout& layout() const { return layout_; }
-  const ProductOptions& options() const { return options_; }
-  bool is_dynamic() const { return options_.dynamic != ProductOptions::Dynamic::off; }
+  const GemmOptions& options() const { return options_; }
+  bool is_dynamic() const { return options_.dynamic != GemmOptions::Dynamic::off; }
   const TensorType& left() const { return left_; }
   const TensorType& right() const { return right_; }
   const TensorType& output() const { return output_; }
@@ -54,14 +54,14 @@ class Product {
   // The most that an exact sum can be in size, without its bias.
   double largest_sum() const { return largest_sum_; }
   // `bias_data` is the bytes of input 2, if there is one.
-  SumEnding ending(std::int64_t column, float left_scale, const void* bias_data) const;
-  std::vector<SumEnding> endings(float left_scale, const void* bias_data) const;
+  Requantization ending(std::int64_t column, float left_scale, const void* bias_data) const;
+  std::vector<Requantization> requantizations(float left_scale, const void* bias_data) const;
   float real_bias(std::int64_t column, const void* bias_data) const;
 
  private:
-  class EndingRule;
+  class RequantizationRule;
 
-  ProductOptions options_;
+  GemmOptions options_;
   Layout layout_;
   TensorType left_;
   TensorType right_;
@@ -72,7 +72,7 @@ class Product {
 };
 
 // Where the terms of each sum lie, for the reference computation. Outputs are [rows, columns].
-struct ProductTerms {
+struct GemmIndexing {
   std::int64_t rows = 0;
   std::int64_t groups = 1;  // of columns that read the same left terms
   // Lists the left operand's `depth` elements for a row and group; -1 stands for a zero.
@@ -86,6 +86,6 @@ struct ProductTerms {
   std::int64_t dynamic_rows = 1;
 };
 
-Kernel product_reference(const Product& product, ProductTerms terms);
+Kernel gemm_reference(const GemmSpec& product, GemmIndexing terms);
 
 }  // namespace kvant::core

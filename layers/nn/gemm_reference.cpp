@@ -8,7 +8,7 @@ namespace {
 template <class Sum, class Element>
 class Summation {
  public:
-  Summation(Kernel& kernel, const Product::Layout& layout, ProductTerms terms)
+  Summation(Kernel& kernel, const GemmSpec::Layout& layout, GemmIndexing terms)
       : layout_(layout),
         terms_(std::move(terms)),
         elements_(kernel.reserve<std::int64_t>(layout.depth)),
@@ -50,8 +50,8 @@ class Summation {
     return sum;
   }
 
-  Product::Layout layout_;
-  ProductTerms terms_;
+  GemmSpec::Layout layout_;
+  GemmIndexing terms_;
   Scratch<std::int64_t> elements_;
   Scratch<Element> patch_;
 };
@@ -66,24 +66,24 @@ void subtract_zero_points(const TensorType& type, const void* codes, std::int32_
 }
 
 // Returns the scale that it chose.
-float quantize_dynamically(const float* reals, std::int64_t count, std::int32_t* centred) {
-  const Quantize quantize = dynamic_quantizer_of(reals, count);
+float quantize_dynamically(const float* floats, std::int64_t count, std::int32_t* centred) {
+  const Quantize quantize = dynamic_quantizer_of(floats, count);
   for (std::int64_t i = 0; i < count; ++i) {
-    centred[i] = static_cast<std::int32_t>(quantize(reals[i]) - quantize.rounding.zero_point);
+    centred[i] = static_cast<std::int32_t>(quantize(floats[i]) - quantize.rounding.zero_point);
   }
   return quantize.scale;
 }
 
-Kernel exact_reference(const Product& product, ProductTerms terms) {
+Kernel exact_reference(const GemmSpec& product, GemmIndexing terms) {
   Kernel kernel;
-  const bool per_row = product.options().dynamic == ProductOptions::Dynamic::per_row;
+  const bool per_row = product.options().dynamic == GemmOptions::Dynamic::per_row;
   const std::int64_t runs = per_row ? terms.dynamic_rows : 1;
   const std::int64_t rows_per_run = terms.rows / runs;
   const std::int64_t columns = product.layout().columns;
   const auto left = kernel.reserve<std::int32_t>(product.left().count());
   const auto right = kernel.reserve<std::int32_t>(product.right().count());
   const auto run_scales = kernel.reserve<float>(runs);
-  const auto endings = kernel.reserve<SumEnding>(columns);
+  const auto requantizations = kernel.reserve<Requantization>(columns);
   // Unsigned, so that plain int32 operands wrap; codes never reach 2^63.
   const Summation<std::uint64_t, std::int32_t> summation(kernel, product.layout(),
                                                          std::move(terms));
@@ -105,10 +105,10 @@ Kernel exact_reference(const Product& product, ProductTerms terms) {
     const Clamp& clamp = product.options().clamp;
     const Rounding rounding = clamp.rounding(output);
     const void* bias = product.has_bias() ? buffers.input(2) : nullptr;
-    const bool endings_vary = runs > 1 || row_scales.size() > 1;
+    const bool requantizations_vary = runs > 1 || row_scales.size() > 1;
     const auto finish = [&](std::int64_t row, std::int64_t column, std::uint64_t sum) {
-      SumEnding& ending = endings.in(buffers)[column];
-      if (row == 0 || endings_vary) {
+      Requantization& ending = requantizations.in(buffers)[column];
+      if (row == 0 || requantizations_vary) {
         const float scale = product.is_dynamic() ? run_scales.in(buffers)[row / rows_per_run]
                                                  : row_scales[row % std::ssize(row_scales)];
         ending = product.ending(column, scale, bias);
@@ -128,7 +128,7 @@ Kernel exact_reference(const Product& product, ProductTerms terms) {
   return kernel;
 }
 
-Kernel float_reference(const Product& product, ProductTerms terms) {
+Kernel float_reference(const GemmSpec& product, GemmIndexing terms) {
   Kernel kernel;
   const auto left = kernel.reserve<float>(product.left().count());
   const auto right = kernel.reserve<float>(product.right().count());
@@ -138,8 +138,8 @@ Kernel float_reference(const Product& product, ProductTerms terms) {
 
   kernel.run = [=](const Buffers& buffers) {
     const std::int64_t columns = product.layout().columns;
-    product.left().read_reals(buffers.input(0), left.in(buffers));
-    product.right().read_reals(buffers.input(1), right.in(buffers));
+    product.left().read_floats(buffers.input(0), left.in(buffers));
+    product.right().read_floats(buffers.input(1), right.in(buffers));
     for (std::int64_t column = 0; column < columns; ++column) {
       biases.in(buffers)[column] =
           product.has_bias() ? product.real_bias(column, buffers.input(2)) : 0;
@@ -149,14 +149,14 @@ Kernel float_reference(const Product& product, ProductTerms terms) {
                     results.in(buffers)[row * columns + column] =
                         product.options().clamp(sum + biases.in(buffers)[column]);
                   });
-    product.output().write_reals(results.in(buffers), buffers.output());
+    product.output().write_floats(results.in(buffers), buffers.output());
   };
   return kernel;
 }
 
 }  // namespace
 
-Kernel product_reference(const Product& product, ProductTerms terms) {
+Kernel gemm_reference(const GemmSpec& product, GemmIndexing terms) {
   return product.is_exact() ? exact_reference(product, std::move(terms))
                             : float_reference(product, std::move(terms));
 }

@@ -4,13 +4,13 @@ namespace kvant::core {
 namespace {
 
 Shape batch_of(const Shape& shape) {
-  return Ints(shape.dims().begin(), shape.dims().end() - at_most(shape.rank(), 2));
+  return Ints(shape.dims().begin(), shape.dims().end() - min(shape.rank(), 2));
 }
 
 Ints matrix_strides(const Shape& shape, const Shape& batch) {
   Ints strides = broadcast_strides(batch_of(shape), batch);
   for (std::int64_t& stride : strides)
-    stride *= shape.count(at_least(shape.rank() - 2, 0), shape.rank());
+    stride *= shape.count(max(shape.rank() - 2, 0), shape.rank());
   return strides;
 }
 
@@ -27,9 +27,9 @@ void MatMul::fields(Fields& fields) {
   options.fields(fields);
 }
 
-MatMulGeometry MatMul::geometry(const Signature& signature) const {
-  const Shape& left = signature.input(0).shape;
-  const Shape& right = signature.input(1).shape;
+MatMulGeometry MatMul::geometry(const Operands& operands) const {
+  const Shape& left = operands.input(0).shape;
+  const Shape& right = operands.input(1).shape;
   MatMulGeometry geometry{.batch = broadcast(batch_of(left), batch_of(right)),
                           .depth = left[transpose_left ? -2 : -1]};
   if (left.rank() > 1) geometry.rows = left[free_axis(left, transpose_left)];
@@ -42,36 +42,36 @@ MatMulGeometry MatMul::geometry(const Signature& signature) const {
   return geometry;
 }
 
-Product MatMul::product(const Signature& signature) const {
-  const MatMulGeometry sizes = geometry(signature);
+GemmSpec MatMul::product(const Operands& operands) const {
+  const MatMulGeometry sizes = geometry(operands);
   return {options,
-          signature,
-          {sizes.depth, sizes.columns, free_axis(signature.input(0).shape, transpose_left),
-           free_axis(signature.input(1).shape, !transpose_right)}};
+          operands,
+          {sizes.depth, sizes.columns, free_axis(operands.input(0).shape, transpose_left),
+           free_axis(operands.input(1).shape, !transpose_right)}};
 }
 
-void MatMul::infer(Signature& signature) {
-  signature.expect(2, 3);
-  const Shape& left = signature.input(0).shape;
-  const Shape& right = signature.input(1).shape;
+void MatMul::infer(Operands& operands) {
+  operands.expect(2, 3);
+  const Shape& left = operands.input(0).shape;
+  const Shape& right = operands.input(1).shape;
   transpose_left = transpose_left && left.rank() > 1;
   transpose_right = transpose_right && right.rank() > 1;
-  const MatMulGeometry sizes = geometry(signature);
-  require(options.dynamic != ProductOptions::Dynamic::per_row ||
+  const MatMulGeometry sizes = geometry(operands);
+  require(options.dynamic != GemmOptions::Dynamic::per_row ||
               (!transpose_left && batch_of(left).count() == sizes.batch.count()),
           "quantizing row by row needs a left operand that is neither transposed nor broadcast");
   Ints output = sizes.batch.dims();
   if (left.rank() > 1) output.push_back(sizes.rows);
   if (right.rank() > 1) output.push_back(sizes.columns);
-  signature.outputs[0].shape = output;
-  product(signature);
+  operands.outputs[0].shape = output;
+  product(operands);
 }
 
-Kernel MatMul::reference(const Signature& signature) const {
-  const MatMulGeometry sizes = geometry(signature);
+Kernel MatMul::reference(const Operands& operands) const {
+  const MatMulGeometry sizes = geometry(operands);
   const std::int64_t row_stride = transpose_left ? 1 : sizes.depth;
   const std::int64_t term_stride = transpose_left ? sizes.rows : 1;
-  ProductTerms terms{.rows = sizes.batch.count() * sizes.rows,
+  GemmIndexing terms{.rows = sizes.batch.count() * sizes.rows,
                      .column_stride = transpose_right ? sizes.depth : 1,
                      .term_stride = transpose_right ? 1 : sizes.columns,
                      .dynamic_rows = sizes.batch.count() * sizes.rows};
@@ -83,11 +83,11 @@ Kernel MatMul::reference(const Signature& signature) const {
   terms.right_start = [=](std::int64_t row) {
     return strided_offset(row / sizes.rows, sizes.batch, sizes.right_strides);
   };
-  return product_reference(product(signature), std::move(terms));
+  return gemm_reference(product(operands), std::move(terms));
 }
 
-std::int64_t MatMul::multiply_accumulates(const Signature& signature) const {
-  return signature.output().count() * geometry(signature).depth;
+std::int64_t MatMul::multiply_accumulates(const Operands& operands) const {
+  return operands.output().count() * geometry(operands).depth;
 }
 
 }  // namespace kvant::core

@@ -24,14 +24,14 @@ struct MatMul {
 
   bool transpose_left = false;
   bool transpose_right = false;
-  ProductOptions options;
+  GemmOptions options;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
-  std::int64_t multiply_accumulates(const Signature& signature) const;
-  MatMulGeometry geometry(const Signature& signature) const;
-  Product product(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  std::int64_t multiply_accumulates(const Operands& operands) const;
+  MatMulGeometry geometry(const Operands& operands) const;
+  GemmSpec product(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

@@ -12,30 +12,30 @@ void Normalization::fields(Fields& fields) {
   fields("epsilon", epsilon);
 }
 
-void Normalization::infer(Signature& signature) {
-  signature.expect(1, 3);
-  signature.expect_reals();
-  const Shape& shape = signature.input(0).shape;
+void Normalization::infer(Operands& operands) {
+  operands.expect(1, 3);
+  operands.expect_reals();
+  const Shape& shape = operands.input(0).shape;
   first_axis = shape.resolve_axis(first_axis);
   last_axis = shape.resolve_axis(last_axis);
   require(first_axis <= last_axis, "its axes run from ", first_axis, " back to ", last_axis);
   require(epsilon >= 0 && is_finite(epsilon), "its epsilon is ", epsilon,
           "; expected a finite number, 0 or more");
-  for (const auto& operand : signature.inputs) {
+  for (const auto& operand : operands.inputs) {
     if (operand) broadcast_strides(operand->shape, shape);
   }
-  signature.outputs[0].shape = shape;
+  operands.outputs[0].shape = shape;
 }
 
-Kernel Normalization::reference(const Signature& signature) const {
-  const Shape& shape = signature.output().shape;
-  const Lines lines(shape, first_axis, last_axis + 1);
+Kernel Normalization::reference(const Operands& operands) const {
+  const Shape& shape = operands.output().shape;
+  const AxisRows lines(shape, first_axis, last_axis + 1);
   std::optional<BroadcastIndex> gain;
   std::optional<BroadcastIndex> shift;
-  if (signature.has_input(1)) gain.emplace(signature.input(1).shape, shape);
-  if (signature.has_input(2)) shift.emplace(signature.input(2).shape, shape);
-  return real_kernel(
-      signature, {.run = [=, *this](const Buffers& buffers) {
+  if (operands.has_input(1)) gain.emplace(operands.input(1).shape, shape);
+  if (operands.has_input(2)) shift.emplace(operands.input(2).shape, shape);
+  return float_kernel(
+      operands, {.run = [=, *this](const Buffers& buffers) {
         for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {
           const auto place = [&](std::int64_t i) { return lines.start(line) + i * lines.inner; };
           const auto x = [&](std::int64_t i) { return buffers.input<float>(0)[place(i)]; };

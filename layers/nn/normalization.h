@@ -19,11 +19,11 @@ struct Normalization {
   float epsilon = 1e-5F;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 
   KVANT_FUNCTOR float factor(float sum_of_squares, std::int64_t length) const {
-    if (kind == Kind::l2) return 1 / at_least(math::sqrt(sum_of_squares), epsilon);
+    if (kind == Kind::l2) return 1 / max(math::sqrt(sum_of_squares), epsilon);
     return 1 / math::sqrt(sum_of_squares / static_cast<float>(length) + epsilon);
   }
 };

@@ -56,14 +56,14 @@ void Pooling::fields(Fields& fields) {
   clamp.fields(fields);
 }
 
-void Pooling::infer(Signature& signature) {
-  signature.expect(1, 1);
+void Pooling::infer(Operands& operands) {
+  operands.expect(1, 1);
   clamp.check();
-  const Operand& input = signature.input(0);
+  const Operand& input = operands.input(0);
   const bool plain_maximum =
-      kind == Kind::max && bits_of(input.dtype) <= 16 && input.same_encoding(signature.output());
-  if (!plain_maximum) signature.expect_reals();
-  signature.outputs[0].shape = window.settle(input.shape, round_up);
+      kind == Kind::max && bits_of(input.dtype) <= 16 && input.same_encoding(operands.output());
+  if (!plain_maximum) operands.expect_reals();
+  operands.outputs[0].shape = window.resolve(input.shape, round_up);
 }
 
 std::int64_t Pooling::counted_taps(const WindowAxis& axis, std::int64_t place) const {
@@ -77,12 +77,12 @@ std::int64_t Pooling::divisor(const WindowGeometry& geometry, std::int64_t outpu
   const auto place = geometry.place_of(output_pixel);
   std::int64_t count = 1;
   for (std::size_t i = 0; i < place.size(); ++i) count *= counted_taps(geometry.axes[i], place[i]);
-  return at_least<std::int64_t>(count, 1);
+  return max<std::int64_t>(count, 1);
 }
 
-Kernel Pooling::reference(const Signature& signature) const {
-  const TensorType& input = signature.input(0);
-  const TensorType& output = signature.output();
+Kernel Pooling::reference(const Operands& operands) const {
+  const TensorType& input = operands.input(0);
+  const TensorType& output = operands.output();
   const WindowGeometry geometry = window.geometry(input.shape, output.shape);
   if (kind == Kind::average && input.is_narrow_codes() && output.is_narrow_codes()) {
     return {.run = [=, *this](const Buffers& buffers) {
@@ -105,7 +105,7 @@ Kernel Pooling::reference(const Signature& signature) const {
          [&](std::int64_t i, const auto& for_each, std::int64_t count) {
            float result = -infinity;
            if (kind == Kind::max) {
-             for_each([&](std::int64_t tap) { result = at_least(result, x[tap]); });
+             for_each([&](std::int64_t tap) { result = max(result, x[tap]); });
            } else {
              const auto terms = [&](const auto& add) {
                for_each([&](std::int64_t tap) { add(x[tap]); });
@@ -115,12 +115,12 @@ Kernel Pooling::reference(const Signature& signature) const {
            buffers.output<float>()[i] = clamp(result);
          });
   };
-  return real_kernel(signature, {.run = run});
+  return float_kernel(operands, {.run = run});
 }
 
-std::int64_t Pooling::steps(const Signature& signature) const {
-  return signature.output().count() *
-         std::min(Shape(window.size).count(), signature.input(0).count());
+std::int64_t Pooling::steps(const Operands& operands) const {
+  return operands.output().count() *
+         std::min(Shape(window.size).count(), operands.input(0).count());
 }
 
 }  // namespace kvant::core

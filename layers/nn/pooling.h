@@ -13,8 +13,8 @@ struct TapRange {
 
   TapRange(const WindowAxis& axis, std::int64_t place, std::int64_t lowest, std::int64_t limit) {
     const auto taps_below = [&](std::int64_t bound) {
-      const std::int64_t room = at_least<std::int64_t>(bound - axis.source(place, 0), 0);
-      return at_most(divide_up(room, axis.dilation), axis.size);
+      const std::int64_t room = max<std::int64_t>(bound - axis.source(place, 0), 0);
+      return min(divide_up(room, axis.dilation), axis.size);
     };
     first = taps_below(lowest);
     end = taps_below(limit);
@@ -36,8 +36,8 @@ struct Pooling {
   Clamp clamp;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 
   std::int64_t counted_taps(const WindowAxis& axis, std::int64_t place) const;
   // What an average over this output pixel's window is divided by.
@@ -45,7 +45,7 @@ struct Pooling {
   Traits traits() const {
     return {.picks = kind == Kind::max && clamp.is_open(), .keeps_range = kind == Kind::max};
   }
-  std::int64_t steps(const Signature& signature) const;
+  std::int64_t steps(const Operands& operands) const;
 };
 
 // Takes an exact sum of `count` centred codes to their mean, in steps of the output.

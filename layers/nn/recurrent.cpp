@@ -40,11 +40,11 @@ void function_fields(Fields& fields, std::string_view prefix, UnaryFunction& fun
 
 }  // namespace
 
-RecurrentSizes::RecurrentSizes(const Recurrent& layer, const Signature& signature)
-    : steps(signature.input(Recurrent::sequence).shape[layer.batch_first ? 1 : 0]),
-      batch(signature.input(Recurrent::sequence).shape[layer.batch_first ? 0 : 1]),
-      units(signature.input(Recurrent::weights).shape[0] / layer.cell.gates()),
-      width(signature.input(Recurrent::recurrent_weights).shape[1]) {}
+RecurrentSizes::RecurrentSizes(const Recurrent& layer, const Operands& operands)
+    : steps(operands.input(Recurrent::sequence).shape[layer.batch_first ? 1 : 0]),
+      batch(operands.input(Recurrent::sequence).shape[layer.batch_first ? 0 : 1]),
+      units(operands.input(Recurrent::weights).shape[0] / layer.cell.gates()),
+      width(operands.input(Recurrent::recurrent_weights).shape[1]) {}
 
 void RecurrentCell::fields(Fields& fields) {
   fields.choice("kind", kind, {"lstm", "gru", "rnn"});
@@ -70,23 +70,23 @@ void Recurrent::fields(Fields& fields) {
   fields("projection_limit", projection_limit);
 }
 
-void Recurrent::infer(Signature& signature) {
+void Recurrent::infer(Operands& operands) {
   const bool is_lstm = cell.kind == RecurrentCell::Kind::lstm;
-  signature.expect(3, is_lstm ? input_count : first_memory, is_lstm ? 3 : 2);
+  operands.expect(3, is_lstm ? input_count : first_memory, is_lstm ? 3 : 2);
   cell.check();
-  const Shape& x = signature.input(sequence).shape;
+  const Shape& x = operands.input(sequence).shape;
   require(x.rank() == 3, "its input is ", x, "; expected steps, a batch and features");
-  const RecurrentSizes sizes(*this, signature);
+  const RecurrentSizes sizes(*this, operands);
   require(sizes.steps > 0 && sizes.units > 0, "it has no steps or no units");
   const auto expect = [&](Input index, std::string_view what, const Shape& shape) {
-    if (!signature.has_input(index)) return;
-    const Operand& input = signature.input(index);
+    if (!operands.has_input(index)) return;
+    const Operand& input = operands.input(index);
     const bool typed = index == lengths ? is_integer(input.dtype) && !input.quant : input.is_real();
     require(typed && input.shape == shape, what, " is ", input, "; expected ",
             index == lengths ? "plain integers " : "floats or codes ", shape);
   };
   const std::int64_t rows = cell.gates() * sizes.units;
-  const std::int64_t width = signature.has_input(projection) ? sizes.width : sizes.units;
+  const std::int64_t width = operands.has_input(projection) ? sizes.width : sizes.units;
   expect(sequence, "its input", x);
   expect(weights, "its matrix of weights", {rows, x[2]});
   expect(recurrent_weights, "its matrix of recurrent weights", {rows, width});
@@ -98,27 +98,27 @@ void Recurrent::infer(Signature& signature) {
   expect(peepholes, "its list of peepholes", {3 * sizes.units});
   expect(projection, "its projection", {width, sizes.units});
   expect(projection_bias, "its projection's bias", {width});
-  for (const Operand& output : signature.outputs) {
+  for (const Operand& output : operands.outputs) {
     require(is_float(output.dtype) || output.quant.is_per_tensor(), "an output is ", output.dtype,
             "; expected floats, or codes with one scale");
   }
-  require(signature.output(0).same_encoding(signature.output(1)),
+  require(operands.output(0).same_encoding(operands.output(1)),
           "its first two outputs must have one encoding");
-  signature.outputs[0].shape = x.with(2, width);
-  signature.outputs[1].shape = {sizes.batch, width};
-  if (is_lstm) signature.outputs[2].shape = {sizes.batch, sizes.units};
+  operands.outputs[0].shape = x.with(2, width);
+  operands.outputs[1].shape = {sizes.batch, width};
+  if (is_lstm) operands.outputs[2].shape = {sizes.batch, sizes.units};
 }
 
-Kernel Recurrent::reference(const Signature& signature) const {
-  return kernel(signature,
-                [](const Layer& matmul, const Signature& own) { return matmul.reference(own); });
+Kernel Recurrent::reference(const Operands& operands) const {
+  return kernel(operands,
+                [](const Layer& matmul, const Operands& own) { return matmul.reference(own); });
 }
 
-std::int64_t Recurrent::multiply_accumulates(const Signature& signature) const {
-  const RecurrentSizes sizes(*this, signature);
+std::int64_t Recurrent::multiply_accumulates(const Operands& operands) const {
+  const RecurrentSizes sizes(*this, operands);
   std::int64_t per_row = 0;
   for (const Input matrix : {weights, recurrent_weights, projection}) {
-    if (signature.has_input(matrix)) per_row += signature.input(matrix).count();
+    if (operands.has_input(matrix)) per_row += operands.input(matrix).count();
   }
   return sizes.steps * sizes.batch * per_row;
 }

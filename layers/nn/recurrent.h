@@ -33,18 +33,17 @@ struct Recurrent {
   RecurrentCell cell;
   bool reverse = false;
   bool batch_first = false;  // swaps the first two axes of the sequence and of output 0
-  ProductOptions::Dynamic dynamic =
-      ProductOptions::Dynamic::off;  // where floats meet coded weights
+  GemmOptions::Dynamic dynamic = GemmOptions::Dynamic::off;  // where floats meet coded weights
   float projection_limit = infinity;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
-  std::int64_t multiply_accumulates(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  std::int64_t multiply_accumulates(const Operands& operands) const;
 
   // A backend may bring its own kernels for the matmuls.
-  using MatMulMaker = std::function<Kernel(const Layer&, const Signature&)>;
-  Kernel kernel(const Signature& signature, const MatMulMaker& make_matmul) const;
+  using MatMulMaker = std::function<Kernel(const Layer&, const Operands&)>;
+  Kernel kernel(const Operands& operands, const MatMulMaker& make_matmul) const;
 };
 
 struct RecurrentSizes {
@@ -53,7 +52,7 @@ struct RecurrentSizes {
   std::int64_t units;
   std::int64_t width;
 
-  RecurrentSizes(const Recurrent& layer, const Signature& signature);
+  RecurrentSizes(const Recurrent& layer, const Operands& operands);
 };
 
 // One step of an unrolled recurrent layer, as files of format version 1 may have them. Inputs: the
@@ -68,8 +67,8 @@ struct RecurrentStep {
   bool batch_first = false;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

@@ -40,31 +40,31 @@ struct InnerMatMul {
 
 class RecurrentLoop {
  public:
-  RecurrentLoop(Kernel& kernel, const Recurrent& layer, const Signature& signature,
+  RecurrentLoop(Kernel& kernel, const Recurrent& layer, const Operands& operands,
                 const Recurrent::MatMulMaker& make_matmul)
       : layer_(layer),
-        sizes_(layer, signature),
+        sizes_(layer, operands),
         gate_rows_(layer.cell.gates() * sizes_.units),
-        state_type_(signature.output(1)),
-        chunk_steps_(choose_chunk_steps(signature.input(Recurrent::sequence))) {
-    for (const auto& input : signature.inputs) inputs_.emplace_back(input);
+        state_type_(operands.output(1)),
+        chunk_steps_(choose_chunk_steps(operands.input(Recurrent::sequence))) {
+    for (const auto& input : operands.inputs) inputs_.emplace_back(input);
     inputs_.resize(Recurrent::input_count);
-    if (has_memory()) memory_type_ = signature.output(2);
+    if (has_memory()) memory_type_ = operands.output(2);
     std::int64_t inner_scratch = 0;
     const auto matmul = [&](const TensorType& left, std::size_t weights, std::size_t bias,
                             float limit = infinity) {
       MatMul inner{.transpose_right = true, .options = {.clamp = {-limit, limit}}};
-      if (left.dtype == DType::float32 && signature.input(weights).quant)
+      if (left.dtype == DType::float32 && operands.input(weights).quant)
         inner.options.dynamic = layer.dynamic;
-      Signature own{{Operand{left}, signature.input(weights)}, {{}}};
-      if (signature.has_input(bias)) own.inputs.emplace_back(signature.input(bias));
-      const Layer settled = Layer(inner).settle(own);
-      InnerMatMul made{own.output().count() > 0 ? make_matmul(settled, own) : Kernel{}, weights};
-      if (signature.has_input(bias)) made.bias = bias;
+      Operands own{{Operand{left}, operands.input(weights)}, {{}}};
+      if (operands.has_input(bias)) own.inputs.emplace_back(operands.input(bias));
+      const Layer resolved = Layer(inner).resolve(own);
+      InnerMatMul made{own.output().count() > 0 ? make_matmul(resolved, own) : Kernel{}, weights};
+      if (operands.has_input(bias)) made.bias = bias;
       inner_scratch = std::max(inner_scratch, made.kernel.scratch_bytes);
       return made;
     };
-    TensorType chunk = signature.input(Recurrent::sequence);
+    TensorType chunk = operands.input(Recurrent::sequence);
     chunk.shape = chunk.shape.with(layer.batch_first ? 1 : 0, chunk_steps_);
     of_inputs_ = matmul(chunk, Recurrent::weights, Recurrent::bias);
     of_state_ = matmul(state_type_, Recurrent::recurrent_weights, Recurrent::recurrent_bias);
@@ -96,7 +96,7 @@ class RecurrentLoop {
       }
       keep(buffers, step, advance(buffers, step - first));
     }
-    if (has_memory()) memory_type_.write_reals(memory_.in(buffers), buffers.output(2));
+    if (has_memory()) memory_type_.write_floats(memory_.in(buffers), buffers.output(2));
   }
 
  private:
@@ -110,16 +110,16 @@ class RecurrentLoop {
 
   std::int64_t choose_chunk_steps(const TensorType& x) const {
     const bool splits = (!layer_.batch_first || sizes_.batch == 1) && x.quant.has_one_scale() &&
-                        !is_4_bit(x.dtype) && layer_.dynamic != ProductOptions::Dynamic::per_tensor;
+                        !is_4_bit(x.dtype) && layer_.dynamic != GemmOptions::Dynamic::per_tensor;
     if (!splits) return sizes_.steps;
     // Enough rows to repay reading the weights.
-    const std::int64_t rows = at_least<std::int64_t>(most_projected_floats / gate_rows_, 96);
-    const std::int64_t most = divide_up(rows, at_least<std::int64_t>(sizes_.batch, 1));
+    const std::int64_t rows = max<std::int64_t>(most_projected_floats / gate_rows_, 96);
+    const std::int64_t most = divide_up(rows, max<std::int64_t>(sizes_.batch, 1));
     return divide_up(sizes_.steps, divide_up(sizes_.steps, most));
   }
 
   void reserve(Kernel& kernel, std::int64_t inner_scratch) {
-    const std::int64_t widest = sizes_.batch * at_least(sizes_.units, sizes_.width);
+    const std::int64_t widest = sizes_.batch * max(sizes_.units, sizes_.width);
     const auto floats = [&](std::int64_t count) { return kernel.reserve<float>(count); };
     projected_ = floats(chunk_steps_ * sizes_.batch * gate_rows_);
     recurrent_ = floats(sizes_.batch * gate_rows_);
@@ -135,18 +135,18 @@ class RecurrentLoop {
   // The state lives in output 1.
   void start(const Buffers& buffers) const {
     const auto read = [&](Recurrent::Input input, float* floats, std::int64_t count) {
-      if (inputs_[input]) return inputs_[input]->read_reals(buffers.input(input), floats);
+      if (inputs_[input]) return inputs_[input]->read_floats(buffers.input(input), floats);
       std::fill_n(floats, count, 0.0F);
     };
     float* floats = hidden_.in(buffers);
     std::fill_n(floats, state_type_.count(), 0.0F);
-    state_type_.write_reals(floats, zeros_.in(buffers));
+    state_type_.write_floats(floats, zeros_.in(buffers));
     if (const auto& given = inputs_[Recurrent::first_state];
         given && given->same_encoding(state_type_)) {
       std::memcpy(buffers.output(1), buffers.input(Recurrent::first_state), state_type_.bytes());
     } else {
       read(Recurrent::first_state, floats, state_type_.count());
-      state_type_.write_reals(floats, buffers.output(1));
+      state_type_.write_floats(floats, buffers.output(1));
     }
     if (!has_memory()) return;
     read(Recurrent::first_memory, memory_.in(buffers), memory_type_.count());
@@ -171,7 +171,7 @@ class RecurrentLoop {
     const bool is_float32 = state_type_.dtype == DType::float32;
     of_state_.run(buffers, buffers.output(1), recurrent_.in(buffers), inner_.in(buffers));
     const float* previous = is_gru() && is_float32 ? buffers.output<float>(1) : memory_.in(buffers);
-    if (is_gru() && !is_float32) state_type_.read_reals(buffers.output(1), memory_.in(buffers));
+    if (is_gru() && !is_float32) state_type_.read_floats(buffers.output(1), memory_.in(buffers));
     run_cell(buffers, step_in_chunk, previous,
              inputs_[Recurrent::peepholes] ? extra_.in(buffers) : nullptr, 0);
     if (resets_first()) {
@@ -181,7 +181,7 @@ class RecurrentLoop {
     of_hidden_.run(buffers, hidden_.in(buffers), narrowed_.in(buffers), inner_.in(buffers));
     const float* state = (inputs_[Recurrent::projection] ? narrowed_ : hidden_).in(buffers);
     if (is_float32) return state;
-    state_type_.write_reals(state, new_state_.in(buffers));
+    state_type_.write_floats(state, new_state_.in(buffers));
     return new_state_.in(buffers);
   }
 
@@ -228,9 +228,9 @@ class RecurrentLoop {
 
 }  // namespace
 
-Kernel Recurrent::kernel(const Signature& signature, const MatMulMaker& make_matmul) const {
+Kernel Recurrent::kernel(const Operands& operands, const MatMulMaker& make_matmul) const {
   Kernel made;
-  made.run = RecurrentLoop(made, *this, signature, make_matmul);
+  made.run = RecurrentLoop(made, *this, operands, make_matmul);
   return made;
 }
 

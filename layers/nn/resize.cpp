@@ -122,12 +122,12 @@ void Resize::size_fields(Fields& fields) {
   fields("exact_places", exact_places);
 }
 
-void Resize::infer(Signature& signature) {
-  signature.expect(1, 3);
-  signature.absorb(1, "its list of sizes", sizes);
-  signature.absorb(2, "its list of scales", scales);
-  const Operand& input = signature.input(0);
-  if (mode == Mode::linear || !input.same_encoding(signature.output())) signature.expect_reals();
+void Resize::infer(Operands& operands) {
+  operands.expect(1, 3);
+  operands.absorb(1, "its list of sizes", sizes);
+  operands.absorb(2, "its list of scales", scales);
+  const Operand& input = operands.input(0);
+  if (mode == Mode::linear || !input.same_encoding(operands.output())) operands.expect_reals();
   const std::size_t listed = axes.empty() ? input.shape.rank() : axes.size();
   require((sizes.size() == listed && (scales.empty() || scales.size() == listed)) ||
               (sizes.empty() && scales.size() == listed),
@@ -150,8 +150,8 @@ void Resize::infer(Signature& signature) {
   axes.clear();
   sizes = all_sizes;
   scales = all_scales;
-  signature.outputs[0].shape = sizes;
-  require(input.count() > 0 || signature.output().count() == 0, "its input ", input.shape,
+  operands.outputs[0].shape = sizes;
+  require(input.count() > 0 || operands.output().count() == 0, "its input ", input.shape,
           " is empty");
 }
 
@@ -206,9 +206,9 @@ std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
   return result;
 }
 
-Kernel Resize::reference(const Signature& signature) const {
-  const TensorType& input = signature.input(0);
-  const TensorType& output = signature.output();
+Kernel Resize::reference(const Operands& operands) const {
+  const TensorType& input = operands.input(0);
+  const TensorType& output = operands.output();
   const std::int64_t count = output.count();
   Sampling sampling{output.shape, input.shape.strides(), {}};
   for (int axis = 0; axis < input.shape.rank(); ++axis) {
@@ -239,14 +239,14 @@ Kernel Resize::reference(const Signature& signature) const {
       }
     }};
   }
-  return real_kernel(signature, {.run = [=, mode = mode](const Buffers& buffers) {
-                       const auto load = [&](std::int64_t i) { return buffers.input<float>(0)[i]; };
-                       for (std::int64_t i = 0; i < count; ++i) {
-                         buffers.output<float>()[i] = mode == Mode::nearest
-                                                          ? load(sampling.nearest(i))
-                                                          : sampling.linear(i, 0, 0, load);
-                       }
-                     }});
+  return float_kernel(
+      operands, {.run = [=, mode = mode](const Buffers& buffers) {
+        const auto load = [&](std::int64_t i) { return buffers.input<float>(0)[i]; };
+        for (std::int64_t i = 0; i < count; ++i) {
+          buffers.output<float>()[i] =
+              mode == Mode::nearest ? load(sampling.nearest(i)) : sampling.linear(i, 0, 0, load);
+        }
+      }});
 }
 
 Traits Resize::traits() const {

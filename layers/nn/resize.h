@@ -39,16 +39,16 @@ struct Resize {
   Mode mode = Mode::nearest;
   Grid grid = Grid::asymmetric;
   Nearest nearest = Nearest::floor;
-  Ints axes;                  // once settled: empty
-  Ints sizes;                 // once settled: the output's shape
-  std::vector<float> scales;  // once settled: one for each axis, or none if the sizes decide
+  Ints axes;                  // once resolved: empty
+  Ints sizes;                 // once resolved: the output's shape
+  std::vector<float> scales;  // once resolved: one for each axis, or none if the sizes decide
   // As in ONNX: source places that follow from sizes are exact fractions, and a tie survives the
   // rounding of a scale. TFLite computes them in plain float32.
   bool exact_places = false;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order);
 
   void grid_field(Fields& fields);

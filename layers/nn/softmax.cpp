@@ -13,15 +13,15 @@ void Softmax::fields(Fields& fields) {
   fields("logarithmic", logarithmic);
 }
 
-void Softmax::infer(Signature& signature) {
-  signature.expect(1, 1);
-  signature.expect_reals();
+void Softmax::infer(Operands& operands) {
+  operands.expect(1, 1);
+  operands.expect_reals();
   require(beta >= 0 && is_finite(beta), "its beta is ", beta,
           "; expected a finite number, 0 or more");
-  const Shape& shape = signature.input(0).shape;
+  const Shape& shape = operands.input(0).shape;
   axis = shape.resolve_axis(axis);
   through_last_axis = through_last_axis && shape.count(axis + 1, shape.rank()) > 1;
-  signature.outputs[0].shape = shape;
+  operands.outputs[0].shape = shape;
 }
 
 bool Softmax::permute(const Ints& order) {
@@ -29,31 +29,32 @@ bool Softmax::permute(const Ints& order) {
   return !through_last_axis;
 }
 
-Kernel Softmax::reference(const Signature& signature) const {
-  const Shape& shape = signature.output().shape;
-  const Lines lines(shape, axis, through_last_axis ? shape.rank() : axis + 1);
-  return real_kernel(signature, {.run = [lines, *this](const Buffers& buffers) {
-                       for (std::int64_t line = 0; line < lines.count() && !is_cancelled();
-                            ++line) {
-                         const float* x = buffers.input<float>(0) + lines.start(line);
-                         float* y = buffers.output<float>() + lines.start(line);
-                         float largest = -infinity;
-                         for (std::int64_t i = 0; i < lines.length; ++i)
-                           largest = at_least(largest, x[i * lines.inner]);
-                         // Adding zero makes the result the same whichever of +0 and -0 came first.
-                         largest += 0.0F;
-                         const auto exponent = [&](std::int64_t i) {
-                           return (x[i * lines.inner] - largest) * beta;
-                         };
-                         const float sum = ordered_sum(lines.length, [&](std::int64_t i) {
-                           return y[i * lines.inner] = math::exp_of_negative(exponent(i));
-                         });
-                         for (std::int64_t i = 0; i < lines.length; ++i) {
-                           y[i * lines.inner] = logarithmic ? exponent(i) - math::log(sum)
-                                                            : y[i * lines.inner] * (1 / sum);
-                         }
-                       }
-                     }});
+Kernel Softmax::reference(const Operands& operands) const {
+  const Shape& shape = operands.output().shape;
+  const AxisRows lines(shape, axis, through_last_axis ? shape.rank() : axis + 1);
+  return float_kernel(operands, {.run = [lines, *this](const Buffers& buffers) {
+                        for (std::int64_t line = 0; line < lines.count() && !is_cancelled();
+                             ++line) {
+                          const float* x = buffers.input<float>(0) + lines.start(line);
+                          float* y = buffers.output<float>() + lines.start(line);
+                          float largest = -infinity;
+                          for (std::int64_t i = 0; i < lines.length; ++i)
+                            largest = max(largest, x[i * lines.inner]);
+                          // Adding zero makes the result the same whichever of +0 and -0 came
+                          // first.
+                          largest += 0.0F;
+                          const auto exponent = [&](std::int64_t i) {
+                            return (x[i * lines.inner] - largest) * beta;
+                          };
+                          const float sum = ordered_sum(lines.length, [&](std::int64_t i) {
+                            return y[i * lines.inner] = math::exp_of_negative(exponent(i));
+                          });
+                          for (std::int64_t i = 0; i < lines.length; ++i) {
+                            y[i * lines.inner] = logarithmic ? exponent(i) - math::log(sum)
+                                                             : y[i * lines.inner] * (1 / sum);
+                          }
+                        }
+                      }});
 }
 
 }  // namespace kvant::core

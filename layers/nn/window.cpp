@@ -61,15 +61,15 @@ void Window::complete(const Shape& input, bool crops) {
   if (Shape(spans).count() == 0) fail(Fault::invalid_argument, "its window is empty");
 }
 
-Shape Window::settle(const Shape& input, bool round_up) {
+Shape Window::resolve(const Shape& input, bool round_up) {
   complete(input);
   Ints output = input.dims();
   for (std::size_t i = 0; i < size.size(); ++i) {
     const std::int64_t extent = input.dims()[i + 1];
     const std::int64_t span = (size[i] - 1) * dilations[i] + 1;
     if (padding != Padding::given) {
-      const std::int64_t total = at_least<std::int64_t>(
-          (divide_up(extent, strides[i]) - 1) * strides[i] + span - extent, 0);
+      const std::int64_t total =
+          max<std::int64_t>((divide_up(extent, strides[i]) - 1) * strides[i] + span - extent, 0);
       pads_before[i] = padding == Padding::same ? total / 2 : total - total / 2;
       pads_after[i] = total - pads_before[i];
     }

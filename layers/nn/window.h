@@ -39,7 +39,7 @@ struct WindowGeometry {
 // A window over the one to three spatial axes of a channels-last tensor [batch, ..., channels].
 struct Window {
   // `same` pads so that the output is the input over the stride, rounded up. The odd pixel goes
-  // after the data, or before it with `same_lower`. Settling turns both into `given`.
+  // after the data, or before it with `same_lower`. Resolving turns both into `given`.
   enum class Padding : std::uint8_t { given, same, same_lower };
 
   Ints size;         // convolutions take it from their weights
@@ -54,7 +54,7 @@ struct Window {
   void complete(const Shape& input, bool crops = false);
   // Completes the window and resolves its padding. Returns the output's shape, with the input's
   // channels. With `round_up`, a last window may hang over the padding.
-  Shape settle(const Shape& input, bool round_up = false);
+  Shape resolve(const Shape& input, bool round_up = false);
   WindowGeometry geometry(const Shape& input, const Shape& output) const;
 };
 

@@ -5,48 +5,48 @@
 
 namespace kvant::core {
 
-Moves whole_copy(const Signature& signature) {
-  return {.list = {{.copy = {.sizes = {signature.output().count()},
-                             .from_strides = {1},
-                             .to_strides = {1}}}}};
+Copies whole_copy(const Operands& operands) {
+  return {.list = {
+              {.copy = {
+                   .sizes = {operands.output().count()}, .from_strides = {1}, .to_strides = {1}}}}};
 }
 
-void Convert::infer(Signature& signature) {
-  signature.expect(1, 1);
-  if (!signature.input(0).same_encoding(signature.output())) signature.expect_reals();
-  signature.outputs[0].shape = signature.input(0).shape;
+void Convert::infer(Operands& operands) {
+  operands.expect(1, 1);
+  if (!operands.input(0).same_encoding(operands.output())) operands.expect_reals();
+  operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel Convert::reference(const Signature& signature) const {
+Kernel Convert::reference(const Operands& operands) const {
   const auto copy = [](std::size_t size) -> Kernel {
     return {.run = [size](const Buffers& buffers) {
       std::memcpy(buffers.output(), buffers.input(0), size);
     }};
   };
-  const Operand& output = signature.output();
-  if (signature.input(0).same_encoding(output)) return copy(output.bytes());
-  return real_kernel(signature, copy(bytes_of(DType::float32, output.count())));
+  const Operand& output = operands.output();
+  if (operands.input(0).same_encoding(output)) return copy(output.bytes());
+  return float_kernel(operands, copy(bytes_of(DType::float32, output.count())));
 }
 
-void Reinterpret::infer(Signature& signature) {
-  signature.expect(1, 1);
-  require(signature.input(0).dtype == signature.output().dtype, "its input is ",
-          signature.input(0).dtype, " but its output is ", signature.output().dtype);
-  signature.outputs[0].shape = signature.input(0).shape;
+void Reinterpret::infer(Operands& operands) {
+  operands.expect(1, 1);
+  require(operands.input(0).dtype == operands.output().dtype, "its input is ",
+          operands.input(0).dtype, " but its output is ", operands.output().dtype);
+  operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Moves Reinterpret::moves(const Signature& signature) const { return whole_copy(signature); }
+Copies Reinterpret::copies(const Operands& operands) const { return whole_copy(operands); }
 
-void Cast::infer(Signature& signature) {
-  signature.expect(1, 1);
-  signature.outputs[0].shape = signature.input(0).shape;
+void Cast::infer(Operands& operands) {
+  operands.expect(1, 1);
+  operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel Cast::reference(const Signature& signature) const {
-  const DType from = signature.input(0).dtype;
-  const DType to = signature.output().dtype;
+Kernel Cast::reference(const Operands& operands) const {
+  const DType from = operands.input(0).dtype;
+  const DType to = operands.output().dtype;
   const Rounding saturate{0, lowest_code(to), highest_code(to)};
-  return {.run = [=, count = signature.output().count()](const Buffers& buffers) {
+  return {.run = [=, count = operands.output().count()](const Buffers& buffers) {
     for (std::int64_t i = 0; i < count; ++i) {
       if (is_float(to)) {
         store_float(to, buffers.output(), i, load_float(from, buffers.input(0), i));

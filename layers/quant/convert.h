@@ -11,8 +11,8 @@ struct Convert {
   static constexpr Role role = Role::elementwise;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 // The same codes under the output's quantization parameters, or under none.
@@ -21,8 +21,8 @@ struct Reinterpret {
   static constexpr Role role = Role::view;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
   static Traits traits() { return {.is_pointwise = true}; }
 };
 
@@ -33,12 +33,12 @@ struct Cast {
   static constexpr Role role = Role::opaque;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   static Traits traits() { return {.is_pointwise = true}; }
 };
 
 // Input 0's elements, in order, as output 0.
-Moves whole_copy(const Signature& signature);
+Copies whole_copy(const Operands& operands);
 
 }  // namespace kvant::core

@@ -13,7 +13,7 @@ void FakeRanges::fields(Fields& fields) {
   fields("narrow_range", narrow_range);
 }
 
-void FakeRanges::settle(const Shape& shape) {
+void FakeRanges::resolve(const Shape& shape) {
   require(bits >= 2 && bits <= 16, "it has ", bits, " bits; expected 2 to 16");
   require(min.size() == max.size(), "min has ", min.size(), " values but max has ", max.size());
   for (std::size_t i = 0; i < min.size(); ++i) {
@@ -39,37 +39,37 @@ std::vector<FakeQuantizer> FakeRanges::quantizers() const {
   return list;
 }
 
-void FakeQuantize::infer(Signature& signature) {
-  signature.expect(1, 1);
-  signature.expect_reals();
-  ranges.settle(signature.input(0).shape);
-  signature.outputs[0].shape = signature.input(0).shape;
+void FakeQuantize::infer(Operands& operands) {
+  operands.expect(1, 1);
+  operands.expect_reals();
+  ranges.resolve(operands.input(0).shape);
+  operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel FakeQuantize::reference(const Signature& signature) const {
-  const Shape& shape = signature.output().shape;
+Kernel FakeQuantize::reference(const Operands& operands) const {
+  const Shape& shape = operands.output().shape;
   const auto run = [quantizers = ranges.quantizers(), channels = ranges.channels(shape),
                     count = shape.count()](const Buffers& buffers) {
     for (std::int64_t i = 0; i < count; ++i) {
       buffers.output<float>()[i] = quantizers[channels.channel_of(i)](buffers.input<float>(0)[i]);
     }
   };
-  return real_kernel(signature, {.run = run});
+  return float_kernel(operands, {.run = run});
 }
 
-void FakeQuantizeGradients::infer(Signature& signature) {
-  signature.expect(2, 2, 3);
-  signature.expect_reals();
-  const Shape& shape = signature.input(0).shape;
-  require(signature.input(1).shape == shape, "the gradient has the shape ",
-          signature.input(1).shape, "; expected the input's, ", shape);
-  ranges.settle(shape);
-  signature.outputs[0].shape = shape;
-  signature.outputs[1].shape = signature.outputs[2].shape = {std::ssize(ranges.min)};
+void FakeQuantizeGradients::infer(Operands& operands) {
+  operands.expect(2, 2, 3);
+  operands.expect_reals();
+  const Shape& shape = operands.input(0).shape;
+  require(operands.input(1).shape == shape, "the gradient has the shape ", operands.input(1).shape,
+          "; expected the input's, ", shape);
+  ranges.resolve(shape);
+  operands.outputs[0].shape = shape;
+  operands.outputs[1].shape = operands.outputs[2].shape = {std::ssize(ranges.min)};
 }
 
-Kernel FakeQuantizeGradients::reference(const Signature& signature) const {
-  const Shape& shape = signature.output().shape;
+Kernel FakeQuantizeGradients::reference(const Operands& operands) const {
+  const Shape& shape = operands.output().shape;
   const auto run = [quantizers = ranges.quantizers(), channels = ranges.channels(shape),
                     count = shape.count()](const Buffers& buffers) {
     const auto* x = buffers.input<float>(0);
@@ -88,7 +88,7 @@ Kernel FakeQuantizeGradients::reference(const Signature& signature) const {
       });
     }
   };
-  return real_kernel(signature, {.run = run});
+  return float_kernel(operands, {.run = run});
 }
 
 }  // namespace kvant::core

@@ -14,7 +14,7 @@ struct FakeRanges {
   bool narrow_range = false;  // leaves out the lowest code
 
   void fields(Fields& fields);
-  void settle(const Shape& shape);
+  void resolve(const Shape& shape);
   Channels channels(const Shape& shape) const;
   std::vector<FakeQuantizer> quantizers() const;  // by channel
 };
@@ -27,8 +27,8 @@ struct FakeQuantize {
   FakeRanges ranges;
 
   void fields(Fields& fields) { ranges.fields(fields); }
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   static Traits traits() { return {.magnifies_errors = true}; }
 };
 
@@ -41,8 +41,8 @@ struct FakeQuantizeGradients {
   FakeRanges ranges;
 
   void fields(Fields& fields) { ranges.fields(fields); }
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   static Traits traits() { return {.magnifies_errors = true}; }
 };
 

@@ -23,8 +23,8 @@ struct QuantizeLinear {
   ParameterLayout layout;
 
   void fields(Fields& fields) { layout.fields(fields); }
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 // Inputs: codes, float32 scales, optional zero points of the codes' type. The output is float32.
@@ -35,8 +35,8 @@ struct DequantizeLinear {
   ParameterLayout layout;
 
   void fields(Fields& fields) { layout.fields(fields); }
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 // Quantizes float32 by `dynamic_quantizer`. Outputs: uint8 codes, their scale and their zero point.
@@ -45,8 +45,8 @@ struct DynamicQuantize {
   static constexpr Role role = Role::opaque;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

@@ -17,7 +17,7 @@ void trade_sizes(std::int64_t& grown, std::int64_t& shrunk, std::int64_t factor)
 }
 
 // Between the `spatial` view of one tensor and its transpose by `order`.
-Moves shuffling_copy(bool to_space, const Ints& spatial, const Ints& order) {
+Copies shuffling_copy(bool to_space, const Ints& spatial, const Ints& order) {
   return to_space ? transposing_copy(permuted(spatial, order), inverse_permutation(order))
                   : transposing_copy(spatial, order);
 }
@@ -30,18 +30,18 @@ void DepthShuffle::fields(Fields& fields) {
   fields("channel_major", channel_major);
 }
 
-void DepthShuffle::infer(Signature& signature) {
-  signature.expect(1, 1);
-  Ints dims = signature.input(0).shape.dims();
-  require(dims.size() == 4, "its input is ", signature.input(0), "; expected four axes");
+void DepthShuffle::infer(Operands& operands) {
+  operands.expect(1, 1);
+  Ints dims = operands.input(0).shape.dims();
+  require(dims.size() == 4, "its input is ", operands.input(0), "; expected four axes");
   for (const int axis : {1, 2}) {
     trade_sizes(dims[to_space ? axis : 3], dims[to_space ? 3 : axis], block);
   }
-  signature.outputs[0].shape = dims;
+  operands.outputs[0].shape = dims;
 }
 
-Moves DepthShuffle::moves(const Signature& signature) const {
-  const Shape& wide = to_space ? signature.output().shape : signature.input(0).shape;
+Copies DepthShuffle::copies(const Operands& operands) const {
+  const Shape& wide = to_space ? operands.output().shape : operands.input(0).shape;
   if (wide.count() == 0) return {};
   return shuffling_copy(to_space,
                         {wide[0], wide[1] / block, block, wide[2] / block, block, wide[3]},
@@ -53,20 +53,20 @@ void BatchShuffle::fields(Fields& fields) {
   fields("block", block);
 }
 
-void BatchShuffle::infer(Signature& signature) {
-  signature.expect(1, 2);
-  signature.absorb(1, "its block shape", block);
-  Ints dims = signature.input(0).shape.dims();
+void BatchShuffle::infer(Operands& operands) {
+  operands.expect(1, 2);
+  operands.absorb(1, "its block shape", block);
+  Ints dims = operands.input(0).shape.dims();
   require(block.size() < dims.size(), "its block has ", block.size(), " axes, but its input is ",
-          signature.input(0));
+          operands.input(0));
   for (std::size_t axis = 1; axis <= block.size(); ++axis) {
     trade_sizes(dims[to_space ? axis : 0], dims[to_space ? 0 : axis], block[axis - 1]);
   }
-  signature.outputs[0].shape = dims;
+  operands.outputs[0].shape = dims;
 }
 
-Moves BatchShuffle::moves(const Signature& signature) const {
-  const Shape& wide = to_space ? signature.output().shape : signature.input(0).shape;
+Copies BatchShuffle::copies(const Operands& operands) const {
+  const Shape& wide = to_space ? operands.output().shape : operands.input(0).shape;
   if (wide.count() == 0) return {};
   const std::int64_t axes = std::ssize(block);
   Ints spatial = {wide[0]};

@@ -4,30 +4,30 @@
 
 namespace kvant::core {
 
-void Concat::infer(Signature& signature) {
-  signature.expect(std::max<std::size_t>(signature.inputs.size(), 1), signature.inputs.size());
-  const Shape& first = signature.input(0).shape;
+void Concat::infer(Operands& operands) {
+  operands.expect(std::max<std::size_t>(operands.inputs.size(), 1), operands.inputs.size());
+  const Shape& first = operands.input(0).shape;
   axis = first.resolve_axis(axis);
   std::int64_t total = 0;
-  for (std::size_t i = 0; i < signature.inputs.size(); ++i) {
-    const Shape& part = signature.input(i).shape;
+  for (std::size_t i = 0; i < operands.inputs.size(); ++i) {
+    const Shape& part = operands.input(i).shape;
     require(part.rank() == first.rank() && part.with(axis, 0) == first.with(axis, 0), "the shapes ",
             first, " and ", part, " cannot be joined along axis ", axis);
     total += part[axis];
   }
-  signature.outputs[0].shape = first.with(axis, total);
+  operands.outputs[0].shape = first.with(axis, total);
 }
 
-Moves Concat::moves(const Signature& signature) const {
-  const Ints strides = signature.output().shape.strides();
-  Moves moves;
+Copies Concat::copies(const Operands& operands) const {
+  const Ints strides = operands.output().shape.strides();
+  Copies copies;
   std::int64_t place = 0;
-  for (int i = 0; i < std::ssize(signature.inputs); ++i) {
-    const Shape& part = signature.input(i).shape;
-    moves.list.push_back({i, 0, {part.dims(), part.strides(), strides, 0, place * strides[axis]}});
+  for (int i = 0; i < std::ssize(operands.inputs); ++i) {
+    const Shape& part = operands.input(i).shape;
+    copies.list.push_back({i, 0, {part.dims(), part.strides(), strides, 0, place * strides[axis]}});
     place += part[axis];
   }
-  return moves;
+  return copies;
 }
 
 bool Concat::permute(const Ints& order) {
@@ -40,12 +40,12 @@ void Split::fields(Fields& fields) {
   fields("sizes", sizes);
 }
 
-void Split::infer(Signature& signature) {
-  const std::int64_t parts = std::max<std::int64_t>(std::ssize(signature.outputs), 1);
-  signature.expect(1, 3, parts);
-  signature.absorb(1, "its list of sizes", sizes);
-  signature.absorb(2, "its axis", axis);
-  const Shape& input = signature.input(0).shape;
+void Split::infer(Operands& operands) {
+  const std::int64_t parts = std::max<std::int64_t>(std::ssize(operands.outputs), 1);
+  operands.expect(1, 3, parts);
+  operands.absorb(1, "its list of sizes", sizes);
+  operands.absorb(2, "its axis", axis);
+  const Shape& input = operands.input(0).shape;
   axis = input.resolve_axis(axis);
   const std::int64_t length = input[axis];
   if (sizes.empty()) {
@@ -63,19 +63,19 @@ void Split::infer(Signature& signature) {
          to_text(sizes));
   }
   if (rest != sizes.end()) *rest = remaining;
-  for (int i = 0; i < parts; ++i) signature.outputs[i].shape = input.with(axis, sizes[i]);
+  for (int i = 0; i < parts; ++i) operands.outputs[i].shape = input.with(axis, sizes[i]);
 }
 
-Moves Split::moves(const Signature& signature) const {
-  const Ints strides = signature.input(0).shape.strides();
-  Moves moves;
+Copies Split::copies(const Operands& operands) const {
+  const Ints strides = operands.input(0).shape.strides();
+  Copies copies;
   std::int64_t place = 0;
-  for (int i = 0; i < std::ssize(signature.outputs); ++i) {
-    const Shape& part = signature.output(i).shape;
-    moves.list.push_back({0, i, {part.dims(), strides, part.strides(), place * strides[axis]}});
+  for (int i = 0; i < std::ssize(operands.outputs); ++i) {
+    const Shape& part = operands.output(i).shape;
+    copies.list.push_back({0, i, {part.dims(), strides, part.strides(), place * strides[axis]}});
     place += part[axis];
   }
-  return moves;
+  return copies;
 }
 
 bool Split::permute(const Ints& order) {

@@ -7,13 +7,13 @@ namespace kvant::core {
 // Joins its inputs along `axis`.
 struct Concat {
   static constexpr std::string_view name = "concat";
-  static constexpr Role role = Role::moves_all;
+  static constexpr Role role = Role::copies_all;
 
   std::int64_t axis = 0;
 
   void fields(Fields& fields) { fields("axis", axis); }
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
   bool permute(const Ints& order);
   static Traits traits() { return {.is_idle_at_same_shape = true}; }
 };
@@ -23,14 +23,14 @@ struct Concat {
 // the last is what remains.
 struct Split {
   static constexpr std::string_view name = "split";
-  static constexpr Role role = Role::moves_first;
+  static constexpr Role role = Role::copies_first;
 
   std::int64_t axis = 0;
   Ints sizes;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
   bool permute(const Ints& order);
   static Traits traits() { return {.is_idle_at_same_shape = true}; }
 };

@@ -8,19 +8,19 @@
 namespace kvant::core {
 namespace {
 
-bool gathers_bytes(const Signature& signature) {
-  const Operand& table = signature.input(0);
-  return table.same_encoding(signature.output()) && table.quant.has_one_scale();
+bool gathers_bytes(const Operands& operands) {
+  const Operand& table = operands.input(0);
+  return table.same_encoding(operands.output()) && table.quant.has_one_scale();
 }
 
-void check_gather(const Signature& signature) {
-  signature.expect(2, 2);
-  const Operand& table = signature.input(0);
-  const Operand& indexes = signature.input(1);
+void check_gather(const Operands& operands) {
+  operands.expect(2, 2);
+  const Operand& table = operands.input(0);
+  const Operand& indexes = operands.input(1);
   require(is_integer(indexes.dtype) && !indexes.quant, "its indexes are ", indexes,
           "; expected plain integers");
-  require(gathers_bytes(signature) || (table.is_real() && signature.output().is_real()),
-          "it cannot take elements of ", table, " to ", signature.output().dtype);
+  require(gathers_bytes(operands) || (table.is_real() && operands.output().is_real()),
+          "it cannot take elements of ", table, " to ", operands.output().dtype);
 }
 
 void check_batch_dims(const Shape& table, const Shape& indexes, std::int64_t batch_dims,
@@ -48,30 +48,30 @@ class TableReader {
     stretch_ = block == 0 ? inner : (inner == 1 ? block : 1);
   }
 
-  void read(const void* data, std::int64_t first, std::int64_t count, float* reals) const {
+  void read(const void* data, std::int64_t first, std::int64_t count, float* floats) const {
     for (const std::int64_t end = first + count; first < end;) {
       const std::int64_t place = first % line_;
       const std::int64_t size = std::min({stretch_ - place % stretch_, line_ - place, end - first});
-      read_stretch(data, first, size, reals);
+      read_stretch(data, first, size, floats);
       first += size;
-      reals += size;
+      floats += size;
     }
   }
 
  private:
-  void read_stretch(const void* data, std::int64_t first, std::int64_t count, float* reals) const {
+  void read_stretch(const void* data, std::int64_t first, std::int64_t count, float* floats) const {
     const DType dtype = table_.dtype;
     if (is_float(dtype)) {
-      for (std::int64_t i = 0; i < count; ++i) reals[i] = load_float(dtype, data, first + i);
+      for (std::int64_t i = 0; i < count; ++i) floats[i] = load_float(dtype, data, first + i);
       return;
     }
     const Dequantize real = table_.dequantizer(parameter_(first));
     const auto read_bytes = [&](const auto* codes) {
-      for (std::int64_t i = 0; i < count; ++i) reals[i] = real(std::int32_t{codes[first + i]});
+      for (std::int64_t i = 0; i < count; ++i) floats[i] = real(std::int32_t{codes[first + i]});
     };
     if (dtype == DType::int8) return read_bytes(static_cast<const std::int8_t*>(data));
     if (dtype == DType::uint8) return read_bytes(static_cast<const std::uint8_t*>(data));
-    for (std::int64_t i = 0; i < count; ++i) reals[i] = real(load_integer(dtype, data, first + i));
+    for (std::int64_t i = 0; i < count; ++i) floats[i] = real(load_integer(dtype, data, first + i));
   }
 
   TensorType table_;
@@ -96,9 +96,9 @@ Kernel gather_singles(const Walk& walk) {
 // The table is runs of `length` elements. `walk(buffers, take)` calls `take` with the number of
 // each run that the output holds, in order.
 template <class Walk>
-Kernel gather_kernel(const Signature& signature, std::int64_t length, const Walk& walk) {
-  const TensorType& output = signature.output();
-  if (gathers_bytes(signature) && !is_4_bit(output.dtype)) {
+Kernel gather_kernel(const Operands& operands, std::int64_t length, const Walk& walk) {
+  const TensorType& output = operands.output();
+  if (gathers_bytes(operands) && !is_4_bit(output.dtype)) {
     const std::size_t size = bytes_of(output.dtype, length);
     if (size == 1) return gather_singles<std::uint8_t>(walk);
     if (size == 4) return gather_singles<std::uint32_t>(walk);
@@ -110,7 +110,7 @@ Kernel gather_kernel(const Signature& signature, std::int64_t length, const Walk
       });
     }};
   }
-  if (gathers_bytes(signature)) {
+  if (gathers_bytes(operands)) {
     return {.run = [=](const Buffers& buffers) {
       std::int64_t to = 0;
       walk(buffers, [&](std::int64_t run) {
@@ -123,14 +123,14 @@ Kernel gather_kernel(const Signature& signature, std::int64_t length, const Walk
   }
   Kernel kernel;
   const bool staged = output.dtype != DType::float32;
-  const auto reals = kernel.reserve<float>(staged ? output.count() : 0);
-  kernel.run = [=, table = TableReader(signature.input(0))](const Buffers& buffers) {
-    float* to = staged ? reals.in(buffers) : buffers.output<float>();
+  const auto floats = kernel.reserve<float>(staged ? output.count() : 0);
+  kernel.run = [=, table = TableReader(operands.input(0))](const Buffers& buffers) {
+    float* to = staged ? floats.in(buffers) : buffers.output<float>();
     walk(buffers, [&](std::int64_t run) {
       table.read(buffers.input(0), run * length, length, to);
       to += length;
     });
-    if (staged) output.write_reals(reals.in(buffers), buffers.output());
+    if (staged) output.write_floats(floats.in(buffers), buffers.output());
   };
   return kernel;
 }
@@ -152,10 +152,10 @@ void Gather::fields(Fields& fields) {
   fields("wraps", wraps);
 }
 
-void Gather::infer(Signature& signature) {
-  check_gather(signature);
-  const Shape& table = signature.input(0).shape;
-  const Shape& indexes = signature.input(1).shape;
+void Gather::infer(Operands& operands) {
+  check_gather(operands);
+  const Shape& table = operands.input(0).shape;
+  const Shape& indexes = operands.input(1).shape;
   axis = table.resolve_axis(axis);
   if (batch_dims < 0) batch_dims += indexes.rank();
   check_batch_dims(table, indexes, batch_dims, std::min<std::int64_t>(axis, indexes.rank()));
@@ -163,17 +163,17 @@ void Gather::infer(Signature& signature) {
   append_axes(dims, table, 0, axis);
   append_axes(dims, indexes, batch_dims, indexes.rank());
   append_axes(dims, table, axis + 1, table.rank());
-  signature.outputs[0].shape = dims;
+  operands.outputs[0].shape = dims;
 }
 
-Kernel Gather::reference(const Signature& signature) const {
-  const Shape& table = signature.input(0).shape;
-  const Operand& indexes = signature.input(1);
-  const Lines lines(table, axis);
+Kernel Gather::reference(const Operands& operands) const {
+  const Shape& table = operands.input(0).shape;
+  const Operand& indexes = operands.input(1);
+  const AxisRows lines(table, axis);
   const std::int64_t per_item = table.count(batch_dims, axis);
   const std::int64_t picks = indexes.shape.count(batch_dims, indexes.shape.rank());
   return gather_kernel(
-      signature, lines.inner,
+      operands, lines.inner,
       [=, dtype = indexes.dtype, wraps = wraps](const Buffers& buffers, const auto& take) {
         for (std::int64_t outer = 0; outer < lines.outer; ++outer) {
           const std::int64_t first = outer / per_item * picks;
@@ -189,29 +189,29 @@ void GatherNd::fields(Fields& fields) {
   fields("wraps", wraps);
 }
 
-void GatherNd::infer(Signature& signature) {
-  check_gather(signature);
-  const Shape& table = signature.input(0).shape;
-  const Shape& indexes = signature.input(1).shape;
+void GatherNd::infer(Operands& operands) {
+  check_gather(operands);
+  const Shape& table = operands.input(0).shape;
+  const Shape& indexes = operands.input(1).shape;
   check_batch_dims(table, indexes, batch_dims, std::min(table.rank(), indexes.rank() - 1));
   require(batch_dims + indexes[-1] <= table.rank(), "its indexes name ", indexes[-1],
           " axes, too many for the shape ", table);
   Ints dims;
   append_axes(dims, indexes, 0, indexes.rank() - 1);
   append_axes(dims, table, batch_dims + indexes[-1], table.rank());
-  signature.outputs[0].shape = dims;
+  operands.outputs[0].shape = dims;
 }
 
-Kernel GatherNd::reference(const Signature& signature) const {
-  const Shape& table = signature.input(0).shape;
-  const Operand& indexes = signature.input(1);
+Kernel GatherNd::reference(const Operands& operands) const {
+  const Shape& table = operands.input(0).shape;
+  const Operand& indexes = operands.input(1);
   const std::int64_t end_axis = batch_dims + indexes.shape[-1];
   Ints lengths;
   append_axes(lengths, table, batch_dims, end_axis);
   const std::int64_t rows = indexes.shape.count(0, indexes.shape.rank() - 1);
   const std::int64_t per_item = indexes.shape.count(batch_dims, indexes.shape.rank() - 1);
   return gather_kernel(
-      signature, table.count(end_axis, table.rank()),
+      operands, table.count(end_axis, table.rank()),
       [=, dtype = indexes.dtype, wraps = wraps](const Buffers& buffers, const auto& take) {
         for (std::int64_t row = 0, i = 0; row < rows; ++row) {
           std::int64_t run = row / per_item;
@@ -223,25 +223,25 @@ Kernel GatherNd::reference(const Signature& signature) const {
       });
 }
 
-void GatherElements::infer(Signature& signature) {
-  check_gather(signature);
-  const Shape& table = signature.input(0).shape;
-  const Shape& indexes = signature.input(1).shape;
+void GatherElements::infer(Operands& operands) {
+  check_gather(operands);
+  const Shape& table = operands.input(0).shape;
+  const Shape& indexes = operands.input(1).shape;
   axis = table.resolve_axis(axis);
   bool fits = indexes.rank() == table.rank();
   for (int i = 0; fits && i < table.rank(); ++i) fits = i == axis || indexes[i] <= table[i];
   require(fits, "its indexes ", indexes, " do not fit the shape ", table, " beside axis ", axis);
-  signature.outputs[0].shape = indexes;
+  operands.outputs[0].shape = indexes;
 }
 
-Kernel GatherElements::reference(const Signature& signature) const {
-  const Shape& table = signature.input(0).shape;
-  const TensorType& indexes = signature.input(1);
+Kernel GatherElements::reference(const Operands& operands) const {
+  const Shape& table = operands.input(0).shape;
+  const TensorType& indexes = operands.input(1);
   Ints strides = table.strides();
   const std::int64_t stride = strides[axis];
   strides[axis] = 0;
   return gather_kernel(
-      signature, 1, [=, length = table[axis]](const Buffers& buffers, const auto& take) {
+      operands, 1, [=, length = table[axis]](const Buffers& buffers, const auto& take) {
         const std::int64_t width = indexes.shape[-1];
         for (std::int64_t row = 0, count = indexes.count(); row < count; row += width) {
           const std::int64_t first = strided_offset(row, indexes.shape, strides);

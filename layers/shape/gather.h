@@ -18,8 +18,8 @@ struct Gather {
   bool wraps = true;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   static Traits traits() { return {.keeps_range = true, .looks_up = true}; }
 };
 
@@ -32,8 +32,8 @@ struct GatherNd {
   bool wraps = true;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   static Traits traits() { return {.looks_up = true}; }
 };
 
@@ -45,8 +45,8 @@ struct GatherElements {
   std::int64_t axis = 0;
 
   void fields(Fields& fields) { fields("axis", axis); }
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
   static Traits traits() { return {.looks_up = true}; }
 };
 

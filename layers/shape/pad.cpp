@@ -59,10 +59,10 @@ struct PadAxis {
   }
 };
 
-void absorb_pad_counts(Signature& signature, Ints& before, Ints& after) {
-  const bool paired = signature.has_input(1) && signature.input(1).shape.rank() == 2;
+void absorb_pad_counts(Operands& operands, Ints& before, Ints& after) {
+  const bool paired = operands.has_input(1) && operands.input(1).shape.rank() == 2;
   Ints counts;
-  if (!signature.absorb(1, "its padding", counts)) return;
+  if (!operands.absorb(1, "its padding", counts)) return;
   require(counts.size() % 2 == 0, "it has ", counts.size(), " pads; expected two for each axis");
   const std::size_t half = counts.size() / 2;
   before.resize(half);
@@ -73,14 +73,14 @@ void absorb_pad_counts(Signature& signature, Ints& before, Ints& after) {
   }
 }
 
-void absorb_pad_value(Signature& signature, float& value) {
-  if (!signature.has_input(2)) return;
-  if (signature.input(2).is_real()) {
-    signature.absorb(2, "its value", value);
+void absorb_pad_value(Operands& operands, float& value) {
+  if (!operands.has_input(2)) return;
+  if (operands.input(2).is_real()) {
+    operands.absorb(2, "its value", value);
     return;
   }
   std::int64_t whole = 0;
-  signature.absorb(2, "its value", whole);
+  operands.absorb(2, "its value", whole);
   value = static_cast<float>(whole);
   if (Rounding{0, INT64_MIN, INT64_MAX}(value) != whole) {
     fail(Fault::unsupported, "its value is ", whole, "; expected one that float32 holds exactly");
@@ -88,13 +88,13 @@ void absorb_pad_value(Signature& signature, float& value) {
 }
 
 // Two slabs for each axis, which together cover all but the box of the input.
-void add_pad_fills(const std::vector<PadAxis>& axes, const Shape& output, Moves& moves) {
+void add_pad_fills(const std::vector<PadAxis>& axes, const Shape& output, Copies& copies) {
   StridedCopy box{output.dims(), Ints(output.rank(), 0), output.strides()};
   for (int axis = 0; axis < output.rank(); ++axis) {
     const PadAxis& along = axes[axis];
     const auto fill = [&](std::int64_t start, std::int64_t size) {
       if (size == 0) return;
-      Move& move = moves.list.emplace_back(Move{Move::fill, 0, box});
+      Copy& move = copies.list.emplace_back(Copy{Copy::fill, 0, box});
       move.copy.sizes[axis] = size;
       move.copy.to_offset += start * box.to_strides[axis];
     };
@@ -117,12 +117,12 @@ void Pad::fields(Fields& fields) {
   fields("crops", crops);
 }
 
-void Pad::infer(Signature& signature) {
-  signature.expect(1, 4);
-  absorb_pad_counts(signature, before, after);
-  absorb_pad_value(signature, value);
-  signature.absorb(3, "its list of axes", axes);
-  const Shape& input = signature.input(0).shape;
+void Pad::infer(Operands& operands) {
+  operands.expect(1, 4);
+  absorb_pad_counts(operands, before, after);
+  absorb_pad_value(operands, value);
+  operands.absorb(3, "its list of axes", axes);
+  const Shape& input = operands.input(0).shape;
   const std::size_t entries = axes.empty() ? input.dims().size() : axes.size();
   require(before.size() == entries && after.size() == entries, "it has ", before.size(), " and ",
           after.size(), " pads for ", entries, " axes of the shape ", input);
@@ -141,32 +141,32 @@ void Pad::infer(Signature& signature) {
 
   Ints dims = input.dims();
   for (int axis = 0; axis < input.rank(); ++axis) dims[axis] += before[axis] + after[axis];
-  signature.outputs[0].shape = dims;
-  if (mode == Mode::constant || signature.output().count() == 0) return;
-  std::int64_t copies = 1;
+  operands.outputs[0].shape = dims;
+  if (mode == Mode::constant || operands.output().count() == 0) return;
+  std::int64_t pieces = 1;
   for (int axis = 0; axis < input.rank(); ++axis) {
     const PadAxis along(input[axis], before[axis], after[axis]);
     require(along.length > 0, "axis ", axis, " of ", input, " has no elements to pad with");
-    copies *= std::ssize(along.runs(mode));
-    if (copies > max_pad_copies) {
+    pieces *= std::ssize(along.runs(mode));
+    if (pieces > max_pad_copies) {
       fail(Fault::limit, "it repeats its input over ", max_pad_copies, " times");
     }
   }
 }
 
-Moves Pad::moves(const Signature& signature) const {
-  const Shape& input = signature.input(0).shape;
-  const Operand& output = signature.output();
-  Moves moves{.fill_value = Tensor(output.dtype, Shape{})};
-  if (output.count() == 0) return moves;
-  TensorType{output.dtype, {}, output.quant}.write_reals(&value, moves.fill_value.data());
+Copies Pad::copies(const Operands& operands) const {
+  const Shape& input = operands.input(0).shape;
+  const Operand& output = operands.output();
+  Copies copies{.fill_value = Tensor(output.dtype, Shape{})};
+  if (output.count() == 0) return copies;
+  TensorType{output.dtype, {}, output.quant}.write_floats(&value, copies.fill_value.data());
 
   std::vector<PadAxis> along;
-  moves.list = {{.copy = {input.dims(), input.strides(), output.shape.strides()}}};
+  copies.list = {{.copy = {input.dims(), input.strides(), output.shape.strides()}}};
   for (int axis = 0; axis < input.rank(); ++axis) {
     const auto runs = along.emplace_back(input[axis], before[axis], after[axis]).runs(mode);
-    std::vector<Move> refined;
-    for (const Move& move : moves.list) {
+    std::vector<Copy> refined;
+    for (const Copy& move : copies.list) {
       for (const PadRun& run : runs) {
         StridedCopy& copy = refined.emplace_back(move).copy;
         copy.sizes[axis] = run.size;
@@ -175,10 +175,10 @@ Moves Pad::moves(const Signature& signature) const {
         copy.from_strides[axis] *= run.step;
       }
     }
-    moves.list = std::move(refined);
+    copies.list = std::move(refined);
   }
-  if (mode == Mode::constant) add_pad_fills(along, output.shape, moves);
-  return moves;
+  if (mode == Mode::constant) add_pad_fills(along, output.shape, copies);
+  return copies;
 }
 
 bool Pad::permute(const Ints& order) {

@@ -9,20 +9,20 @@ namespace kvant::core {
 // value; 3, the axes.
 struct Pad {
   static constexpr std::string_view name = "pad";
-  static constexpr Role role = Role::moves_first;
+  static constexpr Role role = Role::copies_first;
   // For [a b c] and two after: v v, b a, c b, c c, a b.
   enum class Mode : std::uint8_t { constant, reflect, symmetric, edge, wrap };
 
   Mode mode = Mode::constant;
-  Ints before;  // once settled: one for each axis
+  Ints before;  // once resolved: one for each axis
   Ints after;
-  Ints axes;           // empty, as it is once settled: all
+  Ints axes;           // empty, as it is once resolved: all
   float value = 0;     // a real number, which is quantized like the input
-  bool crops = false;  // negates the counts; false once settled
+  bool crops = false;  // negates the counts; false once resolved
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
   bool permute(const Ints& order);
   Traits traits() const;
 };

@@ -73,11 +73,11 @@ void Reshape::fields(Fields& fields) {
   fields("dims", dims);
 }
 
-void Reshape::infer(Signature& signature) {
-  signature.expect(1, 2);
-  signature.absorb(1, "its new shape", dims);
-  const Operand& input = signature.input(0);
-  Operand& output = signature.outputs[0];
+void Reshape::infer(Operands& operands) {
+  operands.expect(1, 2);
+  operands.absorb(1, "its new shape", dims);
+  const Operand& input = operands.input(0);
+  Operand& output = operands.outputs[0];
   if (mode == Mode::squeeze) {
     output.shape = dims.empty() ? without_ones(input.shape) : squeezed(input.shape, dims);
   } else if (mode == Mode::unsqueeze) {
@@ -94,6 +94,6 @@ void Reshape::infer(Signature& signature) {
   dims = output.shape.dims();
 }
 
-Moves Reshape::moves(const Signature& signature) const { return whole_copy(signature); }
+Copies Reshape::copies(const Operands& operands) const { return whole_copy(operands); }
 
 }  // namespace kvant::core

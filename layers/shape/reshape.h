@@ -8,7 +8,7 @@ namespace kvant::core {
 struct Reshape {
   static constexpr std::string_view name = "reshape";
   static constexpr Role role = Role::view;
-  // What `dims` holds. Once settled: `sizes`, with no -1.
+  // What `dims` holds. Once resolved: `sizes`, with no -1.
   enum class Mode : std::uint8_t {
     sizes,          // one may be -1, for whatever is left
     sizes_or_same,  // the same, and 0 stands for the input's size along that axis
@@ -21,8 +21,8 @@ struct Reshape {
   Ints dims;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
   static Traits traits() { return {.picks = true, .is_idle_at_same_shape = true}; }
 };
 

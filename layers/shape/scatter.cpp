@@ -37,14 +37,14 @@ void Scatter::fields(Fields& fields) {
   fields("wraps", wraps);
 }
 
-void Scatter::infer(Signature& signature) {
-  signature.expect(3, 3);
-  const Operand& data = signature.input(0);
-  const Operand& updates = signature.input(2);
-  require(!data.quant && data.same_encoding(updates) && data.same_encoding(signature.output()),
+void Scatter::infer(Operands& operands) {
+  operands.expect(3, 3);
+  const Operand& data = operands.input(0);
+  const Operand& updates = operands.input(2);
+  require(!data.quant && data.same_encoding(updates) && data.same_encoding(operands.output()),
           "its data is ", data, " and its updates are ", updates, "; expected one plain type");
   // The updates have the shape of what the same indexes would gather.
-  Signature gathering{{data, signature.input(1)}, signature.outputs};
+  Operands gathering{{data, operands.input(1)}, operands.outputs};
   if (by_element) {
     axis = data.shape.resolve_axis(axis);
     GatherElements{axis}.infer(gathering);
@@ -53,15 +53,15 @@ void Scatter::infer(Signature& signature) {
   }
   require(updates.shape == gathering.output().shape, "its updates are ", updates.shape,
           "; expected ", gathering.output().shape);
-  signature.outputs[0].shape = data.shape;
+  operands.outputs[0].shape = data.shape;
 }
 
-Kernel Scatter::reference(const Signature& signature) const {
-  const TensorType& data = signature.input(0);
-  const TensorType& indexes = signature.input(1);
+Kernel Scatter::reference(const Operands& operands) const {
+  const TensorType& data = operands.input(0);
+  const TensorType& indexes = operands.input(1);
   const std::int64_t width = by_element ? 1 : indexes.shape[-1];
   const std::int64_t run = by_element ? 1 : data.shape.count(width, data.shape.rank());
-  const std::int64_t rows = signature.input(2).count() / run;
+  const std::int64_t rows = operands.input(2).count() / run;
   const Ints strides = data.shape.strides();
   Ints strides_beside_axis = strides;
   if (by_element) strides_beside_axis[axis] = 0;

@@ -6,22 +6,22 @@ namespace kvant::core {
 namespace {
 
 // From the parts of `whole` along `axis` to their places in a sequence.
-Moves part_copies(const Shape& whole, std::int64_t axis, const Ints& sizes) {
+Copies part_copies(const Shape& whole, std::int64_t axis, const Ints& sizes) {
   const std::int64_t outer = whole.count(0, axis);
   const std::int64_t inner = whole.count(axis + 1, whole.rank());
-  Moves moves;
+  Copies copies;
   std::int64_t place = 0;
   for (const std::int64_t size : sizes) {
     const std::int64_t run = size * inner;
     if (run > 0)
-      moves.list.push_back({.copy = {{outer, run},
-                                     {whole[axis] * inner, 1},
-                                     {run, 1},
-                                     place * inner,
-                                     outer * place * inner}});
+      copies.list.push_back({.copy = {{outer, run},
+                                      {whole[axis] * inner, 1},
+                                      {run, 1},
+                                      place * inner,
+                                      outer * place * inner}});
     place += size;
   }
-  return moves;
+  return copies;
 }
 
 Ints sequence_numbers(const Operand& operand, std::string_view what) {
@@ -57,22 +57,22 @@ struct JoinedSequence {
 
 }  // namespace
 
-void SplitToSequence::infer(Signature& signature) {
-  signature.expect(2, 2);
-  const Shape& shape = signature.input(0).shape;
+void SplitToSequence::infer(Operands& operands) {
+  operands.expect(2, 2);
+  const Shape& shape = operands.input(0).shape;
   axis = shape.resolve_axis(axis);
   std::int64_t left = shape[axis];
-  for (const std::int64_t size : sequence_numbers(signature.input(1), "its list of sizes")) {
+  for (const std::int64_t size : sequence_numbers(operands.input(1), "its list of sizes")) {
     require(size >= 0 && size <= left, "its sizes do not add up to axis ", axis, " of ", shape);
     left -= size;
   }
   require(left == 0, "its sizes do not add up to axis ", axis, " of ", shape);
-  signature.outputs[0].shape = {shape.count()};
+  operands.outputs[0].shape = {shape.count()};
 }
 
-Moves SplitToSequence::moves(const Signature& signature) const {
-  return part_copies(signature.input(0).shape, axis,
-                     sequence_numbers(signature.input(1), "its list of sizes"));
+Copies SplitToSequence::copies(const Operands& operands) const {
+  return part_copies(operands.input(0).shape, axis,
+                     sequence_numbers(operands.input(1), "its list of sizes"));
 }
 
 void ConcatFromSequence::fields(Fields& fields) {
@@ -80,22 +80,22 @@ void ConcatFromSequence::fields(Fields& fields) {
   fields("new_axis", new_axis);
 }
 
-void ConcatFromSequence::infer(Signature& signature) {
-  signature.expect(2, 2);
-  const JoinedSequence joined(*this, signature.input(1));
-  require(signature.input(0).count() == joined.whole.count(), "its sequence has ",
-          signature.input(0).count(), " elements; its layout needs ", joined.whole.count());
-  signature.outputs[0].shape = joined.whole;
+void ConcatFromSequence::infer(Operands& operands) {
+  operands.expect(2, 2);
+  const JoinedSequence joined(*this, operands.input(1));
+  require(operands.input(0).count() == joined.whole.count(), "its sequence has ",
+          operands.input(0).count(), " elements; its layout needs ", joined.whole.count());
+  operands.outputs[0].shape = joined.whole;
 }
 
-Moves ConcatFromSequence::moves(const Signature& signature) const {
-  const JoinedSequence joined(*this, signature.input(1));
-  Moves moves = part_copies(joined.whole, joined.axis, joined.sizes);
-  for (Move& move : moves.list) {
+Copies ConcatFromSequence::copies(const Operands& operands) const {
+  const JoinedSequence joined(*this, operands.input(1));
+  Copies copies = part_copies(joined.whole, joined.axis, joined.sizes);
+  for (Copy& move : copies.list) {
     std::swap(move.copy.from_strides, move.copy.to_strides);
     std::swap(move.copy.from_offset, move.copy.to_offset);
   }
-  return moves;
+  return copies;
 }
 
 }  // namespace kvant::core

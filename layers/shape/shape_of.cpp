@@ -34,45 +34,45 @@ void ShapeOf::fields(Fields& fields) {
   fields("end", end);
 }
 
-void ShapeOf::infer(Signature& signature) {
-  signature.expect(1, 1);
-  const Operand& output = signature.output();
+void ShapeOf::infer(Operands& operands) {
+  operands.expect(1, 1);
+  const Operand& output = operands.output();
   require(!output.quant && (output.dtype == DType::int32 || output.dtype == DType::int64),
           "its output is ", output.dtype, "; expected plain int32 or int64");
-  const std::int64_t rank = signature.input(0).shape.rank();
+  const std::int64_t rank = operands.input(0).shape.rank();
   start = std::clamp<std::int64_t>(start < 0 ? start + rank : start, 0, rank);
   end = std::clamp<std::int64_t>(end < 0 ? end + rank : end, start, rank);
-  signature.outputs[0].shape = result == Result::sizes ? Shape{end - start} : Shape{};
+  operands.outputs[0].shape = result == Result::sizes ? Shape{end - start} : Shape{};
 }
 
-Kernel ShapeOf::reference(const Signature& signature) const {
-  const Shape& shape = signature.input(0).shape;
+Kernel ShapeOf::reference(const Operands& operands) const {
+  const Shape& shape = operands.input(0).shape;
   Ints numbers(shape.dims().begin() + start, shape.dims().begin() + end);
   if (result == Result::count) numbers = {shape.count(start, end)};
   if (result == Result::rank) numbers = {end - start};
-  return {.run = [numbers, dtype = signature.output().dtype](const Buffers& buffers) {
+  return {.run = [numbers, dtype = operands.output().dtype](const Buffers& buffers) {
     for (std::int64_t i = 0; i < std::ssize(numbers); ++i) {
       store_integer(dtype, buffers.output(), i, numbers[i]);
     }
   }};
 }
 
-void Range::infer(Signature& signature) {
-  signature.expect(3, 3);
+void Range::infer(Operands& operands) {
+  operands.expect(3, 3);
   const auto scalar = [&](std::size_t index, std::string_view what) -> const Tensor& {
-    const Operand& input = signature.input(index);
-    require(input.count() == 1 && !input.quant && input.same_encoding(signature.output()), what,
-            " is ", input, "; expected one plain ", signature.output().dtype);
+    const Operand& input = operands.input(index);
+    require(input.count() == 1 && !input.quant && input.same_encoding(operands.output()), what,
+            " is ", input, "; expected one plain ", operands.output().dtype);
     return input.require_constant(what);
   };
   const Tensor& start = scalar(0, "its start");
   const Tensor& limit = scalar(1, "its limit");
-  signature.outputs[0].shape = {range_length(start, limit, scalar(2, "its step"))};
+  operands.outputs[0].shape = {range_length(start, limit, scalar(2, "its step"))};
 }
 
-Kernel Range::reference(const Signature& signature) const {
-  return {.run = [dtype = signature.output().dtype,
-                  count = signature.output().count()](const Buffers& buffers) {
+Kernel Range::reference(const Operands& operands) const {
+  return {.run = [dtype = operands.output().dtype,
+                  count = operands.output().count()](const Buffers& buffers) {
     if (is_float(dtype)) {
       const float start = load_float(dtype, buffers.input(0), 0);
       const float step = load_float(dtype, buffers.input(2), 0);

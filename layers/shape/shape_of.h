@@ -17,8 +17,8 @@ struct ShapeOf {
   std::int64_t end = INT32_MAX;
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 // start + i * step, short of the limit. Inputs: start, limit and step, each one constant element.
@@ -27,8 +27,8 @@ struct Range {
   static constexpr Role role = Role::opaque;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

@@ -107,13 +107,13 @@ void Slice::fields(Fields& fields) {
   fields("new_axes", new_axes);
 }
 
-void Slice::infer(Signature& signature) {
-  signature.expect(1, 5);
-  signature.absorb(1, "its start", starts);
-  signature.absorb(2, "its end", ends);
-  signature.absorb(3, "its list of axes", axes);
-  signature.absorb(4, "its step", steps);
-  const Shape& input = signature.input(0).shape;
+void Slice::infer(Operands& operands) {
+  operands.expect(1, 5);
+  operands.absorb(1, "its start", starts);
+  operands.absorb(2, "its end", ends);
+  operands.absorb(3, "its list of axes", axes);
+  operands.absorb(4, "its step", steps);
+  const Shape& input = operands.input(0).shape;
   const std::size_t entries = starts.size();
   if (steps.empty()) steps.assign(entries, 1);
   require(entries <= std::size_t{2} * max_rank && ends.size() == entries &&
@@ -127,26 +127,26 @@ void Slice::infer(Signature& signature) {
     for (std::int64_t& axis : axes) axis = input.resolve_axis(axis);
   }
 
-  Slice settled{.starts = Ints(input.rank(), 0),
-                .ends = input.dims(),
-                .steps = Ints(input.rank(), 1),
-                .ends_are = Ends::sizes,
-                .dropped_axes = dropped_axes,
-                .new_axes = new_axes};
+  Slice resolved{.starts = Ints(input.rank(), 0),
+                 .ends = input.dims(),
+                 .steps = Ints(input.rank(), 1),
+                 .ends_are = Ends::sizes,
+                 .dropped_axes = dropped_axes,
+                 .new_axes = new_axes};
   for (std::size_t entry = 0; entry < entries; ++entry) {
     const std::int64_t axis = axes[entry];
     if (axis < 0) continue;
     const SliceAxis found = resolve_entry(*this, entry, input[axis]);
-    settled.starts[axis] = found.size > 0 ? found.start : 0;
-    settled.ends[axis] = found.size;
-    settled.steps[axis] = found.size > 1 ? found.step : 1;
+    resolved.starts[axis] = found.size > 0 ? found.start : 0;
+    resolved.ends[axis] = found.size;
+    resolved.steps[axis] = found.size > 1 ? found.step : 1;
   }
-  *this = std::move(settled);
-  signature.outputs[0].shape = unsqueezed(squeezed(ends, dropped_axes), new_axes);
+  *this = std::move(resolved);
+  operands.outputs[0].shape = unsqueezed(squeezed(ends, dropped_axes), new_axes);
 }
 
-Moves Slice::moves(const Signature& signature) const {
-  StridedCopy copy{ends, signature.input(0).shape.strides(), Shape(ends).strides()};
+Copies Slice::copies(const Operands& operands) const {
+  StridedCopy copy{ends, operands.input(0).shape.strides(), Shape(ends).strides()};
   for (std::size_t axis = 0; axis < starts.size(); ++axis) {
     copy.from_offset += starts[axis] * copy.from_strides[axis];
     copy.from_strides[axis] *= steps[axis];

@@ -7,11 +7,11 @@ namespace kvant::core {
 // Takes every `steps`-th element from `starts` to `ends` along `axes`. Optional inputs 1 to 4 give
 // starts, ends, axes and steps. Negative places count from the end.
 //
-// Once settled, `ends_are` is `sizes`, the lists have one entry for each input axis, and only
+// Once resolved, `ends_are` is `sizes`, the lists have one entry for each input axis, and only
 // `dropped_axes` and `new_axes` remain of the masks.
 struct Slice {
   static constexpr std::string_view name = "slice";
-  static constexpr Role role = Role::moves_first;
+  static constexpr Role role = Role::copies_first;
   enum class Ends : std::uint8_t {
     places,   // clamped to the axis, as are the starts
     offsets,  // the same, counted from the starts
@@ -36,8 +36,8 @@ struct Slice {
   Ints new_axes;      // of the output
 
   void fields(Fields& fields);
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
   bool permute(const Ints& order);
   Traits traits() const;
 };

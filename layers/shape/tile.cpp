@@ -4,37 +4,37 @@
 
 namespace kvant::core {
 
-void Expand::infer(Signature& signature) {
-  signature.expect(1, 2);
-  signature.absorb(1, "its shape", dims);
-  signature.outputs[0].shape = broadcast(signature.input(0).shape, dims);
-  dims = signature.output().shape.dims();
+void Expand::infer(Operands& operands) {
+  operands.expect(1, 2);
+  operands.absorb(1, "its shape", dims);
+  operands.outputs[0].shape = broadcast(operands.input(0).shape, dims);
+  dims = operands.output().shape.dims();
 }
 
-Moves Expand::moves(const Signature& signature) const {
-  const Shape& output = signature.output().shape;
-  return {.list = {{.copy = {dims, broadcast_strides(signature.input(0).shape, output),
+Copies Expand::copies(const Operands& operands) const {
+  const Shape& output = operands.output().shape;
+  return {.list = {{.copy = {dims, broadcast_strides(operands.input(0).shape, output),
                              output.strides()}}}};
 }
 
-void Tile::infer(Signature& signature) {
-  signature.expect(1, 2);
-  signature.absorb(1, "its list of repeats", repeats);
-  Ints dims = signature.input(0).shape.dims();
+void Tile::infer(Operands& operands) {
+  operands.expect(1, 2);
+  operands.absorb(1, "its list of repeats", repeats);
+  Ints dims = operands.input(0).shape.dims();
   require(repeats.size() == dims.size(), "it has ", repeats.size(), " repeats for the shape ",
-          signature.input(0).shape);
+          operands.input(0).shape);
   for (std::size_t axis = 0; axis < dims.size(); ++axis) {
     require(repeats[axis] >= 0 && repeats[axis] <= max_elements, "it repeats an axis ",
             repeats[axis], " times; expected 0 to ", max_elements);
     dims[axis] *= repeats[axis];
   }
-  signature.outputs[0].shape = dims;
+  operands.outputs[0].shape = dims;
 }
 
-Moves Tile::moves(const Signature& signature) const {
-  const Shape& input = signature.input(0).shape;
+Copies Tile::copies(const Operands& operands) const {
+  const Shape& input = operands.input(0).shape;
   const Ints from = input.strides();
-  const Ints to = signature.output().shape.strides();
+  const Ints to = operands.output().shape.strides();
   StridedCopy copy;
   for (int axis = 0; axis < input.rank(); ++axis) {
     copy.sizes.insert(copy.sizes.end(), {repeats[axis], input[axis]});

@@ -8,26 +8,26 @@ namespace kvant::core {
 // the input, it fills a shape.
 struct Expand {
   static constexpr std::string_view name = "expand";
-  static constexpr Role role = Role::moves_first;
+  static constexpr Role role = Role::copies_first;
 
-  Ints dims;  // once settled: the output's shape
+  Ints dims;  // once resolved: the output's shape
 
   void fields(Fields& fields) { fields("dims", dims); }
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
   static Traits traits() { return {.is_idle_at_same_shape = true}; }
 };
 
 // Repeats its whole input along each axis. Optional input 1 gives `repeats`.
 struct Tile {
   static constexpr std::string_view name = "tile";
-  static constexpr Role role = Role::moves_first;
+  static constexpr Role role = Role::copies_first;
 
   Ints repeats;
 
   void fields(Fields& fields) { fields("repeats", repeats); }
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
   bool permute(const Ints& order);
   static Traits traits() { return {.is_idle_at_same_shape = true}; }
 };

@@ -12,25 +12,25 @@ Ints dense_strides(const Ints& dims) {
 
 }  // namespace
 
-Moves transposing_copy(const Ints& dims, const Ints& order) {
+Copies transposing_copy(const Ints& dims, const Ints& order) {
   const Ints sizes = permuted(dims, order);
   return {.list = {{.copy = {sizes, permuted(dense_strides(dims), order), dense_strides(sizes)}}}};
 }
 
-void Transpose::infer(Signature& signature) {
-  signature.expect(1, 2);
-  signature.absorb(1, "its order of axes", order);
-  const Shape& input = signature.input(0).shape;
+void Transpose::infer(Operands& operands) {
+  operands.expect(1, 2);
+  operands.absorb(1, "its order of axes", order);
+  const Shape& input = operands.input(0).shape;
   if (order.empty()) {
     for (int axis = input.rank(); axis-- > 0;) order.push_back(axis);
   }
   for (std::int64_t& axis : order) axis = input.resolve_axis(axis);
   check_permutation(order, input.rank());
-  signature.outputs[0].shape = permuted(input.dims(), order);
+  operands.outputs[0].shape = permuted(input.dims(), order);
 }
 
-Moves Transpose::moves(const Signature& signature) const {
-  return transposing_copy(signature.input(0).shape.dims(), order);
+Copies Transpose::copies(const Operands& operands) const {
+  return transposing_copy(operands.input(0).shape.dims(), order);
 }
 
 }  // namespace kvant::core

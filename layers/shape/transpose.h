@@ -8,16 +8,16 @@ namespace kvant::core {
 // one reverses the axes.
 struct Transpose {
   static constexpr std::string_view name = "transpose";
-  static constexpr Role role = Role::moves_first;
+  static constexpr Role role = Role::copies_first;
 
   Ints order;
 
   void fields(Fields& fields) { fields("order", order); }
-  void infer(Signature& signature);
-  Moves moves(const Signature& signature) const;
+  void infer(Operands& operands);
+  Copies copies(const Operands& operands) const;
 };
 
 // Input 0, seen with the sizes `dims` and transposed by `order`, as output 0.
-Moves transposing_copy(const Ints& dims, const Ints& order);
+Copies transposing_copy(const Ints& dims, const Ints& order);
 
 }  // namespace kvant::core

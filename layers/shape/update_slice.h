@@ -11,8 +11,8 @@ struct UpdateSlice {
   static constexpr Role role = Role::opaque;
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature);
-  Kernel reference(const Signature& signature) const;
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
 };
 
 }  // namespace kvant::core

@@ -74,10 +74,10 @@ std::string Builder::value_name() {
 }
 
 void Builder::on_added(Node& node) {
-  Signature signature = graph.signature(node);
-  node.layer.settle(signature);
+  Operands operands = graph.operands(node);
+  node.layer.resolve(operands);
   for (std::size_t i = 0; i < node.outputs.size(); ++i)
-    graph.set_shape(node.outputs[i], signature.output(i).shape);
+    graph.set_shape(node.outputs[i], operands.output(i).shape);
 }
 
 ValueId Builder::named_constant(const QuantizedTensor& tensor, std::string_view name) {

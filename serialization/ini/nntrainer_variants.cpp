@@ -103,11 +103,11 @@ bool are_half_scales(std::string_view scales) {
 // hardly ever gives one; round numbers do, and then the others are round too.
 bool is_quantized_bias(std::string_view file, const VariantTensor& bias) {
   const auto is_scale = [](std::uint32_t word) {
-    const auto scale = same_bits<float>(word);
+    const auto scale = bit_cast<float>(word);
     return scale > 0 && scale < 0x1p24F;
   };
   const auto is_round = [](std::uint32_t word) {
-    const float size = magnitude(same_bits<float>(word));
+    const float size = magnitude(bit_cast<float>(word));
     return (word & 0xffff) == 0 && (size == 0 || (size > 0x1p-24F && size < 0x1p24F));
   };
   const auto scales = words_in(bias.scales);

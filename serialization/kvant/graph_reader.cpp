@@ -102,7 +102,7 @@ class StoredGraphReader {
     each(json, "outputs", &StoredGraphReader::add_output);
     each(json, "states", &StoredGraphReader::add_state);
     each(json, "nodes", &StoredGraphReader::add_node);
-    tidy(graph_);
+    eliminate_dead_code(graph_);
     return std::move(graph_);
   }
 

@@ -8,7 +8,8 @@ namespace kvant::core {
 // The name of the graph that a model file runs.
 inline constexpr const char* main_graph_name = "main";
 
-// The graph shares `bytes`. It is well formed; `settle` then checks its layers, as for any import.
+// The graph shares `bytes`. It is well formed; `infer_shapes` then checks its layers, as for any
+// import.
 Graph import_kvant(const Bytes& bytes);
 
 // For a graph that no backend has optimized. Returns the file's size.

@@ -39,12 +39,12 @@ Tensor as_float32(const Tensor& bits, const Convert& convert) {
 Tensor entry_tensor(const std::string& type, const Shape& shape, const Bytes& bytes) {
   if (type == "BF16") {
     return as_float32<std::uint16_t>({DType::uint16, shape, bytes}, [](std::uint32_t upper_half) {
-      return same_bits<float>(upper_half << 16);
+      return bit_cast<float>(upper_half << 16);
     });
   }
   if (type == "F64") {
     return as_float32<std::int64_t>({DType::int64, shape, bytes}, [](std::int64_t bits) {
-      return static_cast<float>(same_bits<double>(bits));
+      return static_cast<float>(bit_cast<double>(bits));
     });
   }
   if (type == "BOOL" && !holds_only_booleans(bytes)) {

@@ -72,7 +72,7 @@ void translate_gemm(Translation& node) {
 
 Convolution read_convolution(Translation& node) { return {read_window(node), read_groups(node)}; }
 
-std::span<const Operator> product_operators() {
+std::span<const Operator> matmul_operators() {
   using enum Operator::Takes;
   static constexpr Operator list[] = {
       {"Conv", floats, translate_conv},

@@ -71,9 +71,9 @@ void translate_reshape(Translation& node) {
   const Value& sizes = node[node.input(1)];
   if (x.dtype != DType::uint8 || !x.constant || !sizes.constant) return node.give(Reshape{mode}, 2);
   // Packed weights, which the operators that unpack them need as constants.
-  Signature signature{{x, sizes}, {x}};
-  Reshape{mode}.infer(signature);
-  node.give(node.constant(x.constant->reshaped(signature.output().shape)));
+  Operands operands{{x, sizes}, {x}};
+  Reshape{mode}.infer(operands);
+  node.give(node.constant(x.constant->reshaped(operands.output().shape)));
 }
 
 void translate_flatten(Translation& node) {

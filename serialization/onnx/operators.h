@@ -28,7 +28,7 @@ std::span<const Operator> control_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> fused_operators();
 std::span<const Operator> movement_operators();
-std::span<const Operator> product_operators();
+std::span<const Operator> matmul_operators();
 std::span<const Operator> quantized_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();

@@ -14,7 +14,7 @@ namespace kvant::core::onnx {
 namespace {
 
 // The reals of input `codes`, whose scale and zero point are the two inputs after it.
-ValueId reals_at(Translation& node, std::size_t codes, ParameterLayout layout = {}) {
+ValueId floats_at(Translation& node, std::size_t codes, ParameterLayout layout = {}) {
   const ValueIds inputs = {node.input(codes), node.input(codes + 1),
                            node.optional_input(codes + 2)};
   return node.with_rank(node.add(DequantizeLinear{layout}, inputs, DType::float32),
@@ -68,7 +68,7 @@ void translate_quantize(Translation& node) {
 
 void translate_dequantize(Translation& node) {
   node.expect("output_dtype", {0, 1, 10});
-  node.give(reals_at(node, 0, read_layout(node)));
+  node.give(floats_at(node, 0, read_layout(node)));
   if (const std::int64_t named = node.integer("output_dtype", 0); named != 0) {
     node.set_precision(0, {float_type(named)});
   }
@@ -99,16 +99,16 @@ ValueId bias_at(Translation& node, std::size_t index, std::int64_t axis, float f
 
 void translate_qlinear_conv(Translation& node) {
   codes_like_input(node, 6).give_result_of(
-      "Conv", {reals_at(node, 0), reals_at(node, 3, {0}), bias_at(node, 8, 0)});
+      "Conv", {floats_at(node, 0), floats_at(node, 3, {0}), bias_at(node, 8, 0)});
 }
 
 void translate_qlinear_matmul(Translation& node) {
   codes_like_input(node, 6).give_result_of("MatMul",
-                                           {reals_at(node, 0, {-2}), reals_at(node, 3, {-1})});
+                                           {floats_at(node, 0, {-2}), floats_at(node, 3, {-1})});
 }
 
 void translate_qgemm(Translation& node) {
-  const ValueIds reals = {reals_at(node, 0), reals_at(node, 3, {node.flag("transB") ? 0 : 1}),
+  const ValueIds reals = {floats_at(node, 0), floats_at(node, 3, {node.flag("transB") ? 0 : 1}),
                           bias_at(node, 6, -1, node.real("alpha", 1))};
   if (node.optional_input(7) != no_value) {
     return codes_like_input(node, 7).give_result_of("Gemm", reals);
@@ -118,24 +118,24 @@ void translate_qgemm(Translation& node) {
 }
 
 void qlinear_of_one(Translation& node, std::string_view name) {
-  codes_like_input(node, 3).give_result_of(name, {reals_at(node, 0)});
+  codes_like_input(node, 3).give_result_of(name, {floats_at(node, 0)});
 }
 
 void qlinear_of_two(Translation& node, std::string_view name) {
-  codes_like_input(node, 6).give_result_of(name, {reals_at(node, 0), reals_at(node, 3)});
+  codes_like_input(node, 6).give_result_of(name, {floats_at(node, 0), floats_at(node, 3)});
 }
 
 void translate_qlinear_average_pool(Translation& node) {
   if (!node.flag("channels_last")) return qlinear_of_one(node, "AveragePool");
   const int rank = convolution_rank(node, node.input(0), no_value);
   codes_like_input(node, 3).give_result_of("AveragePool",
-                                           {to_channels_first(node, reals_at(node, 0), rank)});
+                                           {to_channels_first(node, floats_at(node, 0), rank)});
   node.give(to_channels_last(node, node.outputs()[0], rank));
 }
 
 void translate_qlinear_global_average_pool(Translation& node) {
   if (!node.flag("channels_last")) return qlinear_of_one(node, "GlobalAveragePool");
-  const ValueId x = reals_at(node, 0);
+  const ValueId x = floats_at(node, 0);
   const ValueId last = sizes_of(node, sizes_of(node, x, 1));
   const ValueId axes = node.add(Slice{{1}, {INT32_MAX}}, {count_up_to(node, last)});
   codes_like_input(node, 3).give(node.add(Reduce{Reduce::Kind::mean}, {x, axes}));
@@ -143,19 +143,19 @@ void translate_qlinear_global_average_pool(Translation& node) {
 
 void translate_qlinear_concat(Translation& node) {
   ValueIds parts;
-  for (std::size_t i = 2; i < node.input_count(); i += 3) parts.push_back(reals_at(node, i));
+  for (std::size_t i = 2; i < node.input_count(); i += 3) parts.push_back(floats_at(node, i));
   OutputCodes(node, 0, node[node.input(2)].dtype).give_result_of("Concat", parts);
 }
 
 void translate_qlinear_softmax(Translation& node) {
   const Softmax layer{.axis = node.integer("axis", -1),
                       .through_last_axis = node.integer("opset") < 13};
-  codes_like_input(node, 3).give(node.add(layer, {reals_at(node, 0)}));
+  codes_like_input(node, 3).give(node.add(layer, {floats_at(node, 0)}));
 }
 
 void translate_qlinear_where(Translation& node) {
   OutputCodes(node, 7, node[node.input(1)].dtype)
-      .give_result_of("Where", {node.input(0), reals_at(node, 1), reals_at(node, 4)});
+      .give_result_of("Where", {node.input(0), floats_at(node, 1), floats_at(node, 4)});
 }
 
 // An operand of an integer product, less its zero point. A list of zero points runs along the

@@ -95,7 +95,7 @@ ValueId coded_weights(Translation& node, std::size_t codes_input, std::int64_t d
 // Returns the states, the last state and, for an LSTM, the last memory.
 ValueIds emit_direction(Translation& node, const Recurrent& layer, std::int64_t direction) {
   const bool is_lstm = layer.cell.kind == CellKind::lstm;
-  const bool is_coded = layer.dynamic != ProductOptions::Dynamic::off;
+  const bool is_coded = layer.dynamic != GemmOptions::Dynamic::off;
   const std::int64_t state_axis = layer.batch_first ? 1 : 0;
   const auto weights = [&](std::size_t index) {
     return is_coded ? coded_weights(node, index, direction)
@@ -140,7 +140,7 @@ void translate_recurrent(Translation& node, CellKind kind, bool is_coded = false
   const int way = node.choice("direction", {"forward", "reverse", "bidirectional"});
   Recurrent layer{.cell = {.kind = kind, .gate_limit = node.real("clip", infinity)},
                   .batch_first = node.flag("layout")};
-  if (is_coded) layer.dynamic = ProductOptions::Dynamic::per_tensor;
+  if (is_coded) layer.dynamic = GemmOptions::Dynamic::per_tensor;
   if (kind == CellKind::gru) layer.cell.reset_after = node.flag("linear_before_reset");
   if (kind == CellKind::lstm && node.flag("input_forget")) {
     layer.cell.coupling = RecurrentCell::Coupling::forget_from_input;

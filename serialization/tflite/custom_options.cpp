@@ -66,7 +66,7 @@ double CustomOptions::value(std::uint64_t index, std::string_view key) const {
   if (type != flex_float || width_ < 4) {
     fail(Fault::bad_file, "its option ", key, " is not a number");
   }
-  return width_ == 4 ? same_bits<float>(static_cast<std::uint32_t>(bits)) : same_bits<double>(bits);
+  return width_ == 4 ? bit_cast<float>(static_cast<std::uint32_t>(bits)) : bit_cast<double>(bits);
 }
 
 double CustomOptions::number(std::string_view key, std::optional<double> usual) const {

@@ -163,7 +163,7 @@ ValueId add_lstm(Operation& op, ValueId x, const LstmInputs& at, const LstmSetti
 
   Recurrent layer{.reverse = settings.reverse,
                   .batch_first = settings.batch_first,
-                  .dynamic = ProductOptions::Dynamic::per_row,
+                  .dynamic = GemmOptions::Dynamic::per_row,
                   .projection_limit = limit_of(settings.projection_clip)};
   layer.cell.candidate = layer.cell.output = function_of(settings.activation);
   layer.cell.memory_limit = limit_of(settings.cell_clip);
@@ -171,8 +171,8 @@ ValueId add_lstm(Operation& op, ValueId x, const LstmInputs& at, const LstmSetti
   if (memory.quant) {
     // The model was tuned for integer kernels, whose gates and memory saturate at 16 bits.
     layer.cell.gate_limit = 8;
-    layer.cell.memory_limit = at_most(layer.cell.memory_limit,
-                                      magnitude(memory.dequantizer()(highest_code(memory.dtype))));
+    layer.cell.memory_limit =
+        min(layer.cell.memory_limit, magnitude(memory.dequantizer()(highest_code(memory.dtype))));
   }
   const ValueIds results = op.add_many(layer, operands, {state, state, memory});
   keep_state(op, at.state, results[1]);
@@ -230,7 +230,7 @@ ValueId add_rnn(Operation& op, ValueId x, Activation activation, bool batch_firs
   const Recurrent layer{
       .cell = {.kind = RecurrentCell::Kind::rnn, .candidate = function_of(activation)},
       .batch_first = batch_first,
-      .dynamic = ProductOptions::Dynamic::per_row};
+      .dynamic = GemmOptions::Dynamic::per_row};
   const Value& state = op.graph[op.input(4)];
   const ValueIds results = op.add_many(layer,
                                        {x, weights_for(op, 1, x), weights_for(op, 2, x),

@@ -16,15 +16,15 @@ void fold_if_constant(Graph& graph, Node& node, FoldingAllowance& allowance) {
   };
   if (node.outputs.empty() || !all_inputs([](const Value& value) { return value.has_shape; }))
     return;
-  const auto known = settle_or_defer(graph, node);
+  const auto known = infer_or_defer(graph, node);
   if (!known) return;
-  const Signature& signature = *known;
+  const Operands& operands = *known;
   if (node.layer.role() != Role::measures &&
       !all_inputs([](const Value& value) { return value.constant.has_value(); })) {
     return;
   }
-  if (!allowance.affords(node.layer, signature)) return;
-  const std::vector<Tensor> results = evaluate(node.layer, signature);
+  if (!allowance.affords(node.layer, operands)) return;
+  const std::vector<Tensor> results = evaluate(node.layer, operands);
   for (std::size_t i = 0; i < results.size(); ++i) graph[node.outputs[i]].constant = results[i];
   node.outputs.clear();
 }

@@ -45,14 +45,14 @@ ValueId bias_for(Operation& op, std::size_t index, ValueId left, ValueId weights
                                        : QuantParams::per_axis(last_axis, std::move(scales))});
 }
 
-ProductOptions::Dynamic dynamic_for(const TensorType& left, const TensorType& weights,
-                                    int output_axis) {
+GemmOptions::Dynamic dynamic_for(const TensorType& left, const TensorType& weights,
+                                 int output_axis) {
   const QuantParams& params = weights.quant;
   const bool one_scale_for_each_sum =
       params.is_per_tensor() ||
       (params.scheme() == QuantParams::Scheme::per_axis && params.axis() == output_axis);
-  return left.dtype == DType::float32 && one_scale_for_each_sum ? ProductOptions::Dynamic::per_row
-                                                                : ProductOptions::Dynamic::off;
+  return left.dtype == DType::float32 && one_scale_for_each_sum ? GemmOptions::Dynamic::per_row
+                                                                : GemmOptions::Dynamic::off;
 }
 
 }  // namespace kvant::core::tflite

@@ -17,7 +17,7 @@ ValueId weights_for(Operation& op, std::size_t index, ValueId left);
 ValueId bias_for(Operation& op, std::size_t index, ValueId left, ValueId weights);
 
 // A dynamic-range model quantizes the floats that meet its integer weights.
-ProductOptions::Dynamic dynamic_for(const TensorType& left, const TensorType& weights,
-                                    int output_axis);
+GemmOptions::Dynamic dynamic_for(const TensorType& left, const TensorType& weights,
+                                 int output_axis);
 
 }  // namespace kvant::core::tflite

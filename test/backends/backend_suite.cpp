@@ -60,10 +60,10 @@ void BackendSuite::compare(CaseMaker make_case) {
     for (std::size_t i = 0; i < program.graph().nodes.size(); ++i) {
       if (program.kernel_name(i) != "reference") continue;
       const Node& node = program.graph().nodes[i];
-      const Signature signature = program.graph().signature(node);
-      ASSERT_TRUE(GetParam().may_leave(node.layer, signature))
+      const Operands operands = program.graph().operands(node);
+      ASSERT_TRUE(GetParam().may_leave(node.layer, operands))
           << text("seed ", seed, ": the reference backend ran a ", node.layer.name(), " from ",
-                  signature.input(0), " to ", signature.output());
+                  operands.input(0), " to ", operands.output());
     }
   }
 }
@@ -71,7 +71,7 @@ void BackendSuite::compare(CaseMaker make_case) {
 TEST_P(BackendSuite, Convolution) { compare(convolution_case); }
 TEST_P(BackendSuite, PointwiseConvolution) { compare(pointwise_case); }
 TEST_P(BackendSuite, Wide3x3Convolution) { compare(wide_3x3_case); }
-TEST_P(BackendSuite, ProductWithFewLargeInputs) { compare(calm_product_case); }
+TEST_P(BackendSuite, ProductWithFewLargeInputs) { compare(calm_gemm_case); }
 TEST_P(BackendSuite, DepthwiseConvolution) { compare(depthwise_case); }
 TEST_P(BackendSuite, TransposedConvolution) { compare(transposed_convolution_case); }
 TEST_P(BackendSuite, FullyConnected) { compare(fully_connected_case); }

@@ -9,7 +9,7 @@ struct BackendUnderTest {
   std::string name;  // letters, digits and underscores
   std::function<std::unique_ptr<Backend>()> make;
   // The layers that it need not claim. With any other, the reference would only meet itself.
-  bool (*may_leave)(const Layer&, const Signature&) = nullptr;
+  bool (*may_leave)(const Layer&, const Operands&) = nullptr;
   int rounds = 100;  // for each kind of layer; KVANT_TEST_ROUNDS overrides it
 };
 

@@ -36,7 +36,7 @@ using CaseMaker = void (*)(Case&);
 void convolution_case(Case& c);
 void pointwise_case(Case& c);
 void wide_3x3_case(Case& c);
-void calm_product_case(Case& c);
+void calm_gemm_case(Case& c);
 void depthwise_case(Case& c);
 void transposed_convolution_case(Case& c);
 void fully_connected_case(Case& c);

@@ -53,12 +53,12 @@ ValueId random_bias(Case& c, const Encoding& input, const QuantParams& weights,
 
 // The operands and options of a product with constant weights, in one of the schemes that files
 // use.
-struct RandomProduct {
+struct RandomGemm {
   ValueIds operands;
-  ProductOptions options;
+  GemmOptions options;
   Encoding output;
 
-  RandomProduct(Case& c, const Shape& input_shape, const Shape& weight_shape, int column_axis) {
+  RandomGemm(Case& c, const Shape& input_shape, const Shape& weight_shape, int column_axis) {
     const Encoding input = c.encoding(c.any_type());
     const bool from_floats = is_float(input.dtype);
     const std::int64_t columns = weight_shape[column_axis];
@@ -69,7 +69,7 @@ struct RandomProduct {
     output = c.encoding(c.random.integer(0, 3) == 0 ? c.any_type() : input.dtype);
     if (from_floats && c.random.flip()) {
       options.dynamic =
-          c.random.pick({ProductOptions::Dynamic::per_tensor, ProductOptions::Dynamic::per_row});
+          c.random.pick({GemmOptions::Dynamic::per_tensor, GemmOptions::Dynamic::per_row});
       output = {};
     } else if (from_floats && c.random.flip()) {
       weights = {};
@@ -104,7 +104,7 @@ std::pair<Shape, Shape> window_shapes(Case& c, const Window& window, std::int64_
   for (std::size_t axis = 0; axis < window.size.size(); ++axis) {
     const std::int64_t least = (window.size[axis] - 1) * window.dilations[axis] + 1 -
                                window.pads_before[axis] - window.pads_after[axis];
-    input.push_back(at_least(c.size(extent), least));
+    input.push_back(max(c.size(extent), least));
     weights.push_back(window.size[axis]);
   }
   input.push_back(groups * channels);
@@ -115,7 +115,7 @@ std::pair<Shape, Shape> window_shapes(Case& c, const Window& window, std::int64_
 void add_convolution(Case& c, const Window& window, std::int64_t extent, std::int64_t groups,
                      std::int64_t channels, std::int64_t columns) {
   const auto [input, weights] = window_shapes(c, window, extent, groups, channels, columns);
-  const RandomProduct product(c, input, weights, 0);
+  const RandomGemm product(c, input, weights, 0);
   c.finish(c.add(Convolution{window, groups, product.options}, product.operands, product.output));
 }
 
@@ -149,7 +149,7 @@ void wide_3x3_case(Case& c) {
                   is_deep ? 104 + c.size(9) : 7 + c.size(26));
 }
 
-void calm_product_case(Case& c) {
+void calm_gemm_case(Case& c) {
   const Window window =
       c.random.flip() ? Window{{1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}} : random_window(c, 2, 2);
   const std::int64_t channels = 4 * (1 + c.size(window.size[0] == 1 ? 24 : 5));
@@ -186,7 +186,7 @@ void transposed_convolution_case(Case& c) {
     window.pads_before[axis] = c.random.integer(-1, (window.size[axis] - 1) / 2);
     window.pads_after[axis] = c.random.integer(-2, (window.size[axis] - 1) / 2);
   }
-  const RandomProduct product(c, input, weights, 0);
+  const RandomGemm product(c, input, weights, 0);
   c.finish(c.add(TransposedConvolution{window, groups, product.options}, product.operands,
                  product.output));
 }
@@ -200,8 +200,8 @@ void fully_connected_case(Case& c) {
   const Shape input =
       large_matvec ? Shape{1, depth}
                    : Shape{c.random.pick({1, 1, 2}), c.size(c.random.flip() ? 3 : 26), depth};
-  const RandomProduct product(c, input, transposed ? Shape{columns, depth} : Shape{depth, columns},
-                              transposed ? 0 : 1);
+  const RandomGemm product(c, input, transposed ? Shape{columns, depth} : Shape{depth, columns},
+                           transposed ? 0 : 1);
   c.finish(c.add(MatMul{false, transposed, product.options}, product.operands, product.output));
 }
 

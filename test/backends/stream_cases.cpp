@@ -83,7 +83,7 @@ void pooling_case(Case& c) {
     window.dilations.push_back(c.random.pick({1, 1, 1, 2}));
     window.pads_before.push_back(c.random.pick({0, 1, 2}));
     window.pads_after.push_back(c.random.pick({0, 1, 2}));
-    shape[axis] = at_least(shape[axis], window.size.back() * window.dilations.back());
+    shape[axis] = max(shape[axis], window.size.back() * window.dilations.back());
   }
   if (c.random.flip()) layer.clamp = {-0.25F, 1};
   const Encoding input = c.encoding(c.any_type());
@@ -146,7 +146,7 @@ void long_sum_case(Case& c) {
 
 void recurrent_case(Case& c) {
   using Kind = RecurrentCell::Kind;
-  using Dynamic = ProductOptions::Dynamic;
+  using Dynamic = GemmOptions::Dynamic;
   const Recurrent layer{
       .cell = {.kind = c.random.pick({Kind::lstm, Kind::gru, Kind::rnn}),
                .reset_after = c.random.flip()},

@@ -24,7 +24,7 @@ bool is_quick(const Graph& graph) {
   std::int64_t left = std::int64_t{1} << 21;
   return std::all_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
     return !graph.has_shapes(node) ||
-           (left -= estimated_steps(node.layer, graph.signature(node))) >= 0;
+           (left -= estimated_steps(node.layer, graph.operands(node))) >= 0;
   });
 }
 
@@ -38,7 +38,7 @@ void fill_inputs(Runner& runner, Dice& dice) {
       const auto bits = static_cast<std::uint32_t>(dice());
       if (is_float(type.dtype)) {
         store_float(type.dtype, data, i,
-                    wild ? same_bits<float>(bits) : static_cast<float>(bits % 64) / 16 - 2);
+                    wild ? bit_cast<float>(bits) : static_cast<float>(bits % 64) / 16 - 2);
       } else {
         const std::uint64_t extreme = (std::uint64_t{1} << bits % 64) - (bits >> 31);
         store_integer(type.dtype, data, i,
@@ -69,7 +69,7 @@ void run_node_apart(const Program& program, const Node& node, Backend& backend) 
     const std::size_t size = std::max<std::size_t>(graph[id].bytes() + slack, 1);
     outputs.push_back(blocks.emplace_back(size).data());
   }
-  const Kernel kernel = backend.prepare(node.layer, graph.signature(node));
+  const Kernel kernel = backend.prepare(node.layer, graph.operands(node));
   const Bytes scratch = Bytes::allocate(kernel.scratch_bytes);
   kernel.run({inputs.data(), outputs.data(), scratch.data()});
   for (std::size_t i = 0; i < outputs.size(); ++i) {

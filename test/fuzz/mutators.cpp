@@ -231,7 +231,7 @@ void mutate_message(std::string& message, const std::string& place, std::mt19937
     mutate_message(field->content, inner, dice);
   } else if (field->type == protozero::pbf_wire_type::fixed32) {
     field->number =
-        same_bits<std::uint32_t>(std::strtof(any_of_list(telling_floats, dice), nullptr));
+        bit_cast<std::uint32_t>(std::strtof(any_of_list(telling_floats, dice), nullptr));
   } else {
     field->number = telling_number(field->number, dice);
   }

@@ -29,7 +29,7 @@ TEST(Tidy, OrdersNodesAndDropsWhatNothingNeeds) {
   graph.add_output("y", graph.add_layer(Binary{}, {middle, x}, DType::float32));
   graph.add_layer(Convert{}, {graph.add_constant(floats({}, {1}))}, DType::float16);
   graph.add_node(negation, {x}, {middle});
-  tidy(graph);
+  eliminate_dead_code(graph);
   EXPECT_EQ(layer_names(graph), "unary binary");
   EXPECT_EQ(graph.values.size(), 3U);
 }
@@ -41,7 +41,7 @@ TEST(Tidy, NamesCyclesAndMissingOrDoubledProducers) {
     graph.add_node(negation, first_reads, {0}, "first");
     graph.add_node(negation, {0}, second_writes, "second");
     graph.add_output("y", 0);
-    tidy(graph);
+    eliminate_dead_code(graph);
   };
   EXPECT_TRUE(fails_with([&] { tidied({1}, {1}); }, "'second' (unary): it is part of a cycle"));
   EXPECT_TRUE(
@@ -56,48 +56,48 @@ TEST(Tidy, WalksAChainTooLongForTheCallStack) {
   const Layer shared = negation;
   for (int i = 0; i < 200'000; ++i) value = graph.add_layer(shared, {value}, DType::float32);
   graph.add_output("y", value);
-  tidy(graph);
+  eliminate_dead_code(graph);
   EXPECT_EQ(graph.nodes.size(), 200'000U);
 }
 
-TEST(Topology, KnowsReadersAndFollowsRedirections) {
+TEST(UseDef, KnowsReadersAndReplacesUses) {
   Graph graph;
   const ValueId x = graph.add_input("x", DType::float32, {1});
   const ValueId a = graph.add_layer(negation, {x}, DType::float32);
   const ValueId b = graph.add_layer(Binary{}, {a, a}, DType::float32);
   graph.add_output("y", b);
-  const Topology topology(graph);
-  EXPECT_EQ(topology.only_reader(x), topology.producer(a));
-  EXPECT_EQ(topology.only_reader(a), nullptr);
-  EXPECT_TRUE(topology.is_result(b));
-  Redirection redirection;
+  const UseDef use_def(graph);
+  EXPECT_EQ(use_def.only_reader(x), use_def.producer(a));
+  EXPECT_EQ(use_def.only_reader(a), nullptr);
+  EXPECT_TRUE(use_def.is_result(b));
+  UseReplacer redirection;
   redirection.add(b, a);
   redirection.add(a, x);
   redirection.apply(graph);
   EXPECT_EQ(graph.outputs[0].value, x);
 }
 
-TEST(Settle, FoldsShapeArithmeticOnceShapesAreKnown) {
+TEST(ShapeInference, FoldsShapeArithmeticOnceShapesAreKnown) {
   Graph graph;
   const ValueId x = graph.add_input("x", DType::float32, {dynamic_size, 3});
   const ValueId turned = graph.add_layer(Transpose{}, {x}, DType::float32);
   const ValueId shape = graph.add_layer(ShapeOf{}, {turned}, DType::int32);
   graph.add_output("y", graph.add_layer(Reshape{}, {x, shape}, DType::float32));
-  settle(graph);
+  infer_shapes(graph);
   EXPECT_EQ(layer_names(graph), "transpose shape_of reshape");
   graph.set_shape(graph.inputs[0].value, {2, 3});
-  settle(graph);
+  infer_shapes(graph);
   EXPECT_EQ(layer_names(graph), "reshape");
   EXPECT_EQ(graph[graph.outputs[0].value].shape, (Shape{3, 2}));
 }
 
-TEST(Settle, KeepsCodesOnlyWhenAsked) {
+TEST(ShapeInference, KeepsCodesOnlyWhenAsked) {
   Graph graph;
   const QuantizedTensor codes(Tensor::of_ints(DType::int8, {1}, {3}), QuantParams::per_tensor(2));
   graph.add_output("y", graph.add_layer(Convert{}, {graph.add_constant(codes)}, DType::float32));
-  settle(graph, Folding::keep_codes);
+  infer_shapes(graph, Folding::keep_codes);
   EXPECT_EQ(layer_names(graph), "convert");
-  settle(graph);
+  infer_shapes(graph);
   EXPECT_EQ(graph[graph.outputs[0].value].constant, floats({1}, {6}));
 }
 
@@ -118,13 +118,13 @@ Graph half_broken_branches(std::optional<bool> known) {
   return graph;
 }
 
-TEST(Settle, BlamesABrokenBranchOnlyIfItIsTaken) {
+TEST(ShapeInference, BlamesABrokenBranchOnlyIfItIsTaken) {
   Graph graph = half_broken_branches(true);
-  settle(graph);
+  infer_shapes(graph);
   EXPECT_EQ(layer_names(graph), "unary convert");
   EXPECT_TRUE(graph.nodes[0].guards.empty());
   graph = half_broken_branches(false);
-  EXPECT_TRUE(fails_with([&] { settle(graph); }, "[1] cannot become [5]"));
+  EXPECT_TRUE(fails_with([&] { infer_shapes(graph); }, "[1] cannot become [5]"));
 
   const auto run = [](std::int64_t yes) {
     return run_graph(half_broken_branches({}),
@@ -145,7 +145,7 @@ Graph tangled_graph(Random& random) {
     values.push_back(graph.add_layer(layer, inputs, DType::float32));
   }
   for (const ValueId id : {earlier(), earlier(), values.back()}) graph.add_output("y", id);
-  settle(graph);
+  infer_shapes(graph);
   separate_results(graph);
   return graph;
 }
@@ -186,7 +186,7 @@ TEST(MemoryPlan, ReusesMemoryAlongAChain) {
   ValueId value = graph.add_input("x", DType::float32, {256});
   for (int i = 0; i < 50; ++i) value = graph.add_layer(negation, {value}, DType::float32);
   graph.add_output("y", value);
-  settle(graph);
+  infer_shapes(graph);
   EXPECT_LE(plan_memory(graph, Ints(50, 0)).bytes, 4 * 1024);
 }
 

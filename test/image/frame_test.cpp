@@ -95,9 +95,9 @@ class NoiseFrame {
     const auto left = static_cast<int>(x);
     const auto top = static_cast<int>(y);
     const auto along = [&](int row) {
-      return std::lerp(sample(i, left, row), sample(i, at_most(left + 1, last_x), row), x - left);
+      return std::lerp(sample(i, left, row), sample(i, min(left + 1, last_x), row), x - left);
     };
-    return std::lerp(along(top), along(at_most(top + 1, last_y)), y - top);
+    return std::lerp(along(top), along(min(top + 1, last_y)), y - top);
   }
 
   std::array<std::shared_ptr<std::uint8_t>, 3> memory_;

@@ -8,14 +8,14 @@ namespace kvant::core::testing {
 namespace {
 
 // The operands of a product in one of the ways that models quantize them.
-struct ProductCase {
+struct GemmCase {
   std::vector<QuantizedTensor> inputs;
   Encoding output;
   Doubles left;
   Doubles right;
   Doubles bias;
 
-  ProductCase(Random& random, const Shape& x, const Shape& weights, int column_axis) {
+  GemmCase(Random& random, const Shape& x, const Shape& weights, int column_axis) {
     const DType dtype = random.pick({DType::float32, DType::int8, DType::uint8, DType::int16});
     const DType weight_type = random.pick({dtype, DType::int8, DType::int4});
     const std::int64_t columns = weights[column_axis];
@@ -76,9 +76,9 @@ TEST(Convolution, MatchesFloat64PlainAndTransposed) {
     const Shape weights = {groups * random.integer(1, 2), random.integer(1, 3),
                            random.integer(1, 3), random.integer(1, 2)};
     const Shape x = {random.integer(1, 2), 5, 6, groups * weights[3]};
-    const ProductCase test(random, x, weights, 0);
+    const GemmCase test(random, x, weights, 0);
     const Window window = random_window(random);
-    const ProductOptions options{.clamp = random.flip() ? Clamp{} : Clamp{0, 6}};
+    const GemmOptions options{.clamp = random.flip() ? Clamp{} : Clamp{0, 6}};
     const QuantizedTensor result =
         compute(transposed ? Layer(TransposedConvolution{window, groups, options})
                            : Layer(Convolution{window, groups, options}),
@@ -137,7 +137,7 @@ TEST(MatMul, MatchesFloat64WithBatchesAndTransposes) {
     const std::int64_t depth = random.integer(1, 9);
     const Shape a = layer.transpose_left ? Shape{2, 1, depth, 3} : Shape{2, 1, 3, depth};
     const Shape b = layer.transpose_right ? Shape{2, 4, depth} : Shape{2, depth, 4};
-    const ProductCase test(random, a, b, layer.transpose_right ? 1 : 2);
+    const GemmCase test(random, a, b, layer.transpose_right ? 1 : 2);
     const Shape y = {2, 2, 3, 4};
     Doubles expected;
     for (std::int64_t i = 0; i < y.count(); ++i) {
@@ -170,7 +170,7 @@ TEST(MatMul, QuantizesFloatsByTensorOrByRow) {
   const Tensor x = floats({2, 2}, {2550, 10, 255, 4});
   const QuantizedTensor w(Tensor::of_ints(DType::int8, {2, 1}, {0, 2}),
                           QuantParams::per_tensor(0.5F));
-  using Dynamic = ProductOptions::Dynamic;
+  using Dynamic = GemmOptions::Dynamic;
   EXPECT_EQ(doubles(compute(MatMul{.options = {.dynamic = Dynamic::per_row}}, {x, w})),
             (Doubles{10, 4}));
   EXPECT_EQ(doubles(compute(MatMul{.options = {.dynamic = Dynamic::per_tensor}}, {x, w})),

@@ -151,8 +151,8 @@ TEST(Pad, MatchesItsDefinitionInEveryMode) {
       Ints place = place_in(padded.shape(), i);
       bool inside = true;
       for (int axis = 0; axis < 3; ++axis) {
-        const std::int64_t cut = at_least<std::int64_t>(-pad.before[axis], 0);
-        const std::int64_t length = dims[axis] - cut + at_most<std::int64_t>(pad.after[axis], 0);
+        const std::int64_t cut = max<std::int64_t>(-pad.before[axis], 0);
+        const std::int64_t length = dims[axis] - cut + min<std::int64_t>(pad.after[axis], 0);
         place[axis] = padding_source(pad.mode, place[axis] - pad.before[axis] - cut, length);
         inside = inside && place[axis] >= 0;
         place[axis] += cut;
@@ -211,10 +211,10 @@ TEST(MovingLayers, CommuteWithATransposeOncePermuted) {
                                                Pad{Pad::Mode::edge, {1, 0, 2}, {0, 3, -1}},
                                                Tile{{1, 2, 3}}, Concat{-1}}) {
     const std::size_t copies = layer.as<Concat>() != nullptr ? 2 : 1;
-    Signature signature{.outputs = {{{DType::int32}}}};
-    signature.inputs.assign(copies, Operand{{DType::int32, turned.shape()}});
-    const Layer settled = layer.settle(signature).settle(signature);
-    EXPECT_EQ(moved(*settled.permuted(order), {copies, x}).transposed(order),
+    Operands operands{.outputs = {{{DType::int32}}}};
+    operands.inputs.assign(copies, Operand{{DType::int32, turned.shape()}});
+    const Layer resolved = layer.resolve(operands).resolve(operands);
+    EXPECT_EQ(moved(*resolved.permuted(order), {copies, x}).transposed(order),
               moved(layer, {copies, turned}))
         << layer.name();
   }

@@ -193,7 +193,7 @@ TEST(Runner, NamesTheLayerThatMeetsABadIndexAndRunsAgain) {
 TEST(Runner, IgnoresTheHostsRoundingAndGivesOneNan) {
   Runner runner(model_of(running_sum({2})));
   ASSERT_EQ(std::fesetround(FE_UPWARD), 0);
-  const auto y = runner.run_on({floats({2}, {0x1p-30F, same_bits<float>(0xffc00123U)})});
+  const auto y = runner.run_on({floats({2}, {0x1p-30F, bit_cast<float>(0xffc00123U)})});
   EXPECT_EQ(std::fegetround(), FE_UPWARD);
   std::fesetround(FE_TONEAREST);
   EXPECT_TRUE(identical(y[0], floats({2}, {10, not_a_number()})));
@@ -203,11 +203,11 @@ class UnaryOnlyBackend final : public Backend {
  public:
   std::string_view name() const override { return "unary only"; }
   std::string description() const override { return ""; }
-  bool claims(const Layer& layer, const Signature& /*signature*/) const override {
+  bool claims(const Layer& layer, const Operands& /*operands*/) const override {
     return layer.as<Unary>() != nullptr;
   }
-  Kernel prepare(const Layer& layer, const Signature& signature) override {
-    return layer.reference(signature);
+  Kernel prepare(const Layer& layer, const Operands& operands) override {
+    return layer.reference(operands);
   }
 };
 
@@ -246,7 +246,7 @@ Graph many_layers(Random& random) {
   };
   constexpr DType real = DType::float32;
   const ValueId states =
-      add(Recurrent{.batch_first = true, .dynamic = ProductOptions::Dynamic::per_row},
+      add(Recurrent{.batch_first = true, .dynamic = GemmOptions::Dynamic::per_row},
           {graph.add_input("x", real, {1, 4, 8}), weights({16, 8}), weights({16, 4})},
           {real, real, real});
   add(TopK{2}, {states}, {real, DType::int32});

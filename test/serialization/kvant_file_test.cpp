@@ -23,8 +23,8 @@ QuantParams awkward_params(Random& random, DType dtype, const Shape& shape, int 
   QuantParams::ZeroPoints zero_points;
   for (std::int64_t i = 0; i < count; ++i) {
     scales.push_back(random.pick({1e-42F, -0.0F, -3.5F, 1e30F, random.real(0, 1)}));
-    zero_points.push_back(random.integer(at_least<std::int64_t>(lowest_code(dtype), -99999),
-                                         at_most<std::int64_t>(highest_code(dtype), 99999)));
+    zero_points.push_back(random.integer(max<std::int64_t>(lowest_code(dtype), -99999),
+                                         min<std::int64_t>(highest_code(dtype), 99999)));
   }
   if (scheme == 0) return QuantParams::per_tensor(scales[0], zero_points[0]);
   return scheme == 1 ? QuantParams::per_axis(1, scales, zero_points)
@@ -75,8 +75,8 @@ TEST(KvantFile, SavesNoStrayBits) {
 TEST(KvantFile, StoresFloatsExactly) {
   // 7.038531e-26 comes back wrong if its shortest digits are read as float64 and then narrowed.
   for (const float number : {0.1F, -0.0F, 1e-45F, 7.038531e-26F, 3.4028235e38F, -infinity}) {
-    EXPECT_EQ(same_bits<std::uint32_t>(restored_float(stored_float(number))),
-              same_bits<std::uint32_t>(number));
+    EXPECT_EQ(bit_cast<std::uint32_t>(restored_float(stored_float(number))),
+              bit_cast<std::uint32_t>(number));
   }
   EXPECT_EQ(stored_float(-not_a_number()), "nan");
   EXPECT_TRUE(is_nan(restored_float("nan")));

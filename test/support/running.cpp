@@ -29,15 +29,15 @@ Graph one_layer_graph(const Layer& layer, const std::vector<QuantizedTensor>& in
 std::vector<QuantizedTensor> compute_all(const Layer& layer,
                                          const std::vector<QuantizedTensor>& inputs,
                                          const std::vector<Encoding>& outputs) {
-  Signature signature;
+  Operands operands;
   for (const QuantizedTensor& input : inputs)
-    signature.inputs.emplace_back(Operand{input.type(), input.codes()});
+    operands.inputs.emplace_back(Operand{input.type(), input.codes()});
   for (const Encoding& output : outputs)
-    signature.outputs.push_back({{output.dtype, {}, output.quant}});
-  const Layer settled = layer.settle(signature);
+    operands.outputs.push_back({{output.dtype, {}, output.quant}});
+  const Layer resolved = layer.resolve(operands);
   keep_seed(one_layer_graph(layer, inputs, outputs));
   std::vector<QuantizedTensor> results;
-  for (const Tensor& codes : evaluate(settled, signature))
+  for (const Tensor& codes : evaluate(resolved, operands))
     results.emplace_back(codes, outputs[results.size()].quant);
   return results;
 }
@@ -62,7 +62,7 @@ std::vector<QuantizedTensor> run_graph(const Graph& graph, const std::vector<Ten
   const std::vector<float> ours = actual.codes().to_floats();
   const std::vector<float> theirs = expected.codes().to_floats();
   for (std::size_t i = 0; i < ours.size(); ++i) {
-    if (same_bits<std::uint32_t>(ours[i]) != same_bits<std::uint32_t>(theirs[i])) {
+    if (bit_cast<std::uint32_t>(ours[i]) != bit_cast<std::uint32_t>(theirs[i])) {
       return ::testing::AssertionFailure() << text("element ", i, " of ", actual.type(), " is ",
                                                    ours[i], ", expected ", theirs[i]);
     }

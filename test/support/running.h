@@ -7,7 +7,7 @@
 
 namespace kvant::core::testing {
 
-// Settles `layer` for these inputs and runs its reference computation.
+// Resolves `layer` for these inputs and runs its reference computation.
 QuantizedTensor compute(const Layer& layer, const std::vector<QuantizedTensor>& inputs,
                         const Encoding& output = {});
 std::vector<QuantizedTensor> compute_all(const Layer& layer,

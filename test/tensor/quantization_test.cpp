@@ -108,7 +108,7 @@ TEST(Float16, RoundTripsEveryValueAndRoundsTiesToEven) {
   for (std::uint16_t half = 0; half < 0x7c00; ++half) {
     const int exponent = half >> 10;
     const double exact =
-        std::ldexp((half & 1023) + (exponent > 0 ? 1024 : 0), at_least(exponent, 1) - 25);
+        std::ldexp((half & 1023) + (exponent > 0 ? 1024 : 0), max(exponent, 1) - 25);
     ASSERT_EQ(widen_half(half), exact);
     ASSERT_EQ(narrow_to_half(-widen_half(half)), half | 0x8000);
     const float tie = half == 0x7bff ? 65520 : (widen_half(half) + widen_half(half + 1)) / 2;

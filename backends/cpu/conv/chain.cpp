@@ -8,25 +8,25 @@
 namespace kvant::core::cpu {
 namespace {
 
-// One stage, prepared as an ordinary layer of a band's shape.
-struct BandKernel {
+// One stage, prepared as an ordinary layer of a row tile's shape.
+struct RowTileKernel {
   Kernel kernel;
   std::size_t first_input = 0;
-  std::vector<Followup> followups;
+  std::vector<EpilogueStep> epilogue;
 
-  // `first_output` is where the band would start in the stage's whole output.
+  // `first_output` is where the row tile would start in the stage's whole output.
   void run(const Buffers& buffers, const void* input, void* output, std::int64_t first_output,
            std::byte* scratch) const {
     std::array<const void*, Chain::most_stage_inputs> inputs = {input};
-    for (const Followup& followup : followups) {
-      inputs[followup.input] = buffers.input<std::byte>(first_input + followup.input) +
-                               (followup.arithmetic ? first_output : 0);
+    for (const EpilogueStep& epilogue_step : epilogue) {
+      inputs[epilogue_step.input] = buffers.input<std::byte>(first_input + epilogue_step.input) +
+                                    (epilogue_step.arithmetic ? first_output : 0);
     }
     kernel.run({inputs.data(), &output, scratch});
   }
 };
 
-// Threads share out the bands, so kernels that are prepared meanwhile must not share again.
+// Threads share out the row tiles, so kernels that are prepared meanwhile must not share again.
 class Unshared {
  public:
   explicit Unshared(Context& context)
@@ -44,58 +44,60 @@ class ChainKernel {
  public:
   ChainKernel(Context& context, Kernel& kernel, const Chain& chain)
       : shape_(work_of(chain, 1).shape),
-        padding_(chain.stages[1].signature.input(0).quant.zero_point()),
+        padding_(chain.stages[1].operands.input(0).quant.zero_point()),
         first_shape_(first_stage_as_image(chain)),
         wide_line_(shape_.width.input * shape_.channels),
-        output_line_(shape_.width.output * chain.stages[2].signature.output().shape[-1]),
-        team_(context, static_cast<double>(chain.multiply_accumulates({})) / 64),
-        band_rows_(even_band_rows(chain.band_rows)),
-        bands_(divide_up(shape_.height.output, band_rows_)),
-        next_band_(team_.reserve<std::int64_t>(kernel, 1)) {
+        output_line_(shape_.width.output * chain.stages[2].operands.output().shape[-1]),
+        parallel_(context, static_cast<double>(chain.multiply_accumulates({})) / 64),
+        rows_per_tile_(even_rows_per_tile(chain.rows_per_tile)),
+        row_tiles_(divide_up(shape_.height.output, rows_per_tile_)),
+        next_row_tile_(parallel_.reserve<std::int64_t>(kernel, 1)) {
     const Unshared unshared(context);
     std::int64_t scratch_bytes = 0;
     const auto prepare = [&](std::size_t stage, const ProblemShape& shape) {
-      WeightedProduct work = work_of(chain, stage);
+      WeightedGemm work = work_of(chain, stage);
       work.shape = shape;
-      BandKernel band{prepare_integer_product(context, work), 0, work.followups};
+      RowTileKernel row_tile{prepare_integer_gemm(context, work), 0, work.epilogue};
       for (std::size_t i = 0; i < stage; ++i)
-        band.first_input += chain.stages[i].signature.inputs.size();
-      scratch_bytes = at_least(scratch_bytes, band.kernel.scratch_bytes);
-      return band;
+        row_tile.first_input += chain.stages[i].operands.inputs.size();
+      scratch_bytes = max(scratch_bytes, row_tile.kernel.scratch_bytes);
+      return row_tile;
     };
     const WindowAxis& first_down = first_shape_.height;
     expand_.resize(first_down.span() * first_down.span());
     for (std::int64_t y = 0; y < first_down.output; ++y) {
       const Reach reach(first_down, y, 1);
-      BandKernel& row = expand_[expand_index(reach)];
+      RowTileKernel& row = expand_[expand_index(reach)];
       if (!row.kernel.run) row = prepare(0, rows_of(first_shape_, reach.before, reach.length, 1));
     }
-    const std::int64_t columns = chain.stages[2].signature.output().shape[-1];
-    const auto prepare_band = [&](std::int64_t rows) {
+    const std::int64_t columns = chain.stages[2].operands.output().shape[-1];
+    const auto prepare_row_tile = [&](std::int64_t rows) {
       return std::array{
           prepare(1, rows_of(shape_, 0, wide_rows(rows), rows)),
           prepare(2, ProblemShape::flat(rows * shape_.width.output, shape_.channels, columns))};
     };
-    const std::int64_t last_rows = shape_.height.output - (bands_ - 1) * band_rows_;
-    whole_ = prepare_band(band_rows_);
-    last_ = last_rows == band_rows_ ? whole_ : prepare_band(last_rows);
-    scratch_ = team_.reserve<std::byte>(kernel, scratch_bytes);
-    wide_ = team_.reserve<std::byte>(kernel, wide_rows(band_rows_) * wide_line_);
-    filtered_ =
-        team_.reserve<std::byte>(kernel, band_rows_ * shape_.width.output * shape_.channels);
+    const std::int64_t last_rows = shape_.height.output - (row_tiles_ - 1) * rows_per_tile_;
+    whole_ = prepare_row_tile(rows_per_tile_);
+    last_ = last_rows == rows_per_tile_ ? whole_ : prepare_row_tile(last_rows);
+    scratch_ = parallel_.reserve<std::byte>(kernel, scratch_bytes);
+    wide_ = parallel_.reserve<std::byte>(kernel, wide_rows(rows_per_tile_) * wide_line_);
+    filtered_ = parallel_.reserve<std::byte>(
+        kernel, rows_per_tile_ * shape_.width.output * shape_.channels);
   }
 
   void operator()(const Buffers& buffers) const {
-    for (int thread = 0; thread < team_.size(); ++thread) *next_band_.in(buffers, thread) = -1;
-    team_.run(shape_.batch * bands_, [&](std::int64_t band, int thread) {
-      const bool follows = std::exchange(*next_band_.in(buffers, thread), band + 1) == band;
-      run_band(buffers, band / bands_, band % bands_, follows, thread);
+    for (int thread = 0; thread < parallel_.size(); ++thread)
+      *next_row_tile_.in(buffers, thread) = -1;
+    parallel_.run(shape_.batch * row_tiles_, [&](std::int64_t row_tile, int thread) {
+      const bool follows =
+          std::exchange(*next_row_tile_.in(buffers, thread), row_tile + 1) == row_tile;
+      run_row_tile(buffers, row_tile / row_tiles_, row_tile % row_tiles_, follows, thread);
     });
   }
 
  private:
-  static WeightedProduct work_of(const Chain& chain, std::size_t stage) {
-    return weighted_product(chain.stages[stage].layer, chain.stages[stage].signature).value();
+  static WeightedGemm work_of(const Chain& chain, std::size_t stage) {
+    return weighted_gemm(chain.stages[stage].layer, chain.stages[stage].operands).value();
   }
 
   ProblemShape first_stage_as_image(const Chain& chain) const {
@@ -123,16 +125,16 @@ class ChainKernel {
     return reach.before * first_shape_.height.span() + reach.after;
   }
 
-  // Somewhat lower bands, if the threads then end sooner.
-  std::int64_t even_band_rows(std::int64_t most) const {
+  // Somewhat lower row tiles, if the threads then end sooner.
+  std::int64_t even_rows_per_tile(std::int64_t most) const {
     const auto longest_share = [&](std::int64_t rows) {
-      const std::int64_t bands = shape_.batch * divide_up(shape_.height.output, rows);
-      // Starting a band costs about a quarter of a row.
-      return divide_up(bands, team_.size()) * (4 * rows + 1);
+      const std::int64_t row_tiles = shape_.batch * divide_up(shape_.height.output, rows);
+      // Starting a row tile costs about a quarter of a row.
+      return divide_up(row_tiles, parallel_.size()) * (4 * rows + 1);
     };
     std::int64_t best = most;
     for (std::int64_t rows = most - 2;
-         team_.size() > 1 && rows >= at_least<std::int64_t>(most / 2, 4); rows -= 2) {
+         parallel_.size() > 1 && rows >= max<std::int64_t>(most / 2, 4); rows -= 2) {
       if (longest_share(rows) < longest_share(best)) best = rows;
     }
     return best;
@@ -142,17 +144,17 @@ class ChainKernel {
     return (rows - 1) * shape_.height.stride + shape_.height.span();
   }
 
-  void run_band(const Buffers& buffers, std::int64_t item, std::int64_t band, bool follows,
-                int thread) const {
+  void run_row_tile(const Buffers& buffers, std::int64_t item, std::int64_t row_tile, bool follows,
+                    int thread) const {
     const WindowAxis& down = shape_.height;
-    const std::int64_t first_row = band * band_rows_;
+    const std::int64_t first_row = row_tile * rows_per_tile_;
     std::byte* wide = wide_.in(buffers, thread);
     std::byte* scratch = scratch_.in(buffers, thread);
     const std::int64_t kept =
-        follows && band > 0 ? at_least<std::int64_t>(down.span() - down.stride, 0) : 0;
+        follows && row_tile > 0 ? max<std::int64_t>(down.span() - down.stride, 0) : 0;
     if (kept > 0)
-      std::memmove(wide, wide + band_rows_ * down.stride * wide_line_, kept * wide_line_);
-    for (std::int64_t i = kept; i < wide_rows(at_most(band_rows_, down.output - first_row)); ++i) {
+      std::memmove(wide, wide + rows_per_tile_ * down.stride * wide_line_, kept * wide_line_);
+    for (std::int64_t i = kept; i < wide_rows(min(rows_per_tile_, down.output - first_row)); ++i) {
       const std::int64_t y = down.source(first_row, 0) + i;
       const std::int64_t row = item * down.input + y;
       if (down.contains(y)) {
@@ -165,7 +167,7 @@ class ChainKernel {
         std::memset(wide + i * wide_line_, padding_, wide_line_);
       }
     }
-    const auto& [filter, project] = band + 1 == bands_ ? last_ : whole_;
+    const auto& [filter, project] = row_tile + 1 == row_tiles_ ? last_ : whole_;
     const std::int64_t row = item * down.output + first_row;
     std::byte* filtered = filtered_.in(buffers, thread);
     filter.run(buffers, wide, filtered, row * shape_.width.output * shape_.channels, scratch);
@@ -178,14 +180,14 @@ class ChainKernel {
   ProblemShape first_shape_;
   std::int64_t wide_line_;
   std::int64_t output_line_;
-  Team team_;
-  std::int64_t band_rows_;
-  std::int64_t bands_;
-  // A thread that goes on with this band still has the rows that it shares with the one before.
-  ThreadScratch<std::int64_t> next_band_;
-  std::vector<BandKernel> expand_;  // for one row, by the padding above and below it
-  std::array<BandKernel, 2> whole_;
-  std::array<BandKernel, 2> last_;
+  ParallelFor parallel_;
+  std::int64_t rows_per_tile_;
+  std::int64_t row_tiles_;
+  // A thread that goes on with this row tile still has the rows that it shares with the one before.
+  ThreadScratch<std::int64_t> next_row_tile_;
+  std::vector<RowTileKernel> expand_;  // for one row, by the padding above and below it
+  std::array<RowTileKernel, 2> whole_;
+  std::array<RowTileKernel, 2> last_;
   ThreadScratch<std::byte> scratch_;
   ThreadScratch<std::byte> wide_;
   ThreadScratch<std::byte> filtered_;
@@ -193,7 +195,7 @@ class ChainKernel {
 
 }  // namespace
 
-Preparer drive_chain(const Layer& layer, const Signature& /*signature*/) {
+KernelFactory chain_operator(const Layer& layer, const Operands& /*operands*/) {
   const auto* chain = layer.as<Chain>();
   if (chain == nullptr) return {};
   return [chain](Context& context) {

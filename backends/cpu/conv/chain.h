@@ -7,9 +7,9 @@
 namespace kvant::core::cpu {
 
 // A pointwise or a network's first convolution, a depthwise and a pointwise one, all on 8-bit
-// codes. They run band by band, so that the wide tensors between them never leave L2 and take no
-// room in the arena. The node's inputs are those of its stages in turn. Only this backend makes
-// one, after settling.
+// codes. They run in row tiles, so that the wide tensors between them never leave L2 and
+// take no room in the arena. The node's inputs are those of its stages in turn. Only this backend
+// makes one, after shape inference.
 struct Chain {
   static constexpr std::string_view name = "chain";
   static constexpr Role role = Role::opaque;
@@ -17,21 +17,21 @@ struct Chain {
 
   struct Stage {
     Layer layer;
-    Signature signature;
+    Operands operands;
   };
   std::array<Stage, 3> stages;
-  std::int64_t band_rows = 0;  // of the output
+  std::int64_t rows_per_tile = 0;  // of the output
 
   void fields(Fields& /*fields*/) {}
-  void infer(Signature& signature) const {
-    signature.outputs[0].shape = stages.back().signature.output().shape;
+  void infer(Operands& operands) const {
+    operands.outputs[0].shape = stages.back().operands.output().shape;
   }
-  Kernel reference(const Signature& /*signature*/) const {
+  Kernel reference(const Operands& /*operands*/) const {
     fail(Fault::unsupported, "only the cpu backend runs it");
   }
-  std::int64_t multiply_accumulates(const Signature& /*signature*/) const {
+  std::int64_t multiply_accumulates(const Operands& /*operands*/) const {
     std::int64_t total = 0;
-    for (const Stage& stage : stages) total += stage.layer.multiply_accumulates(stage.signature);
+    for (const Stage& stage : stages) total += stage.layer.multiply_accumulates(stage.operands);
     return total;
   }
 };

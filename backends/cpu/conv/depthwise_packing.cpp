@@ -37,7 +37,7 @@ DepthwiseLayout::DepthwiseLayout(const IntegerProblem& problem, const DotFormat&
     : group(format.group), lines(divide_up(problem.shape.height.size, group)), line_step(lines) {
   const WindowAxis& down = problem.shape.height;
   const WindowAxis& across = problem.shape.width;
-  if (down.stride == 1) phases = at_most(down.dilation, down.output);
+  if (down.stride == 1) phases = min(down.dilation, down.output);
   if (down.stride == 1 || down.dilation == 1) {
     block_rows = (lines * group - down.size) / down.stride + 1;
     if (block_rows * down.stride == group) line_step = 1;
@@ -45,12 +45,12 @@ DepthwiseLayout::DepthwiseLayout(const IntegerProblem& problem, const DotFormat&
 
   const bool may_slide = has_sliding_kernels && (across.size == 3 || across.size == 5) &&
                          problem.output &&
-                         std::all_of(problem.endings.begin(), problem.endings.end(),
-                                     [](const SumEnding& ending) { return ending.bias == 0; });
+                         std::all_of(problem.requantizations.begin(), problem.requantizations.end(),
+                                     [](const Requantization& ending) { return ending.bias == 0; });
   std::int64_t least_cost = INT64_MAX;
   const std::int64_t channels = problem.shape.channels;
   for (std::int64_t count = 1;
-       count <= (across.stride == 1 ? at_most<std::int64_t>(across.output, 16) : 1); count *= 2) {
+       count <= (across.stride == 1 ? min<std::int64_t>(across.output, 16) : 1); count *= 2) {
     const std::int64_t advance = count * across.stride;
     const bool slides = may_slide && (advance == across.dilation || advance == 2 * across.dilation);
     if (count > 1 && count * channels > 288 && advance != across.dilation) continue;
@@ -81,8 +81,8 @@ PackedDepthwise pack_depthwise(const IntegerProblem& problem, const DepthwiseLay
   std::int16_t lowest = 0;
   std::int16_t highest = 0;
   for (const std::int16_t weight : rest) {
-    lowest = at_most(lowest, weight);
-    highest = at_least(highest, weight);
+    lowest = min(lowest, weight);
+    highest = max(highest, weight);
   }
   packed.parts = std::max<std::int64_t>({1, divide_up(highest, most), divide_up(-lowest, -least)});
 

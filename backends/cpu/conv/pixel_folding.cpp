@@ -72,7 +72,7 @@ std::int64_t fold_pixels(IntegerProblem& problem, const GemmKernels& kernels) {
     return spread_filters(read().codes(), shape, folded, zeros);
   };
   for (std::int64_t column = shape.columns; column < problem.shape.columns; ++column) {
-    problem.endings.push_back(problem.endings[column % shape.columns]);
+    problem.requantizations.push_back(problem.requantizations[column % shape.columns]);
     problem.weight_zero_points.push_back(problem.weight_zero_points[column % shape.columns]);
   }
   return best;

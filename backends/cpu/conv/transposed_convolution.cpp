@@ -42,7 +42,7 @@ QuantizedTensor phase_filters(const QuantizedTensor& all, bool as_codes, std::in
   const std::int64_t columns = source.shape()[0];
   const auto tap_bytes = static_cast<std::int64_t>(bytes_of(source.dtype(), source.shape()[-1]));
   const std::int64_t taps =
-      at_least<std::int64_t>(std::ssize(ys), 1) * at_least<std::int64_t>(std::ssize(xs), 1);
+      max<std::int64_t>(std::ssize(ys), 1) * max<std::int64_t>(std::ssize(xs), 1);
   Tensor picked(source.dtype(), {columns, taps, source.shape()[-1]});
   for (std::int64_t column = 0; column < columns; ++column) {
     std::byte* to = picked.data<std::byte>() + column * taps * tap_bytes;
@@ -59,24 +59,24 @@ QuantizedTensor phase_filters(const QuantizedTensor& all, bool as_codes, std::in
 }
 
 struct Phase {
-  WeightedProduct work;
+  WeightedGemm work;
   StridedCopy scatter;
 };
 
-std::vector<Phase> make_phases(const TransposedConvolution& layer, const Signature& signature) {
-  const Shape& input = signature.input(0).shape;
-  const Shape& output = signature.output().shape;
+std::vector<Phase> make_phases(const TransposedConvolution& layer, const Operands& operands) {
+  const Shape& input = operands.input(0).shape;
+  const Shape& output = operands.output().shape;
   const WindowGeometry geometry = layer.window.geometry(input, output);
   const WindowAxis& down = geometry.axes[1];
   const WindowAxis& across = geometry.axes[2];
-  const QuantizedTensor weights(signature.input(1).require_constant("its weights"),
-                                signature.input(1).quant);
-  const Product product = layer.product(signature);
+  const QuantizedTensor weights(operands.input(1).require_constant("its weights"),
+                                operands.input(1).quant);
+  const GemmSpec product = layer.product(operands);
   const std::int64_t columns = output[-1];
   const std::int64_t row = across.output * columns;
   std::vector<Phase> phases;
-  for (std::int64_t y = 0; y < at_most(down.stride, down.output); ++y) {
-    for (std::int64_t x = 0; x < at_most(across.stride, across.output); ++x) {
+  for (std::int64_t y = 0; y < min(down.stride, down.output); ++y) {
+    for (std::int64_t x = 0; x < min(across.stride, across.output); ++x) {
       const AxisPhase ys(down, y);
       const AxisPhase xs(across, x);
       // Named: GCC 12 destroys a nested aggregate twice if a later member throws.
@@ -91,7 +91,7 @@ std::vector<Phase> make_phases(const TransposedConvolution& layer, const Signatu
       const Shape dense{input[0], ys.axis.output, xs.axis.output, columns};
       phases.push_back(
           {{product, shape, filters,
-            signature.has_input(2) ? signature.input(2).constant_data() : nullptr, input[0]},
+            operands.has_input(2) ? operands.input(2).constant_data() : nullptr, input[0]},
            {dense.dims(),
             dense.strides(),
             {down.output * row, down.stride * row, across.stride * columns, 1},
@@ -103,15 +103,15 @@ std::vector<Phase> make_phases(const TransposedConvolution& layer, const Signatu
 }
 
 Kernel prepare_phases(Context& context, const std::vector<Phase>& phases) {
-  const Product& product = phases[0].work.product;
+  const GemmSpec& product = phases[0].work.product;
   const DType dtype = product.is_exact() ? product.output().dtype : DType::float32;
   Kernel kernel;
   std::vector<std::pair<Kernel, FastCopy>> parts;
   for (const Phase& phase : phases) {
-    Kernel part = product.is_exact() ? prepare_integer_product(context, phase.work)
-                                     : prepare_float_product(context, phase.work);
+    Kernel part = product.is_exact() ? prepare_integer_gemm(context, phase.work)
+                                     : prepare_float_gemm(context, phase.work);
     kernel.name = "transposed " + part.name;
-    kernel.scratch_bytes = at_least(kernel.scratch_bytes, part.scratch_bytes);
+    kernel.scratch_bytes = max(kernel.scratch_bytes, part.scratch_bytes);
     parts.emplace_back(std::move(part), FastCopy(context, dtype, phase.scatter));
   }
   // The first phase is the largest.
@@ -131,14 +131,14 @@ Kernel prepare_phases(Context& context, const std::vector<Phase>& phases) {
 
 }  // namespace
 
-Preparer drive_transposed_convolution(const Layer& layer, const Signature& signature) {
+KernelFactory transposed_convolution_operator(const Layer& layer, const Operands& operands) {
   const auto* transposed = layer.as<TransposedConvolution>();
-  if (transposed == nullptr || !has_constant_weights(signature) ||
-      signature.input(0).shape.rank() > 4 || is_4_bit(signature.input(1).dtype) ||
+  if (transposed == nullptr || !has_constant_weights(operands) ||
+      operands.input(0).shape.rank() > 4 || is_4_bit(operands.input(1).dtype) ||
       transposed->window.strides.front() * transposed->window.strides.back() > most_phases) {
     return {};
   }
-  std::vector<Phase> phases = make_phases(*transposed, signature);
+  std::vector<Phase> phases = make_phases(*transposed, operands);
   for (const Phase& phase : phases) {
     if (!phase.work.is_supported()) return {};
   }

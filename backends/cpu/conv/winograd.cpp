@@ -15,12 +15,12 @@ struct WinogradKey {
 constexpr std::int64_t most_block_tiles = 48;
 
 // Tasks are blocks of tiles. Each transforms its inputs, and then does one panel after another.
-class WinogradSums {
+class WinogradConvolution {
  public:
-  WinogradSums(Context& context, Kernel& kernel, const IntegerProblem& problem, int tile)
+  WinogradConvolution(Context& context, Kernel& kernel, const IntegerProblem& problem, int tile)
       : gemm_(context.kernels.gemm),
         transforms_(context.kernels.winograd[tile / 4]),
-        stage_(context.kernels.screening->stage),
+        stage_(context.kernels.saturation_check->stage),
         shape_(problem.shape),
         tile_(tile),
         terms_((tile + 2) * (tile + 2)),
@@ -30,8 +30,8 @@ class WinogradSums {
         weights_(context.weights->get(
             problem.filters.source, WinogradKey{problem.weights_key(gemm_.format), tile},
             [&] { return pack_winograd(problem, tile, gemm_, panels_, *context.weights); })),
-        endings_(problem, gemm_.format, weights_->column_sums),
-        team_(context, shape_.multiply_accumulates() / 64),
+        requantizations_(problem, gemm_.format, weights_->column_sums),
+        parallel_(context, shape_.multiply_accumulates() / 64),
         pitch_(round_up(shape_.channels, std::int64_t{2} * gemm_.format.lanes)),
         panel_columns_(std::int64_t{gemm_.vectors} * gemm_.format.lanes),
         tiles_across_(divide_up(shape_.width.output, tile)),
@@ -41,9 +41,9 @@ class WinogradSums {
         // One cache line more, so that the planes do not all fall into the same sets.
         term_plane_(block_ * pitch_ + 32),
         sum_plane_((block_ | 1) * panel_columns_),
-        patch_(team_.reserve<std::byte>(kernel, terms_ * shape_.channels)),
-        transformed_(team_.reserve<std::int16_t>(kernel, terms_ * term_plane_)),
-        sums_(team_.reserve<std::int32_t>(kernel, terms_ * sum_plane_)) {
+        patch_(parallel_.reserve<std::byte>(kernel, terms_ * shape_.channels)),
+        transformed_(parallel_.reserve<std::int16_t>(kernel, terms_ * term_plane_)),
+        sums_(parallel_.reserve<std::int32_t>(kernel, terms_ * sum_plane_)) {
     for (std::int64_t row = 0; row < block_; ++row)
       offsets_.push_back(static_cast<std::int32_t>(row * pitch_ * 2));
   }
@@ -51,7 +51,7 @@ class WinogradSums {
   const std::vector<std::int32_t>& column_sums() const { return weights_->column_sums; }
 
   void operator()(const Buffers& buffers, const IntegerCall& call) const {
-    team_.run_pieces(tiles_, block_, [&](std::int64_t first, std::int64_t count, int thread) {
+    parallel_.run_pieces(tiles_, block_, [&](std::int64_t first, std::int64_t count, int thread) {
       TilePlace places[most_block_tiles];
       transform_inputs(buffers, call, first, count, thread, places);
       for (const Panel& panel : panels_) multiply(buffers, call, panel, places, count, thread);
@@ -67,8 +67,8 @@ class WinogradSums {
     const std::int64_t most = clamped<std::int64_t>(
         (near ? caches.level2 / 8 : caches.level2 * 2 / 3) / tile_bytes, 12, most_block_tiles);
     // Each block passes over all the weights, so a few tiles are cut no finer than the threads ask.
-    const std::int64_t share = divide_up(tiles_, team_.size());
-    return share <= at_most<std::int64_t>(most, 25) ? share : team_.even_piece(tiles_, most, 6);
+    const std::int64_t share = divide_up(tiles_, parallel_.size());
+    return share <= min<std::int64_t>(most, 25) ? share : parallel_.even_piece(tiles_, most, 6);
   }
 
   void transform_inputs(const Buffers& buffers, const IntegerCall& call, std::int64_t first,
@@ -81,8 +81,8 @@ class WinogradSums {
     std::int64_t item = first / tiles_across_ / tiles_down_;
     for (std::int64_t i = 0; i < count; ++i) {
       places[i] = {static_cast<std::int32_t>(item * shape_.pixels() + y * shape_.width.output + x),
-                   static_cast<std::int16_t>(at_most(tile_, shape_.height.output - y)),
-                   static_cast<std::int16_t>(at_most(tile_, shape_.width.output - x))};
+                   static_cast<std::int16_t>(min(tile_, shape_.height.output - y)),
+                   static_cast<std::int16_t>(min(tile_, shape_.width.output - x))};
       const Reach down(shape_.height, y, tile_);
       const Reach across(shape_.width, x, tile_);
       WinogradInput task{static_cast<const std::uint8_t*>(call.input) + item * shape_.input_size() +
@@ -138,7 +138,7 @@ class WinogradSums {
     const Count pixel_bytes = as_count(shape_.columns * output_bytes_);
     transforms_.transform_output(
         {sums, as_count(panel_columns_), as_count(sum_plane_), places, as_count(count),
-         as_count(panel.columns), endings_.from(panel.first),
+         as_count(panel.columns), requantizations_.from(panel.first),
          static_cast<std::byte*>(call.output) + panel.first * output_bytes_, pixel_bytes,
          as_count(pixel_bytes * shape_.width.output)});
   }
@@ -149,7 +149,7 @@ class WinogradSums {
     const std::int64_t width = shape_.width.output;
     for (std::int64_t first = 0, run = 0; first < count; first += run) {
       const std::int64_t pixel = places[first].pixel;
-      run = at_most(count - first, tiles_across_ - pixel % width / tile_);
+      run = min(count - first, tiles_across_ - pixel % width / tile_);
       const std::int64_t pixels = (run - 1) * tile_ + places[first + run - 1].columns;
       const std::int64_t together = pixels == width ? places[first].rows : 1;
       for (std::int64_t row = 0; row < places[first].rows; row += together)
@@ -167,8 +167,8 @@ class WinogradSums {
   std::int64_t output_bytes_;
   std::vector<Panel> panels_;
   std::shared_ptr<const PackedPanels> weights_;
-  ColumnArrays endings_;
-  Team team_;
+  ColumnArrays requantizations_;
+  ParallelFor parallel_;
   std::int64_t pitch_;  // from one tile's terms to the next
   std::int64_t panel_columns_;
   std::int64_t tiles_across_;
@@ -211,13 +211,13 @@ int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape) {
   return tiled < 0.9 * direct ? tile : 0;
 }
 
-std::optional<PreparedSums> prepare_winograd_sums(Context& context, Kernel& kernel,
-                                                  const IntegerProblem& problem) {
+std::optional<PreparedGemm> prepare_winograd(Context& context, Kernel& kernel,
+                                             const IntegerProblem& problem) {
   int tile = winograd_tile(context.kernels, problem.shape);
   while (tile > 0 && !fits_winograd(problem, tile)) tile -= 2;
   if (tile == 0) return std::nullopt;
-  return PreparedSums::of(text("winograd ", tile, "x", tile),
-                          WinogradSums(context, kernel, problem, tile));
+  return PreparedGemm::of(text("winograd ", tile, "x", tile),
+                          WinogradConvolution(context, kernel, problem, tile));
 }
 
 std::int64_t winograd_packed_bytes(const MicroKernels& kernels, const ProblemShape& shape) {
@@ -232,6 +232,6 @@ const IntegerAlgorithm winograd_algorithm = {
     [](const MicroKernels& kernels, const ProblemShape& shape, const Filters&) {
       return winograd_tile(kernels, shape) > 0;
     },
-    winograd_packed_bytes, prepare_winograd_sums, Packing::fastest};
+    winograd_packed_bytes, prepare_winograd, Packing::fastest};
 
 }  // namespace kvant::core::cpu

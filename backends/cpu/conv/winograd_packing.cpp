@@ -25,8 +25,8 @@ constexpr TapFactors large_tile_factors[] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4
 bool fits_winograd(const IntegerProblem& problem, int tile) {
   const auto [lowest, highest] =
       std::minmax_element(problem.weight_zero_points.begin(), problem.weight_zero_points.end());
-  const std::int64_t largest_weight = at_least(highest_code(problem.weight_dtype) - *lowest,
-                                               *highest - lowest_code(problem.weight_dtype));
+  const std::int64_t largest_weight = max(highest_code(problem.weight_dtype) - *lowest,
+                                          *highest - lowest_code(problem.weight_dtype));
   const std::int64_t growth = tile == 2 ? 3 * 3 : 12 * 12;
   const std::int64_t limit = tile == 2 ? 1 << 29 : 1 << 25;
   return growth * largest_weight <= INT16_MAX &&

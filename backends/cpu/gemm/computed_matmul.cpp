@@ -13,44 +13,45 @@
 namespace kvant::core::cpu {
 namespace {
 
-// Tasks are an item of the batch by a band of its rows.
+// Tasks are an item of the batch by a row tile of its rows.
 struct MatMulTasks {
   MatMulGeometry sizes;
   std::int64_t column_stride;
   std::int64_t term_stride;
-  Team team;
-  std::int64_t band_rows;
+  ParallelFor parallel;
+  std::int64_t rows_per_tile;
   std::vector<std::int32_t> offsets;
 
-  MatMulTasks(Context& context, const MatMul& layer, const Signature& signature,
+  MatMulTasks(Context& context, const MatMul& layer, const Operands& operands,
               std::int64_t element_bytes, double per_cycle)
-      : sizes(layer.geometry(signature)),
+      : sizes(layer.geometry(operands)),
         column_stride(layer.transpose_right ? sizes.depth : 1),
         term_stride(layer.transpose_right ? 1 : sizes.columns),
-        team(context, static_cast<double>(layer.multiply_accumulates(signature)) / per_cycle),
-        // Each panel passes over a band's rows and its output, so both should stay in L2.
-        band_rows(at_most(
-            at_least<std::int64_t>(context.caches.level2 / 2 /
-                                       (sizes.depth * element_bytes +
-                                        sizes.columns * bytes_of(signature.output().dtype)) /
-                                       24 * 24,
-                                   96),
-            sizes.rows)) {
-    if (sizes.batch.count() < team.size()) band_rows = team.piece(sizes.rows, band_rows, 8);
-    for (std::int64_t row = 0; row < band_rows; ++row)
+        parallel(context, static_cast<double>(layer.multiply_accumulates(operands)) / per_cycle),
+        // Each panel passes over a row tile's rows and its output, so both should stay in L2.
+        rows_per_tile(
+            min(max<std::int64_t>(context.caches.level2 / 2 /
+                                      (sizes.depth * element_bytes +
+                                       sizes.columns * bytes_of(operands.output().dtype)) /
+                                      24 * 24,
+                                  96),
+                sizes.rows)) {
+    if (sizes.batch.count() < parallel.size())
+      rows_per_tile = parallel.piece(sizes.rows, rows_per_tile, 8);
+    for (std::int64_t row = 0; row < rows_per_tile; ++row)
       offsets.push_back(static_cast<std::int32_t>(row * sizes.depth * element_bytes));
   }
 
   // Calls `use(left element, right element, first row of the output, rows, thread)`.
   template <class Use>
   void run(const Use& use) const {
-    const std::int64_t bands = divide_up(sizes.rows, band_rows);
-    team.run(sizes.batch.count() * bands, [&](std::int64_t index, int thread) {
-      const std::int64_t item = index / bands;
-      const std::int64_t row = index % bands * band_rows;
+    const std::int64_t row_tiles = divide_up(sizes.rows, rows_per_tile);
+    parallel.run(sizes.batch.count() * row_tiles, [&](std::int64_t index, int thread) {
+      const std::int64_t item = index / row_tiles;
+      const std::int64_t row = index % row_tiles * rows_per_tile;
       const Rows rows{nullptr,
                       offsets.data(),
-                      as_count(at_most(band_rows, sizes.rows - row)),
+                      as_count(min(rows_per_tile, sizes.rows - row)),
                       offsets.data(),
                       1,
                       as_count(sizes.depth)};
@@ -61,26 +62,26 @@ struct MatMulTasks {
   }
 };
 
-const void* constant_bias(const Signature& signature) {
-  return signature.has_input(2) ? signature.input(2).constant_data() : nullptr;
+const void* constant_bias(const Operands& operands) {
+  return operands.has_input(2) ? operands.input(2).constant_data() : nullptr;
 }
 
-Kernel computed_floats(Context& context, const MatMul& layer, const Signature& signature) {
+Kernel computed_floats(Context& context, const MatMul& layer, const Operands& operands) {
   const MicroKernels& kernels = context.kernels;
   Kernel kernel{.name = "float matmul"};
-  const MatMulTasks tasks(context, layer, signature, 4, kernels.float_lanes);
+  const MatMulTasks tasks(context, layer, operands, 4, kernels.float_lanes);
   const auto columns = as_count(tasks.sizes.columns);
   const auto panels = make_panels(columns, 1, kernels.float_lanes, kernels.float_gemm_vectors);
   const std::int64_t vector_size = tasks.sizes.depth * kernels.float_lanes;
-  const auto packed = tasks.team.reserve<float>(kernel, panels[0].vectors * vector_size);
-  kernel.run = [=, &kernels, bias = real_biases(layer.product(signature), constant_bias(signature)),
+  const auto packed = tasks.parallel.reserve<float>(kernel, panels[0].vectors * vector_size);
+  kernel.run = [=, &kernels, bias = real_biases(layer.product(operands), constant_bias(operands)),
                 clamp = layer.options.clamp](const Buffers& buffers) {
     tasks.run([&](std::int64_t left, std::int64_t right, std::int64_t first_row, Rows rows,
                   int thread) {
       rows.base = buffers.input<std::byte>(0) + left * 4;
       float* weights = packed.in(buffers, thread);
       for (const Panel& panel : panels) {
-        if (tasks.team.is_cancelled()) return;
+        if (tasks.parallel.is_cancelled()) return;
         if (panel.columns % kernels.float_lanes != 0)
           std::memset(weights, 0, panel.vectors * vector_size * 4);
         pack_float_panel(kernels.float_lanes, buffers.input<float>(1) + right, tasks.column_stride,
@@ -91,30 +92,30 @@ Kernel computed_floats(Context& context, const MatMul& layer, const Signature& s
       }
     });
   };
-  return through_floats(context, {signature.input(0), signature.input(1)}, signature.output(),
+  return through_floats(context, {operands.input(0), operands.input(1)}, operands.output(),
                         std::move(kernel));
 }
 
 class ComputedCodes {
  public:
-  ComputedCodes(Context& context, Kernel& kernel, const MatMul& layer, const Signature& signature,
-                const Product& product)
+  ComputedCodes(Context& context, Kernel& kernel, const MatMul& layer, const Operands& operands,
+                const GemmSpec& product)
       : kernels_(context.kernels),
         format_(kernels_.gemm.format),
-        tasks_(context, layer, signature, format_.element_bytes, format_.lanes * format_.group),
-        problem_(describe(product, signature)),
+        tasks_(context, layer, operands, format_.element_bytes, format_.lanes * format_.group),
+        problem_(describe(product, operands)),
         input_(problem_.input, format_),
         panels_(make_panels(tasks_.sizes.columns, 1, format_.lanes, kernels_.gemm.vectors)),
         vector_bytes_(vector_bytes(format_, 1, tasks_.sizes.depth)),
         terms_(problem_, format_, std::vector<std::int32_t>(tasks_.sizes.columns)),
         factors_(row_sum_factors(format_, problem_.weight_dtype, problem_.weight_zero_points)),
-        finisher_(kernels_, product, problem_.endings),
-        staging_(tasks_.team.reserve<std::byte>(
-            kernel, tasks_.band_rows * tasks_.sizes.depth * format_.element_bytes)),
-        packed_(tasks_.team.reserve<std::byte>(kernel, panels_[0].vectors * vector_bytes_)),
-        starts_(tasks_.team.reserve<std::int32_t>(kernel, tasks_.sizes.columns)),
-        row_sums_(tasks_.team.reserve<std::int32_t>(kernel, tasks_.band_rows)) {
-    if (!problem_.output && !SumFinisher::works_in_place(product))
+        requantizer_(kernels_, product, problem_.requantizations),
+        staging_(tasks_.parallel.reserve<std::byte>(
+            kernel, tasks_.rows_per_tile * tasks_.sizes.depth * format_.element_bytes)),
+        packed_(tasks_.parallel.reserve<std::byte>(kernel, panels_[0].vectors * vector_bytes_)),
+        starts_(tasks_.parallel.reserve<std::int32_t>(kernel, tasks_.sizes.columns)),
+        row_sums_(tasks_.parallel.reserve<std::int32_t>(kernel, tasks_.rows_per_tile)) {
+    if (!problem_.output && !Requantizer::works_in_place(product))
       apart_ = kernel.reserve<std::int32_t>(product.output().count());
   }
 
@@ -127,14 +128,14 @@ class ComputedCodes {
   }
 
  private:
-  static IntegerProblem describe(const Product& product, const Signature& signature) {
-    IntegerProblem problem{
-        .shape = {.columns = product.layout().columns},
-        .weight_dtype = product.right().dtype,
-        .weight_zero_points = column_zero_points(product),
-        .input = byte_codes(product.left()),
-        .endings = product.endings(product.left().quant.scale(), constant_bias(signature))};
-    problem.output = direct_codes(product, problem.endings);
+  static IntegerProblem describe(const GemmSpec& product, const Operands& operands) {
+    IntegerProblem problem{.shape = {.columns = product.layout().columns},
+                           .weight_dtype = product.right().dtype,
+                           .weight_zero_points = column_zero_points(product),
+                           .input = byte_codes(product.left()),
+                           .requantizations = product.requantizations(product.left().quant.scale(),
+                                                                      constant_bias(operands))};
+    problem.output = direct_codes(product, problem.requantizations);
     return problem;
   }
 
@@ -164,7 +165,7 @@ class ComputedCodes {
                             rows.length};
     std::int32_t* starts = starts_.in(buffers, thread);
     for (const Panel& panel : panels_) {
-      if (tasks_.team.is_cancelled()) return;
+      if (tasks_.parallel.is_cancelled()) return;
       if (rows.length % format_.group != 0)
         std::memset(packed_.in(buffers, thread), 0, panel.vectors * vector_bytes_);
       packer_.pack(matrix, panel, packed_.in(buffers, thread), starts);
@@ -182,8 +183,8 @@ class ComputedCodes {
       kernels_.gemm.multiply[panel.vectors - 1](gemm);
     }
     if (!problem_.output)
-      finisher_.run(static_cast<std::int32_t*>(output), buffers.output(),
-                    {first_row, rows.count, 0, columns});
+      requantizer_.run(static_cast<std::int32_t*>(output), buffers.output(),
+                       {first_row, rows.count, 0, columns});
   }
 
   const MicroKernels& kernels_;
@@ -195,7 +196,7 @@ class ComputedCodes {
   std::int64_t vector_bytes_;
   ColumnArrays terms_;
   std::vector<std::int32_t> factors_;
-  SumFinisher finisher_;
+  Requantizer requantizer_;
   PanelPacker packer_{kernels_.gemm, 1, tasks_.sizes.depth};
   ThreadScratch<std::byte> staging_;
   ThreadScratch<std::byte> packed_;
@@ -206,28 +207,28 @@ class ComputedCodes {
 
 }  // namespace
 
-Preparer drive_computed_matmul(const Layer& layer, const Signature& signature) {
+KernelFactory computed_matmul_operator(const Layer& layer, const Operands& operands) {
   const auto* matmul = layer.as<MatMul>();
-  if (matmul == nullptr || matmul->transpose_left || signature.input(0).count() == 0 ||
-      signature.output().count() == 0 || (signature.has_input(2) && !signature.input(2).constant)) {
+  if (matmul == nullptr || matmul->transpose_left || operands.input(0).count() == 0 ||
+      operands.output().count() == 0 || (operands.has_input(2) && !operands.input(2).constant)) {
     return {};
   }
-  const Product product = matmul->product(signature);
+  const GemmSpec product = matmul->product(operands);
   if (product.is_dynamic() || product.layout().depth > 0x1p20) return {};
   if (!product.is_exact()) {
     if (!is_streamable(product.left()) || !is_streamable(product.right()) ||
         !is_streamable(product.output()))
       return {};
-    return [matmul, &signature](Context& context) {
-      return computed_floats(context, *matmul, signature);
+    return [matmul, &operands](Context& context) {
+      return computed_floats(context, *matmul, operands);
     };
   }
-  if (!has_byte_sums(product) || product.layout().depth > safe_sum_depth ||
+  if (!has_byte_operands(product) || product.layout().depth > safe_sum_depth ||
       !is_8_bit(product.left().dtype) || !is_8_bit(product.right().dtype))
     return {};
-  return [matmul, &signature, product](Context& context) {
+  return [matmul, &operands, product](Context& context) {
     Kernel kernel{.name = "int8 matmul"};
-    kernel.run = ComputedCodes(context, kernel, *matmul, signature, product);
+    kernel.run = ComputedCodes(context, kernel, *matmul, operands, product);
     return kernel;
   };
 }

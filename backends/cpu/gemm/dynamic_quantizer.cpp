@@ -2,40 +2,40 @@
 
 namespace kvant::core::cpu {
 
-void DynamicQuantizer::run(const Buffers& buffers, const float* reals) const {
+void DynamicQuantizer::run(const Buffers& buffers, const float* floats) const {
   const auto choose = [&](std::int64_t run, FloatRange range) {
     const Quantize function = dynamic_quantizer(range.lowest, range.highest);
     parameters_.in(buffers)[run] = {function.scale, function.rounding.zero_point};
     return function;
   };
   const auto quantize = [&](const Quantize& function, std::int64_t first, std::int64_t count) {
-    kernels_.quantize(DType::uint8, function, reals + first, codes_.in(buffers) + first,
+    kernels_.quantize(DType::uint8, function, floats + first, codes_.in(buffers) + first,
                       as_count(count));
   };
-  if (runs_ > 1 || team_.size() == 1) {
-    team_.run_pieces(runs_, team_.piece(runs_, runs_),
-                     [&](std::int64_t first, std::int64_t count, int /*thread*/) {
-                       for (std::int64_t run = first; run < first + count; ++run) {
-                         const FloatRange range =
-                             kernels_.widen_range({}, reals + run * length_, as_count(length_));
-                         quantize(choose(run, range), run * length_, length_);
-                       }
-                     });
+  if (runs_ > 1 || parallel_.size() == 1) {
+    parallel_.run_pieces(runs_, parallel_.piece(runs_, runs_),
+                         [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+                           for (std::int64_t run = first; run < first + count; ++run) {
+                             const FloatRange range = kernels_.widen_range(
+                                 {}, floats + run * length_, as_count(length_));
+                             quantize(choose(run, range), run * length_, length_);
+                           }
+                         });
     return;
   }
 
-  const std::int64_t piece = round_up(divide_up(length_, team_.size()), byte_alignment);
-  team_.run_pieces(length_, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+  const std::int64_t piece = round_up(divide_up(length_, parallel_.size()), byte_alignment);
+  parallel_.run_pieces(length_, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
     *ranges_.in(buffers, static_cast<int>(first / piece)) =
-        kernels_.widen_range({}, reals + first, as_count(count));
+        kernels_.widen_range({}, floats + first, as_count(count));
   });
   FloatRange range;
   for (int i = 0; i * piece < length_; ++i) {
-    range = {at_most(range.lowest, ranges_.in(buffers, i)->lowest),
-             at_least(range.highest, ranges_.in(buffers, i)->highest)};
+    range = {min(range.lowest, ranges_.in(buffers, i)->lowest),
+             max(range.highest, ranges_.in(buffers, i)->highest)};
   }
   const Quantize function = choose(0, range);
-  team_.run_pieces(length_, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+  parallel_.run_pieces(length_, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
     quantize(function, first, count);
   });
 }

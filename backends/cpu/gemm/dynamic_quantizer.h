@@ -9,20 +9,20 @@ class DynamicQuantizer {
  public:
   DynamicQuantizer(Context& context, Kernel& kernel, std::int64_t count, std::int64_t runs)
       : kernels_(context.kernels),
-        team_(context, static_cast<double>(count) / 2),
+        parallel_(context, static_cast<double>(count) / 2),
         runs_(runs),
         length_(count / runs),
         codes_(kernel.reserve<std::uint8_t>(count)),
         parameters_(kernel.reserve<Dequantize>(runs)),
-        ranges_(team_.reserve<FloatRange>(kernel, 1)) {}
+        ranges_(parallel_.reserve<FloatRange>(kernel, 1)) {}
 
   const std::uint8_t* codes(const Buffers& buffers) const { return codes_.in(buffers); }
   const Dequantize* parameters(const Buffers& buffers) const { return parameters_.in(buffers); }
-  void run(const Buffers& buffers, const float* reals) const;
+  void run(const Buffers& buffers, const float* floats) const;
 
  private:
   const MicroKernels& kernels_;
-  Team team_;
+  ParallelFor parallel_;
   std::int64_t runs_;
   std::int64_t length_;
   Scratch<std::uint8_t> codes_;

@@ -23,42 +23,42 @@ void stage_floats(const Staging& task) {
   }
 }
 
-Tensor float_filters(const WeightedProduct& work) {
+Tensor float_filters(const WeightedGemm& work) {
   const QuantizedTensor filters = work.filters.read();
-  const Tensor reals =
+  const Tensor floats =
       filters.codes().dtype() == DType::float32 ? filters.codes() : dequantize(filters);
-  return reals.reshaped({work.shape.columns, work.shape.depth()});
+  return floats.reshaped({work.shape.columns, work.shape.depth()});
 }
 
 // What the three ways of multiplying share.
-struct FloatBands {
-  Team team;
-  Bands bands;
+struct FloatRowTiles {
+  ParallelFor parallel;
+  RowTiles row_tiles;
   ThreadScratch<std::byte> staging;
   Bytes bias;
   FloatRange clamp;
 
-  FloatBands(Context& context, Kernel& kernel, const WeightedProduct& work, std::size_t panels,
-             const Caches& caches, bool is_shared = true)
-      : team(context,
-             is_shared ? work.shape.multiply_accumulates() / context.kernels.float_lanes : 0),
-        bands(work.shape, {4, 4, 4}, panels, team, caches),
-        staging(team.reserve<std::byte>(kernel, bands.staging_bytes())),
+  FloatRowTiles(Context& context, Kernel& kernel, const WeightedGemm& work, std::size_t panels,
+                const Caches& caches, bool is_shared = true)
+      : parallel(context,
+                 is_shared ? work.shape.multiply_accumulates() / context.kernels.float_lanes : 0),
+        row_tiles(work.shape, {4, 4, 4}, panels, parallel, caches),
+        staging(parallel.reserve<std::byte>(kernel, row_tiles.staging_bytes())),
         bias(real_biases(work.product, work.bias)),
         clamp{work.product.options().clamp.lowest, work.product.options().clamp.highest} {}
 
   // Calls `use(task, rows, thread)` for each task.
   template <class Use>
   void run(const Buffers& buffers, const Use& use) const {
-    team.run(bands.tasks(), [&](std::int64_t index, int thread) {
-      const Bands::Task task = bands.task(index);
-      use(task, bands.rows(task, buffers.input(0), staging.in(buffers, thread), stage_floats),
+    parallel.run(row_tiles.tasks(), [&](std::int64_t index, int thread) {
+      const RowTiles::Task task = row_tiles.task(index);
+      use(task, row_tiles.rows(task, buffers.input(0), staging.in(buffers, thread), stage_floats),
           thread);
     });
   }
 };
 
-Kernel by_panels(Context& context, const WeightedProduct& work) {
+Kernel by_panels(Context& context, const WeightedGemm& work) {
   const MicroKernels& kernels = context.kernels;
   const ProblemShape& shape = work.shape;
   const auto panels =
@@ -77,14 +77,14 @@ Kernel by_panels(Context& context, const WeightedProduct& work) {
         return packed;
       });
   Kernel kernel{.name = "float gemm"};
-  const FloatBands plan(context, kernel, work, panels.size(), context.caches);
+  const FloatRowTiles plan(context, kernel, work, panels.size(), context.caches);
   kernel.run = [=, &kernels, columns = shape.columns](const Buffers& buffers) {
-    plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int /*thread*/) {
+    plan.run(buffers, [&](const RowTiles::Task& task, const Rows& rows, int /*thread*/) {
       for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
-        if (plan.team.is_cancelled()) return;
+        if (plan.parallel.is_cancelled()) return;
         const Panel& panel = panels[index];
         kernels.float_gemm[panel.vectors - 1](
-            {plan.bands.of_group(rows, panel.group),
+            {plan.row_tiles.of_group(rows, panel.group),
              weights->as<float>() + panel.vectors_before * vector_size, as_count(panel.columns),
              plan.bias.as<float>() + panel.first, plan.clamp.lowest, plan.clamp.highest,
              buffers.output<float>() + task.first_pixel * columns + panel.first,
@@ -95,16 +95,16 @@ Kernel by_panels(Context& context, const WeightedProduct& work) {
   return kernel;
 }
 
-Kernel by_channels(Context& context, const WeightedProduct& work) {
+Kernel by_channels(Context& context, const WeightedGemm& work) {
   const auto weights =
       context.weights->get(work.filters.source, FloatWeightsKey(Form::depthwise, work), [&] {
         const Tensor taps = float_filters(work).transposed({1, 0});
         return taps.bytes();
       });
   Kernel kernel{.name = "float depthwise"};
-  const FloatBands plan(context, kernel, work, 1, context.caches);
+  const FloatRowTiles plan(context, kernel, work, 1, context.caches);
   kernel.run = [=, &kernels = context.kernels, shape = work.shape](const Buffers& buffers) {
-    plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int /*thread*/) {
+    plan.run(buffers, [&](const RowTiles::Task& task, const Rows& rows, int /*thread*/) {
       Windows windows{
           .count = as_count(shape.width.output),
           .step = as_count(shape.width.stride * shape.channels),
@@ -123,7 +123,7 @@ Kernel by_channels(Context& context, const WeightedProduct& work) {
   return kernel;
 }
 
-Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) {
+Kernel by_blas(Context& context, const WeightedGemm& work, const Blas& blas) {
   // Weights that need no change are not cached, since the entry would keep its own source alive.
   const bool as_stored =
       work.filters.view.is_as_stored() && work.product.right().dtype == DType::float32;
@@ -132,18 +132,18 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
                 : context.weights->get(work.filters.source, FloatWeightsKey(Form::rows, work),
                                        [&] { return float_filters(work); });
   Kernel kernel{.name = "openblas"};
-  // Each call packs the weights again, so bands are sized for L2. They are not shared, since
+  // Each call packs the weights again, so row tiles are sized for L2. They are not shared, since
   // calls take turns, and since how the rows are cut changes the bits.
-  const FloatBands plan(
+  const FloatRowTiles plan(
       context, kernel, work, 1,
       {context.caches.level2 / (work.shape.taps() > 1 ? 4 : 1), context.caches.level2}, false);
   const std::int64_t depth = work.shape.depth();
   const bool in_place = work.shape.is_flat();
   const auto patches =
-      plan.team.reserve<float>(kernel, in_place ? 0 : plan.bands.most_pixels() * depth);
+      plan.parallel.reserve<float>(kernel, in_place ? 0 : plan.row_tiles.most_pixels() * depth);
   kernel.run = [=, &blas, &kernels = context.kernels,
                 columns = work.shape.columns](const Buffers& buffers) {
-    plan.run(buffers, [&](const Bands::Task& task, const Rows& rows, int thread) {
+    plan.run(buffers, [&](const RowTiles::Task& task, const Rows& rows, int thread) {
       float* patch = patches.in(buffers, thread);
       for (Count row = 0; row < rows.count && !in_place; ++row) {
         for (Count segment = 0; segment < rows.segments; ++segment, patch += rows.length) {
@@ -166,14 +166,14 @@ Kernel by_blas(Context& context, const WeightedProduct& work, const Blas& blas) 
 
 }  // namespace
 
-Bytes real_biases(const Product& product, const void* bias) {
-  Bytes biases = Bytes::allocate(round_up(product.layout().columns, NibblePanel::columns) * 4);
+Bytes real_biases(const GemmSpec& product, const void* bias) {
+  Bytes biases = Bytes::allocate(round_up(product.layout().columns, Int4Panel::columns) * 4);
   for (std::int64_t column = 0; column < product.layout().columns; ++column)
     biases.as<float>()[column] = product.real_bias(column, bias);
   return biases;
 }
 
-Kernel prepare_float_product(Context& context, const WeightedProduct& work) {
+Kernel prepare_float_gemm(Context& context, const WeightedGemm& work) {
   if (work.shape.is_depthwise()) return by_channels(context, work);
   const Blas* blas = context.use_blas && work.shape.groups == 1 ? Blas::open() : nullptr;
   return blas != nullptr ? by_blas(context, work, *blas) : by_panels(context, work);

@@ -11,13 +11,13 @@ namespace {
 using AfterRegion = std::function<void(const Buffers&, const Region&)>;
 
 // With raw sums as its output, and unsigned codes around zero as its input.
-IntegerProblem bare_problem(const WeightedProduct& work) {
+IntegerProblem bare_problem(const WeightedGemm& work) {
   const TensorType& weights = work.product.right();
   IntegerProblem problem{.shape = work.shape,
                          .filters = work.filters,
                          .weight_dtype = weights.dtype,
                          .input_varies = !is_8_bit(work.product.left().dtype),
-                         .endings = std::vector<SumEnding>(work.shape.columns)};
+                         .requantizations = std::vector<Requantization>(work.shape.columns)};
   problem.weight_zero_points = column_zero_points(work.product);
   if (is_4_bit(weights.dtype)) {
     problem.weight_dtype = DType::int8;
@@ -30,45 +30,46 @@ IntegerProblem bare_problem(const WeightedProduct& work) {
   return problem;
 }
 
-AfterRegion run_followups(const MicroKernels& kernels, const WeightedProduct& work) {
-  if (work.followups.empty()) return {};
-  return [&kernels, followups = work.followups, columns = work.shape.columns](
-             const Buffers& buffers, const Region& region) {
+AfterRegion run_epilogue(const MicroKernels& kernels, const WeightedGemm& work) {
+  if (work.epilogue.empty()) return {};
+  return [&kernels, epilogue = work.epilogue, columns = work.shape.columns](const Buffers& buffers,
+                                                                            const Region& region) {
     const std::int64_t together = region.columns == columns ? region.pixels : 1;
-    for (const Followup& followup : followups) {
+    for (const EpilogueStep& epilogue_step : epilogue) {
       for (std::int64_t i = 0; i < region.pixels; i += together) {
-        followup.run(kernels, buffers, (region.first_pixel + i) * columns + region.first_column,
-                     together * region.columns);
+        epilogue_step.run(kernels, buffers,
+                          (region.first_pixel + i) * columns + region.first_column,
+                          together * region.columns);
       }
     }
   };
 }
 
-Kernel from_bytes(Context& context, const WeightedProduct& work) {
-  const Product& product = work.product;
+Kernel from_bytes(Context& context, const WeightedGemm& work) {
+  const GemmSpec& product = work.product;
   IntegerProblem problem = bare_problem(work);
   problem.input = byte_codes(product.left());
-  problem.endings = product.endings(product.left().quant.scale(), work.bias);
+  problem.requantizations = product.requantizations(product.left().quant.scale(), work.bias);
   if (!matvec_algorithm.suits(context.kernels, problem.shape, problem.filters))
-    problem.output = direct_codes(product, problem.endings);
+    problem.output = direct_codes(product, problem.requantizations);
 
   Kernel kernel;
-  AfterRegion after = run_followups(context.kernels, work);
+  AfterRegion after = run_epilogue(context.kernels, work);
   std::optional<Scratch<std::int32_t>> apart;
   if (!problem.output) {
-    if (!SumFinisher::works_in_place(product))
+    if (!Requantizer::works_in_place(product))
       apart = kernel.reserve<std::int32_t>(product.output().count());
-    after = [finisher = SumFinisher(context.kernels, product, problem.endings), apart, after](
-                const Buffers& buffers, const Region& region) {
-      finisher.run(apart ? apart->in(buffers) : buffers.output<std::int32_t>(), buffers.output(),
-                   region);
+    after = [requantizer = Requantizer(context.kernels, product, problem.requantizations), apart,
+             after](const Buffers& buffers, const Region& region) {
+      requantizer.run(apart ? apart->in(buffers) : buffers.output<std::int32_t>(), buffers.output(),
+                      region);
       if (after) after(buffers, region);
     };
   }
-  PreparedSums sums = prepare_sums(context, kernel, problem);
+  PreparedGemm sums = prepare_algorithm(context, kernel, problem);
   kernel.name = "int8 " + sums.kind;
-  for (const Followup& followup : work.followups)
-    kernel.name += followup.arithmetic ? "+arithmetic" : "+table";
+  for (const EpilogueStep& epilogue_step : work.epilogue)
+    kernel.name += epilogue_step.arithmetic ? "+arithmetic" : "+table";
   kernel.run = [run = std::move(sums.run), after = std::move(after),
                 apart](const Buffers& buffers) {
     run(buffers, {buffers.input(0), apart ? apart->in(buffers) : buffers.output(), nullptr,
@@ -77,27 +78,27 @@ Kernel from_bytes(Context& context, const WeightedProduct& work) {
   return kernel;
 }
 
-Kernel from_floats(Context& context, const WeightedProduct& work) {
-  const Product& product = work.product;
+Kernel from_floats(Context& context, const WeightedGemm& work) {
+  const GemmSpec& product = work.product;
   Kernel kernel;
   const std::int64_t runs =
-      product.options().dynamic == ProductOptions::Dynamic::per_row ? work.dynamic_rows : 1;
+      product.options().dynamic == GemmOptions::Dynamic::per_row ? work.dynamic_rows : 1;
   const DynamicQuantizer quantizer(context, kernel, product.left().count(), runs);
   const auto padding = kernel.reserve<std::uint8_t>(work.shape.batch);
-  PreparedSums sums = prepare_sums(context, kernel, bare_problem(work));
+  PreparedGemm sums = prepare_algorithm(context, kernel, bare_problem(work));
   const std::int64_t run_pixels = work.shape.batch * work.shape.pixels() / runs;
-  const AfterRegion after =
-      [finisher =
-           SumFinisher(context.kernels, product, product.endings(1, work.bias), sums.column_sums),
-       quantizer, run_pixels](const Buffers& buffers, const Region& region) {
-        const std::int64_t end = region.first_pixel + region.pixels;
-        for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
-          const std::int64_t run = part.first_pixel / run_pixels;
-          part.pixels = at_most((run + 1) * run_pixels, end) - part.first_pixel;
-          finisher.run(buffers.output<std::int32_t>(), buffers.output(), part,
-                       quantizer.parameters(buffers)[run]);
-        }
-      };
+  const AfterRegion after = [requantizer = Requantizer(context.kernels, product,
+                                                       product.requantizations(1, work.bias),
+                                                       sums.column_sums),
+                             quantizer, run_pixels](const Buffers& buffers, const Region& region) {
+    const std::int64_t end = region.first_pixel + region.pixels;
+    for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
+      const std::int64_t run = part.first_pixel / run_pixels;
+      part.pixels = min((run + 1) * run_pixels, end) - part.first_pixel;
+      requantizer.run(buffers.output<std::int32_t>(), buffers.output(), part,
+                      quantizer.parameters(buffers)[run]);
+    }
+  };
   kernel.name = "dynamic int8 " + sums.kind;
   kernel.run = [=, run = std::move(sums.run), batch = work.shape.batch](const Buffers& buffers) {
     quantizer.run(buffers, buffers.input<float>(0));
@@ -112,8 +113,8 @@ Kernel from_floats(Context& context, const WeightedProduct& work) {
 
 // A 16-bit code less its zero point is 256 times its high byte less theirs, plus the same for the
 // low bytes. So two passes over the same packed weights give sums that need more than 32 bits.
-Kernel from_halves(Context& context, const WeightedProduct& work) {
-  const Product& product = work.product;
+Kernel from_halves(Context& context, const WeightedGemm& work) {
+  const GemmSpec& product = work.product;
   Kernel kernel;
   const std::int64_t inputs = product.left().count();
   const std::int64_t columns = work.shape.columns;
@@ -122,32 +123,35 @@ Kernel from_halves(Context& context, const WeightedProduct& work) {
   const auto half = [&](int shift) {
     IntegerProblem problem = bare_problem(work);
     problem.input.zero_point = static_cast<std::uint8_t>(zero_point >> shift);
-    return prepare_sums(context, kernel, problem);
+    return prepare_algorithm(context, kernel, problem);
   };
-  const PreparedSums high = half(8);
-  const PreparedSums low = half(0);
+  const PreparedGemm high = half(8);
+  const PreparedGemm low = half(0);
   const auto high_bytes = kernel.reserve<std::uint8_t>(inputs);
   const auto low_bytes = kernel.reserve<std::uint8_t>(inputs);
   const auto high_sums = kernel.reserve<std::int32_t>(product.output().count());
   const auto low_sums = kernel.reserve<std::int32_t>(product.output().count());
-  const std::vector<SumEnding> endings = product.endings(product.left().quant.scale(), work.bias);
-  const AfterRegion after = [=, finisher = SumFinisher(context.kernels, product, endings),
-                             followups = run_followups(context.kernels, work)](
-                                const Buffers& buffers, const Region& region) {
+  const std::vector<Requantization> requantizations =
+      product.requantizations(product.left().quant.scale(), work.bias);
+  const AfterRegion after = [=,
+                             requantizer = Requantizer(context.kernels, product, requantizations),
+                             epilogue = run_epilogue(context.kernels, work)](const Buffers& buffers,
+                                                                             const Region& region) {
     for (std::int64_t pixel = region.first_pixel; pixel < region.first_pixel + region.pixels;
          ++pixel) {
       const std::int64_t first = pixel * columns + region.first_column;
       const std::int32_t* highs = high_sums.in(buffers) + first;
       std::int32_t* lows = low_sums.in(buffers) + first;
       for (std::int64_t c = 0; c < region.columns; ++c) {
-        const SumEnding& ending = endings[region.first_column + c];
+        const Requantization& ending = requantizations[region.first_column + c];
         const std::int64_t sum = std::int64_t{highs[c]} * 256 + lows[c] + ending.integer_bias;
-        lows[c] = same_bits<std::int32_t>(
+        lows[c] = bit_cast<std::int32_t>(
             scale_sum(static_cast<float>(sum), ending.multiplier, ending.bias));
       }
-      finisher.store(reinterpret_cast<const float*>(lows), buffers.output(), first, region.columns);
+      requantizer.store(reinterpret_cast<const float*>(lows), buffers.output(), first,
+                        region.columns);
     }
-    if (followups) followups(buffers, region);
+    if (epilogue) epilogue(buffers, region);
   };
   kernel.name = "int16 " + high.kind;
   kernel.run = [=](const Buffers& buffers) {
@@ -166,7 +170,7 @@ Kernel from_halves(Context& context, const WeightedProduct& work) {
 
 }  // namespace
 
-Kernel prepare_integer_product(Context& context, const WeightedProduct& work) {
+Kernel prepare_integer_gemm(Context& context, const WeightedGemm& work) {
   if (work.product.is_dynamic()) return from_floats(context, work);
   return is_16_bit(work.product.left().dtype) ? from_halves(context, work)
                                               : from_bytes(context, work);

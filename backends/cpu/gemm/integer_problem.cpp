@@ -6,7 +6,7 @@ namespace kvant::core::cpu {
 namespace {
 
 constexpr const IntegerAlgorithm* integer_algorithms[] = {&matvec_algorithm, &depthwise_algorithm,
-                                                          &winograd_algorithm, &screened_algorithm,
+                                                          &winograd_algorithm, &checked_algorithm,
                                                           &gemm_algorithm};
 
 }  // namespace
@@ -30,7 +30,7 @@ double gemm_cycles(const ProblemShape& shape, const DotFormat& format, std::size
          static_cast<double>(weight_bytes) / 32;
 }
 
-PreparedSums prepare_sums(Context& context, Kernel& kernel, const IntegerProblem& problem) {
+PreparedGemm prepare_algorithm(Context& context, Kernel& kernel, const IntegerProblem& problem) {
   for (const IntegerAlgorithm* algorithm : integer_algorithms) {
     if (context.packing > algorithm->packing ||
         !algorithm->suits(context.kernels, problem.shape, problem.filters))
@@ -60,7 +60,7 @@ ColumnArrays::ColumnArrays(const IntegerProblem& problem, const DotFormat& forma
   const std::int64_t zero_point = FormattedInput(problem.input, format).zero_point;
   for (std::int64_t first = 0; first < columns * repeats; first += columns) {
     for (std::int64_t c = 0; c < columns; ++c) {
-      const SumEnding& ending = problem.endings[c];
+      const Requantization& ending = problem.requantizations[c];
       // This may wrap around, as may the sum on its way to a result that fits.
       start_.as<std::int32_t>()[first + c] =
           static_cast<std::int32_t>(ending.integer_bias - zero_point * column_sums[c]);

@@ -24,8 +24,8 @@ struct IntegerProblem {
   DType weight_dtype = DType::int8;
   std::vector<std::int32_t> weight_zero_points;  // by column
   ByteCodes input;
-  bool input_varies = false;       // then the packed weights must suit any zero point
-  std::vector<SumEnding> endings;  // by column
+  bool input_varies = false;                    // then the packed weights must suit any zero point
+  std::vector<Requantization> requantizations;  // by column
   // If set, the output is codes; else it is the int32 sums with their integer biases.
   std::optional<ByteCodes> output;
 
@@ -42,7 +42,7 @@ struct Region {
   std::int64_t columns = 0;
 };
 
-inline Region region_of(const Bands::Task& task, const Rows& rows,
+inline Region region_of(const RowTiles::Task& task, const Rows& rows,
                         const std::vector<Panel>& panels) {
   const std::int64_t first = panels[task.first_panel].first;
   const Panel& last = panels[task.end_panel - 1];
@@ -60,14 +60,14 @@ struct IntegerCall {
   const std::function<void(const Buffers&, const Region&)>* after = nullptr;
 };
 
-struct PreparedSums {
+struct PreparedGemm {
   std::string kind;
   std::function<void(const Buffers&, const IntegerCall&)> run;
   std::vector<std::int32_t> column_sums;  // of the weights, less their zero points
 
   // From a function object that also has `column_sums()`.
   template <class Sums>
-  static PreparedSums of(std::string kind, Sums sums) {
+  static PreparedGemm of(std::string kind, Sums sums) {
     std::vector<std::int32_t> column_sums = sums.column_sums();
     return {std::move(kind), std::move(sums), std::move(column_sums)};
   }
@@ -81,7 +81,7 @@ struct IntegerAlgorithm {
   std::int64_t (*packed_bytes)(const MicroKernels&, const ProblemShape&);
   // Packs the weights, and reserves scratch memory in the kernel. Gives nothing if it cannot take
   // these very weights.
-  std::optional<PreparedSums> (*prepare)(Context&, Kernel&, const IntegerProblem&);
+  std::optional<PreparedGemm> (*prepare)(Context&, Kernel&, const IntegerProblem&);
   // The least that must be allowed.
   Packing packing = Packing::sparing;
 };
@@ -89,11 +89,11 @@ struct IntegerAlgorithm {
 extern const IntegerAlgorithm matvec_algorithm;  // gives only int32 sums
 extern const IntegerAlgorithm depthwise_algorithm;
 extern const IntegerAlgorithm winograd_algorithm;
-extern const IntegerAlgorithm screened_algorithm;
+extern const IntegerAlgorithm checked_algorithm;
 extern const IntegerAlgorithm gemm_algorithm;  // takes everything
 
 // By the first of those that will do.
-PreparedSums prepare_sums(Context& context, Kernel& kernel, const IntegerProblem& problem);
+PreparedGemm prepare_algorithm(Context& context, Kernel& kernel, const IntegerProblem& problem);
 std::int64_t packed_bytes(const MicroKernels& kernels, const ProblemShape& shape,
                           const Filters& filters);
 

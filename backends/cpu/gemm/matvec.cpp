@@ -30,8 +30,8 @@ bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& sha
          filters.view.is_as_stored() && is_8_bit(filters.source.dtype());
 }
 
-std::optional<PreparedSums> prepare_matvec_sums(Context& context, Kernel& kernel,
-                                                const IntegerProblem& problem) {
+std::optional<PreparedGemm> prepare_matvec(Context& context, Kernel& kernel,
+                                           const IntegerProblem& problem) {
   const MicroKernels& kernels = context.kernels;
   const auto depth = as_count(problem.shape.depth());
   const std::int64_t columns = problem.shape.columns;
@@ -45,7 +45,7 @@ std::optional<PreparedSums> prepare_matvec_sums(Context& context, Kernel& kernel
           : context.weights->get(weights, problem.weights_key({}), [&] {
               return column_sums_in_place(kernels, weights, problem.weight_zero_points);
             });
-  const Team team(context, static_cast<double>(depth * columns) / 24);
+  const ParallelFor parallel(context, static_cast<double>(depth * columns) / 24);
   const auto row = kernel.reserve<std::byte>(depth + 2 * std::int64_t{read_slack});
   const auto run = [=, &kernels, input = FormattedInput(problem.input, format),
                     terms = ColumnArrays(problem, format, *column_sums),
@@ -60,26 +60,26 @@ std::optional<PreparedSums> prepare_matvec_sums(Context& context, Kernel& kernel
           kernels.matvec_format.signed_activations ? static_cast<std::int8_t>(codes[k]) : codes[k];
     }
     std::memset(codes + depth, 0, read_slack);
-    team.run_pieces(columns, team.piece(columns, 256, 16),
-                    [&](std::int64_t first, std::int64_t count, int /*thread*/) {
-                      std::int32_t* sums = static_cast<std::int32_t*>(call.output) + first;
-                      kernels.matvec(codes, weights.data<std::uint8_t>() + first * depth, flip,
-                                     depth, as_count(count), sums);
-                      for (std::int64_t c = 0; c < count; ++c) {
-                        const std::int64_t factor = factors.empty() ? 0 : factors[first + c];
-                        sums[c] = static_cast<std::int32_t>(sums[c] + factor * row_sum +
-                                                            terms.from(first).start[c]);
-                      }
-                      if (call.after != nullptr) (*call.after)(buffers, {0, 1, first, count});
-                    });
+    parallel.run_pieces(columns, parallel.piece(columns, 256, 16),
+                        [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+                          std::int32_t* sums = static_cast<std::int32_t*>(call.output) + first;
+                          kernels.matvec(codes, weights.data<std::uint8_t>() + first * depth, flip,
+                                         depth, as_count(count), sums);
+                          for (std::int64_t c = 0; c < count; ++c) {
+                            const std::int64_t factor = factors.empty() ? 0 : factors[first + c];
+                            sums[c] = static_cast<std::int32_t>(sums[c] + factor * row_sum +
+                                                                terms.from(first).start[c]);
+                          }
+                          if (call.after != nullptr) (*call.after)(buffers, {0, 1, first, count});
+                        });
   };
-  return PreparedSums{"matvec", run, *column_sums};
+  return PreparedGemm{"matvec", run, *column_sums};
 }
 
 }  // namespace
 
 const IntegerAlgorithm matvec_algorithm = {
     reads_weights_in_place,
-    [](const MicroKernels&, const ProblemShape&) { return std::int64_t{0}; }, prepare_matvec_sums};
+    [](const MicroKernels&, const ProblemShape&) { return std::int64_t{0}; }, prepare_matvec};
 
 }  // namespace kvant::core::cpu

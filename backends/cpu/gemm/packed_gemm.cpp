@@ -13,10 +13,10 @@ struct PanelsKey {
   bool operator==(const PanelsKey&) const = default;
 };
 
-class GemmSums {
+class PackedGemm {
  public:
-  GemmSums(Context& context, Kernel& kernel, const IntegerProblem& problem,
-           std::int64_t folded_pixels)
+  PackedGemm(Context& context, Kernel& kernel, const IntegerProblem& problem,
+             std::int64_t folded_pixels)
       : kernels_(context.kernels.gemm),
         format_(kernels_.format),
         input_(problem.input, format_),
@@ -25,22 +25,22 @@ class GemmSums {
         folded_pixels_(folded_pixels),
         panels_(make_panels(columns_, problem.shape.groups, format_.lanes, kernels_.vectors)),
         vector_bytes_(vector_bytes(format_,
-                                   problem.shape.depth() / Bands::segment_length(problem.shape),
-                                   Bands::segment_length(problem.shape))),
+                                   problem.shape.depth() / RowTiles::segment_length(problem.shape),
+                                   RowTiles::segment_length(problem.shape))),
         weights_(context.weights->get(problem.filters.source,
                                       PanelsKey{problem.weights_key(format_), kernels_.vectors,
-                                                Bands::segment_length(problem.shape)},
+                                                RowTiles::segment_length(problem.shape)},
                                       [&] { return pack(problem, *context.weights); })),
         terms_(problem, format_, weights_->column_sums),
         factors_(row_sum_factors(format_, problem.weight_dtype, problem.weight_zero_points)),
-        team_(context, gemm_cycles(problem.shape, format_, weights_->panels.size())),
-        bands_(problem.shape,
-               {1, format_.element_bytes, output_bytes_,
-                input_.flip != 0 || format_.element_bytes != 1},
-               panels_.size(), team_, context.caches),
-        staging_(team_.reserve<std::byte>(kernel, bands_.staging_bytes())),
-        row_sums_(
-            team_.reserve<std::int32_t>(kernel, factors_.empty() ? 0 : bands_.most_pixels())) {
+        parallel_(context, gemm_cycles(problem.shape, format_, weights_->panels.size())),
+        row_tiles_(problem.shape,
+                   {1, format_.element_bytes, output_bytes_,
+                    input_.flip != 0 || format_.element_bytes != 1},
+                   panels_.size(), parallel_, context.caches),
+        staging_(parallel_.reserve<std::byte>(kernel, row_tiles_.staging_bytes())),
+        row_sums_(parallel_.reserve<std::int32_t>(
+            kernel, factors_.empty() ? 0 : row_tiles_.most_pixels())) {
     const bool prefetches = std::ssize(weights_->panels.span()) > context.caches.level1;
     gemms_.reserve(panels_.size());
     for (const Panel& panel : panels_) {
@@ -58,15 +58,15 @@ class GemmSums {
   const std::vector<std::int32_t>& column_sums() const { return weights_->column_sums; }
 
   void operator()(const Buffers& buffers, const IntegerCall& call) const {
-    team_.run(bands_.tasks(), [&](std::int64_t index, int thread) {
-      run(buffers, call, bands_.task(index), thread);
+    parallel_.run(row_tiles_.tasks(), [&](std::int64_t index, int thread) {
+      run(buffers, call, row_tiles_.task(index), thread);
     });
   }
 
  private:
   PackedPanels pack(const IntegerProblem& problem, WeightCache& cache) const {
     const QuantizedTensor filters = problem.filters.read();
-    const std::int64_t length = Bands::segment_length(problem.shape);
+    const std::int64_t length = RowTiles::segment_length(problem.shape);
     const ByteMatrix matrix{filters.codes().data<std::uint8_t>(),
                             problem.weight_dtype,
                             problem.weight_zero_points.data(),
@@ -84,10 +84,10 @@ class GemmSums {
     return packed;
   }
 
-  void run(const Buffers& buffers, const IntegerCall& call, const Bands::Task& task,
+  void run(const Buffers& buffers, const IntegerCall& call, const RowTiles::Task& task,
            int thread) const {
     const Rows rows =
-        bands_.rows(task, call.input, staging_.in(buffers, thread), [&](Staging staging) {
+        row_tiles_.rows(task, call.input, staging_.in(buffers, thread), [&](Staging staging) {
           staging.flip = input_.flip;
           staging.fill = input_.padding(call, task.item);
           kernels_.stage(staging);
@@ -95,12 +95,13 @@ class GemmSums {
     auto* output =
         static_cast<std::byte*>(call.output) + task.first_pixel * columns_ * output_bytes_;
     for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
-      if (team_.is_cancelled()) return;
+      if (parallel_.is_cancelled()) return;
       const Panel& panel = panels_[index];
       IntegerGemm gemm = gemms_[index];
-      gemm.rows = bands_.of_group(rows, panel.group);
+      gemm.rows = row_tiles_.of_group(rows, panel.group);
       gemm.output = output + panel.first * output_bytes_;
-      // Later bands find the next panel in cache, and the next run of panels is another thread's.
+      // Later row tiles find the next panel in cache, and the next run of panels is another
+      // thread's.
       if (task.first_row > 0 || index + 1 == task.end_panel) gemm.upcoming_bytes = 0;
       if (!factors_.empty()) {
         gemm.row_sums = row_sums_.in(buffers, thread);
@@ -127,31 +128,31 @@ class GemmSums {
   std::shared_ptr<const PackedPanels> weights_;
   ColumnArrays terms_;
   std::vector<std::int32_t> factors_;
-  Team team_;
-  Bands bands_;
+  ParallelFor parallel_;
+  RowTiles row_tiles_;
   ThreadScratch<std::byte> staging_;
   ThreadScratch<std::int32_t> row_sums_;
   std::vector<IntegerGemm> gemms_;  // by panel: all that is the same in every call
 };
 
 std::int64_t gemm_packed_bytes(const MicroKernels& kernels, const ProblemShape& shape) {
-  const std::int64_t length = Bands::segment_length(shape);
+  const std::int64_t length = RowTiles::segment_length(shape);
   const std::int64_t vectors =
       shape.groups > 1 ? 0 : divide_up(shape.columns, kernels.gemm.format.lanes);
   return vectors * vector_bytes(kernels.gemm.format, shape.depth() / length, length);
 }
 
-std::optional<PreparedSums> prepare_gemm_sums(Context& context, Kernel& kernel,
-                                              const IntegerProblem& given) {
+std::optional<PreparedGemm> prepare_packed_gemm(Context& context, Kernel& kernel,
+                                                const IntegerProblem& given) {
   IntegerProblem problem = given;
   const std::int64_t folded_pixels = fold_pixels(problem, context.kernels.gemm);
-  return PreparedSums::of("gemm", GemmSums(context, kernel, problem, folded_pixels));
+  return PreparedGemm::of("gemm", PackedGemm(context, kernel, problem, folded_pixels));
 }
 
 }  // namespace
 
 const IntegerAlgorithm gemm_algorithm = {
     [](const MicroKernels&, const ProblemShape&, const Filters&) { return true; },
-    gemm_packed_bytes, prepare_gemm_sums};
+    gemm_packed_bytes, prepare_packed_gemm};
 
 }  // namespace kvant::core::cpu

@@ -80,7 +80,7 @@ std::int64_t pack_pairs(const DotFormat& format, const ByteMatrix& matrix, const
   alignas(16) std::int16_t wide[most_panel_vectors * 16][piece];
   for (std::int64_t segment = 0; segment < matrix.segments; ++segment) {
     for (std::int64_t first = 0; first < terms; first += piece) {
-      const std::int64_t count = at_most(piece, terms - first);
+      const std::int64_t count = min(piece, terms - first);
       for (std::int64_t c = 0; c < panel.columns; ++c) {
         const std::uint8_t* from = matrix.codes + (panel.first + c) * matrix.column_stride +
                                    segment * matrix.length + first;
@@ -127,7 +127,7 @@ std::int64_t pack_line_pairs(const DotFormat& format, const ByteMatrix& matrix, 
 PanelPacker::PanelPacker(const GemmKernels& kernels, std::int64_t segments, std::int64_t length)
     : kernels_(kernels),
       ones_(length * kernels.format.element_bytes + 2 * read_slack),
-      zeros_(at_least<std::int64_t>(segments, 16 * most_panel_vectors)) {
+      zeros_(max<std::int64_t>(segments, 16 * most_panel_vectors)) {
   for (std::size_t i = 0; i < ones_.size(); i += kernels.format.element_bytes) ones_[i] = 1;
 }
 
@@ -187,8 +187,8 @@ std::int64_t largest_sum(const Tensor& filters, const std::vector<std::int32_t>&
     std::int64_t below = 0;
     for (const auto* end = codes + depth; codes != end; ++codes) {
       const int weight = (*codes ^ flip) - flip - zero_point;
-      above += at_least(weight, 0);
-      below += at_least(-weight, 0);
+      above += max(weight, 0);
+      below += max(-weight, 0);
     }
     largest = std::max({largest, above, below});
   }

@@ -74,7 +74,7 @@ struct Reach {
     const std::int64_t size = (outputs - 1) * axis.stride + axis.span();
     before = clamped<std::int64_t>(-start, 0, size);
     first = clamped<std::int64_t>(start, 0, axis.input);
-    length = at_most(size - before, axis.input - first);
+    length = min(size - before, axis.input - first);
     after = size - before - length;
   }
   explicit Reach(const WindowAxis& axis) : Reach(axis, 0, axis.output) {}

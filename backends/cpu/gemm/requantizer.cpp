@@ -2,26 +2,26 @@
 
 namespace kvant::core::cpu {
 
-SumFinisher::SumFinisher(const MicroKernels& kernels, const Product& product,
-                         const std::vector<SumEnding>& endings,
+Requantizer::Requantizer(const MicroKernels& kernels, const GemmSpec& product,
+                         const std::vector<Requantization>& requantizations,
                          std::vector<std::int32_t> column_sums)
     : kernels_(kernels),
       dtype_(product.output().dtype),
-      columns_(std::ssize(endings)),
+      columns_(std::ssize(requantizations)),
       clamp_(is_float(dtype_) ? product.options().clamp : Clamp{}),
       rounding_{1, product.options().clamp.rounding(product.output())},
       column_sums_(std::move(column_sums)) {
-  for (const SumEnding& ending : endings) {
+  for (const Requantization& ending : requantizations) {
     multipliers_.push_back(ending.multiplier);
     biases_.push_back(ending.bias);
   }
-  const std::size_t padded = endings.size() + read_slack / 4;
+  const std::size_t padded = requantizations.size() + read_slack / 4;
   column_sums_.resize(padded);
   multipliers_.resize(padded);
   biases_.resize(padded);
 }
 
-void SumFinisher::run(std::int32_t* sums, void* output, const Region& region,
+void Requantizer::run(std::int32_t* sums, void* output, const Region& region,
                       Dequantize left) const {
   if (dtype_ == DType::int32) return;
   const std::int64_t column = region.first_column;
@@ -37,7 +37,7 @@ void SumFinisher::run(std::int32_t* sums, void* output, const Region& region,
   }
 }
 
-void SumFinisher::store(const float* steps, void* output, std::int64_t first,
+void Requantizer::store(const float* steps, void* output, std::int64_t first,
                         std::int64_t count) const {
   void* place = static_cast<std::byte*>(output) + bytes_of(dtype_, first);
   if (dtype_ == DType::float32) {

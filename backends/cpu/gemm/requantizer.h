@@ -6,14 +6,15 @@ namespace kvant::core::cpu {
 
 // Takes int32 sums to outputs that micro-kernels do not write directly: floats, 16-bit codes, and
 // 8-bit codes under extreme scales.
-class SumFinisher {
+class Requantizer {
  public:
   // `column_sums` is needed only for a zero point that is found at run time.
-  SumFinisher(const MicroKernels& kernels, const Product& product,
-              const std::vector<SumEnding>& endings, std::vector<std::int32_t> column_sums = {});
+  Requantizer(const MicroKernels& kernels, const GemmSpec& product,
+              const std::vector<Requantization>& requantizations,
+              std::vector<std::int32_t> column_sums = {});
 
   // Whether the sums can lie where the output will.
-  static bool works_in_place(const Product& product) {
+  static bool works_in_place(const GemmSpec& product) {
     return bits_of(product.output().dtype) == 32;
   }
 

@@ -4,10 +4,10 @@
 
 namespace kvant::core::cpu {
 
-// Cuts a problem into tasks: bands of output rows, by runs of panels. The micro-kernel reads a
-// band's windows where they lie, or, if they need padding or another format, in a staged copy of
-// the input rows. There is no im2col: one row of a window is one segment.
-class Bands {
+// Cuts a problem into tasks: row tiles of output rows, by runs of panels. The micro-kernel reads a
+// row tile's windows where they lie, or, if they need padding or another format, in a staged copy
+// of the input rows. There is no im2col: one row of a window is one segment.
+class RowTiles {
  public:
   struct Format {
     std::int64_t input_bytes = 1;  // of an element
@@ -25,13 +25,13 @@ class Bands {
     std::size_t end_panel = 0;
   };
 
-  Bands(const ProblemShape& shape, const Format& format, std::size_t panels, const Team& team,
-        const Caches& caches);
+  RowTiles(const ProblemShape& shape, const Format& format, std::size_t panels,
+           const ParallelFor& parallel, const Caches& caches);
 
   // Elements of each segment; the weights are packed to match.
   static std::int64_t segment_length(const ProblemShape& shape);
 
-  std::int64_t tasks() const { return shape_.batch * bands_ * panel_runs_; }
+  std::int64_t tasks() const { return shape_.batch * row_tiles_ * panel_runs_; }
   Task task(std::int64_t index) const;
   std::int64_t most_pixels() const { return std::ssize(offsets_); }
   std::int64_t staging_bytes() const;
@@ -76,7 +76,7 @@ class Bands {
   }
 
  private:
-  void choose_sizes(const Team& team, const Caches& caches);
+  void choose_sizes(const ParallelFor& parallel, const Caches& caches);
   void make_offsets();
   Rows rows_at(const std::byte* base, const Task& task) const {
     return {base,
@@ -92,8 +92,8 @@ class Bands {
   Reach across_;
   bool stages_;
   std::int64_t panels_;
-  std::int64_t band_rows_ = 1;
-  std::int64_t bands_ = 1;
+  std::int64_t rows_per_tile_ = 1;
+  std::int64_t row_tiles_ = 1;
   std::int64_t panel_runs_ = 1;
   std::int64_t group_bytes_ = 0;
   Count segment_length_;

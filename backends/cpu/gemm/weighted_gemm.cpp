@@ -12,23 +12,22 @@
 namespace kvant::core::cpu {
 namespace {
 
-WeightedProduct start_work(Product product, const Signature& signature) {
-  QuantizedTensor weights(signature.input(1).require_constant("its weights"),
-                          signature.input(1).quant);
+WeightedGemm start_work(GemmSpec product, const Operands& operands) {
+  QuantizedTensor weights(operands.input(1).require_constant("its weights"),
+                          operands.input(1).quant);
   return {.product = std::move(product),
           .filters = {weights.codes(), {}, [weights] { return weights; }},
-          .bias = signature.has_input(2) ? signature.input(2).constant_data() : nullptr};
+          .bias = operands.has_input(2) ? operands.input(2).constant_data() : nullptr};
 }
 
-std::optional<WeightedProduct> from_convolution(const Convolution& layer,
-                                                const Signature& signature) {
-  const Shape& input = signature.input(0).shape;
+std::optional<WeightedGemm> from_convolution(const Convolution& layer, const Operands& operands) {
+  const Shape& input = operands.input(0).shape;
   if (input.rank() > 4) return std::nullopt;
-  const WindowGeometry geometry = layer.window.geometry(input, signature.output().shape);
-  WeightedProduct work = start_work(layer.product(signature), signature);
+  const WindowGeometry geometry = layer.window.geometry(input, operands.output().shape);
+  WeightedGemm work = start_work(layer.product(operands), operands);
   ProblemShape& shape = work.shape = {input[0],  geometry.axes[1], geometry.axes[2],
-                                      input[-1], layer.groups,     signature.output().shape[-1]};
-  // Bands are rows, so an image of one row is better seen as one column.
+                                      input[-1], layer.groups,     operands.output().shape[-1]};
+  // Row tiles are rows, so an image of one row is better seen as one column.
   if (shape.height.input == 1 && shape.height.size == 1 && shape.height.output == 1 &&
       shape.height.pad_before == 0 && !shape.is_depthwise()) {
     shape.height = shape.width;
@@ -45,14 +44,14 @@ std::optional<WeightedProduct> from_convolution(const Convolution& layer,
   return work;
 }
 
-std::optional<WeightedProduct> from_matmul(const MatMul& layer, const Signature& signature) {
-  const MatMulGeometry sizes = layer.geometry(signature);
-  if (layer.transpose_left || signature.input(1).count() != sizes.depth * sizes.columns)
+std::optional<WeightedGemm> from_matmul(const MatMul& layer, const Operands& operands) {
+  const MatMulGeometry sizes = layer.geometry(operands);
+  if (layer.transpose_left || operands.input(1).count() != sizes.depth * sizes.columns)
     return std::nullopt;
-  WeightedProduct work = start_work(layer.product(signature), signature);
+  WeightedGemm work = start_work(layer.product(operands), operands);
   work.dynamic_rows = sizes.batch.count() * sizes.rows;
   work.shape = ProblemShape::flat(work.dynamic_rows, sizes.depth, sizes.columns);
-  if (const int rank = signature.input(1).shape.rank(); !layer.transpose_right && rank > 1) {
+  if (const int rank = operands.input(1).shape.rank(); !layer.transpose_right && rank > 1) {
     Ints order;
     for (int axis = 0; axis < rank; ++axis)
       order.push_back(axis < rank - 2 ? axis : 2 * rank - 3 - axis);
@@ -63,23 +62,23 @@ std::optional<WeightedProduct> from_matmul(const MatMul& layer, const Signature&
 }
 
 // Whether these very weights keep every sum within int32, as trained ones do at far greater depths.
-bool has_small_weights(const WeightedProduct& work) {
+bool has_small_weights(const WeightedGemm& work) {
   return is_8_bit(work.product.right().dtype) &&
          largest_sum(work.filters.read().codes(), column_zero_points(work.product)) <= INT32_MAX;
 }
 
 }  // namespace
 
-bool has_constant_weights(const Signature& signature) {
-  return signature.input(1).constant && (!signature.has_input(2) || signature.input(2).constant) &&
-         signature.input(0).count() > 0 && signature.output().count() > 0;
+bool has_constant_weights(const Operands& operands) {
+  return operands.input(1).constant && (!operands.has_input(2) || operands.input(2).constant) &&
+         operands.input(0).count() > 0 && operands.output().count() > 0;
 }
 
-bool WeightedProduct::is_supported() const {
+bool WeightedGemm::is_supported() const {
   // Offsets within an item are 32-bit, and a staged element takes up to 4 bytes.
   const double padded =
-      static_cast<double>(at_least(Reach(shape.height).size(), shape.height.input) + 8) *
-      static_cast<double>(at_least(Reach(shape.width).size(), shape.width.input)) *
+      static_cast<double>(max(Reach(shape.height).size(), shape.height.input) + 8) *
+      static_cast<double>(max(Reach(shape.width).size(), shape.width.input)) *
       static_cast<double>(shape.channels);
   if ((shape.is_flat() ? static_cast<double>(shape.channels) * 1024 : padded) >= 0x1p28)
     return false;
@@ -88,12 +87,12 @@ bool WeightedProduct::is_supported() const {
       static_cast<double>(shape.input_size()) +
       static_cast<double>(shape.pixels()) * static_cast<double>(shape.taps() * shape.channels);
   if (padded > 0x1p22 + 16 * touched) return false;
-  return product.is_exact() ? has_byte_sums(product) &&
+  return product.is_exact() ? has_byte_operands(product) &&
                                   (shape.depth() <= safe_sum_depth || has_small_weights(*this))
                             : is_streamable(product.left()) && is_streamable(product.output());
 }
 
-bool has_byte_sums(const Product& product) {
+bool has_byte_operands(const GemmSpec& product) {
   const TensorType& left = product.left();
   const TensorType& output = product.output();
   if (bits_of(product.right().dtype) > 8) return false;
@@ -104,46 +103,45 @@ bool has_byte_sums(const Product& product) {
          (is_streamable(output) || (output.dtype == DType::int32 && !output.quant));
 }
 
-std::vector<std::int32_t> column_zero_points(const Product& product) {
+std::vector<std::int32_t> column_zero_points(const GemmSpec& product) {
   const auto& zero_points = product.right().quant.zero_points();
   return zero_points.size() == 1 ? std::vector(product.layout().columns, zero_points[0])
                                  : zero_points;
 }
 
-std::optional<WeightedProduct> weighted_product(const Layer& layer, const Signature& signature) {
-  std::optional<WeightedProduct> work;
+std::optional<WeightedGemm> weighted_gemm(const Layer& layer, const Operands& operands) {
+  std::optional<WeightedGemm> work;
   if (const auto* fused = layer.as<Fused>()) {
-    work = weighted_product(fused->product, fused->product_signature);
-    if (work) work->followups = fused->followups;
+    work = weighted_gemm(fused->product, fused->gemm_operands);
+    if (work) work->epilogue = fused->epilogue;
   } else if (const auto* convolution = layer.as<Convolution>();
-             convolution != nullptr && has_constant_weights(signature)) {
-    work = from_convolution(*convolution, signature);
+             convolution != nullptr && has_constant_weights(operands)) {
+    work = from_convolution(*convolution, operands);
   } else if (const auto* matmul = layer.as<MatMul>();
-             matmul != nullptr && has_constant_weights(signature)) {
-    work = from_matmul(*matmul, signature);
+             matmul != nullptr && has_constant_weights(operands)) {
+    work = from_matmul(*matmul, operands);
   }
   return work && work->is_supported() ? std::move(work) : std::nullopt;
 }
 
-Kernel prepare_weighted_product(Context& context, const WeightedProduct& work) {
-  if (work.product.is_exact()) return prepare_integer_product(context, work);
-  Kernel kernel = keeps_nibbles(work) ? prepare_nibble_product(context, work)
-                                      : prepare_float_product(context, work);
+Kernel prepare_weighted_gemm(Context& context, const WeightedGemm& work) {
+  if (work.product.is_exact()) return prepare_integer_gemm(context, work);
+  Kernel kernel =
+      keeps_int4(work) ? prepare_int4_gemm(context, work) : prepare_float_gemm(context, work);
   return through_floats(context, {work.product.left()}, work.product.output(), std::move(kernel));
 }
 
-Preparer drive_weighted_product(const Layer& layer, const Signature& signature) {
-  auto work = weighted_product(layer, signature);
+KernelFactory weighted_gemm_operator(const Layer& layer, const Operands& operands) {
+  auto work = weighted_gemm(layer, operands);
   if (!work) return {};
-  return [work = std::move(*work)](Context& context) {
-    return prepare_weighted_product(context, work);
-  };
+  return
+      [work = std::move(*work)](Context& context) { return prepare_weighted_gemm(context, work); };
 }
 
-std::optional<ByteCodes> direct_codes(const Product& product,
-                                      const std::vector<SumEnding>& endings) {
+std::optional<ByteCodes> direct_codes(const GemmSpec& product,
+                                      const std::vector<Requantization>& requantizations) {
   if (!product.output().is_byte_codes()) return std::nullopt;
-  for (const SumEnding& ending : endings) {
+  for (const Requantization& ending : requantizations) {
     const double largest =
         product.largest_sum() + std::abs(static_cast<double>(ending.integer_bias));
     if (!fits_int32_steps(largest * std::abs(ending.multiplier) + std::abs(ending.bias)))

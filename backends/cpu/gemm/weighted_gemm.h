@@ -6,41 +6,41 @@
 namespace kvant::core::cpu {
 
 // A convolution or matmul whose weights and bias are constant.
-struct WeightedProduct {
-  Product product;
+struct WeightedGemm {
+  GemmSpec product;
   ProblemShape shape;
   Filters filters;
   const void* bias = nullptr;
   // For `Dynamic::per_row`: the runs of the input that each have their own range.
   std::int64_t dynamic_rows = 1;
-  std::vector<Followup> followups;
+  std::vector<EpilogueStep> epilogue;
 
   // Whether the kernels below can compute it.
   bool is_supported() const;
 };
 
 // Whether inputs 1 and 2 are constant, and there is something to compute.
-bool has_constant_weights(const Signature& signature);
+bool has_constant_weights(const Operands& operands);
 // Nothing, unless it is such a layer and is supported.
-std::optional<WeightedProduct> weighted_product(const Layer& layer, const Signature& signature);
+std::optional<WeightedGemm> weighted_gemm(const Layer& layer, const Operands& operands);
 
 // Each kernel reads input 0 and writes output 0.
-Kernel prepare_weighted_product(Context& context, const WeightedProduct& work);
-Kernel prepare_integer_product(Context& context, const WeightedProduct& work);
-Kernel prepare_float_product(Context& context, const WeightedProduct& work);
-Kernel prepare_nibble_product(Context& context, const WeightedProduct& work);
+Kernel prepare_weighted_gemm(Context& context, const WeightedGemm& work);
+Kernel prepare_integer_gemm(Context& context, const WeightedGemm& work);
+Kernel prepare_float_gemm(Context& context, const WeightedGemm& work);
+Kernel prepare_int4_gemm(Context& context, const WeightedGemm& work);
 
 // Up to this depth, any sum of products of bytes fits int32.
 inline constexpr std::int64_t safe_sum_depth = 0x7fff;
 // Whether an exact product's types let it be built from such sums.
-bool has_byte_sums(const Product& product);
-std::vector<std::int32_t> column_zero_points(const Product& product);
+bool has_byte_operands(const GemmSpec& product);
+std::vector<std::int32_t> column_zero_points(const GemmSpec& product);
 // The codes of the output, if micro-kernels can write them with these endings.
-std::optional<ByteCodes> direct_codes(const Product& product,
-                                      const std::vector<SumEnding>& endings);
+std::optional<ByteCodes> direct_codes(const GemmSpec& product,
+                                      const std::vector<Requantization>& requantizations);
 
 // The bias as floats, or zeros, padded to whole panels.
-Bytes real_biases(const Product& product, const void* bias);
+Bytes real_biases(const GemmSpec& product, const void* bias);
 // Names a form of the weights for floats in a `WeightCache`.
 struct FloatWeightsKey {
   enum class Form : std::uint8_t { rows, panels, depthwise, int4_panels };
@@ -53,7 +53,7 @@ struct FloatWeightsKey {
   int panel_lanes;
   int panel_vectors;
 
-  FloatWeightsKey(Form packed, const WeightedProduct& work, int lanes = 0, int vectors = 0)
+  FloatWeightsKey(Form packed, const WeightedGemm& work, int lanes = 0, int vectors = 0)
       : form(packed),
         view(work.filters.view),
         weights(work.product.right()),
@@ -65,6 +65,6 @@ struct FloatWeightsKey {
 };
 
 // Whether these weights stay 4-bit: a matmul's, in blocks along its sums.
-bool keeps_nibbles(const WeightedProduct& work);
+bool keeps_int4(const WeightedGemm& work);
 
 }  // namespace kvant::core::cpu

@@ -79,7 +79,7 @@ void arg_max_of_bytes(const std::uint8_t* input, Count lines, Count length, std:
   for (Count line = 0; line < lines; ++line, input += length) {
     I32 best = ((V::widen(input + last) << 23) ^ (first_tags - last)) & inside;
     for (std::int32_t at = 0; at < last; at += V::lanes)
-      best = at_least(best, (V::widen(input + at) << 23) ^ (first_tags - at));
+      best = max(best, (V::widen(input + at) << 23) ^ (first_tags - at));
     places[line] = ~V::largest(best) & place_mask;
   }
 }

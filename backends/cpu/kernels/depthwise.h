@@ -91,8 +91,8 @@ template <class V, bool ToCodes>
     std::int32_t input_offsets[4];
     std::int32_t output_offsets[4];
     KVANT_UNROLLED for (int p = 0; p < 4; ++p) {
-      input_offsets[p] = task.input_offsets[at_most(place + p, task.places - 1)];
-      output_offsets[p] = task.output_offsets[at_most(place + p, task.places - 1)];
+      input_offsets[p] = task.input_offsets[min(place + p, task.places - 1)];
+      output_offsets[p] = task.output_offsets[min(place + p, task.places - 1)];
     }
     depthwise_places<V, 4, ToCodes>(task, narrow, input_offsets, output_offsets);
   }

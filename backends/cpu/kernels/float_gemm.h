@@ -100,27 +100,25 @@ void float_depthwise(const Windows& given, const float* weights, const float* bi
     return;
   }
   for (Count place = 0; place < task.count; place += height) {
-    float_depthwise_tile<V, height>(task, at_most(place, task.count - height), weights, bias,
-                                    clamp);
+    float_depthwise_tile<V, height>(task, min(place, task.count - height), weights, bias, clamp);
   }
 }
 
 // Calls `use(term, weights of the low nibbles, weights of the high nibbles)` for `Width` vectors of
 // each, from byte `first` of every term.
 template <class V, int Width, class Use>
-KVANT_FUNCTOR void for_each_nibble_term(const NibblePanel& panel, Count first, const Use& use) {
+KVANT_FUNCTOR void for_each_int4_term(const Int4Panel& panel, Count first, const Use& use) {
   using F32 = typename V::F32;
-  constexpr Count half = NibblePanel::columns / 2;
+  constexpr Count half = Int4Panel::columns / 2;
   for (Count term = 0, block = 0; term < panel.depth; ++block) {
     F32 scales[2][Width];
     typename V::I32 zero_points[2][Width];
     KVANT_UNROLLED for (int i = 0; i < 2 * Width; ++i) {
-      const Count at =
-          block * NibblePanel::columns + i / Width * half + first + i % Width * V::lanes;
+      const Count at = block * Int4Panel::columns + i / Width * half + first + i % Width * V::lanes;
       scales[i / Width][i % Width] = load<F32>(panel.scales + at);
       zero_points[i / Width][i % Width] = V::widen(panel.zero_points + at);
     }
-    for (const Count end = at_most(term + panel.block_size, panel.depth); term < end; ++term) {
+    for (const Count end = min(term + panel.block_size, panel.depth); term < end; ++term) {
       KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
         const auto codes = V::widen(panel.codes + term * half + first + v * V::lanes);
         use(term, v, to_floats<V>((codes & 15) - zero_points[0][v]) * scales[0][v],
@@ -131,32 +129,32 @@ KVANT_FUNCTOR void for_each_nibble_term(const NibblePanel& panel, Count first, c
 }
 
 template <class V>
-void nibble_matvec(const NibblePanel& panel, const float* row, float* sums) {
+void int4_matvec(const Int4Panel& panel, const float* row, float* sums) {
   using F32 = typename V::F32;
-  constexpr Count half = NibblePanel::columns / 2;
+  constexpr Count half = Int4Panel::columns / 2;
   for (Count first = 0; first < half; first += 2 * V::lanes) {
     F32 totals[2][2] = {};
-    for_each_nibble_term<V, 2>(panel, first,
-                               [&](Count term, int v, F32 low, F32 high) KVANT_INLINE_LAMBDA {
-                                 totals[0][v] = V::fma(splat<F32>(row[term]), low, totals[0][v]);
-                                 totals[1][v] = V::fma(splat<F32>(row[term]), high, totals[1][v]);
-                               });
+    for_each_int4_term<V, 2>(panel, first,
+                             [&](Count term, int v, F32 low, F32 high) KVANT_INLINE_LAMBDA {
+                               totals[0][v] = V::fma(splat<F32>(row[term]), low, totals[0][v]);
+                               totals[1][v] = V::fma(splat<F32>(row[term]), high, totals[1][v]);
+                             });
     KVANT_UNROLLED for (int i = 0; i < 4; ++i)
         store(sums + i / 2 * half + first + i % 2 * V::lanes, totals[i / 2][i % 2]);
   }
 }
 
 template <class V>
-void expand_nibbles(const NibblePanel& given, Count first, Count count, float* output) {
+void expand_int4(const Int4Panel& given, Count first, Count count, float* output) {
   using F32 = typename V::F32;
-  constexpr Count half = NibblePanel::columns / 2;
-  const NibblePanel panel = given;
+  constexpr Count half = Int4Panel::columns / 2;
+  const Int4Panel panel = given;
   for (Count at = 0; at < count; at += V::lanes) {
     const bool is_high = first + at >= half;
-    for_each_nibble_term<V, 1>(panel, (first + at) % half,
-                               [&](Count term, int /*v*/, F32 low, F32 high) KVANT_INLINE_LAMBDA {
-                                 store(output + term * count + at, is_high ? high : low);
-                               });
+    for_each_int4_term<V, 1>(panel, (first + at) % half,
+                             [&](Count term, int /*v*/, F32 low, F32 high) KVANT_INLINE_LAMBDA {
+                               store(output + term * count + at, is_high ? high : low);
+                             });
   }
 }
 

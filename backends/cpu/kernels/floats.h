@@ -30,24 +30,24 @@ KVANT_FUNCTOR void map_blocks(Output* output, Count count, const Function& funct
 }
 
 template <class V>
-void dequantize_codes(DType dtype, Dequantize function, const void* codes, float* reals,
+void dequantize_codes(DType dtype, Dequantize function, const void* codes, float* floats,
                       Count count) {
   const auto real = [function](std::int32_t code) KVANT_INLINE_LAMBDA { return function(code); };
   if (dtype == DType::int16)
-    return map_blocks<V>(reals, count, real, static_cast<const std::int16_t*>(codes));
+    return map_blocks<V>(floats, count, real, static_cast<const std::int16_t*>(codes));
   if (dtype == DType::uint16)
-    return map_blocks<V>(reals, count, real, static_cast<const std::uint16_t*>(codes));
+    return map_blocks<V>(floats, count, real, static_cast<const std::uint16_t*>(codes));
   const std::int32_t flip = flip_to_unsigned(dtype);
   for (Count at = 0; at < count; at += V::lanes) {
     const auto centred = (V::widen(static_cast<const std::uint8_t*>(codes) + at) ^ flip) -
                          (function.zero_point + flip);
-    store_up_to<V>(reals + at, to_floats<V>(centred) * function.scale, (count - at) * 4);
+    store_up_to<V>(floats + at, to_floats<V>(centred) * function.scale, (count - at) * 4);
   }
 }
 
 template <class V>
-void quantize_reals(DType dtype, const Quantize& given, const float* reals, void* codes,
-                    Count count) {
+void quantize_floats(DType dtype, const Quantize& given, const float* floats, void* codes,
+                     Count count) {
   using F32 = typename V::F32;
   const Quantize function = given;
   const NarrowRounding rounding = NarrowRounding::of(function.rounding);
@@ -55,12 +55,12 @@ void quantize_reals(DType dtype, const Quantize& given, const float* reals, void
     const auto code = [&](float real) KVANT_INLINE_LAMBDA {
       return static_cast<std::uint16_t>(rounding(real / function.scale));
     };
-    return map_blocks<V>(static_cast<std::uint16_t*>(codes), count, code, reals);
+    return map_blocks<V>(static_cast<std::uint16_t*>(codes), count, code, floats);
   }
   const typename V::Narrowing narrow(ByteCodes::of(dtype, function.rounding));
   write_codes<V>(narrow, static_cast<std::uint8_t*>(codes), count,
                  [&](Count at) KVANT_INLINE_LAMBDA {
-                   const F32 steps = load<F32>(reals + at) / function.scale;
+                   const F32 steps = load<F32>(floats + at) / function.scale;
                    // Only NaN fails the comparison.
                    return clamp_floats<V>(steps <= infinity ? steps : F32{}, -512, 512);
                  });
@@ -78,11 +78,11 @@ template <class V>
 KVANT_FUNCTOR float largest_lane(typename V::F32 x) {
   const auto ordered = [](auto bits)
                            KVANT_INLINE_LAMBDA { return bits ^ ((bits >> 31) & INT32_MAX); };
-  return same_bits<float>(ordered(V::largest(ordered(same_bits<typename V::I32>(x)))));
+  return bit_cast<float>(ordered(V::largest(ordered(bit_cast<typename V::I32>(x)))));
 }
 
 template <class V>
-FloatRange widen_range(FloatRange range, const float* reals, Count count) {
+FloatRange widen_range(FloatRange range, const float* floats, Count count) {
   using F32 = typename V::F32;
   constexpr int ways = 4;
   F32 lowest[ways];
@@ -92,16 +92,16 @@ FloatRange widen_range(FloatRange range, const float* reals, Count count) {
     highest[i] = splat<F32>(range.highest);
   }
   const auto take = [&](int way, F32 low, F32 high) KVANT_INLINE_LAMBDA {
-    lowest[way] = at_most(lowest[way], low);
-    highest[way] = at_least(highest[way], high);
+    lowest[way] = min(lowest[way], low);
+    highest[way] = max(highest[way], high);
   };
   Count at = 0;
   for (; at + ways * V::lanes <= count; at += ways * V::lanes) {
     KVANT_UNROLLED for (int i = 0; i < ways; ++i)
-        take(i, load<F32>(reals + at + i * V::lanes), load<F32>(reals + at + i * V::lanes));
+        take(i, load<F32>(floats + at + i * V::lanes), load<F32>(floats + at + i * V::lanes));
   }
   for (; at < count; at += V::lanes) {
-    const auto x = load<F32>(reals + at);
+    const auto x = load<F32>(floats + at);
     take(0, first_lanes<V>(x, count - at, lowest[0]), first_lanes<V>(x, count - at, highest[0]));
   }
   KVANT_UNROLLED for (int i = 1; i < ways; ++i) take(0, lowest[i], highest[i]);
@@ -110,12 +110,12 @@ FloatRange widen_range(FloatRange range, const float* reals, Count count) {
 
 // Of those that are not NaN.
 template <class V>
-KVANT_FUNCTOR float largest_real(const float* reals, Count count) {
+KVANT_FUNCTOR float largest_real(const float* floats, Count count) {
   using F32 = typename V::F32;
   auto best = splat<F32>(-infinity);
   Count at = 0;
-  for (; at + V::lanes <= count; at += V::lanes) best = at_least(best, load<F32>(reals + at));
-  if (at < count) best = at_least(best, first_lanes<V>(load<F32>(reals + at), count - at, best));
+  for (; at + V::lanes <= count; at += V::lanes) best = max(best, load<F32>(floats + at));
+  if (at < count) best = max(best, first_lanes<V>(load<F32>(floats + at), count - at, best));
   return largest_lane<V>(best);
 }
 
@@ -145,7 +145,7 @@ KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float*
 }
 
 template <class V>
-void unary_reals(UnaryFunction function, const float* input, float* output, Count count) {
+void unary_floats(UnaryFunction function, const float* input, float* output, Count count) {
   unary_from<V>(function, input, output, count);
 }
 
@@ -167,8 +167,8 @@ KVANT_FUNCTOR void binary_from(BinaryOp op, FloatRange clamp, const float* a, co
 }
 
 template <class V>
-void binary_reals(BinaryOp op, FloatRange clamp, const float* a, const float* b, float* output,
-                  Count count) {
+void binary_floats(BinaryOp op, FloatRange clamp, const float* a, const float* b, float* output,
+                   Count count) {
   binary_from<V>(op, clamp, a, b, output, count);
 }
 
@@ -201,7 +201,7 @@ KVANT_FUNCTOR float ordered_vector_sum(const float* input, Count count, const Te
 }
 
 template <class V>
-float sum_reals(const float* input, Count count) {
+float sum_floats(const float* input, Count count) {
   return ordered_vector_sum<V>(input, count,
                                [](typename V::F32 x) KVANT_INLINE_LAMBDA { return x; });
 }
@@ -215,13 +215,13 @@ float sum_of_squares(const float* input, float centre, Count count) {
 
 // Each stage does many lines before the next begins, so that one line's latency hides another's.
 template <class V>
-void softmax_lines(float beta, const float* input, float* scratch, float* output, Count lines,
-                   Count length) {
+void softmax_rows(float beta, const float* input, float* scratch, float* output, Count lines,
+                  Count length) {
   using F32 = typename V::F32;
   constexpr Count together = 16;
   for (; lines > 0; lines -= together, input += together * length, scratch += together * length,
                     output += together * length) {
-    const Count count = at_most(lines, together);
+    const Count count = min(lines, together);
     const auto for_each_vector = [&](const float* from, float* to,
                                      const auto& function) KVANT_INLINE_LAMBDA {
       for (Count i = 0; i < count; ++i) {
@@ -239,15 +239,15 @@ void softmax_lines(float beta, const float* input, float* scratch, float* output
     map_blocks<V>(
         scratch, count * length,
         [](float x) KVANT_INLINE_LAMBDA { return math::exp_of_negative(x); }, scratch);
-    for (Count i = 0; i < count; ++i) by_line[i] = 1 / sum_reals<V>(scratch + i * length, length);
+    for (Count i = 0; i < count; ++i) by_line[i] = 1 / sum_floats<V>(scratch + i * length, length);
     for_each_vector(scratch, output,
                     [&](F32 e, Count i) KVANT_INLINE_LAMBDA { return e * by_line[i]; });
   }
 }
 
 template <class V>
-void normalize_reals(const float* input, float mean, float factor, const float* gain,
-                     const float* shift, float* output, Count count) {
+void normalize_floats(const float* input, float mean, float factor, const float* gain,
+                      const float* shift, float* output, Count count) {
   using F32 = typename V::F32;
   for (Count at = 0; at < count; at += V::lanes) {
     F32 y = (load<F32>(input + at) - mean) * factor;

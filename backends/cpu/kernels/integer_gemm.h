@@ -98,8 +98,8 @@ struct IntegerTile {
     std::byte* output = task.output + row * stride;
     KVANT_UNROLLED for (int r = 0; r < Height; r += together) {
       const auto steps = [&](int i) KVANT_INLINE_LAMBDA {
-        const int v = at_most(i % (4 / together), Width - 1);
-        const int line = at_most(r + i / (4 / together), Height - 1);
+        const int v = min(i % (4 / together), Width - 1);
+        const int line = min(r + i / (4 / together), Height - 1);
         return scaled_sums<V, HasBias>(Corrects ? corrected(task, row, line, v) : sums[line][v],
                                        task.terms, v * lanes);
       };
@@ -131,12 +131,12 @@ struct SpreadPrefetch {
     if (!Enabled || task.upcoming_bytes == 0) return;
     const Count steps =
         task.rows.count / height * task.rows.segments * (task.rows.length / group) + 1;
-    step = static_cast<std::uintptr_t>(at_most<Count>(task.upcoming_bytes / steps + 1, 64));
+    step = static_cast<std::uintptr_t>(min<Count>(task.upcoming_bytes / steps + 1, 64));
   }
 
   KVANT_FUNCTOR void operator()() {
     if constexpr (Enabled) {
-      __builtin_prefetch(same_bits<const void*>(place), 0, 2);
+      __builtin_prefetch(bit_cast<const void*>(place), 0, 2);
       place += step;
     }
   }
@@ -198,7 +198,7 @@ void stage(const Staging& given) {
   constexpr Count vector = sizeof(U8) / size;
   const Staging task = given;
   const auto padding =
-      size == 1 ? splat<U8>(task.fill) : same_bits<U8>(splat<typename V::I32>(task.fill * 0x10001));
+      size == 1 ? splat<U8>(task.fill) : bit_cast<U8>(splat<typename V::I32>(task.fill * 0x10001));
   std::byte* output = task.output;
   const auto pad = [&](Count count) {
     for (Count at = 0; at < count; at += vector) store(output + at * size, padding);
@@ -234,7 +234,7 @@ void row_sums(const Rows& given, std::int32_t* sums) {
     I32 partial[4] = {};
     const std::byte* lines[4];
     KVANT_UNROLLED for (int r = 0; r < 4; ++r) lines[r] =
-        rows.base + rows.offsets[at_most(row + r, rows.count - 1)];
+        rows.base + rows.offsets[min(row + r, rows.count - 1)];
     const auto add = [&](Count at, I32 weights) KVANT_INLINE_LAMBDA {
       KVANT_UNROLLED for (int r = 0; r < 4; ++r) partial[r] =
           V::dot(partial[r], load<I32>(lines[r] + at), weights);
@@ -242,7 +242,7 @@ void row_sums(const Rows& given, std::int32_t* sums) {
     for (Count segment = 0; segment < rows.segments; ++segment) {
       const Count first = rows.segment_offsets[segment];
       for (Count at = 0; at < last; at += vector) add(first + at, ones);
-      add(first + last, same_bits<I32>(last_ones));
+      add(first + last, bit_cast<I32>(last_ones));
     }
     V::store_totals(partial, sums + row);
   }
@@ -259,22 +259,21 @@ void matvec(const std::uint8_t* row, const std::uint8_t* columns, std::uint8_t f
     I32 partial[together] = {};
     const std::uint8_t* lines[together];
     KVANT_UNROLLED for (int c = 0; c < together; ++c) lines[c] =
-        columns + at_most(first + c, count - 1) * depth;
+        columns + min(first + c, count - 1) * depth;
     // The processor's own prefetcher is slow to follow many short streams.
     auto upcoming = reinterpret_cast<std::uintptr_t>(columns + first * depth) + together * depth;
     for (Count at = 0; at < depth; at += sizeof(U8)) {
       KVANT_UNROLLED for (Count line = 0; line < lines_a_step; ++line, upcoming += 64)
-          __builtin_prefetch(same_bits<const void*>(upcoming));
+          __builtin_prefetch(bit_cast<const void*>(upcoming));
       KVANT_UNROLLED for (int c = 0; c < together; ++c) {
         partial[c] =
-            V::dot(partial[c], load<I32>(row + at), same_bits<I32>(load<U8>(lines[c] + at) ^ flip));
+            V::dot(partial[c], load<I32>(row + at), bit_cast<I32>(load<U8>(lines[c] + at) ^ flip));
       }
     }
     std::int32_t totals[together];
     V::store_totals(partial, totals);
     V::store_totals(partial + 4, totals + 4);
-    KVANT_UNROLLED for (int c = 0; c < together; ++c) sums[at_most(first + c, count - 1)] =
-        totals[c];
+    KVANT_UNROLLED for (int c = 0; c < together; ++c) sums[min(first + c, count - 1)] = totals[c];
   }
 }
 

@@ -73,7 +73,7 @@ template <class V, int Columns, int Step, int Height>
   const Count pixel_bytes = task.channels / task.place_pixels;
   for (Count row = 0; row < task.rows; ++row) {
     for (Count pixel = first; pixel < end; pixel += tile_pixels) {
-      const Count x = at_most(pixel, end - tile_pixels);
+      const Count x = min(pixel, end - tile_pixels);
       const std::uint32_t* words = task.words + row * task.row_words + x * task.pixel_words;
       std::byte* output = task.output + row * task.row_bytes + x * pixel_bytes;
       Count channel = 0;
@@ -83,7 +83,7 @@ template <class V, int Columns, int Step, int Height>
       }
       for (; channel < task.channels; channel += V::lanes) {
         sliding_vector<V, Columns, Step, Height>(task, narrow, words, output, channel,
-                                                 at_most<Count>(task.channels - channel, V::lanes));
+                                                 min<Count>(task.channels - channel, V::lanes));
       }
     }
   }

@@ -59,12 +59,9 @@ inline constexpr DepthwiseFamily depthwise_family = [] {
 
 template <class V>
 inline constexpr FloatGemmFamily float_gemm_family = [] {
-  FloatGemmFamily family{V::lanes,
-                         2,
-                         {float_gemm<V, 1>, float_gemm<V, 2>},
-                         float_depthwise<V>,
-                         nibble_matvec<V>,
-                         expand_nibbles<V>};
+  FloatGemmFamily family{
+      V::lanes,      2, {float_gemm<V, 1>, float_gemm<V, 2>}, float_depthwise<V>, int4_matvec<V>,
+      expand_int4<V>};
   if constexpr (V::tile_rows[3] > 0) {
     family.float_gemm_vectors = 4;
     family.float_gemm[2] = float_gemm<V, 3>;
@@ -80,21 +77,21 @@ inline constexpr ByteFamily byte_family{Arithmetic, copy_runs<V>, max_of_bytes<V
 template <class V>
 inline constexpr WordLookupFamily word_lookup_family{lookup_words<V>};
 
-template <class V, auto Unary = unary_reals<V>>
+template <class V, auto Unary = unary_floats<V>>
 inline constexpr ElementwiseFamily elementwise_family{
     .scale_sums = scale_sums<V>,
     .max_of_floats = max_of_floats<V>,
     .mean_of_floats = mean_of_floats<V>,
     .arg_max_of_bytes = arg_max_of_bytes<V>,
     .dequantize = dequantize_codes<V>,
-    .quantize = quantize_reals<V>,
+    .quantize = quantize_floats<V>,
     .widen_range = widen_range<V>,
     .unary = Unary,
-    .binary = binary_reals<V>,
-    .softmax = softmax_lines<V>,
-    .sum = sum_reals<V>,
+    .binary = binary_floats<V>,
+    .softmax = softmax_rows<V>,
+    .sum = sum_floats<V>,
     .sum_of_squares = sum_of_squares<V>,
-    .normalize = normalize_reals<V>,
+    .normalize = normalize_floats<V>,
     .interpolate_pixels = interpolate_pixels<V>,
     .interpolate_floats = interpolate_floats<V>,
     .interpolate_to_bytes = interpolate_to_bytes<V>};

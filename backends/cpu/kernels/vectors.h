@@ -68,7 +68,7 @@ KVANT_FUNCTOR void store_up_to(void* to, Vector vector, Count bytes) {
   if (bytes >= Count{sizeof vector}) {
     store(to, vector);
   } else {
-    V::template store_part<1, 0>(to, same_bits<typename V::U8>(vector), bytes);
+    V::template store_part<1, 0>(to, bit_cast<typename V::U8>(vector), bytes);
   }
 }
 
@@ -118,7 +118,7 @@ KVANT_FUNCTOR void write_codes(const typename V::Narrowing& narrow, std::uint8_t
   for (; at < count; at += lanes) {
     const auto last = steps(at);
     V::template store_part<4, 0>(output + at, narrow(last, last, last, last),
-                                 at_most(count - at, lanes));
+                                 min(count - at, lanes));
   }
 }
 

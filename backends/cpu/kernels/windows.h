@@ -37,9 +37,9 @@ void max_of_bytes(const Windows& given, ByteCodes codes) {
   for_each_window_vector<V, std::uint8_t>(task, [&](const std::uint8_t* first) KVANT_INLINE_LAMBDA {
     const U8 largest = fold_window(task, first, splat<U8>(codes.lowest),
                                    [&](U8 total, const std::uint8_t* at) KVANT_INLINE_LAMBDA {
-                                     return at_least<U8>(total, load<U8>(at) ^ codes.flip);
+                                     return max<U8>(total, load<U8>(at) ^ codes.flip);
                                    });
-    return at_most(largest, splat<U8>(codes.highest)) ^ codes.flip;
+    return min(largest, splat<U8>(codes.highest)) ^ codes.flip;
   });
 }
 
@@ -69,9 +69,8 @@ void max_of_floats(const Windows& given, FloatRange clamp) {
   const Windows task = given;
   for_each_window_vector<V, float>(task, [&](const float* first) KVANT_INLINE_LAMBDA {
     const F32 largest = fold_window(task, first, splat<F32>(-infinity),
-                                    [](F32 total, const float* at) KVANT_INLINE_LAMBDA {
-                                      return at_least(total, load<F32>(at));
-                                    });
+                                    [](F32 total, const float* at)
+                                        KVANT_INLINE_LAMBDA { return max(total, load<F32>(at)); });
     return clamp_floats<V>(largest, clamp.lowest, clamp.highest);
   });
 }

@@ -58,7 +58,7 @@ void winograd_input(const WinogradInput& given) {
     _Pragma("GCC unroll 1") for (int y = 0; y < side; ++y, input += task.row_stride) {
       U16 codes[side];
       KVANT_UNROLLED for (int x = 0; x < side; ++x) codes[x] =
-          same_bits<U16>(V::widen_to_pairs(input + x * task.channels));
+          bit_cast<U16>(V::widen_to_pairs(input + x * task.channels));
       transform_terms<Tile>(codes, across[y]);
     }
     _Pragma("GCC unroll 1") for (int x = 0; x < side; ++x) {
@@ -79,13 +79,13 @@ KVANT_FUNCTOR void store_tile_row(const WinogradOutput& task, const typename V::
                                   std::byte* output) {
   using I32 = typename V::I32;
   constexpr std::uint32_t inverse_of_9 = 0x38e38e39;
-  const Count count = at_most<Count>(task.columns - column, V::lanes);
+  const Count count = min<Count>(task.columns - column, V::lanes);
   I32 sums[Tile];
   KVANT_UNROLLED for (int x = 0; x < Tile; ++x) {
     const I32 sum =
-        Tile == 2 ? same_bits<I32>(scaled[x]) >> 2 : same_bits<I32>(scaled[x] * inverse_of_9) >> 6;
-    sums[x] = same_bits<I32>(same_bits<typename V::U32>(sum) +
-                             load<typename V::U32>(task.terms.start + column));
+        Tile == 2 ? bit_cast<I32>(scaled[x]) >> 2 : bit_cast<I32>(scaled[x] * inverse_of_9) >> 6;
+    sums[x] = bit_cast<I32>(bit_cast<typename V::U32>(sum) +
+                            load<typename V::U32>(task.terms.start + column));
   }
   if (task.terms.multiplier == nullptr) {
     KVANT_UNROLLED for (int x = 0; x < Tile; ++x) {

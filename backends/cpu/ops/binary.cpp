@@ -16,13 +16,13 @@ namespace {
 // The output as planes of `rows` by `length`, and pieces of a plane that are dense in the output.
 class BroadcastPieces {
  public:
-  BroadcastPieces(Context& context, Kernel& kernel, const Signature& signature,
+  BroadcastPieces(Context& context, Kernel& kernel, const Operands& operands,
                   std::array<std::int64_t, 2> element_bytes, double cycles_each)
-      : team_(context, cycles_each * static_cast<double>(signature.output().count())) {
-    const Shape& output = signature.output().shape;
+      : parallel_(context, cycles_each * static_cast<double>(operands.output().count())) {
+    const Shape& output = operands.output().shape;
     StridedCopy both =
-        StridedCopy{output.dims(), broadcast_strides(signature.input(0).shape, output),
-                    broadcast_strides(signature.input(1).shape, output)}
+        StridedCopy{output.dims(), broadcast_strides(operands.input(0).shape, output),
+                    broadcast_strides(operands.input(1).shape, output)}
             .simplified();
     if (both.sizes.size() == 1) {
       both.sizes.insert(both.sizes.begin(), 1);
@@ -32,22 +32,22 @@ class BroadcastPieces {
     length_ = both.sizes.back();
     rows_ = both.sizes.end()[-2];
     planes_ = Ints(both.sizes.begin(), both.sizes.end() - 2);
-    piece_length_ = at_most(length_, rows_ * planes_.count() == 1
-                                         ? team_.piece(length_, stream_piece, byte_alignment)
-                                         : stream_piece);
-    piece_rows_ = length_ == piece_length_ ? at_most(stream_piece / length_, rows_) : 1;
+    piece_length_ = min(length_, rows_ * planes_.count() == 1
+                                     ? parallel_.piece(length_, stream_piece, byte_alignment)
+                                     : stream_piece);
+    piece_rows_ = length_ == piece_length_ ? min(stream_piece / length_, rows_) : 1;
     for (std::size_t i = 0; i < 2; ++i) {
       const Ints& strides = i == 0 ? both.from_strides : both.to_strides;
       operands_[i] = {
           Ints(strides.begin(), strides.end() - 2), strides.end()[-2], strides.back(),
           element_bytes[i],
-          team_.reserve<std::byte>(kernel, piece_rows_ * piece_length_ * element_bytes[i])};
+          parallel_.reserve<std::byte>(kernel, piece_rows_ * piece_length_ * element_bytes[i])};
     }
     row_pieces_ = divide_up(length_, piece_length_);
     plane_pieces_ = divide_up(rows_, piece_rows_) * row_pieces_;
   }
 
-  const Team& team() const { return team_; }
+  const ParallelFor& parallel() const { return parallel_; }
 
   // Calls `use(a, b, first output, count, thread)`.
   template <class Use>
@@ -55,14 +55,15 @@ class BroadcastPieces {
     const std::int64_t pieces = planes_.count() * plane_pieces_;
     if (pieces == 1 && is_dense(operands_[0]) && is_dense(operands_[1]))
       return use(inputs[0], inputs[1], 0, rows_ * length_, 0);
-    team_.run_pieces(
-        pieces, team_.piece(pieces, 32), [&](std::int64_t first, std::int64_t count, int thread) {
+    parallel_.run_pieces(
+        pieces, parallel_.piece(pieces, 32),
+        [&](std::int64_t first, std::int64_t count, int thread) {
           std::array<const std::byte*, 2> repeated{};  // what each one's scratch was filled from
           for (std::int64_t index = first; index < first + count; ++index) {
             const std::int64_t plane = index / plane_pieces_;
             const std::int64_t row = index % plane_pieces_ / row_pieces_ * piece_rows_;
             const std::int64_t column = index % row_pieces_ * piece_length_;
-            const std::int64_t rows = at_most(piece_rows_, rows_ - row);
+            const std::int64_t rows = min(piece_rows_, rows_ - row);
             std::array<const std::byte*, 2> runs{};
             for (std::size_t i = 0; i < 2; ++i) {
               const Side& side = operands_[i];
@@ -77,7 +78,7 @@ class BroadcastPieces {
               runs[i] = scratch;
             }
             use(runs[0], runs[1], (plane * rows_ + row) * length_ + column,
-                rows * at_most(piece_length_, length_ - column), thread);
+                rows * min(piece_length_, length_ - column), thread);
           }
         });
   }
@@ -97,7 +98,7 @@ class BroadcastPieces {
 
   static void double_up(std::byte* bytes, std::int64_t filled, std::int64_t total) {
     for (; filled < total; filled *= 2)
-      std::memcpy(bytes + filled, bytes, at_most(filled, total - filled));
+      std::memcpy(bytes + filled, bytes, min(filled, total - filled));
   }
 
   void repeat(const Side& side, const std::byte* from, std::int64_t rows, std::byte* to) const {
@@ -117,7 +118,7 @@ class BroadcastPieces {
     double_up(to, distinct_rows * row_bytes, rows * row_bytes);
   }
 
-  Team team_;
+  ParallelFor parallel_;
   Shape planes_;
   std::int64_t rows_ = 1;
   std::int64_t length_ = 1;
@@ -128,10 +129,10 @@ class BroadcastPieces {
   std::array<Side, 2> operands_;
 };
 
-Kernel binary_on_bytes(Context& context, const Signature& signature,
+Kernel binary_on_bytes(Context& context, const Operands& operands,
                        const ByteArithmetic& arithmetic) {
   Kernel kernel{.name = "int8 arithmetic"};
-  const BroadcastPieces pieces(context, kernel, signature, {1, 1}, 0.2);
+  const BroadcastPieces pieces(context, kernel, operands, {1, 1}, 0.2);
   kernel.run = [=, &kernels = context.kernels](const Buffers& buffers) {
     pieces.run(
         buffers, {buffers.input(0), buffers.input(1)},
@@ -145,13 +146,13 @@ Kernel binary_on_bytes(Context& context, const Signature& signature,
 }
 
 // `CodeArithmetic` is float arithmetic too, if the multipliers stand in for the scales.
-Kernel binary_on_floats(Context& context, const Binary& layer, const Signature& signature) {
-  std::array<TensorType, 3> types = {signature.input(0), signature.input(1), signature.output()};
+Kernel binary_on_floats(Context& context, const Binary& layer, const Operands& operands) {
+  std::array<TensorType, 3> types = {operands.input(0), operands.input(1), operands.output()};
   std::array<std::optional<Tensor>, 2> constants;
   BinaryOp op = layer.op;
   FloatRange clamp{layer.clamp.lowest, layer.clamp.highest};
   std::optional<float> multiplier;
-  if (const auto codes = layer.code_arithmetic(signature)) {
+  if (const auto codes = layer.code_arithmetic(operands)) {
     op = codes->multiplies ? BinaryOp::multiply : BinaryOp::add;
     types[0].quant =
         QuantParams::per_tensor(codes->multiplies ? 1 : codes->a_multiplier, codes->a_zero_point);
@@ -163,22 +164,22 @@ Kernel binary_on_floats(Context& context, const Binary& layer, const Signature& 
     if (codes->multiplies) multiplier = codes->a_multiplier;
   }
   for (std::size_t i = 0; i < 2; ++i) {
-    if (!signature.input(i).constant) continue;
-    constants[i] = constant_reals({types[i], signature.input(i).constant}, types[i].shape);
+    if (!operands.input(i).constant) continue;
+    constants[i] = constant_floats({types[i], operands.input(i).constant}, types[i].shape);
     types[i] = {};
   }
 
   const MicroKernels& kernels = context.kernels;
   Kernel kernel{.name = "float arithmetic"};
-  const BroadcastPieces pieces(context, kernel, signature,
+  const BroadcastPieces pieces(context, kernel, operands,
                                {bits_of(types[0].dtype) / 8, bits_of(types[1].dtype) / 8}, 0.4);
-  const auto buffer = pieces.team().reserve<float>(kernel, 2 * stream_piece);
+  const auto buffer = pieces.parallel().reserve<float>(kernel, 2 * stream_piece);
   const Tensor multipliers =
       Tensor::of_floats({multiplier ? stream_piece : 0},
                         std::vector(multiplier ? stream_piece : 0, multiplier.value_or(0)));
-  kernel.run = [=, &kernels, left = RealStream(kernels, types[0]),
-                right = RealStream(kernels, types[1]),
-                output = RealStream(kernels, types[2])](const Buffers& buffers) {
+  kernel.run = [=, &kernels, left = FloatStream(kernels, types[0]),
+                right = FloatStream(kernels, types[1]),
+                output = FloatStream(kernels, types[2])](const Buffers& buffers) {
     const auto input = [&](std::size_t i) -> const void* {
       return constants[i] ? constants[i]->data() : buffers.input(i);
     };
@@ -201,38 +202,38 @@ Kernel binary_on_floats(Context& context, const Binary& layer, const Signature& 
 
 }  // namespace
 
-std::optional<ByteArithmetic> byte_arithmetic_of(const Binary& layer, const Signature& signature) {
-  const auto codes = layer.code_arithmetic(signature);
-  if (!codes || !signature.input(0).is_byte_codes() || !signature.input(1).is_byte_codes() ||
-      !signature.output().is_byte_codes() ||
+std::optional<ByteArithmetic> byte_arithmetic_of(const Binary& layer, const Operands& operands) {
+  const auto codes = layer.code_arithmetic(operands);
+  if (!codes || !operands.input(0).is_byte_codes() || !operands.input(1).is_byte_codes() ||
+      !operands.output().is_byte_codes() ||
       !fits_int32_steps(255.0 * 255 *
                         (magnitude(codes->a_multiplier) + magnitude(codes->b_multiplier)))) {
     return std::nullopt;
   }
   return ByteArithmetic{codes->multiplies,
-                        byte_codes(signature.input(0)),
-                        byte_codes(signature.input(1)),
-                        ByteCodes::of(signature.output().dtype, codes->rounding),
+                        byte_codes(operands.input(0)),
+                        byte_codes(operands.input(1)),
+                        ByteCodes::of(operands.output().dtype, codes->rounding),
                         codes->a_multiplier,
                         codes->b_multiplier};
 }
 
-Preparer drive_binary(const Layer& layer, const Signature& signature) {
+KernelFactory binary_operator(const Layer& layer, const Operands& operands) {
   const auto* binary = layer.as<Binary>();
   if (binary == nullptr) return {};
-  if (const auto arithmetic = byte_arithmetic_of(*binary, signature)) {
-    return [&signature, arithmetic = *arithmetic](Context& context) {
-      return binary_on_bytes(context, signature, arithmetic);
+  if (const auto arithmetic = byte_arithmetic_of(*binary, operands)) {
+    return [&operands, arithmetic = *arithmetic](Context& context) {
+      return binary_on_bytes(context, operands, arithmetic);
     };
   }
   const auto is_readable = [](const Operand& operand) {
     return operand.constant || is_streamable(operand);
   };
-  if (!is_readable(signature.input(0)) || !is_readable(signature.input(1)) ||
-      !is_streamable(signature.output()))
+  if (!is_readable(operands.input(0)) || !is_readable(operands.input(1)) ||
+      !is_streamable(operands.output()))
     return {};
-  return [binary, &signature](Context& context) {
-    return binary_on_floats(context, *binary, signature);
+  return [binary, &operands](Context& context) {
+    return binary_on_floats(context, *binary, operands);
   };
 }
 

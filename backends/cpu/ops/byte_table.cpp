@@ -4,8 +4,9 @@ namespace kvant::core::cpu {
 namespace {
 
 // The least slope that gives each entry on one side of the corner. `way` is 1 or -1.
-std::optional<std::int32_t> fit_slope(const BentLine& line, const std::uint8_t* table, int way) {
-  constexpr std::int32_t one = BentLine::unit_slope;
+std::optional<std::int32_t> fit_slope(const PiecewiseLinear& line, const std::uint8_t* table,
+                                      int way) {
+  constexpr std::int32_t one = PiecewiseLinear::unit_slope;
   const int farthest = way > 0 ? 255 - line.corner : line.corner;
   const int saturated = way > 0 ? 255 : 0;
   const auto entry = [&](int distance) {
@@ -27,13 +28,13 @@ std::optional<std::int32_t> fit_slope(const BentLine& line, const std::uint8_t* 
 
 }  // namespace
 
-std::optional<BentLine> fit_bent_line(const Signature& lookup) {
+std::optional<PiecewiseLinear> fit_piecewise_linear(const Operands& lookup) {
   const Operand& input = lookup.input(0);
   if (!input.is_byte_codes() || !is_8_bit(lookup.output().dtype)) return std::nullopt;
   const auto* table = static_cast<const std::uint8_t*>(lookup.input(1).constant_data());
-  BentLine line{.input_flip = flip_to_unsigned(input.dtype),
-                .output_flip = flip_to_unsigned(lookup.output().dtype),
-                .corner = byte_codes(input).zero_point};
+  PiecewiseLinear line{.input_flip = flip_to_unsigned(input.dtype),
+                       .output_flip = flip_to_unsigned(lookup.output().dtype),
+                       .corner = byte_codes(input).zero_point};
   line.level = table[line.corner ^ line.input_flip] ^ line.output_flip;
   const auto above = fit_slope(line, table, 1);
   const auto below = fit_slope(line, table, -1);

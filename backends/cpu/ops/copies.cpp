@@ -36,7 +36,7 @@ FastCopy::FastCopy(Context& context, DType dtype, const StridedCopy& copy)
       element_bytes_(bits_of(dtype) / 8),
       from_offset_(copy.from_offset * element_bytes_),
       to_offset_(copy.to_offset * element_bytes_),
-      team_(context, copy_cycles(copy, element_bytes_)) {
+      parallel_(context, copy_cycles(copy, element_bytes_)) {
   const StridedCopy simple = copy.simplified();
   std::vector<Axis> axes;
   axes.reserve(simple.sizes.size());
@@ -61,7 +61,7 @@ FastCopy::FastCopy(Context& context, DType dtype, const StridedCopy& copy)
     outer_to_.push_back(axis.to);
   }
   outer_ = sizes;
-  piece_ = team_.piece(outer_.count() * lines_.size, max_elements, 16);
+  piece_ = parallel_.piece(outer_.count() * lines_.size, max_elements, 16);
 }
 
 void FastCopy::copy_lines(const std::byte* from, std::byte* to, std::int64_t lines) const {
@@ -81,12 +81,12 @@ void FastCopy::copy_lines(const std::byte* from, std::byte* to, std::int64_t lin
 }
 
 void FastCopy::run(const void* from, void* to) const {
-  team_.run_pieces(
+  parallel_.run_pieces(
       outer_.count() * lines_.size, piece_,
       [&](std::int64_t first, std::int64_t count, int /*thread*/) {
         std::int64_t outer = first == 0 ? 0 : first / lines_.size;
         for (std::int64_t line = first - outer * lines_.size; count > 0; line = 0, ++outer) {
-          const std::int64_t lines = at_most(lines_.size - line, count);
+          const std::int64_t lines = min(lines_.size - line, count);
           copy_lines(static_cast<const std::byte*>(from) + from_offset_ +
                          strided_offset(outer, outer_, outer_from_) + line * lines_.from,
                      static_cast<std::byte*>(to) + to_offset_ +
@@ -97,28 +97,28 @@ void FastCopy::run(const void* from, void* to) const {
       });
 }
 
-Preparer drive_moves(const Layer& layer, const Signature& signature) {
-  const DType dtype = signature.output().dtype;
-  std::optional<Moves> moves = layer.moves(signature);
-  if (!moves || is_4_bit(dtype)) return {};
-  for (const Move& move : moves->list) {
+KernelFactory copy_operator(const Layer& layer, const Operands& operands) {
+  const DType dtype = operands.output().dtype;
+  std::optional<Copies> copies = layer.copies(operands);
+  if (!copies || is_4_bit(dtype)) return {};
+  for (const Copy& move : copies->list) {
     if (move.copy.simplified().sizes.size() > max_rank) return {};
   }
-  return [moves = std::move(*moves), dtype](Context& context) {
+  return [copies = std::move(*copies), dtype](Context& context) {
     struct Step {
       int input;
       int output;
       FastCopy copy;
     };
     std::vector<Step> steps;
-    for (const Move& move : moves.list) {
+    for (const Copy& move : copies.list) {
       if (move.copy.simplified().sizes[0] > 0)
         steps.push_back({move.input, move.output, FastCopy(context, dtype, move.copy)});
     }
     return Kernel{
-        "copy", [steps = std::move(steps), fill = moves.fill_value](const Buffers& buffers) {
+        "copy", [steps = std::move(steps), fill = copies.fill_value](const Buffers& buffers) {
           for (const Step& step : steps)
-            step.copy.run(step.input == Move::fill ? fill.data() : buffers.input(step.input),
+            step.copy.run(step.input == Copy::fill ? fill.data() : buffers.input(step.input),
                           buffers.output(step.output));
         }};
   };

@@ -27,7 +27,7 @@ class FastCopy {
   Ints outer_to_;
   Axis lines_;
   Axis inner_;
-  Team team_;
+  ParallelFor parallel_;
   std::int64_t piece_ = 1;  // of all lines
 };
 

@@ -7,21 +7,21 @@ namespace kvant::core::cpu {
 namespace {
 
 struct WholeStream {
-  RealStream stream;
+  FloatStream stream;
   std::int64_t count;
-  Scratch<float> reals;
-  Team team;
+  Scratch<float> floats;
+  ParallelFor parallel;
 
   WholeStream(Context& context, Kernel& kernel, const TensorType& type)
       : stream(context.kernels, type),
         count(type.count()),
-        reals(kernel.reserve<float>(stream.is_floats() ? 0 : count)),
-        team(context, stream.is_floats() ? 0 : static_cast<double>(count) / 4) {}
+        floats(kernel.reserve<float>(stream.is_floats() ? 0 : count)),
+        parallel(context, stream.is_floats() ? 0 : static_cast<double>(count) / 4) {}
 
   template <class Task>
   void for_pieces(const Task& task) const {
-    team.run_pieces(
-        count, team.piece(count, count, byte_alignment),
+    parallel.run_pieces(
+        count, parallel.piece(count, count, byte_alignment),
         [&](std::int64_t first, std::int64_t size, int /*thread*/) { task(first, size); });
   }
 };
@@ -38,16 +38,16 @@ Kernel through_floats(Context& context, const std::vector<TensorType>& inputs,
   for (const TensorType& input : inputs) sources.emplace_back(context, kernel, input);
   const WholeStream result(context, kernel, output);
   kernel.run = [sources, result, run = std::move(on_floats.run)](const Buffers& buffers) {
-    std::array<const void*, 2> reals{};
+    std::array<const void*, 2> floats{};
     for (std::size_t i = 0; i < sources.size(); ++i) {
       const WholeStream& source = sources[i];
-      reals[i] = source.stream.is_floats() ? buffers.input(i) : source.reals.in(buffers);
+      floats[i] = source.stream.is_floats() ? buffers.input(i) : source.floats.in(buffers);
       source.for_pieces([&](std::int64_t first, std::int64_t count) {
-        source.stream.read(buffers.input(i), first, count, source.reals.in(buffers) + first);
+        source.stream.read(buffers.input(i), first, count, source.floats.in(buffers) + first);
       });
     }
-    void* target = result.stream.target(buffers.output(), 0, result.reals.in(buffers));
-    run({reals.data(), &target, buffers.scratch});
+    void* target = result.stream.target(buffers.output(), 0, result.floats.in(buffers));
+    run({floats.data(), &target, buffers.scratch});
     result.for_pieces([&](std::int64_t first, std::int64_t count) {
       result.stream.write(static_cast<float*>(target) + first, buffers.output(), first, count);
     });
@@ -55,14 +55,15 @@ Kernel through_floats(Context& context, const std::vector<TensorType>& inputs,
   return kernel;
 }
 
-Tensor constant_reals(const Operand& operand, const Shape& shape) {
+Tensor constant_floats(const Operand& operand, const Shape& shape) {
   const Tensor& constant = operand.require_constant("an operand");
-  Tensor reals = operand.dtype == DType::float32 ? constant : dequantize({constant, operand.quant});
-  if (reals.count() == shape.count()) return reals;
+  Tensor floats =
+      operand.dtype == DType::float32 ? constant : dequantize({constant, operand.quant});
+  if (floats.count() == shape.count()) return floats;
   Tensor repeated(DType::float32, shape);
   StridedCopy{shape.dims(), broadcast_strides(operand.shape, shape), shape.strides()}
       .simplified()
-      .run(DType::float32, reals.data(), repeated.data());
+      .run(DType::float32, floats.data(), repeated.data());
   return repeated;
 }
 

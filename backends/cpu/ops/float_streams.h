@@ -12,9 +12,9 @@ inline bool is_streamable(const TensorType& type) {
 }
 
 // One streamable operand.
-class RealStream {
+class FloatStream {
  public:
-  RealStream(const MicroKernels& kernels, const TensorType& type)
+  FloatStream(const MicroKernels& kernels, const TensorType& type)
       : kernels_(kernels),
         dtype_(type.dtype),
         size_(bits_of(type.dtype) / 8),
@@ -37,9 +37,9 @@ class RealStream {
   }
 
   // Floats must be at their `target` already.
-  void write(const float* reals, void* data, std::int64_t first, std::int64_t count) const {
+  void write(const float* floats, void* data, std::int64_t first, std::int64_t count) const {
     if (is_floats()) return;
-    kernels_.quantize(dtype_, quantize_, reals, static_cast<std::byte*>(data) + first * size_,
+    kernels_.quantize(dtype_, quantize_, floats, static_cast<std::byte*>(data) + first * size_,
                       as_count(count));
   }
 
@@ -55,6 +55,6 @@ Kernel through_floats(Context& context, const std::vector<TensorType>& inputs,
                       const TensorType& output, Kernel on_floats);
 
 // A constant operand's reals, broadcast to `shape`.
-Tensor constant_reals(const Operand& operand, const Shape& shape);
+Tensor constant_floats(const Operand& operand, const Shape& shape);
 
 }  // namespace kvant::core::cpu

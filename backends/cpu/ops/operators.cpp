@@ -2,31 +2,21 @@
 
 namespace kvant::core::cpu {
 
-Preparer find_preparer(const Layer& layer, const Signature& signature, Packing packing) {
+KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing packing) {
   // The first that accepts a layer runs it.
-  constexpr Driver drivers[] = {
-      drive_weighted_product,
-      drive_chain,
-      drive_transposed_convolution,
-      drive_computed_matmul,
-      drive_recurrent,
-      drive_binary,
-      drive_unary,
-      drive_lookup,
-      drive_pooling,
-      drive_reduce,
-      drive_arg_extreme,
-      drive_softmax,
-      drive_normalization,
-      drive_resize,
-      drive_moves,
+  constexpr Operator operators[] = {
+      weighted_gemm_operator,   chain_operator,       transposed_convolution_operator,
+      computed_matmul_operator, recurrent_operator,   binary_operator,
+      unary_operator,           lookup_operator,      pooling_operator,
+      reduce_operator,          arg_extreme_operator, softmax_operator,
+      normalization_operator,   resize_operator,      copy_operator,
   };
-  Preparer preparer =
-      packing == Packing::sparing ? drive_computed_matmul(layer, signature) : Preparer{};
-  for (const Driver driver : drivers) {
-    if (!preparer) preparer = driver(layer, signature);
+  KernelFactory factory =
+      packing == Packing::sparing ? computed_matmul_operator(layer, operands) : KernelFactory{};
+  for (const Operator make : operators) {
+    if (!factory) factory = make(layer, operands);
   }
-  return preparer;
+  return factory;
 }
 
 }  // namespace kvant::core::cpu

@@ -4,30 +4,30 @@
 
 namespace kvant::core::cpu {
 
-// Prepares the kernel for a layer that a driver has accepted.
-using Preparer = std::function<Kernel(Context&)>;
+// Prepares the kernel for a layer that an operator has accepted.
+using KernelFactory = std::function<Kernel(Context&)>;
 
-// Each driver returns a preparer if it runs the layer, and an empty one if not. Accepting is cheap;
-// packing waits for the preparer, which may refer to both arguments.
-using Driver = Preparer (*)(const Layer&, const Signature&);
+// Each operator returns a factory if it runs the layer, and an empty one if not. Accepting is
+// cheap; packing waits for the factory, which may refer to both arguments.
+using Operator = KernelFactory (*)(const Layer&, const Operands&);
 
 // Asks all of those below.
-Preparer find_preparer(const Layer& layer, const Signature& signature, Packing packing);
+KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing packing);
 
-Preparer drive_weighted_product(const Layer& layer, const Signature& signature);
-Preparer drive_chain(const Layer& layer, const Signature& signature);
-Preparer drive_transposed_convolution(const Layer& layer, const Signature& signature);
-Preparer drive_computed_matmul(const Layer& layer, const Signature& signature);
-Preparer drive_recurrent(const Layer& layer, const Signature& signature);
-Preparer drive_binary(const Layer& layer, const Signature& signature);
-Preparer drive_unary(const Layer& layer, const Signature& signature);
-Preparer drive_lookup(const Layer& layer, const Signature& signature);
-Preparer drive_pooling(const Layer& layer, const Signature& signature);
-Preparer drive_reduce(const Layer& layer, const Signature& signature);
-Preparer drive_arg_extreme(const Layer& layer, const Signature& signature);
-Preparer drive_softmax(const Layer& layer, const Signature& signature);
-Preparer drive_normalization(const Layer& layer, const Signature& signature);
-Preparer drive_resize(const Layer& layer, const Signature& signature);
-Preparer drive_moves(const Layer& layer, const Signature& signature);
+KernelFactory weighted_gemm_operator(const Layer& layer, const Operands& operands);
+KernelFactory chain_operator(const Layer& layer, const Operands& operands);
+KernelFactory transposed_convolution_operator(const Layer& layer, const Operands& operands);
+KernelFactory computed_matmul_operator(const Layer& layer, const Operands& operands);
+KernelFactory recurrent_operator(const Layer& layer, const Operands& operands);
+KernelFactory binary_operator(const Layer& layer, const Operands& operands);
+KernelFactory unary_operator(const Layer& layer, const Operands& operands);
+KernelFactory lookup_operator(const Layer& layer, const Operands& operands);
+KernelFactory pooling_operator(const Layer& layer, const Operands& operands);
+KernelFactory reduce_operator(const Layer& layer, const Operands& operands);
+KernelFactory arg_extreme_operator(const Layer& layer, const Operands& operands);
+KernelFactory softmax_operator(const Layer& layer, const Operands& operands);
+KernelFactory normalization_operator(const Layer& layer, const Operands& operands);
+KernelFactory resize_operator(const Layer& layer, const Operands& operands);
+KernelFactory copy_operator(const Layer& layer, const Operands& operands);
 
 }  // namespace kvant::core::cpu

@@ -12,31 +12,31 @@ namespace {
 class WindowFolder {
  public:
   WindowFolder(const MicroKernels& kernels, bool is_max, const Clamp& clamp,
-               const Signature& signature)
+               const Operands& operands)
       : kernels_(kernels),
         is_max_(is_max),
         clamp_{clamp.lowest, clamp.highest},
-        input_(signature.input(0)),
-        output_(signature.output()),
-        on_bytes_(folds_bytes(is_max, signature)),
+        input_(operands.input(0)),
+        output_(operands.output()),
+        on_bytes_(folds_bytes(is_max, operands)),
         input_codes_(byte_codes(input_)),
         output_codes_(ByteCodes::of(output_.dtype, clamp.rounding(output_))) {}
 
-  static bool folds_bytes(bool is_max, const Signature& signature) {
-    const Operand& input = signature.input(0);
-    const Operand& output = signature.output();
+  static bool folds_bytes(bool is_max, const Operands& operands) {
+    const Operand& input = operands.input(0);
+    const Operand& output = operands.output();
     if (!input.is_byte_codes() || !output.is_byte_codes()) return false;
     return is_max ? input.same_encoding(output) && input.has_faithful_codes()
                   : fits_int32_steps(255.0 * average_multiplier(input, output, 1));
   }
 
   // Between other narrow codes an average is an exact sum, which floats would not give.
-  static bool supports(bool is_max, const Signature& signature, std::int64_t window_pixels) {
+  static bool supports(bool is_max, const Operands& operands, std::int64_t window_pixels) {
     constexpr std::int64_t most_summed_bytes = 1 << 23;
-    const Operand& input = signature.input(0);
-    const Operand& output = signature.output();
+    const Operand& input = operands.input(0);
+    const Operand& output = operands.output();
     if (input.count() == 0) return false;
-    if (folds_bytes(is_max, signature)) return window_pixels <= most_summed_bytes;
+    if (folds_bytes(is_max, operands)) return window_pixels <= most_summed_bytes;
     return is_streamable(input) && is_streamable(output) &&
            (is_max || !input.quant || !output.quant);
   }
@@ -98,21 +98,22 @@ std::vector<WindowRun> window_runs(const Pooling& layer, const WindowAxis& axis,
   return runs;
 }
 
-Kernel prepare_pooling(Context& context, const Pooling& layer, const Signature& signature) {
-  const Shape& input = signature.input(0).shape;
-  const WindowGeometry geometry = layer.window.geometry(input, signature.output().shape);
+Kernel prepare_pooling(Context& context, const Pooling& layer, const Operands& operands) {
+  const Shape& input = operands.input(0).shape;
+  const WindowGeometry geometry = layer.window.geometry(input, operands.output().shape);
   const WindowAxis down = geometry.axes[1];
   const WindowAxis across = geometry.axes[2];
   const WindowFolder folder(context.kernels, layer.kind == Pooling::Kind::max, layer.clamp,
-                            signature);
-  const Team team(context, static_cast<double>(signature.output().count()) *
-                               static_cast<double>(geometry.taps()) / 24);
+                            operands);
+  const ParallelFor parallel(context, static_cast<double>(operands.output().count()) *
+                                          static_cast<double>(geometry.taps()) / 24);
   const std::int64_t rows = input[0] * down.output;
   return folder.finish(context, [=, ys = window_runs(layer, down, false),
                                  xs = window_runs(layer, across, true),
                                  channels = input[-1]](const Buffers& buffers) {
-    team.run_pieces(
-        rows, team.piece(rows, rows), [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+    parallel.run_pieces(
+        rows, parallel.piece(rows, rows),
+        [&](std::int64_t first, std::int64_t count, int /*thread*/) {
           for (std::int64_t row = first; row < first + count; ++row) {
             const WindowRun& y = ys[row % down.output];
             for (const WindowRun& x : xs) {
@@ -127,7 +128,7 @@ Kernel prepare_pooling(Context& context, const Pooling& layer, const Signature& 
                          ((row / down.output * down.input + y.source) * across.input + x.source) *
                              channels,
                          (row * across.output + x.first) * channels,
-                         at_least<std::int64_t>(y.counted * x.counted, 1));
+                         max<std::int64_t>(y.counted * x.counted, 1));
             }
           }
         });
@@ -136,49 +137,49 @@ Kernel prepare_pooling(Context& context, const Pooling& layer, const Signature& 
 
 }  // namespace
 
-Preparer drive_pooling(const Layer& layer, const Signature& signature) {
+KernelFactory pooling_operator(const Layer& layer, const Operands& operands) {
   const auto* pooling = layer.as<Pooling>();
-  if (pooling == nullptr || signature.input(0).shape.rank() > 4 ||
-      !WindowFolder::supports(pooling->kind == Pooling::Kind::max, signature,
+  if (pooling == nullptr || operands.input(0).shape.rank() > 4 ||
+      !WindowFolder::supports(pooling->kind == Pooling::Kind::max, operands,
                               Shape(pooling->window.size).count())) {
     return {};
   }
-  return [pooling, &signature](Context& context) {
-    return prepare_pooling(context, *pooling, signature);
+  return [pooling, &operands](Context& context) {
+    return prepare_pooling(context, *pooling, operands);
   };
 }
 
-Preparer drive_reduce(const Layer& layer, const Signature& signature) {
+KernelFactory reduce_operator(const Layer& layer, const Operands& operands) {
   const auto* reduce = layer.as<Reduce>();
   if (reduce == nullptr || reduce->axes.empty() ||
       reduce->axes.back() - reduce->axes.front() + 1 != std::ssize(reduce->axes))
     return {};
-  const Lines lines(signature.input(0).shape, reduce->axes.front(), reduce->axes.back() + 1);
+  const AxisRows lines(operands.input(0).shape, reduce->axes.front(), reduce->axes.back() + 1);
   const bool is_max = reduce->kind == Reduce::Kind::max;
   const std::int64_t divisor = reduce->kind == Reduce::Kind::mean ? lines.length : 1;
   // Unlike pooling, a reduction's maximum passes NaN on; and a sum can be `length` times a mean.
   const bool supported =
-      is_max ? WindowFolder::folds_bytes(true, signature)
+      is_max ? WindowFolder::folds_bytes(true, operands)
              : (reduce->kind == Reduce::Kind::mean || reduce->kind == Reduce::Kind::sum) &&
-                   (!WindowFolder::folds_bytes(false, signature) ||
+                   (!WindowFolder::folds_bytes(false, operands) ||
                     fits_int32_steps(
                         255.0 * static_cast<double>(lines.length) *
-                        average_multiplier(signature.input(0), signature.output(), divisor)));
-  if (!supported || !WindowFolder::supports(is_max, signature, lines.length)) return {};
-  return [=, &signature](Context& context) {
-    const WindowFolder folder(context.kernels, is_max, {}, signature);
-    const Team team(context, static_cast<double>(signature.input(0).count()) / 12);
+                        average_multiplier(operands.input(0), operands.output(), divisor)));
+  if (!supported || !WindowFolder::supports(is_max, operands, lines.length)) return {};
+  return [=, &operands](Context& context) {
+    const WindowFolder folder(context.kernels, is_max, {}, operands);
+    const ParallelFor parallel(context, static_cast<double>(operands.input(0).count()) / 12);
     return folder.finish(context, [=](const Buffers& buffers) {
-      team.run_pieces(lines.outer, team.piece(lines.outer, lines.outer),
-                      [&](std::int64_t first, std::int64_t count, int /*thread*/) {
-                        const Windows windows{.count = as_count(count),
-                                              .step = as_count(lines.length * lines.inner),
-                                              .columns = as_count(lines.length),
-                                              .column_stride = as_count(lines.inner),
-                                              .channels = as_count(lines.inner)};
-                        folder.run(buffers, windows, first * windows.step, first * lines.inner,
-                                   divisor);
-                      });
+      parallel.run_pieces(lines.outer, parallel.piece(lines.outer, lines.outer),
+                          [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+                            const Windows windows{.count = as_count(count),
+                                                  .step = as_count(lines.length * lines.inner),
+                                                  .columns = as_count(lines.length),
+                                                  .column_stride = as_count(lines.inner),
+                                                  .channels = as_count(lines.inner)};
+                            folder.run(buffers, windows, first * windows.step, first * lines.inner,
+                                       divisor);
+                          });
     });
   };
 }

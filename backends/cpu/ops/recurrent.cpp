@@ -4,13 +4,13 @@
 
 namespace kvant::core::cpu {
 
-Preparer drive_recurrent(const Layer& layer, const Signature& signature) {
+KernelFactory recurrent_operator(const Layer& layer, const Operands& operands) {
   const auto* recurrent = layer.as<Recurrent>();
   if (recurrent == nullptr) return {};
-  return [recurrent, &signature](Context& context) {
-    Kernel kernel = recurrent->kernel(signature, [&](const Layer& matmul, const Signature& own) {
-      const Preparer preparer = find_preparer(matmul, own, context.packing);
-      return preparer ? preparer(context) : matmul.reference(own);
+  return [recurrent, &operands](Context& context) {
+    Kernel kernel = recurrent->kernel(operands, [&](const Layer& matmul, const Operands& own) {
+      const KernelFactory factory = find_factory(matmul, own, context.packing);
+      return factory ? factory(context) : matmul.reference(own);
     });
     kernel.name += kernel.name.empty() ? "loop" : " loop";
     return kernel;

@@ -45,10 +45,11 @@ struct ResizePlan {
 
 Kernel nearest_resize(Context& context, const ResizePlan& plan, std::int64_t element_bytes) {
   const auto pixel = as_count(plan.channels * element_bytes);
-  const Team team(context, static_cast<double>(plan.rows() * plan.line() * element_bytes) / 12);
+  const ParallelFor parallel(context,
+                             static_cast<double>(plan.rows() * plan.line() * element_bytes) / 12);
   return {"nearest resize", [=, &kernels = context.kernels](const Buffers& buffers) {
-            team.run_pieces(
-                plan.rows(), team.piece(plan.rows(), plan.rows()),
+            parallel.run_pieces(
+                plan.rows(), parallel.piece(plan.rows(), plan.rows()),
                 [&](std::int64_t first, std::int64_t count, int /*thread*/) {
                   const std::int64_t line = plan.line() * element_bytes;
                   const std::byte* last_source = nullptr;
@@ -75,10 +76,10 @@ Kernel nearest_resize(Context& context, const ResizePlan& plan, std::int64_t ele
 }
 
 // Each input row is widened once, and then serves all output rows that lie next to it.
-Kernel linear_resize(Context& context, const ResizePlan& plan, const Signature& signature) {
+Kernel linear_resize(Context& context, const ResizePlan& plan, const Operands& operands) {
   const MicroKernels& kernels = context.kernels;
-  TensorType from = signature.input(0);
-  const TensorType& to = signature.output();
+  TensorType from = operands.input(0);
+  const TensorType& to = operands.output();
   const bool on_codes = from.quant && to.quant;
   const float multiplier = Resize::code_multiplier(from, to);
   if (on_codes) from.quant = QuantParams::per_tensor(1, from.quant.zero_point());
@@ -91,22 +92,23 @@ Kernel linear_resize(Context& context, const ResizePlan& plan, const Signature& 
     shares.push_back(x.share);
   }
   const auto line = as_count(plan.line());
-  const Team team(context, static_cast<double>(plan.rows() * line) / 4);
+  const ParallelFor parallel(context, static_cast<double>(plan.rows() * line) / 4);
   Kernel kernel{.name = on_codes ? "int8 linear resize" : "float linear resize"};
-  const auto buffer = team.reserve<float>(kernel, at_least<std::int64_t>(plan.input_line(), line));
-  const std::array widened = {team.reserve<float>(kernel, line), team.reserve<float>(kernel, line)};
-  kernel.run = [=, &kernels, input = RealStream(kernels, from), output = RealStream(kernels, to),
+  const auto buffer = parallel.reserve<float>(kernel, max<std::int64_t>(plan.input_line(), line));
+  const std::array widened = {parallel.reserve<float>(kernel, line),
+                              parallel.reserve<float>(kernel, line)};
+  kernel.run = [=, &kernels, input = FloatStream(kernels, from), output = FloatStream(kernels, to),
                 codes = byte_codes(to)](const Buffers& buffers) {
-    team.run_pieces(
-        plan.rows(), team.piece(plan.rows(), plan.rows()),
+    parallel.run_pieces(
+        plan.rows(), parallel.piece(plan.rows(), plan.rows()),
         [&](std::int64_t first, std::int64_t count, int thread) {
           std::array<std::int64_t, 2> held = {-1, -1};
           const auto widen = [&](std::int64_t source) {  // neighbours never share a slot
             float* result = widened[source % 2].in(buffers, thread);
             if (std::exchange(held[source % 2], source) == source) return result;
-            const float* reals = input.read(buffers.input(0), source * plan.input_line(),
-                                            plan.input_line(), buffer.in(buffers, thread));
-            kernels.interpolate_pixels(reals, lows.data(), highs.data(), shares.data(),
+            const float* floats = input.read(buffers.input(0), source * plan.input_line(),
+                                             plan.input_line(), buffer.in(buffers, thread));
+            kernels.interpolate_pixels(floats, lows.data(), highs.data(), shares.data(),
                                        std::ssize(shares), as_count(plan.channels), result);
             return result;
           };
@@ -134,11 +136,11 @@ Kernel linear_resize(Context& context, const ResizePlan& plan, const Signature& 
 
 }  // namespace
 
-Preparer drive_resize(const Layer& layer, const Signature& signature) {
+KernelFactory resize_operator(const Layer& layer, const Operands& operands) {
   const auto* resize = layer.as<Resize>();
   if (resize == nullptr) return {};
-  const Operand& input = signature.input(0);
-  const Operand& output = signature.output();
+  const Operand& input = operands.input(0);
+  const Operand& output = operands.output();
   std::vector<int> axes;
   for (int axis = 0; axis < input.shape.rank(); ++axis) {
     if (resize->touches(input.shape, axis)) axes.push_back(axis);
@@ -167,7 +169,7 @@ Preparer drive_resize(const Layer& layer, const Signature& signature) {
       (!output.is_byte_codes() ||
        !fits_int32_steps(0x1p16 * Resize::code_multiplier(input, output))))
     return {};
-  return [plan, &signature](Context& context) { return linear_resize(context, plan(), signature); };
+  return [plan, &operands](Context& context) { return linear_resize(context, plan(), operands); };
 }
 
 }  // namespace kvant::core::cpu

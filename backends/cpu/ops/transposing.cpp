@@ -41,9 +41,9 @@ struct Transposer {
   // The last tiles overlap those before them.
   static void by_tiles(const MatrixTranspose& task, const char* from, char* to) {
     for (std::int64_t line = 0; line < task.lines; line += side) {
-      const std::int64_t i = at_most(line, task.lines - side);
+      const std::int64_t i = min(line, task.lines - side);
       for (std::int64_t place = 0; place < task.length; place += side) {
-        const std::int64_t j = at_most(place, task.length - side);
+        const std::int64_t j = min(place, task.length - side);
         Vector tile[side];
         KVANT_UNROLLED for (int k = 0; k < side; ++k) tile[k] =
             load<Vector>(from + (j + k) * task.from_stride + i * size);

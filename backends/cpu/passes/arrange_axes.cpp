@@ -28,7 +28,7 @@ ValueId add_transpose(Graph& graph, const Node& near, ValueId input, const Ints&
     return graph.add_constant(graph.constant(input).transposed(order), graph[input].name);
   const ValueId output =
       graph.add_layer_near(near, Transpose{order}, {input}, graph[input].dtype, graph[input].quant);
-  settle(graph, graph.nodes.back());
+  infer_shapes(graph, graph.nodes.back());
   return output;
 }
 
@@ -37,7 +37,7 @@ void compute_then_transpose(Graph& graph, Node& node, const Layer& layer, const 
                             const Ints& order) {
   const Value& output = graph[node.outputs[0]];
   node.inputs = {graph.add_layer_near(node, layer, inputs, output.dtype, output.quant)};
-  settle(graph, graph.nodes.back());
+  infer_shapes(graph, graph.nodes.back());
   node.layer = Transpose{order};
   node.backend = {};
 }
@@ -51,7 +51,7 @@ void arrange_matmul(Graph& graph, Node& node, MatMul matmul) {
   const int output_rank = graph[node.outputs[0]].shape.rank();
   // Weights are packed on the right, and A * B is the transpose of B' * A'.
   if (left.constant && !right.constant && right.shape.rank() >= 2 && node.inputs.size() == 2 &&
-      matmul.options.dynamic == ProductOptions::Dynamic::off) {
+      matmul.options.dynamic == GemmOptions::Dynamic::off) {
     const ValueId rows =
         matmul.transpose_right
             ? node.inputs[1]
@@ -70,7 +70,7 @@ void arrange_matmul(Graph& graph, Node& node, MatMul matmul) {
 
 void arrange_softmax(Graph& graph, Node& node, Softmax softmax) {
   const Shape& shape = graph[node.inputs[0]].shape;
-  if (softmax.through_last_axis || Lines(shape, softmax.axis).inner == 1 ||
+  if (softmax.through_last_axis || AxisRows(shape, softmax.axis).inner == 1 ||
       !can_move(graph[node.inputs[0]]) || !can_move(graph[node.outputs[0]]))
     return;
   const Ints order = order_with_last(shape.rank(), softmax.axis);
@@ -81,7 +81,7 @@ void arrange_softmax(Graph& graph, Node& node, Softmax softmax) {
 
 void arrange_arg_extreme(Graph& graph, Node& node, ArgExtreme extreme) {
   const Value& input = graph[node.inputs[0]];
-  if (!is_8_bit(input.dtype) || !can_move(input) || Lines(input.shape, extreme.axis).inner == 1)
+  if (!is_8_bit(input.dtype) || !can_move(input) || AxisRows(input.shape, extreme.axis).inner == 1)
     return;
   // The other axes keep their order, so the output's bytes do too.
   node.inputs[0] =
@@ -106,7 +106,7 @@ void arrange_axes(Graph& graph) {
       arrange_arg_extreme(graph, node, *extreme);
     }
   }
-  if (graph.values.size() != values) tidy(graph);
+  if (graph.values.size() != values) eliminate_dead_code(graph);
 }
 
 }  // namespace kvant::core::cpu

@@ -10,7 +10,7 @@ std::optional<ProblemShape> stage_shape(const Graph& graph, const Node* node) {
   if (node == nullptr || !is_on_host(*node) || node->outputs.size() != 1 ||
       node->inputs.size() > Chain::most_stage_inputs)
     return std::nullopt;
-  const auto work = weighted_product(node->layer, graph.signature(*node));
+  const auto work = weighted_gemm(node->layer, graph.operands(*node));
   if (!work || !work->product.is_exact() || !work->product.left().is_byte_codes() ||
       !work->product.output().is_byte_codes())
     return std::nullopt;
@@ -33,10 +33,10 @@ bool is_stem(const Graph& graph, const Node* node, const ProblemShape& next) {
          Reach(down, 0, 1).length > 0 && Reach(down, down.output - 1, 1).length > 0;
 }
 
-// 0 where bands would be mostly the rows that they share.
-std::int64_t choose_band_rows(const ProblemShape& shape, const Caches& caches) {
+// 0 where row tiles would be mostly the rows that they share.
+std::int64_t choose_rows_per_tile(const ProblemShape& shape, const Caches& caches) {
   const std::int64_t row_bytes = shape.height.stride * shape.width.input * shape.channels;
-  const std::int64_t rows = at_least<std::int64_t>(caches.level2 / 8 / row_bytes / 4 * 4, 4);
+  const std::int64_t rows = max<std::int64_t>(caches.level2 / 8 / row_bytes / 4 * 4, 4);
   const bool worthwhile =
       2 * (shape.height.span() - shape.height.stride) <= rows * shape.height.stride &&
       2 * rows <= shape.height.output;
@@ -45,28 +45,28 @@ std::int64_t choose_band_rows(const ProblemShape& shape, const Caches& caches) {
 
 }  // namespace
 
-void chain_bands(Graph& graph, const Caches& caches) {
-  const Topology topology(graph);
+void chain_row_tiles(Graph& graph, const Caches& caches) {
+  const UseDef use_def(graph);
   bool changed = false;
   for (Node& middle : graph.nodes) {
     if (middle.outputs.size() != 1 || middle.inputs.size() < 2 || middle.inputs[0] == no_value)
       continue;
     const Value& wide = graph[middle.inputs[0]];
     if (wide.count() + graph[middle.outputs[0]].count() < caches.level2 * 3 / 4) continue;
-    Node* first = topology.producer(middle.inputs[0]);
-    Node* last = topology.only_reader(middle.outputs[0]);
+    Node* first = use_def.producer(middle.inputs[0]);
+    Node* last = use_def.only_reader(middle.outputs[0]);
     const auto shape = stage_shape(graph, &middle);
-    if (!shape || !shape->is_depthwise() || topology.only_reader(middle.inputs[0]) != &middle ||
+    if (!shape || !shape->is_depthwise() || use_def.only_reader(middle.inputs[0]) != &middle ||
         !(is_pointwise(graph, first) || is_stem(graph, first, *shape)) ||
         !is_pointwise(graph, last) || last->inputs[0] != middle.outputs[0] ||
         first->guards != last->guards) {
       continue;
     }
-    const std::int64_t rows = choose_band_rows(*shape, caches);
+    const std::int64_t rows = choose_rows_per_tile(*shape, caches);
     if (rows == 0) continue;
 
     const auto stage = [&](const Node* node) {
-      return Chain::Stage{node->layer, graph.signature(*node)};
+      return Chain::Stage{node->layer, graph.operands(*node)};
     };
     last->layer = Chain{{stage(first), stage(&middle), stage(last)}, rows};
     middle.inputs[0] = last->inputs[0] = no_value;
@@ -76,7 +76,7 @@ void chain_bands(Graph& graph, const Caches& caches) {
     }
     changed = true;
   }
-  if (changed) tidy(graph);
+  if (changed) eliminate_dead_code(graph);
 }
 
 }  // namespace kvant::core::cpu

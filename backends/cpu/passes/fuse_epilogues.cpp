@@ -7,44 +7,47 @@ namespace kvant::core::cpu {
 namespace {
 
 // So that a long sum of many layers is not walked once for each of them.
-constexpr std::size_t most_followups = 16;
+constexpr std::size_t most_epilogue_steps = 16;
 
 // What `reader` does to `value`, if that can be done in place. `input` is still its own.
-std::optional<Followup> as_followup(const Graph& graph, const Node& reader, ValueId value) {
+std::optional<EpilogueStep> as_epilogue_step(const Graph& graph, const Node& reader,
+                                             ValueId value) {
   if (!is_on_host(reader) || reader.outputs.size() != 1 ||
       !is_8_bit(graph[reader.outputs[0]].dtype))
     return std::nullopt;
   if (reader.layer.as<Lookup>() != nullptr)
-    return Followup{.input = 1, .line = fit_bent_line(graph.signature(reader))};
+    return EpilogueStep{.input = 1, .line = fit_piecewise_linear(graph.operands(reader))};
   const auto* binary = reader.layer.as<Binary>();
   if (binary == nullptr || graph[reader.inputs[0]].shape != graph[reader.inputs[1]].shape)
     return std::nullopt;
-  auto arithmetic = byte_arithmetic_of(*binary, graph.signature(reader));
+  auto arithmetic = byte_arithmetic_of(*binary, graph.operands(reader));
   if (!arithmetic) return std::nullopt;
-  if (reader.inputs[0] == value) return Followup{1, arithmetic};
+  if (reader.inputs[0] == value) return EpilogueStep{1, arithmetic};
   std::swap(arithmetic->a, arithmetic->b);
   if (!arithmetic->multiplies) std::swap(arithmetic->a_multiplier, arithmetic->b_multiplier);
-  return Followup{0, arithmetic};
+  return EpilogueStep{0, arithmetic};
 }
 
-void fuse_into(Graph& graph, const Topology& topology, Node& product) {
-  std::vector<Followup> followups;
+void fuse_into(Graph& graph, const UseDef& use_def, Node& product) {
+  std::vector<EpilogueStep> epilogue;
   std::vector<Node*> chain = {&product};
   ValueIds inputs = product.inputs;
-  while (Node* reader = topology.only_reader(chain.back()->outputs[0])) {
-    auto followup = as_followup(graph, *reader, chain.back()->outputs[0]);
-    if (!followup || reader->guards != product.guards || followups.size() == most_followups) break;
-    inputs.push_back(reader->inputs[followup->input]);
-    followup->input = inputs.size() - 1;
-    followups.push_back(*followup);
+  while (Node* reader = use_def.only_reader(chain.back()->outputs[0])) {
+    auto epilogue_step = as_epilogue_step(graph, *reader, chain.back()->outputs[0]);
+    if (!epilogue_step || reader->guards != product.guards ||
+        epilogue.size() == most_epilogue_steps)
+      break;
+    inputs.push_back(reader->inputs[epilogue_step->input]);
+    epilogue_step->input = inputs.size() - 1;
+    epilogue.push_back(*epilogue_step);
     chain.push_back(reader);
   }
-  if (followups.empty()) return;
-  const Signature signature = graph.signature(product);
-  const auto work = weighted_product(product.layer, signature);
+  if (epilogue.empty()) return;
+  const Operands operands = graph.operands(product);
+  const auto work = weighted_gemm(product.layer, operands);
   if (!work || !work->product.is_exact()) return;
 
-  Node fused{Fused{product.layer, signature, followups},
+  Node fused{Fused{product.layer, operands, epilogue},
              inputs,
              chain.back()->outputs,
              product.name,
@@ -56,17 +59,17 @@ void fuse_into(Graph& graph, const Topology& topology, Node& product) {
 
 }  // namespace
 
-void fuse_followups(Graph& graph) {
-  const Topology topology(graph);
+void fuse_epilogues(Graph& graph) {
+  const UseDef use_def(graph);
   // From the end, so that a sum goes to the later of the layers that feed it.
   for (std::size_t index = graph.nodes.size(); index-- > 0;) {
     Node* node = &graph.nodes[index];
     if (node->outputs.size() == 1 && is_on_host(*node) && node->layer.role() == Role::computes &&
         graph[node->outputs[0]].is_byte_codes()) {
-      fuse_into(graph, topology, *node);
+      fuse_into(graph, use_def, *node);
     }
   }
-  tidy(graph);
+  eliminate_dead_code(graph);
 }
 
 }  // namespace kvant::core::cpu

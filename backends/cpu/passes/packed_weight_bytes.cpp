@@ -11,7 +11,7 @@ std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels
   std::int64_t bytes = 0;
   for (const Node& node : graph.nodes) {
     if (node.inputs.size() < 2 || !is_on_host(node)) continue;
-    const auto work = weighted_product(node.layer, graph.signature(node));
+    const auto work = weighted_gemm(node.layer, graph.operands(node));
     if (work && work->product.is_exact() && seen.insert(work->filters.source.data()).second)
       bytes += packed_bytes(kernels, work->shape, work->filters);
   }

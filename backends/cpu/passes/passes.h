@@ -19,12 +19,12 @@ void arrange_axes(Graph& graph);
 void unify_signs(Graph& graph, DType preferred);
 
 // Moves tables and residual arithmetic into the convolution or matmul before them.
-void fuse_followups(Graph& graph);
+void fuse_epilogues(Graph& graph);
 
 // The bytes that the graph's packed integer weights will take, for the most part.
 std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels);
 
 // Joins pointwise, depthwise and pointwise convolutions whose tensors would not fit in L2.
-void chain_bands(Graph& graph, const Caches& caches);
+void chain_row_tiles(Graph& graph, const Caches& caches);
 
 }  // namespace kvant::core::cpu

@@ -40,8 +40,8 @@ void constrain(const Graph& graph, const Node& node, SignClasses& classes) {
     const bool copied = on_reals
                             ? node.inputs.size() == 1 && role == Role::computes &&
                                   graph[input].same_encoding(graph[node.outputs[0]])
-                            : role == Role::moves_all ||
-                                  (i == 0 && (role == Role::moves_first || role == Role::view));
+                            : role == Role::copies_all ||
+                                  (i == 0 && (role == Role::copies_first || role == Role::view));
     if (copied) classes.join(input, node.outputs[0]);
     if (!copied && !on_reals) classes.pin(input);
   }

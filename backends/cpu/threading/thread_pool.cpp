@@ -111,7 +111,7 @@ void ThreadPool::start() {
   while (std::ssize(workers_) + 1 < threads()) {
     pthread_t worker{};
     if (pthread_create(&worker, nullptr, enter, this) != 0) {
-      if (count_ == Count::at_most) break;
+      if (count_ == Count::up_to) break;
       fail(Fault::limit, "the system cannot start ", threads(), " threads; ask for fewer");
     }
     workers_.push_back(worker);

@@ -22,7 +22,7 @@ class ThreadPool {
   static constexpr float least_shared_size = 1.0F / 6;
   static constexpr float surely_shared_size = 5;
 
-  enum class Count : std::uint8_t { exactly, at_most };
+  enum class Count : std::uint8_t { exactly, up_to };
 
   // `threads` counts the caller. If `processors` is not empty, workers stay on those.
   explicit ThreadPool(int threads, std::vector<int> processors = {}, Count count = Count::exactly);

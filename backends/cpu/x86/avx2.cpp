@@ -20,7 +20,7 @@ struct Avx2 : Avx2Vectors {
   }
 
   KVANT_FUNCTOR static I32 widen_to_pairs(const std::uint8_t* bytes) {
-    return same_bits<I32>(_mm256_cvtepu8_epi16(load<__m128i>(bytes)));
+    return bit_cast<I32>(_mm256_cvtepu8_epi16(load<__m128i>(bytes)));
   }
 
   KVANT_FUNCTOR static void interleave(const std::uint8_t* const* lines, Count at,
@@ -35,7 +35,7 @@ struct Avx2 : Avx2Vectors {
   }
 };
 
-// The instructions of screened products. It is exact for sums of codes too.
+// The instructions of checked products. It is exact for sums of codes too.
 struct Avx2Pairs : Avx2Vectors {
   static constexpr DotFormat format{lanes, 4, 1};
 
@@ -59,21 +59,22 @@ struct Avx2Bytes : Avx2Vectors {
 void unary_with_activations(UnaryFunction function, const float* input, float* output,
                             Count count) {
   const Count done = apply_avx2_activation(function.op, input, output, count);
-  unary_reals<Avx2>(function, input + done, output + done, count - done);
+  unary_floats<Avx2>(function, input + done, output + done, count - done);
 }
 
-constexpr ScreeningKernels screening_kernels = {
-    stage<Avx2Pairs>,  row_sums<Avx2Pairs>,      gather_rows<Avx2Pairs>,  survey<Avx2Pairs>,
-    screen<Avx2Pairs>, screened_gemm<Avx2Pairs>, multiply_row<Avx2Pairs>, pack_panel<Avx2Pairs>,
-    weigh<Avx2Pairs>,  widen_panel<Avx2Pairs>};
+constexpr CheckedKernels checked_kernels = {
+    stage<Avx2Pairs>,        row_sums<Avx2Pairs>,         gather_rows<Avx2Pairs>,
+    survey<Avx2Pairs>,       check_saturation<Avx2Pairs>, checked_gemm<Avx2Pairs>,
+    multiply_row<Avx2Pairs>, pack_panel<Avx2Pairs>,       weigh<Avx2Pairs>,
+    widen_panel<Avx2Pairs>};
 
 constexpr IntegerGemmFamily avx2_gemm{gemm_kernels<Avx2>(),
-                                      &screening_kernels,
+                                      &checked_kernels,
                                       {{winograd_input<Avx2, 2>, winograd_output<Avx2, 2>},
                                        {winograd_input<Avx2, 4>, winograd_output<Avx2, 4>}},
                                       integer_peak<Avx2Pairs>};
 constexpr MatVecFamily avx2_matvec{matvec<Avx2Bytes>, Avx2Pairs::format};
-constexpr LookupFamily avx2_lookup{lookup_by_shuffles<Avx2>, follow_bent_line<Avx2>};
+constexpr LookupFamily avx2_lookup{lookup_by_shuffles<Avx2>, apply_piecewise_linear<Avx2>};
 
 }  // namespace
 

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/x86/avx2_runs.h"
 
-// Prepares weights for screened products.
+// Prepares weights for checked products.
 namespace kvant::core::cpu {
 
 KVANT_FUNCTOR void transpose_words(__m256i (&x)[8]) {
@@ -33,12 +33,12 @@ void pack_panel(const std::uint8_t* weights, Count columns, Count depth, std::ui
     for (Count at = 0; at < depth; at += sizeof(I32)) {
       __m256i words[8];
       KVANT_UNROLLED for (int c = 0; c < 8; ++c) words[c] = V::raw(
-          load<typename V::U8>(weights + at_most(first + c, columns - 1) * depth + at) ^ sum_flip);
+          load<typename V::U8>(weights + min(first + c, columns - 1) * depth + at) ^ sum_flip);
       transpose_words(words);
       KVANT_UNROLLED for (Count step = 0; step < 8; ++step) {
         if (at + 4 * step >= depth) break;
         store(panel + (at / 4 + step) * step_bytes, words[step] ^ other_flip);
-        total = V::dot(total, same_bits<I32>(words[step]), splat<I32>(0x01010101));
+        total = V::dot(total, bit_cast<I32>(words[step]), splat<I32>(0x01010101));
       }
     }
     store(sums + first, total);
@@ -48,7 +48,7 @@ void pack_panel(const std::uint8_t* weights, Count columns, Count depth, std::ui
 template <class V>
 void weigh(const std::uint8_t* weights, Count columns, Count depth, std::uint8_t flip,
            bool for_unsigned_terms, WeightEnergies* energies) {
-  for (Count at = 0; at < depth; at += screened_block, ++energies) {
+  for (Count at = 0; at < depth; at += checked_block, ++energies) {
     const __m256i inside = first_bytes(depth - at);
     __m256i most[run_levels];
     KVANT_UNROLLED for (int level = 0; level < run_levels; ++level) most[level] =

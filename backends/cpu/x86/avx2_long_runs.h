@@ -5,14 +5,14 @@
 
 namespace kvant::core::cpu {
 
-// Gives the sums of a tile of `ScreenedRows` in runs of four or eight steps, without their starts.
+// Gives the sums of a tile of `CheckedRows` in runs of four or eight steps, without their starts.
 // A short last run is read on to an even number of steps.
 //
 // The 16-bit sums take 12 registers, so the 32-bit ones wait in memory. It is assembly because
 // compilers, with no register to spare, copy the sums about and lose a fifth of the speed.
 template <class V, bool Signed, int Height, int Width>
 // NOLINTNEXTLINE(readability-function-size): the assembler's macros must be in the same statement
-KVANT_FUNCTOR void sum_long_runs(typename V::I32 (&sums)[Height][Width], const ScreenedRows& rows,
+KVANT_FUNCTOR void sum_long_runs(typename V::I32 (&sums)[Height][Width], const CheckedRows& rows,
                                  Count row, const std::byte* weights) {
   static_assert(Height <= 6 && Width <= 2);
   static constexpr __m256i ones = {0x1000100010001, 0x1000100010001, 0x1000100010001,

@@ -23,7 +23,7 @@ KVANT_FUNCTOR void lookup_vectors(const __m128i* differences, const std::uint8_t
     const __m256i entries = _mm256_broadcastsi128_si256(differences[i / 2 + i % 2 * 8]);
     KVANT_UNROLLED for (int v = 0; v < Vectors; ++v) {
       forget(halves[i % 2][v] ^=
-             same_bits<U8>(_mm256_shuffle_epi8(entries, Avx2Vectors::raw(index[v]))));
+             bit_cast<U8>(_mm256_shuffle_epi8(entries, Avx2Vectors::raw(index[v]))));
       if (i % 2 == 1 && i < 15) forget(index[v] -= 16);
     }
   }
@@ -57,15 +57,15 @@ void lookup_by_shuffles(const std::uint8_t* table, const std::uint8_t* input, st
 }
 
 template <class V>
-void follow_bent_line(const BentLine& given, const std::uint8_t* input, std::uint8_t* output,
-                      Count count) {
+void apply_piecewise_linear(const PiecewiseLinear& given, const std::uint8_t* input,
+                            std::uint8_t* output, Count count) {
   using U8 = typename V::U8;
-  const BentLine line = given;
+  const PiecewiseLinear line = given;
   const auto change = [](__m256i distances, std::int32_t slope) KVANT_INLINE_LAMBDA {
     const __m256i whole =
-        _mm256_set1_epi16(static_cast<std::int16_t>(slope / BentLine::unit_slope));
+        _mm256_set1_epi16(static_cast<std::int16_t>(slope / PiecewiseLinear::unit_slope));
     const __m256i fraction =
-        _mm256_set1_epi16(static_cast<std::int16_t>(slope % BentLine::unit_slope));
+        _mm256_set1_epi16(static_cast<std::int16_t>(slope % PiecewiseLinear::unit_slope));
     const auto times_slope = [&](__m256i words) KVANT_INLINE_LAMBDA {
       return _mm256_add_epi16(_mm256_mullo_epi16(words, whole),
                               _mm256_mulhrs_epi16(words, fraction));
@@ -78,7 +78,7 @@ void follow_bent_line(const BentLine& given, const std::uint8_t* input, std::uin
     const __m256i codes = V::raw(load<U8>(input + at) ^ line.input_flip);
     const __m256i raised = _mm256_adds_epu8(
         V::raw(splat<U8>(line.level)), change(_mm256_subs_epu8(codes, corner), line.slope_above));
-    return same_bits<U8>(_mm256_subs_epu8(
+    return bit_cast<U8>(_mm256_subs_epu8(
                raised, change(_mm256_subs_epu8(corner, codes), line.slope_below))) ^
            line.output_flip;
   };

@@ -7,7 +7,7 @@
 namespace kvant::core::cpu {
 
 KVANT_FUNCTOR __m256i first_bytes(Count count) {
-  return _mm256_cmpgt_epi8(_mm256_set1_epi8(static_cast<char>(at_most(count, screened_block))),
+  return _mm256_cmpgt_epi8(_mm256_set1_epi8(static_cast<char>(min(count, checked_block))),
                            _mm256_setr_epi64x(0x0706050403020100, 0x0f0e0d0c0b0a0908,
                                               0x1716151413121110, 0x1f1e1d1c1b1a1918));
 }

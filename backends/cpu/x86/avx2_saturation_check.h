@@ -41,10 +41,10 @@ struct SignedTerms {
 };
 
 template <class V>
-Survey survey(const ScreenedRows& rows) {
-  const Count row_blocks = (rows.depth + screened_block - 1) / screened_block;
+Survey survey(const CheckedRows& rows) {
+  const Count row_blocks = (rows.depth + checked_block - 1) / checked_block;
   const Count all = rows.count * row_blocks;
-  const Count blocks = clamped<Count>(all / 16, at_most<Count>(all, 8), 128);
+  const Count blocks = clamped<Count>(all / 16, min<Count>(all, 8), 128);
   // Each lane counts the blocks in which it is safe.
   __m256i safe[run_levels + 1] = {};
   const auto count_zeros = [](__m256i& counts, __m256i marks) KVANT_INLINE_LAMBDA {
@@ -53,7 +53,7 @@ Survey survey(const ScreenedRows& rows) {
   // Down the rows evenly, and across each row's blocks in turn.
   const Count row_step = (rows.count << 8) / blocks;
   for (Count i = 0, block = 0; i < blocks; ++i, block = block + 1 < row_blocks ? block + 1 : 0) {
-    const Count at = block * screened_block;
+    const Count at = block * checked_block;
     const auto codes = load<__m256i>(rows.codes + (i * row_step >> 8) * rows.depth + at);
     __m256i sizes = codes & first_bytes(rows.depth - at);
     if (rows.centre != 0) {
@@ -69,7 +69,7 @@ Survey survey(const ScreenedRows& rows) {
   }
   const auto unsafe = [&](__m256i counts) KVANT_INLINE_LAMBDA {
     const auto quarters = _mm256_sad_epu8(counts, __m256i{});
-    return blocks * screened_block / 2 - (quarters[0] + quarters[1] + quarters[2] + quarters[3]);
+    return blocks * checked_block / 2 - (quarters[0] + quarters[1] + quarters[2] + quarters[3]);
   };
   Survey found{blocks, rows.centre != 0 ? unsafe(safe[run_levels]) : 0};
   KVANT_UNROLLED for (int level = 0; level < run_levels; ++level) found.unsafe_sums[level] =
@@ -78,9 +78,9 @@ Survey survey(const ScreenedRows& rows) {
 }
 
 template <class V>
-KVANT_FUNCTOR void add_outlier(const ScreenedRows& rows, Count& count, Count row, Count step,
+KVANT_FUNCTOR void add_outlier(const CheckedRows& rows, Count& count, Count row, Count step,
                                std::int32_t terms) {
-  const auto start = static_cast<std::int32_t>((row + 1) * ScreenedRows::panel_columns);
+  const auto start = static_cast<std::int32_t>((row + 1) * CheckedRows::panel_columns);
   const auto term = [&](int i)
                         KVANT_INLINE_LAMBDA { return static_cast<std::int8_t>(terms >> 8 * i); };
   rows.outliers[count++] = {start, static_cast<std::int32_t>(step), terms,
@@ -89,23 +89,23 @@ KVANT_FUNCTOR void add_outlier(const ScreenedRows& rows, Count& count, Count row
   rows.start_offsets[row] = start;
 }
 
-// Screens the band as one line, so that short rows fill the vectors.
+// Checks the row tile as one line, so that short rows fill the vectors.
 template <class V>
-[[gnu::noinline]] Count screen_pairs(const ScreenedRows& given) {
+[[gnu::noinline]] Count check_pairs(const CheckedRows& given) {
   using I32 = typename V::I32;
-  const ScreenedRows rows = given;
+  const CheckedRows rows = given;
   const Count total = rows.count * rows.depth;
   Count count = 0;
-  for (Count at = 0; at < total; at += screened_block) {
+  for (Count at = 0; at < total; at += checked_block) {
     const SignedTerms block(load<__m256i>(rows.codes + at), rows.centre, _mm256_set1_epi8(-1));
     store(rows.terms + at, block.terms);
     if (__builtin_expect(is_zero(block.unsafe_pairs | block.cut_off), 1)) continue;
 
     store(rows.terms + at, block.terms ^ block.second_terms());
-    const I32 parts[] = {same_bits<I32>(block.second_terms()), same_bits<I32>(block.cut_off)};
+    const I32 parts[] = {bit_cast<I32>(block.second_terms()), bit_cast<I32>(block.cut_off)};
     // Two bits for each step, so that the outliers stay in the order of their rows.
     unsigned marks = _mm256_movemask_epi8(
-        same_bits<__m256i>(((parts[0] != 0) & 0x80) | ((parts[1] != 0) & 0x8000)));
+        bit_cast<__m256i>(((parts[0] != 0) & 0x80) | ((parts[1] != 0) & 0x8000)));
     for (; marks != 0; marks &= marks - 1) {
       const int mark = __builtin_ctz(marks);
       const auto term = static_cast<std::uint32_t>(at + (mark & ~3));
@@ -114,7 +114,7 @@ template <class V>
       add_outlier<V>(rows, count, row, (term - row * rows.depth) / 4, parts[mark & 1][mark / 4]);
     }
     // Gives up early where they come far too thick.
-    if (count * total > rows.most_outliers * at_most(total, at + at + total / 4)) return -1;
+    if (count * total > rows.most_outliers * min(total, at + at + total / 4)) return -1;
   }
   return count;
 }
@@ -137,11 +137,11 @@ KVANT_FUNCTOR __m256i run_excess(__m256i sizes, const WeightEnergies& weights, i
 
 // Moves terms of a block to the outliers, of which there are `count`, until all its sums are safe.
 template <class V, bool Signed>
-KVANT_FUNCTOR __m256i make_safe(const ScreenedRows& rows, Count& count, Count row, Count at,
+KVANT_FUNCTOR __m256i make_safe(const CheckedRows& rows, Count& count, Count row, Count at,
                                 __m256i codes, __m256i inside, int level) {
   const auto add_outliers = [&](__m256i taken) KVANT_INLINE_LAMBDA {
-    const auto steps = same_bits<typename V::I32>(taken);
-    for (unsigned marks = _mm256_movemask_ps(same_bits<__m256>(steps != 0)); marks != 0;
+    const auto steps = bit_cast<typename V::I32>(taken);
+    for (unsigned marks = _mm256_movemask_ps(bit_cast<__m256>(steps != 0)); marks != 0;
          marks &= marks - 1) {
       add_outlier<V>(rows, count, row, at / 4 + __builtin_ctz(marks), steps[__builtin_ctz(marks)]);
     }
@@ -155,7 +155,7 @@ KVANT_FUNCTOR __m256i make_safe(const ScreenedRows& rows, Count& count, Count ro
   }
   for (;;) {
     const __m256i sizes = Signed ? _mm256_abs_epi8(terms) : terms;
-    const __m256i excess = run_excess(sizes, rows.energies[at / screened_block], level);
+    const __m256i excess = run_excess(sizes, rows.energies[at / checked_block], level);
     if (is_zero(excess)) return terms;
     const __m256i taken = terms & largest_terms(sizes, excess, level);
     terms ^= taken;
@@ -164,20 +164,20 @@ KVANT_FUNCTOR __m256i make_safe(const ScreenedRows& rows, Count& count, Count ro
 }
 
 template <class V, bool Signed, int Level>
-[[gnu::noinline]] Count screen_runs(const ScreenedRows& rows) {
+[[gnu::noinline]] Count check_runs(const CheckedRows& rows) {
   const Count depth = rows.depth;
   const Count pitch = rows.pitch;
   const std::int32_t centre = rows.centre;
   const Count apart = rows.corrections - rows.terms;
-  const __m256i inside_last = first_bytes(depth - (pitch - screened_block));
+  const __m256i inside_last = first_bytes(depth - (pitch - checked_block));
   const std::uint8_t* line = rows.codes;
   std::byte* output = rows.terms;
   Count count = 0;
   for (Count row = 0, end = rows.count; row < end; ++row, line += depth, output += pitch) {
     const WeightEnergies* energies = rows.energies;
-    for (Count at = 0; at < pitch; at += screened_block, ++energies) {
+    for (Count at = 0; at < pitch; at += checked_block, ++energies) {
       const auto codes = load<__m256i>(line + at);
-      const __m256i inside = at + screened_block <= depth ? _mm256_set1_epi8(-1) : inside_last;
+      const __m256i inside = at + checked_block <= depth ? _mm256_set1_epi8(-1) : inside_last;
       const SignedTerms block(codes, centre, inside);
       __m256i terms = Signed ? block.terms : codes & inside;
       __m256i faults = run_excess(Signed ? _mm256_abs_epi8(terms) : terms, *energies, Level);
@@ -199,14 +199,14 @@ template <class V, bool Signed, int Level>
 }
 
 template <class V>
-Count screen(const ScreenedRows& rows) {
+Count check_saturation(const CheckedRows& rows) {
   memset(rows.start_offsets, 0, rows.count * sizeof *rows.start_offsets);
-  if (rows.screening == Screening::pairs) return screen_pairs<V>(rows);
-  if (rows.screening == Screening::signed_runs)
-    return rows.level == 2 ? screen_runs<V, true, 2>(rows) : screen_runs<V, true, 3>(rows);
+  if (rows.saturation_check == SaturationCheck::pairs) return check_pairs<V>(rows);
+  if (rows.saturation_check == SaturationCheck::signed_runs)
+    return rows.level == 2 ? check_runs<V, true, 2>(rows) : check_runs<V, true, 3>(rows);
   if (rows.level < 2)
-    return rows.level == 0 ? screen_runs<V, false, 0>(rows) : screen_runs<V, false, 1>(rows);
-  return rows.level == 2 ? screen_runs<V, false, 2>(rows) : screen_runs<V, false, 3>(rows);
+    return rows.level == 0 ? check_runs<V, false, 0>(rows) : check_runs<V, false, 1>(rows);
+  return rows.level == 2 ? check_runs<V, false, 2>(rows) : check_runs<V, false, 3>(rows);
 }
 
 }  // namespace kvant::core::cpu

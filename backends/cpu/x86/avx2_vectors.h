@@ -18,19 +18,19 @@ struct Avx2Vectors {
 
   template <class Vector>
   KVANT_FUNCTOR static __m256i raw(Vector vector) {
-    return same_bits<__m256i>(vector);
+    return bit_cast<__m256i>(vector);
   }
 
   KVANT_FUNCTOR static I32 add_product(I32 sums, I32 a, I32 b) {
-    return same_bits<I32>(_mm256_add_epi32(raw(sums), _mm256_mullo_epi32(raw(a), raw(b))));
+    return bit_cast<I32>(_mm256_add_epi32(raw(sums), _mm256_mullo_epi32(raw(a), raw(b))));
   }
   // Adds to each sum the two products of its lane's int16, and wraps around.
   KVANT_FUNCTOR static I32 add_pairs(I32 sums, __m256i a, __m256i b) {
-    return same_bits<I32>(same_bits<U32>(sums) + same_bits<U32>(_mm256_madd_epi16(a, b)));
+    return bit_cast<I32>(bit_cast<U32>(sums) + bit_cast<U32>(_mm256_madd_epi16(a, b)));
   }
   KVANT_FUNCTOR static F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
   KVANT_FUNCTOR static I32 widen(const std::uint8_t* bytes) {
-    return same_bits<I32>(
+    return bit_cast<I32>(
         _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes))));
   }
 
@@ -68,7 +68,7 @@ struct Avx2Vectors {
 
     KVANT_FUNCTOR U8 operator()(F32 a, F32 b, F32 c, F32 d) const {
       const __m256i packed = _mm256_packus_epi16(words(a, b), words(c, d));
-      const auto bytes = same_bits<U8>(
+      const auto bytes = bit_cast<U8>(
           _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
       if (__builtin_expect(is_plain_, 1)) return bytes;
       return clamped(bytes, splat<U8>(codes_.lowest), splat<U8>(codes_.highest)) ^ codes_.flip;

@@ -21,7 +21,7 @@ struct Avx512Vectors {
 
   template <class Vector>
   KVANT_FUNCTOR static __m512i raw(Vector vector) {
-    return same_bits<__m512i>(vector);
+    return bit_cast<__m512i>(vector);
   }
 
   // Packing and unpacking work within 128-bit quarters; this order of words undoes that.
@@ -43,11 +43,11 @@ struct Avx512Vectors {
   }
 
   KVANT_FUNCTOR static I32 add_product(I32 sums, I32 a, I32 b) {
-    return same_bits<I32>(_mm512_add_epi32(raw(sums), _mm512_mullo_epi32(raw(a), raw(b))));
+    return bit_cast<I32>(_mm512_add_epi32(raw(sums), _mm512_mullo_epi32(raw(a), raw(b))));
   }
   KVANT_FUNCTOR static F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
   KVANT_FUNCTOR static I32 widen(const std::uint8_t* bytes) {
-    return same_bits<I32>(_mm512_cvtepu8_epi32(load<__m128i>(bytes)));
+    return bit_cast<I32>(_mm512_cvtepu8_epi32(load<__m128i>(bytes)));
   }
   KVANT_FUNCTOR static std::int32_t largest(I32 x) { return _mm512_reduce_max_epi32(raw(x)); }
 
@@ -79,7 +79,7 @@ struct Avx512Vectors {
 
     KVANT_FUNCTOR U8 operator()(F32 a, F32 b, F32 c, F32 d) const {
       const auto bytes =
-          same_bits<U8>(transpose_words(_mm512_packus_epi16(words(a, b), words(c, d))));
+          bit_cast<U8>(transpose_words(_mm512_packus_epi16(words(a, b), words(c, d))));
       if (__builtin_expect(is_plain_, 1)) return bytes;
       return clamped(bytes, splat<U8>(codes_.lowest), splat<U8>(codes_.highest)) ^ codes_.flip;
     }

@@ -12,7 +12,7 @@ struct Avx512Vnni : Avx512Vectors {
   // Around the intrinsic's casts, and around assembly, GCC 11 and 12 copy or spill the sums.
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
 #ifdef __clang__
-    return same_bits<I32>(_mm512_dpbusd_epi32(raw(sums), raw(activations), raw(weights)));
+    return bit_cast<I32>(_mm512_dpbusd_epi32(raw(sums), raw(activations), raw(weights)));
 #else
     return __builtin_ia32_vpdpbusd_v16si(sums, activations, weights);
 #endif

@@ -8,7 +8,7 @@
 namespace kvant::core::cuda {
 
 // Operands: input, output. A thread takes a run of the whole tensor.
-struct MapReals : IndependentThreads {
+struct MapFloats : IndependentThreads {
   Rows elements;
   Coding input;
   Coding output;
@@ -59,7 +59,7 @@ struct CombineCodes : Broadcast {
   CodeArithmetic arithmetic;
 };
 
-struct CombineReals : Broadcast {
+struct CombineFloats : Broadcast {
   BinaryOp op = BinaryOp::add;
   Limits limits;
 };

@@ -10,15 +10,15 @@ inline constexpr std::uint32_t word_of_ones = 0x01010101;
 // The endings of a run of columns.
 class RunEnding {
  public:
-  KVANT_DEVICE RunEnding(const void* endings, std::uint32_t first_column) {
+  KVANT_DEVICE RunEnding(const void* requantizations, std::uint32_t first_column) {
     KVANT_UNROLLED
     for (int i = 0; i < 4; ++i) {
-      columns_[i] =
-          load_aligned<ColumnEnding>(static_cast<const ColumnEnding*>(endings) + first_column + i);
+      columns_[i] = load_aligned<ColumnEnding>(static_cast<const ColumnEnding*>(requantizations) +
+                                               first_column + i);
     }
   }
 
-  KVANT_DEVICE void store(const ProductOutput& output, void* data, const Run& run,
+  KVANT_DEVICE void store(const GemmOutput& output, void* data, const Run& run,
                           const Quad<std::int32_t>& sums, std::int32_t row_sum) const {
     // The parts may wrap around; the whole fits.
     const Quad<std::int32_t> totals = quad_of([&](int i) {

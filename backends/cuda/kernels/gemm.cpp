@@ -6,18 +6,18 @@ namespace kvant::core::cuda {
 namespace {
 
 // One word of a tap's left bytes, made signed.
-KVANT_DEVICE std::uint32_t left_word(const ByteProduct& kernel, const void* left,
-                                     std::uint32_t start, std::int32_t pixel, std::uint32_t word) {
+KVANT_DEVICE std::uint32_t left_word(const ByteGemm& kernel, const void* left, std::uint32_t start,
+                                     std::int32_t pixel, std::uint32_t word) {
   if (pixel < 0) return kernel.padding ^ kernel.flip;
   const Run run{start + pixel * kernel.items.pixel_stride + word * 4,
-                static_cast<int>(at_most(kernel.items.channels - word * 4, 4U))};
+                static_cast<int>(min(kernel.items.channels - word * 4, 4U))};
   const std::uint32_t rest = run.length < 4 ? kernel.padding << 8 * run.length : 0;
   return (load_bytes(left, run) | rest) ^ kernel.flip;
 }
 
 // Calls `visit(left element or -1, right element)` for each term of one output.
 template <class Visit>
-KVANT_DEVICE void visit_terms(const PlainProduct& kernel, std::uint32_t item, std::uint32_t row,
+KVANT_DEVICE void visit_terms(const PlainGemm& kernel, std::uint32_t item, std::uint32_t row,
                               std::uint32_t column, const Visit& visit) {
   const Walk::Offsets start = kernel.items.starts(item);
   const VolumeWindow::Origin origin = kernel.window.origin(row);
@@ -45,9 +45,9 @@ KVANT_DEVICE std::int32_t load_centred(const Coding& coding, const void* data,
 }  // namespace
 
 template <int Lanes, int RowsEach>
-KVANT_DEVICE void run(const DotProduct<Lanes, RowsEach>& kernel, const Operands& operands) {
+KVANT_DEVICE void run(const DotGemm<Lanes, RowsEach>& kernel, const Addresses& addresses) {
   const Team<Lanes> team(kernel);
-  const ProductItems& items = kernel.items;
+  const GemmItems& items = kernel.items;
   std::uint32_t item = team.task();
   const Run run = items.columns.take(item);
   const std::uint32_t first_row = kernel.row_groups.take(item) * RowsEach;
@@ -58,7 +58,7 @@ KVANT_DEVICE void run(const DotProduct<Lanes, RowsEach>& kernel, const Operands&
   PlaneWindow::Origin origins[RowsEach];
   KVANT_UNROLLED
   for (int r = 0; r < RowsEach; ++r)
-    origins[r] = kernel.window.origin(at_most(first_row + r, items.rows - 1));
+    origins[r] = kernel.window.origin(min(first_row + r, items.rows - 1));
   Quad<std::int32_t> sums[RowsEach] = {};
   std::int32_t row_sums[RowsEach] = {};
   KVANT_ROLLED
@@ -69,24 +69,24 @@ KVANT_DEVICE void run(const DotProduct<Lanes, RowsEach>& kernel, const Operands&
     KVANT_ROLLED
     for (std::uint32_t word = team.lane(); word < tap_words; word += Lanes) {
       const auto right =
-          load_aligned<Quad<std::uint32_t>>(static_cast<const std::uint32_t*>(operands.at[1]) +
+          load_aligned<Quad<std::uint32_t>>(static_cast<const std::uint32_t*>(addresses.at[1]) +
                                             kernel.right.word_at(column, tap * tap_words + word));
       KVANT_UNROLLED
       for (int r = 0; r < RowsEach; ++r) {
-        const std::uint32_t left = left_word(kernel, operands.at[0], start.first, pixels[r], word);
+        const std::uint32_t left = left_word(kernel, addresses.at[0], start.first, pixels[r], word);
         sums[r] = quad_of([&](int i) { return add_products(left, right.at[i], sums[r].at[i]); });
         row_sums[r] = add_products(left, word_of_ones, row_sums[r]);
       }
     }
   }
 
-  const RunEnding ending(operands.at[2], column);
+  const RunEnding ending(addresses.at[2], column);
   KVANT_ROLLED
   for (std::uint32_t row = first_row; row < first_row + RowsEach; ++row) {
     const Quad<std::int32_t> totals = quad_of([&](int i) { return team.total(sums[0].at[i]); });
     const std::int32_t row_sum = team.total(row_sums[0]);
     if (team.leads() && row < items.rows) {
-      ending.store(kernel.output, operands.at[3], items.target(item, row, run), totals, row_sum);
+      ending.store(kernel.output, addresses.at[3], items.target(item, row, run), totals, row_sum);
     }
     KVANT_UNROLLED
     for (int r = 1; r < RowsEach; ++r) {
@@ -98,7 +98,7 @@ KVANT_DEVICE void run(const DotProduct<Lanes, RowsEach>& kernel, const Operands&
 KVANT_KERNEL(ShallowDots)
 KVANT_KERNEL(DeepDots)
 
-KVANT_DEVICE void run(const PackColumns& kernel, const Operands& operands) {
+KVANT_DEVICE void run(const PackColumns& kernel, const Addresses& addresses) {
   const Team<PackColumns::lanes> team(kernel);
   std::uint32_t matrix = team.task();
   const std::uint32_t column = kernel.padded_columns.take(matrix);
@@ -110,22 +110,23 @@ KVANT_DEVICE void run(const PackColumns& kernel, const Operands& operands) {
     std::uint32_t bytes = 0;
     if (column < kernel.columns && word * 4 < kernel.depth) {
       const Run run{start + word * 4 * kernel.term_stride,
-                    static_cast<int>(at_most(kernel.depth - word * 4, 4U)), kernel.term_stride};
-      bytes = load_bytes(operands.at[0], run) ^ kernel.flip >> 8 * (4 - run.length);
+                    static_cast<int>(min(kernel.depth - word * 4, 4U)), kernel.term_stride};
+      bytes = load_bytes(addresses.at[0], run) ^ kernel.flip >> 8 * (4 - run.length);
     }
     sum = add_products(bytes, word_of_ones, sum);
     if (team.stores())
-      static_cast<std::uint32_t*>(operands.at[1])[kernel.layout.word_at(team.task(), word)] = bytes;
+      static_cast<std::uint32_t*>(addresses.at[1])[kernel.layout.word_at(team.task(), word)] =
+          bytes;
   }
   sum = team.total(sum);
-  if (!team.leads() || operands.at[2] == nullptr) return;
-  ColumnEnding ending = kernel.endings[column];
+  if (!team.leads() || addresses.at[2] == nullptr) return;
+  ColumnEnding ending = kernel.requantizations[column];
   ending.offset -= kernel.left_zero_point * sum;
-  store_aligned(static_cast<ColumnEnding*>(operands.at[2]) + team.task(), ending);
+  store_aligned(static_cast<ColumnEnding*>(addresses.at[2]) + team.task(), ending);
 }
 KVANT_KERNEL(PackColumns)
 
-KVANT_DEVICE void run(const DepthwiseProduct& kernel, const Operands& operands,
+KVANT_DEVICE void run(const DepthwiseGemm& kernel, const Addresses& addresses,
                       std::uint32_t index) {
   const Run run = kernel.columns.take(index);
   const PlaneWindow::Origin origin = kernel.window.origin(index);
@@ -138,9 +139,9 @@ KVANT_DEVICE void run(const DepthwiseProduct& kernel, const Operands& operands,
     const std::uint32_t start = pixel * kernel.channels;
     const Quad<std::int32_t> codes =
         kernel.multiplier.value() == 1
-            ? load_codes(kernel.input, operands.at[0], run.from(start + run.first))
+            ? load_codes(kernel.input, addresses.at[0], run.from(start + run.first))
             : load_each(run, [&](std::uint32_t column) {
-                return load_code(kernel.input.dtype, operands.at[0],
+                return load_code(kernel.input.dtype, addresses.at[0],
                                  start + kernel.multiplier.quotient(column));
               });
     const auto weights =
@@ -149,40 +150,40 @@ KVANT_DEVICE void run(const DepthwiseProduct& kernel, const Operands& operands,
       return sums.at[i] + (codes.at[i] - kernel.input.narrow.zero_point) * weights.at[i];
     });
   }
-  RunEnding(kernel.endings, run.first)
-      .store(kernel.output, operands.at[1], run.from(index * kernel.columns.width + run.first),
+  RunEnding(kernel.requantizations, run.first)
+      .store(kernel.output, addresses.at[1], run.from(index * kernel.columns.width + run.first),
              sums, 0);
 }
-KVANT_KERNEL(DepthwiseProduct)
+KVANT_KERNEL(DepthwiseGemm)
 
-KVANT_DEVICE void run(const PlainProduct& kernel, const Operands& operands, std::uint32_t index) {
+KVANT_DEVICE void run(const PlainGemm& kernel, const Addresses& addresses, std::uint32_t index) {
   const std::uint32_t column = kernel.columns.take(index);
   const std::uint32_t row = kernel.rows.take(index);
   const std::uint32_t place = kernel.items.target(index, row, {column}).first;
-  const PlainProduct::Ending ending = kernel.endings[index * kernel.item_endings + column];
-  const ProductOutput& output = kernel.output;
+  const PlainGemm::Ending ending = kernel.requantizations[index * kernel.item_endings + column];
+  const GemmOutput& output = kernel.output;
   if (!kernel.is_exact) {
     float sum = 0;
     visit_terms(kernel, index, row, column, [&](std::int32_t left, std::uint32_t right) {
-      sum = fused_multiply_add(left < 0 ? 0.0F : load_real(kernel.left, operands.at[0], left),
-                               load_real(kernel.right, operands.at[1], right), sum);
+      sum = fused_multiply_add(left < 0 ? 0.0F : load_real(kernel.left, addresses.at[0], left),
+                               load_real(kernel.right, addresses.at[1], right), sum);
     });
-    store_real(output.coding, operands.at[2], place, output.limits(sum + ending.bias));
+    store_real(output.coding, addresses.at[2], place, output.limits(sum + ending.bias));
     return;
   }
   // Unsigned, so that plain int32 operands wrap.
   auto sum = static_cast<std::uint64_t>(ending.integer_bias);
   visit_terms(kernel, index, row, column, [&](std::int32_t left, std::uint32_t right) {
     if (left < 0) return;
-    sum += std::int64_t{load_centred(kernel.left, operands.at[0], left)} *
-           load_centred(kernel.right, operands.at[1], right);
+    sum += std::int64_t{load_centred(kernel.left, addresses.at[0], left)} *
+           load_centred(kernel.right, addresses.at[1], right);
   });
   const auto total = static_cast<std::int64_t>(sum);
-  if (output.keeps_sums) return store_integer(output.coding.dtype, operands.at[2], place, total);
+  if (output.keeps_sums) return store_integer(output.coding.dtype, addresses.at[2], place, total);
   const float steps = scale_sum(static_cast<float>(total), ending.multiplier, ending.bias);
-  store_step(output.coding, operands.at[2], place,
+  store_step(output.coding, addresses.at[2], place,
              output.coding.is_float ? output.limits(steps) : steps);
 }
-KVANT_KERNEL(PlainProduct)
+KVANT_KERNEL(PlainGemm)
 
 }  // namespace kvant::core::cuda

@@ -18,14 +18,14 @@ struct alignas(16) ColumnEnding {
   float bias = 0;
 };
 
-struct ProductOutput {
+struct GemmOutput {
   Coding coding;
   Limits limits;
   bool keeps_sums = false;              // for plain integers
   const std::uint8_t* table = nullptr;  // a fused lookup from bytes to bytes
 };
 
-struct ProductItems {
+struct GemmItems {
   Walk starts;  // the left operand's first element, and which right matrix
   std::uint32_t rows = 1;
   Rows columns;
@@ -54,21 +54,21 @@ struct PackedLayout {
 };
 
 // Operands: left bytes, packed right bytes, a `ColumnEnding` for each packed column, output.
-struct ByteProduct {
-  ProductItems items;
+struct ByteGemm {
+  GemmItems items;
   PlaneWindow window;
   PackedLayout right;
   Divisor tap_words;          // padded
   std::uint32_t flip = 0;     // the bits of a left word that make its bytes signed
   std::uint32_t padding = 0;  // a left word of zero points
   bool needs_row_sums = false;
-  ProductOutput output;
+  GemmOutput output;
 };
 
 // On tensor cores. A block's four warps each take `WarpRows` by `WarpColumns` outputs. It needs
 // left channels in whole words, taps padded to whole chunks and columns to whole slices.
 template <int WarpRows, int WarpColumns, int WarpsAcross>
-struct TiledProduct : ByteProduct {
+struct TiledGemm : ByteGemm {
   static constexpr bool cooperates = true;
   static constexpr int threads = 4 * warp_size;
   static constexpr int warp_rows = WarpRows;
@@ -87,19 +87,19 @@ struct TiledProduct : ByteProduct {
 };
 inline constexpr int chunk_bytes = 16;  // of one copy to shared memory
 inline constexpr int slice_bytes = 64;  // the terms of one stage
-using LargeTiles = TiledProduct<64, 64, 2>;
-using SmallTiles = TiledProduct<32, 32, 2>;
-using NarrowTiles = TiledProduct<32, 32, 1>;
+using LargeTiles = TiledGemm<64, 64, 2>;
+using SmallTiles = TiledGemm<32, 32, 2>;
+using NarrowTiles = TiledGemm<32, 32, 1>;
 
 // By `dp4a`, on interleaved columns. A team takes a run of columns in `RowsEach` rows.
 template <int Lanes, int RowsEach>
-struct DotProduct : ByteProduct, Teams<Lanes> {
+struct DotGemm : ByteGemm, Teams<Lanes> {
   static constexpr int rows_each = RowsEach;
 
   Divisor row_groups;
 };
-using ShallowDots = DotProduct<1, 4>;
-using DeepDots = DotProduct<warp_size, 1>;
+using ShallowDots = DotGemm<1, 4>;
+using DeepDots = DotGemm<warp_size, 1>;
 
 // Packs a computed operand. Operands: its bytes, the packed words, and null or the endings of its
 // columns. A team takes one column.
@@ -112,32 +112,32 @@ struct PackColumns : Teams<8> {
   std::uint32_t term_stride = 0;
   std::uint32_t flip = 0;
   // By column, with all but the share of the column's own sum.
-  const ColumnEnding* endings = nullptr;
+  const ColumnEnding* requantizations = nullptr;
   std::uint32_t left_zero_point = 0;
 };
 
 // Operands: left bytes, output. A thread takes a run of one output pixel's channels.
-struct DepthwiseProduct : IndependentThreads {
+struct DepthwiseGemm : IndependentThreads {
   Rows columns;
   Divisor multiplier;  // columns for each input channel
   std::uint32_t channels = 1;
   PlaneWindow window;
   Coding input;
   const std::int16_t* weights = nullptr;  // centred: [tap, padded column]
-  const ColumnEnding* endings = nullptr;
-  ProductOutput output;
+  const ColumnEnding* requantizations = nullptr;
+  GemmOutput output;
 };
 
 // All other products: wide codes, floats, and volumes. Operands: left, right, output. A thread
 // takes one output, and goes through its terms in order.
-struct PlainProduct : IndependentThreads {
+struct PlainGemm : IndependentThreads {
   struct Ending {
     std::int64_t integer_bias = 0;
     float multiplier = 1;
     float bias = 0;
   };
 
-  ProductItems items;
+  GemmItems items;
   Divisor rows;
   Divisor columns;
   VolumeWindow window;
@@ -148,9 +148,9 @@ struct PlainProduct : IndependentThreads {
   std::uint32_t right_matrix_stride = 0;
   std::uint32_t right_column_stride = 0;
   std::uint32_t right_term_stride = 0;
-  const Ending* endings = nullptr;
+  const Ending* requantizations = nullptr;
   std::uint32_t item_endings = 0;  // 0 where items share them
-  ProductOutput output;
+  GemmOutput output;
 };
 
 }  // namespace kvant::core::cuda

@@ -76,7 +76,7 @@ struct Rows {
     return {static_cast<std::uint32_t>(width), Divisor((width + 3) / 4)};
   }
   KVANT_FUNCTOR Run run_at(std::uint32_t column) const {
-    return {column, static_cast<int>(at_most(width - column, 4U))};
+    return {column, static_cast<int>(min(width - column, 4U))};
   }
   // Returns a run within its row, and leaves the row in `index`.
   KVANT_FUNCTOR Run take(std::uint32_t& index) const { return run_at(runs.take(index) * 4); }

@@ -97,14 +97,14 @@ KVANT_DEVICE void multiply_matrices(SumFragment& sums, const LeftFragment& left,
 #endif
 
 template <class Parameters>
-KVANT_DEVICE void run_thread(const Parameters& parameters, const Operands& operands);
+KVANT_DEVICE void run_thread(const Parameters& parameters, const Addresses& addresses);
 
 // Without a number of blocks, ptxas spills a few registers to fit one more.
 template <class Parameters>
 __global__ void __launch_bounds__(Parameters::threads, 2)
     kernel_entry(const __grid_constant__ Parameters parameters,
-                 const __grid_constant__ Operands operands) {
-  run_thread(parameters, operands);
+                 const __grid_constant__ Addresses addresses) {
+  run_thread(parameters, addresses);
 }
 
 template <class Parameters>

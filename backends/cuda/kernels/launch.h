@@ -22,11 +22,11 @@ inline constexpr int operand_alignment = 16;
 
 // Where a kernel's tensors lie, in the order that its comment gives. They are apart from its
 // parameters because they move when a caller binds other memory.
-struct Operands {
+struct Addresses {
   static constexpr int capacity = 5;
   void* at[capacity] = {};
 
-  bool operator==(const Operands&) const = default;
+  bool operator==(const Addresses&) const = default;
 };
 
 // The base of kernels whose `count` threads do not depend on each other.

@@ -97,7 +97,7 @@ KVANT_DEVICE float load_real(const Coding& coding, const void* data, std::uint32
                          : coding.dequantizer()(load_integer(coding.dtype, data, index));
 }
 
-KVANT_DEVICE Quad<float> load_reals(const Coding& coding, const void* data, const Run& run) {
+KVANT_DEVICE Quad<float> load_floats(const Coding& coding, const void* data, const Run& run) {
   if (coding.is_bytes()) {
     const Quad<std::int32_t> codes = load_codes(coding, data, run);
     return quad_of([&](int i) { return coding.dequantizer()(codes.at[i]); });
@@ -130,9 +130,11 @@ KVANT_DEVICE void store_real(const Coding& coding, void* data, std::uint32_t ind
   store_step(coding, data, index, coding.is_float ? real : real / coding.quantize.scale);
 }
 
-KVANT_DEVICE void store_reals(const Coding& coding, void* data, const Run& run, Quad<float> reals) {
-  if (!coding.is_float) reals = quad_of([&](int i) { return reals.at[i] / coding.quantize.scale; });
-  store_steps(coding, data, run, reals);
+KVANT_DEVICE void store_floats(const Coding& coding, void* data, const Run& run,
+                               Quad<float> floats) {
+  if (!coding.is_float)
+    floats = quad_of([&](int i) { return floats.at[i] / coding.quantize.scale; });
+  store_steps(coding, data, run, floats);
 }
 
 }  // namespace kvant::core::cuda

@@ -27,9 +27,9 @@ KVANT_DEVICE float team_sum(const SumTeam& team, std::uint32_t count, const Term
 
 }  // namespace
 
-class TeamLine {
+class TeamRow {
  public:
-  KVANT_DEVICE TeamLine(const LineTeams& kernel, std::uint32_t line, const void* input)
+  KVANT_DEVICE TeamRow(const RowTeams& kernel, std::uint32_t line, const void* input)
       : kernel_(kernel), input_(input), start_(kernel.inner.take(line)) {
     start_ += line * kernel.length * kernel.inner.value();
   }
@@ -42,18 +42,18 @@ class TeamLine {
   }
 
  private:
-  const LineTeams& kernel_;
+  const RowTeams& kernel_;
   const void* input_;
   std::uint32_t start_;
 };
 
-KVANT_DEVICE void run(const SoftmaxLines& kernel, const Operands& operands) {
+KVANT_DEVICE void run(const SoftmaxRows& kernel, const Addresses& addresses) {
   const SumTeam team(kernel);
-  const TeamLine x(kernel, team.task(), operands.at[0]);
+  const TeamRow x(kernel, team.task(), addresses.at[0]);
   float largest = -infinity;
-  visit_share(team, kernel.length, [&](std::uint32_t i) { largest = at_least(largest, x(i)); });
+  visit_share(team, kernel.length, [&](std::uint32_t i) { largest = max(largest, x(i)); });
   // Adding zero makes the result the same whichever of +0 and -0 a lane found.
-  largest = team.fold(largest, [](float a, float b) { return at_least(a, b); }) + 0.0F;
+  largest = team.fold(largest, [](float a, float b) { return max(a, b); }) + 0.0F;
   const auto exponent = [&](std::uint32_t i) { return (x(i) - largest) * kernel.beta; };
   const float sum = team_sum(team, kernel.length,
                              [&](std::uint32_t i) { return math::exp_of_negative(exponent(i)); });
@@ -61,15 +61,15 @@ KVANT_DEVICE void run(const SoftmaxLines& kernel, const Operands& operands) {
   const float finish = kernel.logarithmic ? math::log(sum) : 1 / sum;
   visit_share(team, kernel.length, [&](std::uint32_t i) {
     const float e = exponent(i);
-    store_real(kernel.output, operands.at[1], x.place(i),
+    store_real(kernel.output, addresses.at[1], x.place(i),
                kernel.logarithmic ? e - finish : math::exp_of_negative(e) * finish);
   });
 }
-KVANT_KERNEL(SoftmaxLines)
+KVANT_KERNEL(SoftmaxRows)
 
-KVANT_DEVICE void run(const NormalizeLines& kernel, const Operands& operands) {
+KVANT_DEVICE void run(const NormalizeRows& kernel, const Addresses& addresses) {
   const SumTeam team(kernel);
-  const TeamLine x(kernel, team.task(), operands.at[0]);
+  const TeamRow x(kernel, team.task(), addresses.at[0]);
   const float mean = kernel.layer.kind == Normalization::Kind::standard
                          ? team_sum(team, kernel.length, x) / static_cast<float>(kernel.length)
                          : 0;
@@ -82,20 +82,20 @@ KVANT_DEVICE void run(const NormalizeLines& kernel, const Operands& operands) {
   visit_share(team, kernel.length, [&](std::uint32_t i) {
     const Walk::Offsets at = kernel.gain_and_shift(x.place(i));
     float y = (x(i) - mean) * scale;
-    if (operands.at[1] != nullptr) y *= load_real(kernel.gain, operands.at[1], at.first);
-    if (operands.at[2] != nullptr) y += load_real(kernel.shift, operands.at[2], at.second);
-    store_real(kernel.output, operands.at[3], x.place(i), y);
+    if (addresses.at[1] != nullptr) y *= load_real(kernel.gain, addresses.at[1], at.first);
+    if (addresses.at[2] != nullptr) y += load_real(kernel.shift, addresses.at[2], at.second);
+    store_real(kernel.output, addresses.at[3], x.place(i), y);
   });
 }
-KVANT_KERNEL(NormalizeLines)
+KVANT_KERNEL(NormalizeRows)
 
-KVANT_DEVICE void run(const FoldReals& kernel, const Operands& operands, std::uint32_t index) {
+KVANT_DEVICE void run(const FoldFloats& kernel, const Addresses& addresses, std::uint32_t index) {
   const Folds& folds = kernel.folds;
   const std::uint32_t start = folds.starts(index).first;
   const auto for_each = [&](const auto& visit) {
     KVANT_ROLLED
     for (std::uint32_t i = 0; i < folds.length; ++i) {
-      visit(load_real(folds.input, operands.at[0], start + folds.terms(i).first));
+      visit(load_real(folds.input, addresses.at[0], start + folds.terms(i).first));
     }
   };
   float total = kernel.start;
@@ -110,55 +110,55 @@ KVANT_DEVICE void run(const FoldReals& kernel, const Operands& operands, std::ui
                                              : apply(BinaryOp::minimum, total, x);
     });
   }
-  store_real(folds.output, operands.at[1], index, total / kernel.divisor);
+  store_real(folds.output, addresses.at[1], index, total / kernel.divisor);
 }
-KVANT_KERNEL(FoldReals)
+KVANT_KERNEL(FoldFloats)
 
-KVANT_DEVICE void run(const SumCodes& kernel, const Operands& operands) {
+KVANT_DEVICE void run(const SumCodes& kernel, const Addresses& addresses) {
   const Team<SumCodes::lanes> team(kernel);
   const Folds& folds = kernel.folds;
   const std::uint32_t start = folds.starts(team.task()).first;
   std::int32_t sum = 0;
   visit_share(team, folds.length, [&](std::uint32_t i) {
-    sum += load_code(folds.input.dtype, operands.at[0], start + folds.terms(i).first) -
+    sum += load_code(folds.input.dtype, addresses.at[0], start + folds.terms(i).first) -
            folds.input.narrow.zero_point;
   });
   const float steps = static_cast<float>(team.total(sum)) * kernel.multiplier;
-  if (team.leads()) store_step(folds.output, operands.at[1], team.task(), steps);
+  if (team.leads()) store_step(folds.output, addresses.at[1], team.task(), steps);
 }
 KVANT_KERNEL(SumCodes)
 
-KVANT_DEVICE void run(const FindExtreme& kernel, const Operands& operands, std::uint32_t index) {
+KVANT_DEVICE void run(const FindExtreme& kernel, const Addresses& addresses, std::uint32_t index) {
   const Folds& folds = kernel.folds;
   const std::uint32_t start = folds.starts(index).first;
   std::uint32_t best = 0;
   float leader = 0;
   KVANT_ROLLED
   for (std::uint32_t i = 0; i < folds.length; ++i) {
-    const float x = load_real(folds.input, operands.at[0], start + folds.terms(i).first);
+    const float x = load_real(folds.input, addresses.at[0], start + folds.terms(i).first);
     if (i == 0 || (kernel.smallest ? x < leader : x > leader) ||
         (kernel.last_of_equals && x == leader)) {
       best = i;
       leader = x;
     }
   }
-  store_integer(folds.output.dtype, operands.at[1], index, best);
+  store_integer(folds.output.dtype, addresses.at[1], index, best);
 }
 KVANT_KERNEL(FindExtreme)
 
-KVANT_DEVICE void run(const FakeQuantizeElements& kernel, const Operands& operands,
+KVANT_DEVICE void run(const FakeQuantizeElements& kernel, const Addresses& addresses,
                       std::uint32_t index) {
   std::uint32_t outer = kernel.inner.quotient(index);
   const FakeQuantizer quantizer = kernel.quantizers[kernel.channels.take(outer)];
-  const float x = load_real(kernel.x, operands.at[0], index);
-  store_real(kernel.output, operands.at[2], index,
-             operands.at[1] == nullptr
+  const float x = load_real(kernel.x, addresses.at[0], index);
+  store_real(kernel.output, addresses.at[2], index,
+             addresses.at[1] == nullptr
                  ? quantizer(x)
-                 : quantizer.input_gradient(x, load_real(kernel.gradient, operands.at[1], index)));
+                 : quantizer.input_gradient(x, load_real(kernel.gradient, addresses.at[1], index)));
 }
 KVANT_KERNEL(FakeQuantizeElements)
 
-KVANT_DEVICE void run(const SumRangeGradients& kernel, const Operands& operands) {
+KVANT_DEVICE void run(const SumRangeGradients& kernel, const Addresses& addresses) {
   const SumTeam team(kernel);
   const Folds& folds = kernel.folds;
   const FakeQuantizer quantizer = kernel.quantizers[team.task()];
@@ -167,12 +167,12 @@ KVANT_DEVICE void run(const SumRangeGradients& kernel, const Operands& operands)
   for (int side = 0; side < 2; ++side) {
     const float sum = team_sum(team, folds.length, [&](std::uint32_t i) {
       const std::uint32_t place = start + folds.terms(i).first;
-      const float x = load_real(folds.input, operands.at[0], place);
-      const float dy = load_real(kernel.gradient, operands.at[1], place);
+      const float x = load_real(folds.input, addresses.at[0], place);
+      const float dy = load_real(kernel.gradient, addresses.at[1], place);
       return side == 0 ? quantizer.min_gradient(x, dy) : quantizer.max_gradient(x, dy);
     });
     if (team.leads())
-      store_real(side == 0 ? folds.output : kernel.max_output, operands.at[2 + side], team.task(),
+      store_real(side == 0 ? folds.output : kernel.max_output, addresses.at[2 + side], team.task(),
                  sum);
   }
 }

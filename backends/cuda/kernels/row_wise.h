@@ -11,7 +11,7 @@
 namespace kvant::core::cuda {
 
 // A team takes one line, with a thread for each lane of `ordered_sum`.
-struct LineTeams : Teams<sum_lanes> {
+struct RowTeams : Teams<sum_lanes> {
   std::uint32_t length = 1;
   Divisor inner;  // elements between a line's steps
   Coding input;
@@ -19,13 +19,13 @@ struct LineTeams : Teams<sum_lanes> {
 };
 
 // Operands: input, output.
-struct SoftmaxLines : LineTeams {
+struct SoftmaxRows : RowTeams {
   float beta = 1;
   bool logarithmic = false;
 };
 
 // Operands: input, gain or null, shift or null, output.
-struct NormalizeLines : LineTeams {
+struct NormalizeRows : RowTeams {
   Normalization layer;
   Coding gain;
   Coding shift;
@@ -42,7 +42,7 @@ struct Folds {
 };
 
 // Operands: input, output. A thread folds one output's terms in order.
-struct FoldReals : IndependentThreads {
+struct FoldFloats : IndependentThreads {
   Folds folds;
   BinaryOp op = BinaryOp::add;
   float start = 0;

@@ -38,7 +38,7 @@ KVANT_DEVICE Quad<float> sample_axis(const Resample::Axis& axis, std::uint32_t r
 
 }  // namespace
 
-KVANT_DEVICE void run(const Pool& kernel, const Operands& operands, std::uint32_t index) {
+KVANT_DEVICE void run(const Pool& kernel, const Addresses& addresses, std::uint32_t index) {
   const Run run = kernel.channels.take(index);
   const Run target = run.from(index * kernel.channels.width + run.first);
   const bool is_max = kernel.kind == Pool::Kind::max;
@@ -48,18 +48,18 @@ KVANT_DEVICE void run(const Pool& kernel, const Operands& operands, std::uint32_
   if (kernel.kind == Pool::Kind::average_of_codes) {
     Quad<std::int32_t> sums{};
     visit_window(kernel, index, run, [&](const Run& source) {
-      const Quad<std::int32_t> codes = load_codes(kernel.input, operands.at[0], source);
+      const Quad<std::int32_t> codes = load_codes(kernel.input, addresses.at[0], source);
       sums = quad_of(
           [&](int i) { return sums.at[i] + (codes.at[i] - kernel.input.narrow.zero_point); });
     });
-    store_steps(kernel.output, operands.at[1], target,
+    store_steps(kernel.output, addresses.at[1], target,
                 quad_of([&](int i) { return static_cast<float>(sums.at[i]) * factor; }));
     return;
   }
   using Totals = SideBySide<float, 4>;
   const auto for_each = [&](const auto& visit) {
     visit_window(kernel, index, run, [&](const Run& source) {
-      const Quad<float> x = load_reals(kernel.input, operands.at[0], source);
+      const Quad<float> x = load_floats(kernel.input, addresses.at[0], source);
       visit(Totals{{x.at[0], x.at[1], x.at[2], x.at[3]}});
     });
   };
@@ -67,33 +67,33 @@ KVANT_DEVICE void run(const Pool& kernel, const Operands& operands, std::uint32_
   if (is_max) {
     for_each([&](const Totals& x) {
       KVANT_UNROLLED
-      for (int i = 0; i < 4; ++i) totals.at[i] = at_least(totals.at[i], x.at[i]);
+      for (int i = 0; i < 4; ++i) totals.at[i] = max(totals.at[i], x.at[i]);
     });
   } else {
     totals = blocked_sum<Totals>(for_each);
   }
-  store_reals(kernel.output, operands.at[1], target, quad_of([&](int i) {
-                return kernel.limits(is_max ? totals.at[i] : totals.at[i] / factor);
-              }));
+  store_floats(kernel.output, addresses.at[1], target, quad_of([&](int i) {
+                 return kernel.limits(is_max ? totals.at[i] : totals.at[i] / factor);
+               }));
 }
 KVANT_KERNEL(Pool)
 
-KVANT_DEVICE void run(const Resample& kernel, const Operands& operands, std::uint32_t index) {
+KVANT_DEVICE void run(const Resample& kernel, const Addresses& addresses, std::uint32_t index) {
   const Run run = kernel.rows.take(index);
   const std::uint32_t start = kernel.row_starts(index).first + run.first;
-  const Quad<float> reals = sample_axis(kernel.axes[0], index, [&](std::uint32_t z) {
+  const Quad<float> floats = sample_axis(kernel.axes[0], index, [&](std::uint32_t z) {
     return sample_axis(kernel.axes[1], index, [&](std::uint32_t y) {
       return sample_axis(kernel.axes[2], index, [&](std::uint32_t x) {
-        return load_reals(kernel.input, operands.at[0], run.from(start + z + y + x));
+        return load_floats(kernel.input, addresses.at[0], run.from(start + z + y + x));
       });
     });
   });
   const Run target = run.from(index * kernel.rows.width + run.first);
   if (kernel.scales_codes) {
-    store_steps(kernel.output, operands.at[1], target,
-                quad_of([&](int i) { return reals.at[i] * kernel.multiplier; }));
+    store_steps(kernel.output, addresses.at[1], target,
+                quad_of([&](int i) { return floats.at[i] * kernel.multiplier; }));
   } else {
-    store_reals(kernel.output, operands.at[1], target, reals);
+    store_floats(kernel.output, addresses.at[1], target, floats);
   }
 }
 KVANT_KERNEL(Resample)

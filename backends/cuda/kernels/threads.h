@@ -14,12 +14,12 @@
 namespace kvant::core::cuda {
 
 template <class Parameters>
-KVANT_DEVICE void run_thread(const Parameters& parameters, const Operands& operands) {
+KVANT_DEVICE void run_thread(const Parameters& parameters, const Addresses& addresses) {
   if constexpr (std::is_base_of_v<IndependentThreads, Parameters>) {
     const std::uint32_t index = block_index() * Parameters::threads + thread_index();
-    if (index < parameters.count) run(parameters, operands, index);
+    if (index < parameters.count) run(parameters, addresses, index);
   } else {
-    run(parameters, operands);
+    run(parameters, addresses);
   }
 }
 
@@ -31,7 +31,7 @@ class Team {
   KVANT_DEVICE explicit Team(const Teams<Lanes>& teams)
       : lane_(thread_index() % Lanes),
         number_(block_index() * (Teams<Lanes>::threads / Lanes) + thread_index() / Lanes),
-        task_(at_most(number_, teams.count - 1)) {}
+        task_(min(number_, teams.count - 1)) {}
 
   KVANT_DEVICE std::uint32_t lane() const { return lane_; }
   KVANT_DEVICE std::uint32_t task() const { return task_; }
@@ -40,8 +40,8 @@ class Team {
 
   template <class T>
   KVANT_DEVICE T value_of(std::uint32_t lane, T value) const {
-    return same_bits<T>(
-        shuffle(same_bits<std::uint32_t>(value), thread_index() % warp_size - lane_ + lane));
+    return bit_cast<T>(
+        shuffle(bit_cast<std::uint32_t>(value), thread_index() % warp_size - lane_ + lane));
   }
 
   // For an operation whose order does not matter. Every lane gets the result.

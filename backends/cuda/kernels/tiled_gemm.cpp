@@ -28,16 +28,16 @@ struct TilePlace {
 template <class Tiles>
 class SliceCopier {
  public:
-  KVANT_DEVICE SliceCopier(const Tiles& kernel, const Operands& operands, const TilePlace& tile)
+  KVANT_DEVICE SliceCopier(const Tiles& kernel, const Addresses& addresses, const TilePlace& tile)
       : kernel_(kernel),
-        left_(static_cast<const std::uint8_t*>(operands.at[0]) + tile.left_start),
-        right_(static_cast<const std::uint32_t*>(operands.at[1])),
+        left_(static_cast<const std::uint8_t*>(addresses.at[0]) + tile.left_start),
+        right_(static_cast<const std::uint32_t*>(addresses.at[1])),
         first_column_(tile.matrix_column + tile.column + line()),
         last_column_(tile.matrix_column + kernel.right.columns - 1) {
     KVANT_UNROLLED
     for (int i = 0; i < rows_each; ++i) {
-      origins_[i] = kernel.window.origin(
-          at_most(tile.row + line() + i * lines_at_once, kernel.items.rows - 1));
+      origins_[i] =
+          kernel.window.origin(min(tile.row + line() + i * lines_at_once, kernel.items.rows - 1));
     }
   }
 
@@ -55,7 +55,7 @@ class SliceCopier {
     to += rows_each * pass_bytes;
     KVANT_UNROLLED
     for (int i = 0; i < columns_each; ++i, to += pass_bytes) {
-      const std::uint32_t column = at_most(first_column_ + i * lines_at_once, last_column_);
+      const std::uint32_t column = min(first_column_ + i * lines_at_once, last_column_);
       start_copy_16(to, right_ + std::size_t{column} * kernel_.right.words + word);
     }
   }
@@ -146,13 +146,13 @@ class WarpSums {
   }
 
   // Goes through shared memory 16 rows at a time, so that each lane ends up with runs of columns.
-  KVANT_DEVICE void store(const Tiles& kernel, const Operands& operands, const TilePlace& tile) {
+  KVANT_DEVICE void store(const Tiles& kernel, const Addresses& addresses, const TilePlace& tile) {
     auto* rows =
         reinterpret_cast<std::int32_t*>(shared_memory()) + std::size_t{warp()} * 16 * row_words;
     const std::uint32_t own_column = lane() % runs_across * 4;
     const std::uint32_t column = tile.column + first_column() + own_column;
     const bool has_columns = column < kernel.items.columns.width;
-    const RunEnding ending(operands.at[2], tile.matrix_column + (has_columns ? column : 0));
+    const RunEnding ending(addresses.at[2], tile.matrix_column + (has_columns ? column : 0));
     KVANT_ROLLED
     for (int m = 0; m < down; ++m) {
       KVANT_UNROLLED
@@ -166,7 +166,7 @@ class WarpSums {
         if (!has_columns || row >= kernel.items.rows) break;
         const std::int32_t* sums = rows + std::size_t{r} * row_words;
         const auto parts = load_aligned<Quad<std::int32_t>>(sums + Tiles::warp_columns);
-        ending.store(kernel.output, operands.at[3],
+        ending.store(kernel.output, addresses.at[3],
                      kernel.items.target(tile.item, row, kernel.items.columns.run_at(column)),
                      load_aligned<Quad<std::int32_t>>(sums + own_column),
                      parts.at[0] + parts.at[1] + parts.at[2] + parts.at[3]);
@@ -237,7 +237,7 @@ class WarpSums {
 };
 
 template <class Tiles>
-KVANT_DEVICE void multiply_tile(const Tiles& kernel, const Operands& operands) {
+KVANT_DEVICE void multiply_tile(const Tiles& kernel, const Addresses& addresses) {
   std::uint32_t item = block_index();
   const std::uint32_t in_band = kernel.band_tiles.take(item);
   const std::uint32_t column = kernel.column_tiles.take(item) * Tiles::tile_columns;
@@ -253,7 +253,7 @@ KVANT_DEVICE void multiply_tile(const Tiles& kernel, const Operands& operands) {
     return shared_memory() +
            slice % Tiles::stages * std::size_t{Tiles::shared_bytes / Tiles::stages};
   };
-  SliceCopier<Tiles> copier(kernel, operands, tile);
+  SliceCopier<Tiles> copier(kernel, addresses, tile);
   const auto fetch = [&](std::uint32_t slice) {
     if (slice < slices) copier.start(slice, stage_of(slice));
     end_copy_group();  // even an empty one, so that the count of groups says which have arrived
@@ -271,19 +271,19 @@ KVANT_DEVICE void multiply_tile(const Tiles& kernel, const Operands& operands) {
     sums.add_slice(kernel, stage_of(slice));
   }
   synchronize_block();
-  sums.store(kernel, operands, tile);
+  sums.store(kernel, addresses, tile);
 }
 
 }  // namespace
 #endif
 
 template <int WarpRows, int WarpColumns, int WarpsAcross>
-KVANT_DEVICE void run(const TiledProduct<WarpRows, WarpColumns, WarpsAcross>& kernel,
-                      const Operands& operands) {
+KVANT_DEVICE void run(const TiledGemm<WarpRows, WarpColumns, WarpsAcross>& kernel,
+                      const Addresses& addresses) {
 #ifdef KVANT_WITHOUT_TENSOR_CORES
   __trap();
 #else
-  multiply_tile(kernel, operands);
+  multiply_tile(kernel, addresses);
 #endif
 }
 KVANT_KERNEL(LargeTiles)

@@ -18,14 +18,13 @@ std::uint32_t signed_zero_point(const TensorType& type, std::int64_t parameter =
   return type.quant.zero_point(parameter) - sign_shift(type);
 }
 
-ColumnEnding column_ending(const ProductForm& form, const Signature& signature,
-                           std::int64_t column) {
-  const SumEnding ending = form.ending(signature, column);
+ColumnEnding column_ending(const GemmForm& form, const Operands& operands, std::int64_t column) {
+  const Requantization ending = form.ending(operands, column);
   return {static_cast<std::uint32_t>(ending.integer_bias), 0, ending.multiplier, ending.bias};
 }
 
-void launch_depthwise(StepBuilder& step, const ProductForm& form) {
-  const Operand& right = step.signature().input(1);
+void launch_depthwise(StepBuilder& step, const GemmForm& form) {
+  const Operand& right = step.operands().input(1);
   const std::int64_t columns = form.product.layout().columns;
   const std::int64_t padded_columns = round_up(columns, 4);
   const auto weights = step.shared(right, {UploadLayout::Form::depthwise}, [&] {
@@ -39,17 +38,17 @@ void launch_depthwise(StepBuilder& step, const ProductForm& form) {
     }
     return step.device().upload(centred.data(), centred.size() * sizeof(std::int16_t));
   });
-  std::vector<ColumnEnding> endings(padded_columns);
+  std::vector<ColumnEnding> requantizations(padded_columns);
   for (std::int64_t column = 0; column < columns; ++column)
-    endings[column] = column_ending(form, step.signature(), column);
-  const DepthwiseProduct kernel{.columns = Rows::of(columns),
-                                .multiplier = Divisor(form.columns),
-                                .channels = static_cast<std::uint32_t>(form.left_pixel_stride),
-                                .window = window_of(form.geometry, form.is_transposed).plane,
-                                .input = coding_of(form.product.left()),
-                                .weights = weights->as<std::int16_t>(),
-                                .endings = step.upload(endings),
-                                .output = form.kernel_output(step)};
+    requantizations[column] = column_ending(form, step.operands(), column);
+  const DepthwiseGemm kernel{.columns = Rows::of(columns),
+                             .multiplier = Divisor(form.columns),
+                             .channels = static_cast<std::uint32_t>(form.left_pixel_stride),
+                             .window = window_of(form.geometry, form.is_transposed).plane,
+                             .input = coding_of(form.product.left()),
+                             .weights = weights->as<std::int16_t>(),
+                             .requantizations = step.upload(requantizations),
+                             .output = form.kernel_output(step)};
   step.launch(kernel, form.rows * kernel.columns.runs.value(),
               {step.input(0), StepBuilder::output()});
 }
@@ -59,10 +58,10 @@ struct PackedWeights {
   std::vector<std::uint32_t> column_sums;
 };
 
-// Prepares both operands of a `ByteProduct`, and launches it.
-class ByteProductPlanner {
+// Prepares both operands of a `ByteGemm`, and launches it.
+class ByteGemmPlanner {
  public:
-  ByteProductPlanner(StepBuilder& step, const ProductForm& form)
+  ByteGemmPlanner(StepBuilder& step, const GemmForm& form)
       : step_(step), form_(form), left_(step.input(0)) {
     const TensorType& left = form.product.left();
     tiled_ = step.device().has_tensor_cores() &&
@@ -81,7 +80,7 @@ class ByteProductPlanner {
                .output = form.kernel_output(step)};
     terms_ = static_cast<std::uint32_t>(column_bytes);
     if (form.left_term_stride != 1 || (tiled_ && form.channels % 4 != 0)) pack_left(tap_bytes);
-    step.signature().input(1).constant ? upload_right() : pack_right();
+    step.operands().input(1).constant ? upload_right() : pack_right();
   }
 
   void launch() {
@@ -126,7 +125,7 @@ class ByteProductPlanner {
 
   // All of a column's ending but the share of its own sum.
   ColumnEnding ending_of(std::int64_t output_column) {
-    ColumnEnding ending = column_ending(form_, step_.signature(), output_column);
+    ColumnEnding ending = column_ending(form_, step_.operands(), output_column);
     ending.zero_point = signed_zero_point(form_.product.right(), output_column);
     ending.offset += terms_ * signed_zero_point(form_.product.left()) * ending.zero_point;
     kernel_.needs_row_sums = kernel_.needs_row_sums || ending.zero_point != 0;
@@ -156,29 +155,29 @@ class ByteProductPlanner {
   }
 
   void upload_right() {
-    const Operand& right = step_.signature().input(1);
+    const Operand& right = step_.operands().input(1);
     const auto weights = step_.shared(
         right,
         {tiled_ ? UploadLayout::Form::tiles : UploadLayout::Form::dots, form_.right_layout()},
         [&] { return pack_weights(right); });
-    std::vector<ColumnEnding> endings(weights->column_sums.size());
+    std::vector<ColumnEnding> requantizations(weights->column_sums.size());
     for (std::int64_t matrix = 0; matrix < form_.matrices(); ++matrix) {
       for (std::int64_t column = 0; column < form_.columns; ++column) {
         const std::size_t packed = matrix * kernel_.right.columns + column;
-        endings[packed] = ending_of(form_.output_column(matrix, column));
-        endings[packed].offset -=
+        requantizations[packed] = ending_of(form_.output_column(matrix, column));
+        requantizations[packed].offset -=
             signed_zero_point(form_.product.left()) * weights->column_sums[packed];
       }
     }
     right_.address = weights->on_device.data();
-    endings_.address = step_.upload(endings);
+    requantizations_.address = step_.upload(requantizations);
   }
 
   void pack_right() {
     const PackedLayout& layout = kernel_.right;
-    std::vector<ColumnEnding> endings(layout.columns);
+    std::vector<ColumnEnding> requantizations(layout.columns);
     for (std::int64_t column = 0; column < form_.columns; ++column)
-      endings[column] = ending_of(column);
+      requantizations[column] = ending_of(column);
     const PackColumns pack{.layout = layout,
                            .padded_columns = Divisor(layout.columns),
                            .columns = static_cast<std::uint32_t>(form_.columns),
@@ -186,15 +185,17 @@ class ByteProductPlanner {
                            .column_stride = static_cast<std::uint32_t>(form_.right_column_stride),
                            .term_stride = static_cast<std::uint32_t>(form_.right_term_stride),
                            .flip = in_each_byte(sign_shift(form_.product.right())),
-                           .endings = step_.upload(endings),
+                           .requantizations = step_.upload(requantizations),
                            .left_zero_point = signed_zero_point(form_.product.left())};
     const std::int64_t columns = form_.matrices() * layout.columns;
     right_ = step_.scratch(columns * layout.words * 4);
-    endings_ = step_.scratch(columns * std::int64_t{sizeof(ColumnEnding)});
-    step_.launch(pack, columns, {step_.input(1), right_, endings_});
+    requantizations_ = step_.scratch(columns * std::int64_t{sizeof(ColumnEnding)});
+    step_.launch(pack, columns, {step_.input(1), right_, requantizations_});
   }
 
-  std::vector<Place> places() const { return {left_, right_, endings_, StepBuilder::output()}; }
+  std::vector<Place> places() const {
+    return {left_, right_, requantizations_, StepBuilder::output()};
+  }
 
   template <class Tiles>
   std::int64_t tiles() const {
@@ -220,19 +221,19 @@ class ByteProductPlanner {
   }
 
   StepBuilder& step_;
-  ProductForm form_;
+  GemmForm form_;
   bool tiled_ = false;
-  ByteProduct kernel_;
+  ByteGemm kernel_;
   std::uint32_t terms_ = 0;  // of each sum, with the padding that holds the left zero point
   Place left_;
   Place right_;
-  Place endings_;
+  Place requantizations_;
 };
 
 }  // namespace
 
-bool multiplies_bytes(const ProductForm& form, const Signature& signature) {
-  const Operand& right = signature.input(1);
+bool multiplies_bytes(const GemmForm& form, const Operands& operands) {
+  const Operand& right = operands.input(1);
   const WindowAxis& depth = form.geometry.axes[0];
   const bool over_a_plane =
       depth.input == 1 && depth.output == 1 && depth.size == 1 && depth.pad_before == 0;
@@ -249,10 +250,10 @@ bool multiplies_bytes(const ProductForm& form, const Signature& signature) {
              max_elements;
 }
 
-void launch_byte_product(StepBuilder& step, const ProductForm& form) {
+void launch_byte_gemm(StepBuilder& step, const GemmForm& form) {
   if (!form.is_matmul && form.channels == 1 && form.items.count() > 1)
     return launch_depthwise(step, form);
-  ByteProductPlanner(step, form).launch();
+  ByteGemmPlanner(step, form).launch();
 }
 
 }  // namespace kvant::core::cuda

@@ -9,18 +9,18 @@ namespace kvant::core::cuda {
 namespace {
 
 void launch_map(StepBuilder& step, const std::optional<UnaryFunction>& function) {
-  const Operand& output = step.signature().output();
+  const Operand& output = step.operands().output();
   const auto input = step.real_input(0);
-  const MapReals kernel{.elements = Rows::of(output.count()),
-                        .input = input.coding,
-                        .output = coding_of(output),
-                        .has_function = function.has_value(),
-                        .function = function.value_or(UnaryFunction{})};
+  const MapFloats kernel{.elements = Rows::of(output.count()),
+                         .input = input.coding,
+                         .output = coding_of(output),
+                         .has_function = function.has_value(),
+                         .function = function.value_or(UnaryFunction{})};
   step.launch(kernel, kernel.elements.runs.value(), {input.place, StepBuilder::output()});
 }
 
 void launch_lookup(StepBuilder& step) {
-  const Operand& output = step.signature().output();
+  const Operand& output = step.operands().output();
   LookUp kernel{.elements = Rows::of(output.count())};
   for (const DType bits : {DType::uint16, DType::int32, DType::int64}) {
     if (bits_of(bits) == bits_of(output.dtype)) kernel.bits = bits;
@@ -39,7 +39,7 @@ ParameterGrid grid_of(StepBuilder& step, const TensorType& type) {
                      .scales = step.upload(quant.scales()),
                      .zero_points = step.upload(quant.zero_points())};
   if (type.quant.has_one_scale()) return grid;
-  const Lines lines(type.shape, quant.axis());
+  const AxisRows lines(type.shape, quant.axis());
   grid.inner = Divisor(lines.inner);
   grid.size = Divisor(lines.length);
   if (quant.block_size() > 0) {
@@ -50,19 +50,19 @@ ParameterGrid grid_of(StepBuilder& step, const TensorType& type) {
 }
 
 void launch_code_conversion(StepBuilder& step) {
-  const Operand& output = step.signature().output();
+  const Operand& output = step.operands().output();
   const ConvertCodes kernel{.elements = Rows::of(output.count()),
-                            .input = grid_of(step, step.signature().input(0)),
+                            .input = grid_of(step, step.operands().input(0)),
                             .output = grid_of(step, output)};
   step.launch(kernel, kernel.elements.runs.value(), {step.input(0), StepBuilder::output()});
 }
 
 template <class Combine>
 void launch_broadcast(StepBuilder& step, Combine kernel, const Place& a, const Place& b) {
-  const Signature& signature = step.signature();
-  const Shape& shape = signature.output().shape;
-  StridedCopy box = StridedCopy{shape.dims(), broadcast_strides(signature.input(0).shape, shape),
-                                broadcast_strides(signature.input(1).shape, shape)}
+  const Operands& operands = step.operands();
+  const Shape& shape = operands.output().shape;
+  StridedCopy box = StridedCopy{shape.dims(), broadcast_strides(operands.input(0).shape, shape),
+                                broadcast_strides(operands.input(1).shape, shape)}
                         .simplified();
   kernel.rows = Rows::of(box.sizes.back());
   kernel.steps = {static_cast<std::uint32_t>(box.from_strides.back()),
@@ -73,17 +73,16 @@ void launch_broadcast(StepBuilder& step, Combine kernel, const Place& a, const P
 }
 
 void launch_binary(StepBuilder& step, const Binary& layer) {
-  const Signature& signature = step.signature();
+  const Operands& operands = step.operands();
   const auto a = step.real_input(0);
   const auto b = step.real_input(1);
-  Broadcast operands{.a = a.coding, .b = b.coding};
-  if (const auto arithmetic = layer.code_arithmetic(signature)) {
-    operands.output = coding_of(signature.output(), layer.clamp);
-    launch_broadcast(step, CombineCodes{operands, *arithmetic}, a.place, b.place);
+  Broadcast pair{.a = a.coding, .b = b.coding};
+  if (const auto arithmetic = layer.code_arithmetic(operands)) {
+    pair.output = coding_of(operands.output(), layer.clamp);
+    launch_broadcast(step, CombineCodes{pair, *arithmetic}, a.place, b.place);
   } else {
-    operands.output = coding_of(signature.output());
-    launch_broadcast(step, CombineReals{operands, layer.op, limits_of(layer.clamp)}, a.place,
-                     b.place);
+    pair.output = coding_of(operands.output());
+    launch_broadcast(step, CombineFloats{pair, layer.op, limits_of(layer.clamp)}, a.place, b.place);
   }
 }
 
@@ -114,25 +113,25 @@ void launch_copy(StepBuilder& step, const StridedCopy& copy, std::int64_t elemen
 
 }  // namespace
 
-StepPlan plan_whole_copy(const Signature& signature) {
-  const auto size = static_cast<std::int64_t>(signature.output().bytes());
+StepPlan plan_whole_copy(const Operands& operands) {
+  const auto size = static_cast<std::int64_t>(operands.output().bytes());
   if (size > max_elements) return {};
   return [size](StepBuilder& step) {
     launch_copy(step, {{size}, {1}, {1}}, 1, step.input(0), StepBuilder::output());
   };
 }
 
-StepPlan plan_conversion(const Signature& signature) {
-  const Operand& input = signature.input(0);
-  const Operand& output = signature.output();
-  if (input.same_encoding(output)) return plan_whole_copy(signature);
+StepPlan plan_conversion(const Operands& operands) {
+  const Operand& input = operands.input(0);
+  const Operand& output = operands.output();
+  if (input.same_encoding(output)) return plan_whole_copy(operands);
   if (!input.quant.has_one_scale() || !output.quant.has_one_scale()) return launch_code_conversion;
   return [](StepBuilder& step) { launch_map(step, std::nullopt); };
 }
 
-StepPlan plan_elementwise(const Layer& layer, const Signature& signature) {
+StepPlan plan_elementwise(const Layer& layer, const Operands& operands) {
   if (layer.as<Lookup>() != nullptr) return launch_lookup;
-  if (!signature.output().is_real()) return {};
+  if (!operands.output().is_real()) return {};
   if (const auto* unary = layer.as<Unary>()) {
     return [function = unary->function](StepBuilder& step) { launch_map(step, function); };
   }
@@ -142,26 +141,26 @@ StepPlan plan_elementwise(const Layer& layer, const Signature& signature) {
   return {};
 }
 
-StepPlan plan_moves(const Layer& layer, const Signature& signature) {
+StepPlan plan_copies(const Layer& layer, const Operands& operands) {
   // A reflection that is much wider than its tensor, say, is very many small moves.
-  constexpr std::size_t most_moves = 256;
-  std::optional<Moves> moves = layer.moves(signature);
-  const auto fits = [](const Move& move) {
+  constexpr std::size_t most_copies = 256;
+  std::optional<Copies> copies = layer.copies(operands);
+  const auto fits = [](const Copy& move) {
     return std::ssize(move.copy.simplified().sizes) <= max_rank;
   };
-  if (!moves || moves->list.size() > most_moves ||
-      !std::all_of(moves->list.begin(), moves->list.end(), fits)) {
+  if (!copies || copies->list.size() > most_copies ||
+      !std::all_of(copies->list.begin(), copies->list.end(), fits)) {
     return {};
   }
-  return [moves = std::move(*moves)](StepBuilder& step) {
-    const std::size_t element_bytes = bytes_of(step.signature().output().dtype);
+  return [copies = std::move(*copies)](StepBuilder& step) {
+    const std::size_t element_bytes = bytes_of(step.operands().output().dtype);
     Place fill;
-    for (const Move& move : moves.list) {
-      if (move.input == Move::fill && fill.address == nullptr) {
-        fill.address = step.upload(moves.fill_value.data(), element_bytes);
+    for (const Copy& move : copies.list) {
+      if (move.input == Copy::fill && fill.address == nullptr) {
+        fill.address = step.upload(copies.fill_value.data(), element_bytes);
       }
       launch_copy(step, move.copy, static_cast<std::int64_t>(element_bytes),
-                  move.input == Move::fill ? fill : step.input(move.input),
+                  move.input == Copy::fill ? fill : step.input(move.input),
                   StepBuilder::output(move.output));
     }
   };

@@ -9,8 +9,8 @@ namespace kvant::core::cuda {
 
 // A convolution or matmul as a list of items, each a window of left elements times a right matrix.
 // A matmul's rows are the pixels of a window with one tap.
-struct ProductForm {
-  Product product;
+struct GemmForm {
+  GemmSpec product;
   WindowGeometry geometry;
   bool is_transposed = false;
   bool is_matmul = false;  // the items then share their output columns
@@ -29,7 +29,7 @@ struct ProductForm {
   std::int64_t right_column_stride = 0;
   std::int64_t right_term_stride = 1;
 
-  static std::optional<ProductForm> of(const Layer& layer, const Signature& signature);
+  static std::optional<GemmForm> of(const Layer& layer, const Operands& operands);
 
   std::int64_t depth() const { return product.layout().depth; }
   std::int64_t matrices() const { return product.right().count() / (columns * depth()); }
@@ -42,13 +42,13 @@ struct ProductForm {
   // Names the arrangement of the right operand, for the weight cache.
   Ints right_layout() const;
 
-  ProductItems kernel_items() const;
-  ProductOutput kernel_output(StepBuilder& step) const;
-  SumEnding ending(const Signature& signature, std::int64_t output_column) const;
+  GemmItems kernel_items() const;
+  GemmOutput kernel_output(StepBuilder& step) const;
+  Requantization ending(const Operands& operands, std::int64_t output_column) const;
 };
 
-// Whether `launch_byte_product` can run it: sums of bytes that fit 32 bits, over a plane.
-bool multiplies_bytes(const ProductForm& form, const Signature& signature);
-void launch_byte_product(StepBuilder& step, const ProductForm& form);
+// Whether `launch_byte_gemm` can run it: sums of bytes that fit 32 bits, over a plane.
+bool multiplies_bytes(const GemmForm& form, const Operands& operands);
+void launch_byte_gemm(StepBuilder& step, const GemmForm& form);
 
 }  // namespace kvant::core::cuda

@@ -9,7 +9,7 @@
 namespace kvant::core::cuda {
 namespace {
 
-LineTeams teams_of(const Lines& lines, const Coding& input, const TensorType& output) {
+RowTeams teams_of(const AxisRows& lines, const Coding& input, const TensorType& output) {
   return {.length = static_cast<std::uint32_t>(lines.length),
           .inner = Divisor(lines.inner),
           .input = input,
@@ -27,36 +27,36 @@ Folds folds_of(const Shape& shape, const Ints& axes, const Coding& input, const 
           .output = output};
 }
 
-void launch_lines(StepBuilder& step, const Softmax& layer) {
-  const Operand& output = step.signature().output();
-  const Lines lines(output.shape, layer.axis,
-                    layer.through_last_axis ? output.shape.rank() : layer.axis + 1);
+void launch_rows(StepBuilder& step, const Softmax& layer) {
+  const Operand& output = step.operands().output();
+  const AxisRows lines(output.shape, layer.axis,
+                       layer.through_last_axis ? output.shape.rank() : layer.axis + 1);
   const auto input = step.real_input(0);
-  step.launch(SoftmaxLines{teams_of(lines, input.coding, output), layer.beta, layer.logarithmic},
+  step.launch(SoftmaxRows{teams_of(lines, input.coding, output), layer.beta, layer.logarithmic},
               lines.count(), {input.place, StepBuilder::output()});
 }
 
-void launch_lines(StepBuilder& step, const Normalization& layer) {
-  const Signature& signature = step.signature();
-  const Shape& shape = signature.output().shape;
-  const Lines lines(shape, layer.first_axis, layer.last_axis + 1);
+void launch_rows(StepBuilder& step, const Normalization& layer) {
+  const Operands& operands = step.operands();
+  const Shape& shape = operands.output().shape;
+  const AxisRows lines(shape, layer.first_axis, layer.last_axis + 1);
   const auto strides = [&](std::size_t index) {
-    return broadcast_strides(signature.has_input(index) ? signature.input(index).shape : Shape(),
+    return broadcast_strides(operands.has_input(index) ? operands.input(index).shape : Shape(),
                              shape);
   };
   const auto input = step.real_input(0);
   const auto gain = step.real_input(1);
   const auto shift = step.real_input(2);
-  step.launch(NormalizeLines{teams_of(lines, input.coding, signature.output()), layer, gain.coding,
-                             shift.coding, walk_of(shape.dims(), strides(1), strides(2))},
+  step.launch(NormalizeRows{teams_of(lines, input.coding, operands.output()), layer, gain.coding,
+                            shift.coding, walk_of(shape.dims(), strides(1), strides(2))},
               lines.count(), {input.place, gain.place, shift.place, StepBuilder::output()});
 }
 
-void launch_lines(StepBuilder& step, const Reduce& layer) {
-  const Operand& output = step.signature().output();
+void launch_rows(StepBuilder& step, const Reduce& layer) {
+  const Operand& output = step.operands().output();
   const auto input = step.real_input(0);
-  FoldReals kernel{.folds = folds_of(step.signature().input(0).shape, layer.axes, input.coding,
-                                     coding_of(output))};
+  FoldFloats kernel{.folds = folds_of(step.operands().input(0).shape, layer.axes, input.coding,
+                                      coding_of(output))};
   if (layer.kind == Reduce::Kind::mean) {
     kernel.divisor = static_cast<float>(kernel.folds.length);
   } else if (layer.kind == Reduce::Kind::product) {
@@ -69,10 +69,10 @@ void launch_lines(StepBuilder& step, const Reduce& layer) {
   step.launch(kernel, output.count(), {input.place, StepBuilder::output()});
 }
 
-void launch_lines(StepBuilder& step, const ArgExtreme& layer) {
-  const Operand& output = step.signature().output();
+void launch_rows(StepBuilder& step, const ArgExtreme& layer) {
+  const Operand& output = step.operands().output();
   const auto input = step.real_input(0);
-  const FindExtreme kernel{.folds = folds_of(step.signature().input(0).shape, {layer.axis},
+  const FindExtreme kernel{.folds = folds_of(step.operands().input(0).shape, {layer.axis},
                                              input.coding, coding_of(output)),
                            .smallest = layer.smallest,
                            .last_of_equals = layer.last_of_equals};
@@ -80,9 +80,9 @@ void launch_lines(StepBuilder& step, const ArgExtreme& layer) {
 }
 
 // Gives the gradients if there is an input 1.
-void launch_lines(StepBuilder& step, const FakeRanges& ranges) {
-  const Signature& signature = step.signature();
-  const Channels channels = ranges.channels(signature.output().shape);
+void launch_rows(StepBuilder& step, const FakeRanges& ranges) {
+  const Operands& operands = step.operands();
+  const Channels channels = ranges.channels(operands.output().shape);
   const auto x = step.real_input(0);
   const auto gradient = step.real_input(1);
   const FakeQuantizer* quantizers = step.upload(ranges.quantizers());
@@ -91,54 +91,54 @@ void launch_lines(StepBuilder& step, const FakeRanges& ranges) {
                                    .channels = Divisor(channels.count),
                                    .x = x.coding,
                                    .gradient = gradient.coding,
-                                   .output = coding_of(signature.output())},
-              signature.output().count(), {x.place, gradient.place, StepBuilder::output()});
-  if (!signature.has_input(1)) return;
+                                   .output = coding_of(operands.output())},
+              operands.output().count(), {x.place, gradient.place, StepBuilder::output()});
+  if (!operands.has_input(1)) return;
   const SumRangeGradients sums{.quantizers = quantizers,
                                .folds = folds_of({channels.outer, channels.count, channels.inner},
-                                                 {0, 2}, x.coding, coding_of(signature.output(1))),
+                                                 {0, 2}, x.coding, coding_of(operands.output(1))),
                                .gradient = gradient.coding,
-                               .max_output = coding_of(signature.output(2))};
+                               .max_output = coding_of(operands.output(2))};
   step.launch(sums, channels.count,
               {x.place, gradient.place, StepBuilder::output(1), StepBuilder::output(2)});
 }
 
 template <class Attributes>
-StepPlan lines_plan(const Attributes& attributes) {
-  return [attributes](StepBuilder& step) { launch_lines(step, attributes); };
+StepPlan rows_plan(const Attributes& attributes) {
+  return [attributes](StepBuilder& step) { launch_rows(step, attributes); };
 }
 
 }  // namespace
 
-StepPlan plan_sum_of_codes(const Signature& signature, const Shape& shape, const Ints& axes,
+StepPlan plan_sum_of_codes(const Operands& operands, const Shape& shape, const Ints& axes,
                            bool averages, const Coding& output) {
-  const Operand& input = signature.input(0);
+  const Operand& input = operands.input(0);
   SumCodes kernel{.folds = folds_of(shape, axes, coding_of(input), output)};
   const std::int64_t length = kernel.folds.length;
   if (length << bits_of(input.dtype) > INT32_MAX) return {};
-  kernel.multiplier = average_multiplier(input, signature.output(), averages ? length : 1);
+  kernel.multiplier = average_multiplier(input, operands.output(), averages ? length : 1);
   return [kernel](StepBuilder& step) {
-    step.launch(kernel, step.signature().output().count(), {step.input(0), StepBuilder::output()});
+    step.launch(kernel, step.operands().output().count(), {step.input(0), StepBuilder::output()});
   };
 }
 
-StepPlan plan_lines(const Layer& layer, const Signature& signature) {
-  if (const auto* softmax = layer.as<Softmax>()) return lines_plan(*softmax);
-  if (const auto* normalization = layer.as<Normalization>()) return lines_plan(*normalization);
-  if (const auto* fake = layer.as<FakeQuantize>()) return lines_plan(fake->ranges);
+StepPlan plan_rows(const Layer& layer, const Operands& operands) {
+  if (const auto* softmax = layer.as<Softmax>()) return rows_plan(*softmax);
+  if (const auto* normalization = layer.as<Normalization>()) return rows_plan(*normalization);
+  if (const auto* fake = layer.as<FakeQuantize>()) return rows_plan(fake->ranges);
   if (const auto* gradients = layer.as<FakeQuantizeGradients>())
-    return lines_plan(gradients->ranges);
-  if (!signature.has_input(0) || !signature.input(0).is_real()) return {};
-  if (const auto* extreme = layer.as<ArgExtreme>()) return lines_plan(*extreme);
+    return rows_plan(gradients->ranges);
+  if (!operands.has_input(0) || !operands.input(0).is_real()) return {};
+  if (const auto* extreme = layer.as<ArgExtreme>()) return rows_plan(*extreme);
   const auto* reduce = layer.as<Reduce>();
   if (reduce == nullptr) return {};
   const bool averages = reduce->kind == Reduce::Kind::mean;
-  if ((averages || reduce->kind == Reduce::Kind::sum) && signature.input(0).is_narrow_codes() &&
-      signature.output().is_narrow_codes()) {
-    return plan_sum_of_codes(signature, signature.input(0).shape, reduce->axes, averages,
-                             coding_of(signature.output()));
+  if ((averages || reduce->kind == Reduce::Kind::sum) && operands.input(0).is_narrow_codes() &&
+      operands.output().is_narrow_codes()) {
+    return plan_sum_of_codes(operands, operands.input(0).shape, reduce->axes, averages,
+                             coding_of(operands.output()));
   }
-  return lines_plan(*reduce);
+  return rows_plan(*reduce);
 }
 
 }  // namespace kvant::core::cuda

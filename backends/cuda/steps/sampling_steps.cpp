@@ -10,16 +10,16 @@
 namespace kvant::core::cuda {
 namespace {
 
-bool averages_codes(const Pooling& layer, const Signature& signature) {
-  return layer.kind == Pooling::Kind::average && signature.input(0).is_narrow_codes() &&
-         signature.output().is_narrow_codes();
+bool averages_codes(const Pooling& layer, const Operands& operands) {
+  return layer.kind == Pooling::Kind::average && operands.input(0).is_narrow_codes() &&
+         operands.output().is_narrow_codes();
 }
 
 void launch_pool(StepBuilder& step, const Pooling& layer, const WindowGeometry& geometry) {
-  const Signature& signature = step.signature();
-  const Operand& output = signature.output();
+  const Operands& operands = step.operands();
+  const Operand& output = operands.output();
   const auto input = step.real_input(0);
-  const bool of_codes = averages_codes(layer, signature);
+  const bool of_codes = averages_codes(layer, operands);
   Pool kernel{.channels = Rows::of(output.shape[-1]),
               .window = window_of(geometry),
               .input = input.coding,
@@ -30,7 +30,7 @@ void launch_pool(StepBuilder& step, const Pooling& layer, const WindowGeometry& 
     std::vector<float> factors(geometry.output_pixels());
     for (std::int64_t pixel = 0; pixel < std::ssize(factors); ++pixel) {
       const std::int64_t count = layer.divisor(geometry, pixel);
-      factors[pixel] = of_codes ? average_multiplier(signature.input(0), output, count)
+      factors[pixel] = of_codes ? average_multiplier(operands.input(0), output, count)
                                 : static_cast<float>(count);
     }
     kernel.kind = of_codes ? Pool::Kind::average_of_codes : Pool::Kind::average;
@@ -40,17 +40,17 @@ void launch_pool(StepBuilder& step, const Pooling& layer, const WindowGeometry& 
               {input.place, StepBuilder::output()});
 }
 
-StepPlan plan_pooling(const Pooling& layer, const Signature& signature) {
-  const Operand& input = signature.input(0);
-  const WindowGeometry geometry = layer.window.geometry(input.shape, signature.output().shape);
+StepPlan plan_pooling(const Pooling& layer, const Operands& operands) {
+  const Operand& input = operands.input(0);
+  const WindowGeometry geometry = layer.window.geometry(input.shape, operands.output().shape);
   const bool is_global =
       std::all_of(geometry.axes.begin(), geometry.axes.end(), [](const WindowAxis& axis) {
         return axis.size == axis.input && axis.dilation == 1 && axis.output == 1 &&
                axis.pad_before == 0;
       });
-  if (is_global && averages_codes(layer, signature)) {
-    return plan_sum_of_codes(signature, {input.shape[0], geometry.input_pixels(), input.shape[-1]},
-                             {1}, true, coding_of(signature.output(), layer.clamp));
+  if (is_global && averages_codes(layer, operands)) {
+    return plan_sum_of_codes(operands, {input.shape[0], geometry.input_pixels(), input.shape[-1]},
+                             {1}, true, coding_of(operands.output(), layer.clamp));
   }
   // The kernel visits the padding too, and sums of 16-bit codes must fit 32 bits.
   constexpr std::int64_t most_taps = 1 << 15;
@@ -90,9 +90,9 @@ void launch_resampling(StepBuilder& step, const Resampling& plan) {
 }
 
 // With `keeps_bits`, elements are copied as they are.
-StepPlan plan_resampling(Resampling plan, const Signature& signature, bool keeps_bits) {
-  const Operand& input = signature.input(0);
-  const Operand& output = signature.output();
+StepPlan plan_resampling(Resampling plan, const Operands& operands, bool keeps_bits) {
+  const Operand& input = operands.input(0);
+  const Operand& output = operands.output();
   const auto changed = std::count_if(plan.samples.begin(), plan.samples.end(),
                                      [](const auto& list) { return !list.empty(); });
   if (!input.quant.has_one_scale() || changed > Resample::most_axes ||
@@ -115,23 +115,23 @@ StepPlan plan_resampling(Resampling plan, const Signature& signature, bool keeps
   return [plan = std::move(plan)](StepBuilder& step) { launch_resampling(step, plan); };
 }
 
-StepPlan plan_resize(const Resize& layer, const Signature& signature) {
-  const Operand& input = signature.input(0);
-  Resampling plan{input.shape, signature.output().shape, {}, layer.mode == Resize::Mode::linear};
+StepPlan plan_resize(const Resize& layer, const Operands& operands) {
+  const Operand& input = operands.input(0);
+  Resampling plan{input.shape, operands.output().shape, {}, layer.mode == Resize::Mode::linear};
   plan.samples.resize(input.shape.rank());
   for (int axis = 0; axis < input.shape.rank(); ++axis) {
     if (layer.touches(input.shape, axis)) plan.samples[axis] = layer.samples(input.shape, axis);
   }
   const bool keeps_bits =
-      !plan.interpolates && input.same_encoding(signature.output()) && !is_float(input.dtype);
-  return plan_resampling(std::move(plan), signature, keeps_bits);
+      !plan.interpolates && input.same_encoding(operands.output()) && !is_float(input.dtype);
+  return plan_resampling(std::move(plan), operands, keeps_bits);
 }
 
 // Only with constant indexes: a kernel has no way to report one that is out of range.
-StepPlan plan_gather(const Gather& layer, const Signature& signature) {
-  const std::optional<Tensor>& indexes = signature.input(1).constant;
+StepPlan plan_gather(const Gather& layer, const Operands& operands) {
+  const std::optional<Tensor>& indexes = operands.input(1).constant;
   if (!indexes || layer.batch_dims != 0) return {};
-  const Lines lines(signature.input(0).shape, layer.axis);
+  const AxisRows lines(operands.input(0).shape, layer.axis);
   Resampling plan{{lines.outer, lines.length, lines.inner},
                   {lines.outer, indexes->count(), lines.inner}};
   plan.samples.resize(3);
@@ -140,16 +140,16 @@ StepPlan plan_gather(const Gather& layer, const Signature& signature) {
     plan.samples[1].push_back(
         {static_cast<std::int32_t>(index < 0 ? index + lines.length : index)});
   }
-  return plan_resampling(std::move(plan), signature,
-                         signature.input(0).same_encoding(signature.output()));
+  return plan_resampling(std::move(plan), operands,
+                         operands.input(0).same_encoding(operands.output()));
 }
 
 }  // namespace
 
-StepPlan plan_sampling(const Layer& layer, const Signature& signature) {
-  if (const auto* pooling = layer.as<Pooling>()) return plan_pooling(*pooling, signature);
-  if (const auto* resize = layer.as<Resize>()) return plan_resize(*resize, signature);
-  if (const auto* gather = layer.as<Gather>()) return plan_gather(*gather, signature);
+StepPlan plan_sampling(const Layer& layer, const Operands& operands) {
+  if (const auto* pooling = layer.as<Pooling>()) return plan_pooling(*pooling, operands);
+  if (const auto* resize = layer.as<Resize>()) return plan_resize(*resize, operands);
+  if (const auto* gather = layer.as<Gather>()) return plan_gather(*gather, operands);
   return {};
 }
 

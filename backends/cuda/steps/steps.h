@@ -4,27 +4,27 @@
 
 namespace kvant::core::cuda {
 
-// Adds a layer's launches to a builder for the same signature. Empty: it cannot run on the device.
+// Adds a layer's launches to a builder for the same operands. Empty: it cannot run on the device.
 using StepPlan = std::function<void(StepBuilder&)>;
 
-StepPlan plan_step(const Layer& layer, const Signature& signature);
+StepPlan plan_step(const Layer& layer, const Operands& operands);
 
 // Each family is empty for the layers of others. They may assume that no operand is empty, that
 // only constants have several scales, and that no output has 4 bits.
-StepPlan plan_elementwise(const Layer& layer, const Signature& signature);
-StepPlan plan_lines(const Layer& layer, const Signature& signature);
-StepPlan plan_moves(const Layer& layer, const Signature& signature);
-StepPlan plan_product(const Layer& layer, const Signature& signature);
-StepPlan plan_sampling(const Layer& layer, const Signature& signature);
+StepPlan plan_elementwise(const Layer& layer, const Operands& operands);
+StepPlan plan_rows(const Layer& layer, const Operands& operands);
+StepPlan plan_copies(const Layer& layer, const Operands& operands);
+StepPlan plan_gemm(const Layer& layer, const Operands& operands);
+StepPlan plan_sampling(const Layer& layer, const Operands& operands);
 
 // These two are for any encodings.
-StepPlan plan_whole_copy(const Signature& signature);
-StepPlan plan_conversion(const Signature& signature);
+StepPlan plan_whole_copy(const Operands& operands);
+StepPlan plan_conversion(const Operands& operands);
 // The mean or sum along `axes` of input 0, which has this shape; both are narrow codes.
-StepPlan plan_sum_of_codes(const Signature& signature, const Shape& shape, const Ints& axes,
+StepPlan plan_sum_of_codes(const Operands& operands, const Shape& shape, const Ints& axes,
                            bool averages, const Coding& output);
 
 // Whether the layer's step can apply a table to its output bytes.
-bool takes_fused_table(const Layer& layer, const Signature& signature);
+bool takes_fused_table(const Layer& layer, const Operands& operands);
 
 }  // namespace kvant::core::cuda

@@ -67,18 +67,18 @@ TEST(Cancel, StopsARunFromAnotherThreadAndLeavesTheRunnerAsItWas) {
 
 // Whether a kernel leaves its output untouched in a run that has been cancelled.
 bool stops_early(Backend& backend, const Layer& layer, const std::vector<Tensor>& inputs) {
-  Signature signature{.outputs = {{}}};
+  Operands operands{.outputs = {{}}};
   std::vector<const void*> sources;
   for (const Tensor& input : inputs) {
-    signature.inputs.emplace_back(Operand{{input.dtype(), input.shape()}, input});
+    operands.inputs.emplace_back(Operand{{input.dtype(), input.shape()}, input});
     sources.push_back(input.data());
   }
-  const Kernel kernel = backend.prepare(layer.settle(signature), signature);
+  const Kernel kernel = backend.prepare(layer.resolve(operands), operands);
   const Bytes scratch = Bytes::allocate(kernel.scratch_bytes);
   const auto writes = [&](bool is_cancelled) {
     const CancelFlag flag = is_cancelled;
     const CancelScope scope(flag);
-    const Tensor output(DType::float32, signature.output().shape);
+    const Tensor output(DType::float32, operands.output().shape);
     void* target = output.data();
     backend.begin_run();
     kernel.run({sources.data(), &target, scratch.data()});

@@ -4,7 +4,7 @@
 #include "layers/nn/convolution.h"
 #include "test/backends/cases.h"
 
-// The values at which screened products and Winograd tiles would first go wrong.
+// The values at which checked products and Winograd tiles would first go wrong.
 namespace kvant::core::testing {
 namespace {
 
@@ -37,11 +37,11 @@ class Avx2Limits : public ::testing::Test {
   }
 };
 
-TEST_F(Avx2Limits, ScreeningPassesNoPairThatSaturates) {
+TEST_F(Avx2Limits, TheCheckPassesNoPairThatSaturates) {
   constexpr std::int64_t depth = 256;
   const auto largest = bytes({16, 1, 1, depth}, 128, [](std::int64_t) { return 255; });
   for (const std::int32_t zero_point : {0, 100, 128, 255}) {
-    // Each row has one pair of codes among zero points, so that no band has too many outliers.
+    // Each row has one pair of codes among zero points, so that no row tile has too many outliers.
     const auto pairs = bytes({1, 64, 64, depth}, zero_point, [&](std::int64_t i) -> std::int64_t {
       const std::int64_t row = i / depth;
       if (i % depth / 2 != row % (depth / 2)) return zero_point;
@@ -49,7 +49,7 @@ TEST_F(Avx2Limits, ScreeningPassesNoPairThatSaturates) {
       const std::int64_t edge = 2 * clamped(zero_point, 64, 192) + (row / 64 % 2 == 0 ? 128 : -128);
       return i % 2 == 0 ? first : clamped<std::int64_t>(edge - first + row / 128 - 16, 0, 255);
     });
-    EXPECT_EQ(convolve(pairs, largest), "int8 screened gemm avx2");
+    EXPECT_EQ(convolve(pairs, largest), "int8 checked gemm avx2");
   }
 }
 
@@ -60,7 +60,7 @@ TEST_F(Avx2Limits, ASingleRowIsExactAtTheEndsOfBothRanges) {
       EXPECT_EQ(
           convolve(bytes({1, 1, 1, 100}, zero_point, [&](std::int64_t) { return code; }),
                    bytes({23, 1, 1, 100}, 120, [](std::int64_t i) { return i / 100 % 2 * 255; })),
-          "int8 screened gemm avx2");
+          "int8 checked gemm avx2");
     }
   }
 }

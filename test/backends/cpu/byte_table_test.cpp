@@ -9,7 +9,7 @@ namespace kvant::core::testing {
 namespace {
 
 // The lookup of a leaky ReLU between random encodings.
-Signature leaky_lookup(Random& random) {
+Operands leaky_lookup(Random& random) {
   const auto byte_type = [&] { return random.pick({DType::int8, DType::uint8}); };
   Operand input;
   Operand output;
@@ -30,8 +30,8 @@ Signature leaky_lookup(Random& random) {
 }
 
 // Every way of looking up gives the table, for all bytes and a tail. Returns whether a line fits.
-bool check_lookups(const Signature& lookup, cpu::Count count) {
-  const auto line = cpu::fit_bent_line(lookup);
+bool check_lookups(const Operands& lookup, cpu::Count count) {
+  const auto line = cpu::fit_piecewise_linear(lookup);
   const auto* table = lookup.input(1).require_constant("a table").data<std::uint8_t>();
   std::vector<std::uint8_t> codes(count + read_slack);
   std::vector<std::uint8_t> expected(count + read_slack);
@@ -59,7 +59,7 @@ TEST(ByteTables, MostLeakyRelusAreTwoLinesAndAllGiveTheirTables) {
 TEST(ByteTables, OneEntryOffItsLineIsKept) {
   for (int seed = 0; seed < 2000 && !HasFailure(); ++seed) {
     Random random(seed);
-    const Signature lookup = leaky_lookup(random);
+    const Operands lookup = leaky_lookup(random);
     lookup.input(1).require_constant("a table").data<std::uint8_t>()[seed % 256] +=
         random.pick({1, 255, 100});
     check_lookups(lookup, 256);

@@ -11,17 +11,17 @@
 namespace kvant::core::testing {
 namespace {
 
-bool may_leave(const Layer& layer, const Signature& signature) {
-  const Operand& input = signature.input(0);
-  const Operand& output = signature.output();
-  if (layer.as<TransposedConvolution>() != nullptr) return is_4_bit(signature.input(1).dtype);
+bool may_leave(const Layer& layer, const Operands& operands) {
+  const Operand& input = operands.input(0);
+  const Operand& output = operands.output();
+  if (layer.as<TransposedConvolution>() != nullptr) return is_4_bit(operands.input(1).dtype);
   if (layer.as<Lookup>() != nullptr) return bits_of(output.dtype) == 16;
   const bool has_wide_codes = bits_of(input.dtype) == 16 || bits_of(output.dtype) == 16;
   const bool has_odd_scale = input.quant.scale() < 1e-9F || output.quant.scale() < 1e-9F;
   const bool has_odd_codes = has_wide_codes || has_odd_scale;
   if (const auto* extreme = layer.as<ArgExtreme>()) {
     return !is_8_bit(input.dtype) || has_odd_scale || extreme->last_of_equals ||
-           Lines(input.shape, extreme->axis).inner != 1;
+           AxisRows(input.shape, extreme->axis).inner != 1;
   }
   if (const auto* reduce = layer.as<Reduce>()) {
     if (reduce->kind == Reduce::Kind::max && input.is_byte_codes() && input.same_encoding(output))

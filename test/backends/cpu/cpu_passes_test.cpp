@@ -80,7 +80,7 @@ TEST(CpuPasses, RunWideBlocksBandByBandInLessMemory) {
             portable_runner(model).program().arena_bytes() / 2);
 }
 
-TEST(CpuPasses, RunAPicturesFirstLayersBandByBand) {
+TEST(CpuPasses, RunAPicturesFirstLayersInRowTiles) {
   for (const auto& [channels, kernels] : {std::pair{3, 1U}, std::pair{8, 3U}}) {
     Network net({1, 64, 64, channels});
     const ValueId wide = net.convolve(net.x, {48, 3, 3, channels});

@@ -113,12 +113,12 @@ TEST(Processors, QuotasAreFoundWhereAContainerMountsOnlyItsOwnGroup) {
 std::int64_t rows_of_a_held_up_thread(bool uneven_cores, double cycles) {
   CpuBackend backend(BackendOptions{{}, 2});
   backend.context().uneven_cores = uneven_cores;
-  const cpu::Team team(backend.context(), cycles);
+  const cpu::ParallelFor parallel(backend.context(), cycles);
   constexpr std::int64_t rows = 60;
-  const std::int64_t piece = team.piece(rows, rows);
+  const std::int64_t piece = parallel.piece(rows, rows);
   std::atomic<std::int64_t> done[2] = {};
   std::atomic<int> slow_thread = -1;
-  team.run_pieces(rows, piece, [&](std::int64_t /*first*/, std::int64_t length, int thread) {
+  parallel.run_pieces(rows, piece, [&](std::int64_t /*first*/, std::int64_t length, int thread) {
     done[thread] += length;
     // The thread that starts first stalls until there is nothing left.
     if (int nobody = -1; !slow_thread.compare_exchange_strong(nobody, thread)) return;

@@ -7,20 +7,20 @@
 #include "base/bytes.h"
 #include "test/support/random.h"
 
-// Each way of screening by itself, also on rows for which no plan would choose it.
+// Each way of the saturation check by itself, also on rows for which no plan would choose it.
 namespace kvant::core::testing {
 namespace {
 
 using cpu::Count;
-using cpu::Screening;
+using cpu::SaturationCheck;
 
-struct ScreeningWay {
-  Screening screening;
+struct CheckedWay {
+  SaturationCheck saturation_check;
   int level;
 };
 
 // Codes times signed weights, which are [column][term].
-struct SmallProduct {
+struct SmallGemm {
   Count rows;
   Count depth;
   Count columns;
@@ -45,24 +45,24 @@ struct SmallProduct {
   }
 };
 
-class ScreeningKernelsTest : public ::testing::Test {
+class CheckedKernelsTest : public ::testing::Test {
  protected:
   void SetUp() override {
     const auto sets = cpu::available_instruction_sets();
     if (std::find(sets.begin(), sets.end(), "avx2") == sets.end()) GTEST_SKIP() << "no AVX2";
-    kernels = cpu::micro_kernels("avx2").screening;
+    kernels = cpu::micro_kernels("avx2").saturation_check;
   }
 
   // Its pointers last until the next call.
-  cpu::ScreenedRows rows_of(const SmallProduct& product) {
-    const Count pitch = cpu::as_count(round_up(product.depth, cpu::screened_block));
+  cpu::CheckedRows rows_of(const SmallGemm& product) {
+    const Count pitch = cpu::as_count(round_up(product.depth, cpu::checked_block));
     const Count most = 2 * product.rows * product.depth;
-    energies_.assign(pitch / cpu::screened_block, {});
+    energies_.assign(pitch / cpu::checked_block, {});
     kernels->weigh(product.weights.as<std::uint8_t>(), product.columns, product.depth, 0,
                    product.centre == 0, energies_.data());
     terms_.assign(2 * product.rows * pitch + read_slack, std::byte{0x55});
-    outliers_.resize(most + cpu::ScreenedRows::spare_outliers);
-    starts_.resize(product.rows + (product.rows + 1) * cpu::ScreenedRows::panel_columns);
+    outliers_.resize(most + cpu::CheckedRows::spare_outliers);
+    starts_.resize(product.rows + (product.rows + 1) * cpu::CheckedRows::panel_columns);
     return {.codes = product.codes.as<std::uint8_t>(),
             .count = product.rows,
             .depth = product.depth,
@@ -78,18 +78,18 @@ class ScreeningKernelsTest : public ::testing::Test {
   }
 
   // Checks the sums, and returns the number of outliers.
-  Count multiply(const SmallProduct& product, ScreeningWay way) {
-    cpu::ScreenedRows rows = rows_of(product);
-    rows.screening = way.screening;
+  Count multiply(const SmallGemm& product, CheckedWay way) {
+    cpu::CheckedRows rows = rows_of(product);
+    rows.saturation_check = way.saturation_check;
     rows.level = way.level;
     std::vector<std::int32_t> row_terms(product.rows);
-    if (way.screening == Screening::pairs) {
+    if (way.saturation_check == SaturationCheck::pairs) {
       rows.pitch = rows.depth;
       rows.row_terms = row_terms.data();
       for (Count i = 0; i < product.rows * product.depth; ++i)
         row_terms[i / product.depth] -= 128 * (rows.codes[i] - product.centre);
     }
-    rows.outlier_count = kernels->screen(rows);
+    rows.outlier_count = kernels->check_saturation(rows);
 
     // What lies past the panel must not count.
     std::vector<std::byte> panel(16 * product.depth + read_slack, std::byte{0x7f});
@@ -105,9 +105,9 @@ class ScreeningKernelsTest : public ::testing::Test {
     return rows.outlier_count;
   }
 
-  static SmallProduct random_product(Random& random, Count rows, Count depth, Count columns,
-                                     std::int32_t centre, int spread) {
-    SmallProduct product{rows, depth, columns, centre};
+  static SmallGemm random_gemm(Random& random, Count rows, Count depth, Count columns,
+                               std::int32_t centre, int spread) {
+    SmallGemm product{rows, depth, columns, centre};
     for (Count term = 0; term < depth; ++term) {
       for (Count row = 0; row < rows; ++row)
         product.code(row, term) = clamped<int>(centre + random.integer(-spread, spread), 0, 255);
@@ -117,11 +117,12 @@ class ScreeningKernelsTest : public ::testing::Test {
     return product;
   }
 
-  static constexpr ScreeningWay ways[] = {
-      {Screening::pairs, 0},         {Screening::signed_runs, 2},   {Screening::signed_runs, 3},
-      {Screening::unsigned_runs, 0}, {Screening::unsigned_runs, 1}, {Screening::unsigned_runs, 2},
-      {Screening::unsigned_runs, 3}};
-  const cpu::ScreeningKernels* kernels = nullptr;
+  static constexpr CheckedWay ways[] = {
+      {SaturationCheck::pairs, 0},         {SaturationCheck::signed_runs, 2},
+      {SaturationCheck::signed_runs, 3},   {SaturationCheck::unsigned_runs, 0},
+      {SaturationCheck::unsigned_runs, 1}, {SaturationCheck::unsigned_runs, 2},
+      {SaturationCheck::unsigned_runs, 3}};
+  const cpu::CheckedKernels* kernels = nullptr;
 
  private:
   std::vector<cpu::WeightEnergies> energies_;
@@ -130,34 +131,35 @@ class ScreeningKernelsTest : public ::testing::Test {
   std::vector<std::int32_t> starts_;
 };
 
-TEST_F(ScreeningKernelsTest, EachWayIsExactOnRandomShapesAndCodes) {
+TEST_F(CheckedKernelsTest, EachWayIsExactOnRandomShapesAndCodes) {
   for (std::uint64_t seed = 0; seed < 3500 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const ScreeningWay way = ways[seed % std::size(ways)];
+    const CheckedWay way = ways[seed % std::size(ways)];
     const auto rows = cpu::as_count(random.integer(1, 20));
     const auto depth = cpu::as_count(4 * random.integer(1, 35));
     const Count columns = random.pick({16, 16, 16, 8, 8, 1, 7, 9, 15});
-    const int centre =
-        way.screening == Screening::unsigned_runs ? 0 : random.pick({64, 100, 128, 192});
-    multiply(random_product(random, rows, depth, columns, centre, random.pick({10, 40, 80, 255})),
+    const int centre = way.saturation_check == SaturationCheck::unsigned_runs
+                           ? 0
+                           : random.pick({64, 100, 128, 192});
+    multiply(random_gemm(random, rows, depth, columns, centre, random.pick({10, 40, 80, 255})),
              way);
   }
 }
 
 // The bound is tight where a row is a multiple of a column. The rows here grow through it.
-TEST_F(ScreeningKernelsTest, NoRunPassesThatOverflows) {
+TEST_F(CheckedKernelsTest, NoRunPassesThatOverflows) {
   for (std::uint64_t seed = 0; seed < 700 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const ScreeningWay way = ways[seed % std::size(ways)];
-    const bool is_unsigned = way.screening == Screening::unsigned_runs;
-    const SmallProduct product{256, 32, 1, is_unsigned ? 0 : 128};
+    const CheckedWay way = ways[seed % std::size(ways)];
+    const bool is_unsigned = way.saturation_check == SaturationCheck::unsigned_runs;
+    const SmallGemm product{256, 32, 1, is_unsigned ? 0 : 128};
     const int sign = random.pick({1, -1});
     const int least = random.pick({-128, 30, 127});
     for (Count term = 0; term < product.depth; ++term) {
       const auto size = static_cast<int>(random.integer(least, sign > 0 ? 127 : 128));
-      const int weight = at_most(sign * size, 127);
+      const int weight = min(sign * size, 127);
       product.weight(0, term) = static_cast<std::int8_t>(weight);
       for (int row = 0; row < product.rows; ++row) {
         product.code(row, term) =
@@ -168,28 +170,28 @@ TEST_F(ScreeningKernelsTest, NoRunPassesThatOverflows) {
   }
 }
 
-TEST_F(ScreeningKernelsTest, ARunOfEqualTermsIsSplitOnlyWhenItMustBe) {
+TEST_F(CheckedKernelsTest, ARunOfEqualTermsIsSplitOnlyWhenItMustBe) {
   // 16 * 16 * 124 fits 16 bits, and 16 * 17 * 124 does not.
   for (const auto& [code, is_split] : {std::pair{16, false}, std::pair{17, true}}) {
-    const SmallProduct product{1, 32, 1, 0};
+    const SmallGemm product{1, 32, 1, 0};
     std::fill_n(&product.code(0, 0), 32, code);
     std::fill_n(&product.weight(0, 0), 32, 124);
-    EXPECT_EQ(multiply(product, {Screening::unsigned_runs, 3}) > 0, is_split);
+    EXPECT_EQ(multiply(product, {SaturationCheck::unsigned_runs, 3}) > 0, is_split);
   }
 }
 
-TEST_F(ScreeningKernelsTest, PlansShortenRunsAsCodesGrow) {
+TEST_F(CheckedKernelsTest, PlansShortenRunsAsCodesGrow) {
   const auto plan = [&](std::int32_t centre, int spread) {
     Random random(1);
-    const SmallProduct product = random_product(random, 48, 256, 16, centre, spread);
-    cpu::ScreenedRows rows = rows_of(product);
-    const bool is_screened = cpu::plan_screening(rows, *kernels, 8);
-    return is_screened ? std::optional(std::pair{rows.screening, rows.level}) : std::nullopt;
+    const SmallGemm product = random_gemm(random, 48, 256, 16, centre, spread);
+    cpu::CheckedRows rows = rows_of(product);
+    const bool is_checked = cpu::plan_saturation_check(rows, *kernels, 8);
+    return is_checked ? std::optional(std::pair{rows.saturation_check, rows.level}) : std::nullopt;
   };
-  EXPECT_EQ(plan(0, 20), std::pair(Screening::unsigned_runs, 3));
-  EXPECT_EQ(plan(0, 110), std::pair(Screening::unsigned_runs, 1));
-  EXPECT_EQ(plan(128, 20), std::pair(Screening::signed_runs, 3));
-  EXPECT_EQ(plan(128, 64), std::pair(Screening::pairs, 0));
+  EXPECT_EQ(plan(0, 20), std::pair(SaturationCheck::unsigned_runs, 3));
+  EXPECT_EQ(plan(0, 110), std::pair(SaturationCheck::unsigned_runs, 1));
+  EXPECT_EQ(plan(128, 20), std::pair(SaturationCheck::signed_runs, 3));
+  EXPECT_EQ(plan(128, 64), std::pair(SaturationCheck::pairs, 0));
   EXPECT_EQ(plan(128, 128), std::nullopt);
 }
 

@@ -8,13 +8,13 @@
 namespace kvant::core::testing {
 namespace {
 
-bool may_leave(const Layer& layer, const Signature& signature) {
+bool may_leave(const Layer& layer, const Operands& operands) {
   if (layer.as<Recurrent>() != nullptr) return true;
-  if (const ProductOptions* options = layer.product_options())
-    return options->dynamic != ProductOptions::Dynamic::off;
-  if (layer.as<ArgExtreme>() != nullptr) return !signature.input(0).is_real();
+  if (const GemmOptions* options = layer.gemm_options())
+    return options->dynamic != GemmOptions::Dynamic::off;
+  if (layer.as<ArgExtreme>() != nullptr) return !operands.input(0).is_real();
   // A plain copy is not worth a turn of the device.
-  return layer.as<Convert>() != nullptr && signature.input(0).same_encoding(signature.output());
+  return layer.as<Convert>() != nullptr && operands.input(0).same_encoding(operands.output());
 }
 
 }  // namespace

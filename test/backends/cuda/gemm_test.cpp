@@ -9,14 +9,14 @@
 namespace kvant::core::testing {
 namespace {
 
-struct ProductTypes {
+struct GemmTypes {
   DType left = DType::int8;
   DType right = DType::int8;
   DType output = DType::int8;
   bool computed_right = false;
 };
 
-ProductTypes random_byte_types(Random& random) {
+GemmTypes random_byte_types(Random& random) {
   const bool computed = random.integer(0, 3) == 0;
   return {random.pick({DType::int8, DType::uint8}),
           computed ? random.pick({DType::int8, DType::uint8})
@@ -25,13 +25,13 @@ ProductTypes random_byte_types(Random& random) {
           computed};
 }
 
-ProductTypes random_wide_types(Random& random) {
+GemmTypes random_wide_types(Random& random) {
   return {random.pick({DType::int16, DType::uint16, DType::float32, DType::float16}),
           random.pick({DType::int8, DType::int16, DType::float32}),
           random.pick({DType::int8, DType::int16, DType::float32}), random.integer(0, 3) == 0};
 }
 
-QuantizedTensor random_weights(Random& random, const ProductTypes& types, const Shape& shape,
+QuantizedTensor random_weights(Random& random, const GemmTypes& types, const Shape& shape,
                                int column_axis) {
   if (types.computed_right || is_float(types.right) || random.flip())
     return random_reals(random, types.right, shape);
@@ -48,7 +48,7 @@ QuantizedTensor random_weights(Random& random, const ProductTypes& types, const 
 }
 
 // With a random bias, and an output range that most sums stay within.
-DeviceCase product_case(Random& random, const Layer& layer, const ProductTypes& types,
+DeviceCase product_case(Random& random, const Layer& layer, const GemmTypes& types,
                         const Shape& left_shape, const Shape& right_shape, int column_axis,
                         std::int64_t depth) {
   DeviceCase sample;
@@ -70,12 +70,12 @@ DeviceCase product_case(Random& random, const Layer& layer, const ProductTypes& 
   return sample.output(sample.layer(layer, operands, random_encoding(random, types.output, range)));
 }
 
-ProductOptions random_product_options(Random& random) {
+GemmOptions random_gemm_options(Random& random) {
   return {random.integer(0, 3) == 0 ? Clamp{0, 60} : Clamp{}};
 }
 
 // `channels` and `columns` are those of one group.
-DeviceCase window_case(Random& random, const ProductTypes& types, int rank, std::int64_t groups,
+DeviceCase window_case(Random& random, const GemmTypes& types, int rank, std::int64_t groups,
                        std::int64_t channels, std::int64_t columns) {
   Window window;
   Ints input = {random.integer(1, 2)};
@@ -90,16 +90,16 @@ DeviceCase window_case(Random& random, const ProductTypes& types, int rank, std:
   }
   input.push_back(groups * channels);
   weights.push_back(channels);
-  const ProductOptions options = random_product_options(random);
+  const GemmOptions options = random_gemm_options(random);
   const Layer layer = rank < 3 && random.integer(0, 3) == 0
                           ? Layer(TransposedConvolution{window, groups, options})
                           : Layer(Convolution{window, groups, options});
   return product_case(random, layer, types, input, weights, 0, Shape(weights).count() / weights[0]);
 }
 
-DeviceCase matmul_case(Random& random, const ProductTypes& types, std::int64_t rows,
+DeviceCase matmul_case(Random& random, const GemmTypes& types, std::int64_t rows,
                        std::int64_t depth, std::int64_t columns, bool batched = true) {
-  const MatMul layer{random.integer(0, 3) == 0, random.flip(), random_product_options(random)};
+  const MatMul layer{random.integer(0, 3) == 0, random.flip(), random_gemm_options(random)};
   Ints left = batched ? random.pick<Ints>({{}, {3}, {2, 1}}) : Ints{};
   Ints right = batched ? random.pick<Ints>({{}, {3}, {1}}) : Ints{};
   left.insert(left.end(),
@@ -110,7 +110,7 @@ DeviceCase matmul_case(Random& random, const ProductTypes& types, std::int64_t r
   return product_case(random, layer, types, left, right, column_axis, depth);
 }
 
-class CudaProducts : public CudaTest {
+class CudaGemm : public CudaTest {
  protected:
   // Only the stand-in can tell.
   void expect_kernels(std::initializer_list<std::string_view> names) const {
@@ -125,7 +125,7 @@ class CudaProducts : public CudaTest {
   static void check_byte_convolutions(int count) {
     for (int seed = 0; seed < count; ++seed) {
       Random random(seed);
-      const ProductTypes types = random_byte_types(random);
+      const GemmTypes types = random_byte_types(random);
       const std::int64_t channels = random.pick({1, 3, 4, 8, 12, 16, 17, 24, 32, 68});
       const std::int64_t columns = random.pick({1, 7, 8, 31, 32, 33, 64, 100, 129});
       const int rank = random.pick({1, 2, 2});
@@ -138,7 +138,7 @@ class CudaProducts : public CudaTest {
   static void check_byte_matmuls(int count) {
     for (int seed = 0; seed < count; ++seed) {
       Random random(seed);
-      ProductTypes types = random_byte_types(random);
+      GemmTypes types = random_byte_types(random);
       types.computed_right = is_8_bit(types.right) && random.flip();
       const std::int64_t rows = random.pick({1, 3, 8, 17, 63, 64, 65, 128, 129});
       const std::int64_t depth = random.pick({1, 7, 16, 20, 50, 64, 65, 128, 200, 324});
@@ -150,19 +150,18 @@ class CudaProducts : public CudaTest {
   }
 };
 
-TEST_F(CudaProducts, ConvolutionsOfBytes) {
+TEST_F(CudaGemm, ConvolutionsOfBytes) {
   check_byte_convolutions(150);
-  expect_kernels(
-      {"<64, 64, 2>", "<32, 32, 2>", "<32, 32, 1>", "DotProduct<1, 4>", "DotProduct<32, 1>"});
+  expect_kernels({"<64, 64, 2>", "<32, 32, 2>", "<32, 32, 1>", "DotGemm<1, 4>", "DotGemm<32, 1>"});
 }
 
-TEST_F(CudaProducts, MatmulsOfBytes) {
+TEST_F(CudaGemm, MatmulsOfBytes) {
   check_byte_matmuls(200);
-  expect_kernels({"<64, 64, 2>", "<32, 32, 2>", "<32, 32, 1>", "DotProduct<1, 4>",
-                  "DotProduct<32, 1>", "PackColumns"});
+  expect_kernels({"<64, 64, 2>", "<32, 32, 2>", "<32, 32, 1>", "DotGemm<1, 4>", "DotGemm<32, 1>",
+                  "PackColumns"});
 }
 
-TEST_F(CudaProducts, EnoughLargeTilesForEveryMultiprocessor) {
+TEST_F(CudaGemm, EnoughLargeTilesForEveryMultiprocessor) {
   Random random(1);
   const std::int64_t size = machine_ != nullptr ? 200 : 2000;
   EXPECT_TRUE(matches_on_device(
@@ -170,7 +169,7 @@ TEST_F(CudaProducts, EnoughLargeTilesForEveryMultiprocessor) {
   expect_kernels({"<64, 64, 2>"});
 }
 
-TEST_F(CudaProducts, XavierUsesNoTensorCores) {
+TEST_F(CudaGemm, XavierUsesNoTensorCores) {
   if (machine_ == nullptr) GTEST_SKIP() << "it needs the stand-in";
   machine_->architecture = machine_->code_architecture = 72;
   check_byte_convolutions(25);
@@ -179,23 +178,23 @@ TEST_F(CudaProducts, XavierUsesNoTensorCores) {
     EXPECT_EQ(kernel.find("Tiled"), std::string::npos);
 }
 
-TEST_F(CudaProducts, DepthwiseConvolutions) {
+TEST_F(CudaGemm, DepthwiseConvolutions) {
   for (int seed = 0; seed < 60; ++seed) {
     Random random(seed);
-    const ProductTypes types = random_byte_types(random);
+    const GemmTypes types = random_byte_types(random);
     const std::int64_t groups = random.pick({2, 4, 7, 32});
     EXPECT_TRUE(
         matches_on_device(window_case(random, types, 2, groups, 1, random.pick({1, 1, 2, 3}))))
         << "seed " << seed;
   }
-  expect_kernels({"DepthwiseProduct"});
+  expect_kernels({"DepthwiseGemm"});
 }
 
-TEST_F(CudaProducts, WideCodesFloatsAndVolumes) {
+TEST_F(CudaGemm, WideCodesFloatsAndVolumes) {
   for (int seed = 0; seed < 80; ++seed) {
     Random random(seed);
     const int rank = random.pick({1, 2, 3});
-    const ProductTypes types =
+    const GemmTypes types =
         rank == 3 && random.flip() ? random_byte_types(random) : random_wide_types(random);
     const std::int64_t size = random.integer(1, 6);
     EXPECT_TRUE(matches_on_device(window_case(random, types, rank, 1 + seed % 2, size, 7 - size)))
@@ -203,10 +202,10 @@ TEST_F(CudaProducts, WideCodesFloatsAndVolumes) {
     EXPECT_TRUE(matches_on_device(matmul_case(random, types, size, 19, 7 - size)))
         << "seed " << seed;
   }
-  expect_kernels({"PlainProduct"});
+  expect_kernels({"PlainGemm"});
 }
 
-TEST_F(CudaProducts, TheLargestSumsAreExactOnBothSidesOfThirtyTwoBits) {
+TEST_F(CudaGemm, TheLargestSumsAreExactOnBothSidesOfThirtyTwoBits) {
   for (const std::int64_t depth : {33024, 33028}) {
     const auto filled = [&](std::int64_t code, std::int32_t zero_point) -> QuantizedTensor {
       return {Tensor::of_ints(DType::uint8, {8, depth}, Ints(8 * depth, code)),
@@ -216,10 +215,10 @@ TEST_F(CudaProducts, TheLargestSumsAreExactOnBothSidesOfThirtyTwoBits) {
         matches_on_device(MatMul{.transpose_right = true}, {filled(255, 0), filled(0, 255)}, {}))
         << depth;
   }
-  expect_kernels({"<32, 32, 1>", "PlainProduct"});
+  expect_kernels({"<32, 32, 1>", "PlainGemm"});
 }
 
-TEST_F(CudaProducts, PlainIntegersKeepTheirSums) {
+TEST_F(CudaGemm, PlainIntegersKeepTheirSums) {
   Random random(1);
   for (const DType left : {DType::uint8, DType::int32}) {
     EXPECT_TRUE(matches_on_device(
@@ -228,7 +227,7 @@ TEST_F(CudaProducts, PlainIntegersKeepTheirSums) {
   }
 }
 
-TEST_F(CudaProducts, AConstantOnTheLeftIsAWeight) {
+TEST_F(CudaGemm, AConstantOnTheLeftIsAWeight) {
   Random random(1);
   DeviceCase sample;
   const ValueIds operands = {sample.constant(random_reals(random, DType::int8, {20, 24})),
@@ -236,7 +235,7 @@ TEST_F(CudaProducts, AConstantOnTheLeftIsAWeight) {
   EXPECT_TRUE(matches_on_device(sample.output(sample.layer(MatMul{}, operands, {}))));
 }
 
-TEST_F(CudaProducts, ATableIsFusedUnlessAnotherLayerReadsTheCodes) {
+TEST_F(CudaGemm, ATableIsFusedUnlessAnotherLayerReadsTheCodes) {
   for (const bool codes_are_read : {false, true}) {
     Random random(1);
     DeviceCase sample;

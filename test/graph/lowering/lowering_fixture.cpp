@@ -9,11 +9,11 @@
 namespace kvant::core::testing {
 namespace {
 
-// Settling folds a graph whose inputs are constants, so no pass takes part.
+// Resolving folds a graph whose inputs are constants, so no pass takes part.
 std::vector<QuantizedTensor> folded_outputs(Graph graph, const std::vector<Tensor>& inputs) {
   for (std::size_t i = 0; i < inputs.size(); ++i) graph[graph.inputs[i].value].constant = inputs[i];
   graph.inputs.clear();
-  settle(graph);
+  infer_shapes(graph);
   std::vector<QuantizedTensor> outputs;
   outputs.reserve(graph.outputs.size());
   for (const Port& port : graph.outputs) outputs.push_back(graph.constant(port.value));

@@ -101,7 +101,7 @@ TEST(DynamicNetworks, SizesFromDataGiveWhatAFreshRunnerGives) {
           Slice{}, {graph.add_input(port.name, type.dtype, whole.dims(), type.quant), starts, ends},
           {port.value});
     }
-    tidy(graph);
+    eliminate_dead_code(graph);
     std::vector<std::vector<Tensor>> trials(shapes_per_network);
     for (int round = 0; round < shapes_per_network; ++round) {
       trials[round] = {Tensor::of_ints(DType::int64, {4}, next_shape(random, round, first).dims())};

@@ -47,9 +47,9 @@ void GrowingNetwork::grow() {
 }
 
 Graph GrowingNetwork::finish() {
-  const Topology topology(graph_);
+  const UseDef use_def(graph_);
   for (const ValueId id : activations_) {
-    if (topology.readers(id).empty() || random_.integer(0, 9) == 0)
+    if (use_def.readers(id).empty() || random_.integer(0, 9) == 0)
       graph_.add_output(text("y", id), id);
   }
   return graph_;

@@ -120,10 +120,10 @@ class SpeltOutNetwork {
   }
 
   Exact moved(const Layer& layer, const Exact& x) {
-    Signature signature{{Operand{{DType::int64, x.shape}}}, {Operand{{DType::int64}}}};
-    const std::optional<Moves> moves = layer.settle(signature).moves(signature);
-    Exact y = node(layer, {x.id}, signature.output().shape);
-    for (const Move& move : moves->list) {
+    Operands operands{{Operand{{DType::int64, x.shape}}}, {Operand{{DType::int64}}}};
+    const std::optional<Copies> copies = layer.resolve(operands).copies(operands);
+    Exact y = node(layer, {x.id}, operands.output().shape);
+    for (const Copy& move : copies->list) {
       if (move.input == 0) move.copy.run(DType::int64, x.reals.data(), y.reals.data());
     }
     return y;
@@ -189,7 +189,7 @@ TEST(Lowering, StaysWithinRoundingOfFloat64OnRandomNetworks) {
     const SpeltOutNetwork network(seed);
     const std::vector<double>& expected = network.expected();
     double peak = 1;
-    for (const double real : expected) peak = at_least(peak, std::abs(real));
+    for (const double real : expected) peak = max(peak, std::abs(real));
     // Some hundred float32 roundings, each of at most 2^-24 of the largest value.
     const double float_slack = peak * 0x1p-16;
     const auto size = static_cast<float>(peak);

@@ -62,7 +62,7 @@ void add_weighted(GrowingNetwork& net, ProductLayer layer, ValueId x, const Shap
   const QuantizedTensor weights = any_weights(random, shape, axis, !net[x].quant);
   layer.options.clamp = any_clamp(random);
   if (!net[x].quant && weights.params() && random.flip()) {
-    layer.options.dynamic = any_up_to(random, ProductOptions::Dynamic::per_row);
+    layer.options.dynamic = any_up_to(random, GemmOptions::Dynamic::per_row);
   }
   ValueIds inputs = {x, net.constant(weights)};
   const Tensor bias = random.tensor(DType::float32, {shape[axis]}, 1);

@@ -18,7 +18,7 @@ using Outputs = std::vector<QuantizedTensor>;
 Outputs evaluate_plainly(Graph graph, const std::vector<Tensor>& inputs) {
   for (std::size_t i = 0; i < inputs.size(); ++i) graph[graph.inputs[i].value].constant = inputs[i];
   for (const Node& node : graph.nodes) {
-    const std::vector<Tensor> results = evaluate(node.layer, graph.signature(node));
+    const std::vector<Tensor> results = evaluate(node.layer, graph.operands(node));
     for (std::size_t i = 0; i < results.size(); ++i) graph[node.outputs[i]].constant = results[i];
   }
   Outputs outputs;

@@ -54,7 +54,7 @@ TEST_P(FakeQuantization, KeepsZeroAndHasOneValuePerCode) {
     FakeRanges ranges = random_fake_ranges(random, 1, 0);
     ranges.max[0] = ranges.min[0] + random.real(1, 3);
     const Floats y = fake_quantize(float_row(ramp), ranges, settings()).to_floats();
-    EXPECT_EQ(same_bits<std::uint32_t>(y[0]), 0U);
+    EXPECT_EQ(bit_cast<std::uint32_t>(y[0]), 0U);
     if (ranges.bits > 8) continue;  // finer than the ramp
     EXPECT_EQ(std::ssize(std::set(y.begin(), y.end())),
               (1 << ranges.bits) - (ranges.narrow_range ? 1 : 0));
@@ -77,7 +77,7 @@ TEST_P(FakeQuantization, SymmetricFormIsOddAwayFromTies) {
             .to_floats();
     for (std::size_t i = 0; i < x.size(); i += 2) {
       ASSERT_EQ(y[i + 1], -y[i]);
-      ASSERT_NEAR(y[i], at_most(x[i], max), 0.5F * max / static_cast<float>(steps));
+      ASSERT_NEAR(y[i], min(x[i], max), 0.5F * max / static_cast<float>(steps));
     }
   }
 }

@@ -2,7 +2,7 @@
 # On which mock systems scripts/package adds libkvant-cuda to the CPU packages.
 set -euo pipefail
 # shellcheck source=scripts/jetson.sh
-source "$(dirname "$0")/../../scripts/jetson.sh"
+source "$(dirname "$0")/../../../scripts/jetson.sh"
 
 mock=$(mktemp -d)
 trap 'rm -rf "$mock"' EXIT

@@ -44,7 +44,7 @@ TEST(ThreadLimit, StopsOnlyARunnerWhoseThreadsWereAskedFor) {
 TEST(ThreadLimit, LeavesTheWorkToTheThreadsThatStarted) {
   in_own_process([] {
     threads_left = 2;
-    cpu::ThreadPool pool(8, {}, cpu::ThreadPool::Count::at_most);
+    cpu::ThreadPool pool(8, {}, cpu::ThreadPool::Count::up_to);
     pool.start();
     EXPECT_EQ(pool.usable_threads(), 3);
     for (std::int64_t count = 0; count < 100; ++count) {

@@ -16,7 +16,7 @@ namespace {
 bool is_absent(const std::string& path) { return access(path.c_str(), F_OK) != 0; }
 
 void add_fixture(Recipe& recipe, const std::string& stem) {
-  tidy(recipe.graph);
+  eliminate_dead_code(recipe.graph);
   Runner runner(std::make_shared<const Model>(recipe.graph), Settings{.backend = "reference"});
   NamedTensors runs;
   for (std::size_t run = 0; run < recipe.runs.size(); ++run) {

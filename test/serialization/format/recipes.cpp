@@ -37,12 +37,12 @@
 #include "runtime/model.h"
 #include "test/support/values.h"
 
-// Most graphs are saved as they are written here. Lowering would settle their attributes, which a
-// model with dynamic dimensions keeps unsettled in its file.
+// Most graphs are saved as they are written here. Lowering would resolve their attributes, which a
+// model with dynamic dimensions keeps unresolved in its file.
 namespace kvant::core::testing {
 namespace {
 
-using Dynamic = ProductOptions::Dynamic;
+using Dynamic = GemmOptions::Dynamic;
 using Padding = Window::Padding;
 
 // Each enumerator up to `last`.
@@ -130,7 +130,7 @@ Recipe arithmetic() {
   return k;
 }
 
-Recipe moves() {
+Recipe copies() {
   Kitchen k("moves");
   const ValueId x = k.reals({2, 3});
   const ValueId cube = k.reals({2, 1, 3});
@@ -403,7 +403,7 @@ Recipe loops() {
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
-  return {arithmetic(),        moves(),  windows(), sequences(), detections(), codes(),
+  return {arithmetic(),        copies(), windows(), sequences(), detections(), codes(),
           quantized_network(), stream(), filters(), precise(),   loops()};
 }
 

@@ -13,7 +13,7 @@
 namespace kvant::core::testing {
 namespace {
 
-using Reals = std::vector<float>;
+using Floats = std::vector<float>;
 
 class IniModel : public ::testing::Test {
  protected:
@@ -27,7 +27,7 @@ class IniModel : public ::testing::Test {
                                    const std::vector<Tensor>& inputs) const {
     return Runner(load(layers), Settings{.use_blas = false}).run_on(inputs);
   }
-  Reals reals(const std::string& layers, const Shape& shape, const Reals& input) const {
+  Floats reals(const std::string& layers, const Shape& shape, const Floats& input) const {
     return dequantize(run(layers, {Tensor::of_floats(shape, input)})[0]).to_floats();
   }
   ::testing::AssertionResult refuses(const std::string& layers, std::string_view words) const {
@@ -56,7 +56,7 @@ TEST_F(IniModel, BothKindsOfWeightsGiveTheSameLayerForAnyBatch) {
   const Tensor weight = Tensor::of_floats({3, 2}, {1, 2, 3, 4, 5, 6});
   const Tensor bias = Tensor::of_floats({3}, {0.5F, -20, 0});
   const std::string layers = one_layer() + "Activation = Leaky_ReLU\nnegative_slope = 0.5\n";
-  const Reals expected = {1.5F, -8.5F, 5, 2.5F, -8, 6};
+  const Floats expected = {1.5F, -8.5F, 5, 2.5F, -8, 6};
   save_named({{"Fc.weight", weight}, {"fc.BIAS", bias}, {"fc.weight", bias}});
   EXPECT_EQ(reals(layers, {2, 1, 1, 2}, {1, 0, 0, 1}), expected);
   for (const std::string& trailer :
@@ -77,21 +77,21 @@ TEST_F(IniModel, TheLaterBranchHasItsWeightsFirst) {
   const auto outputs =
       run("[in]\ntype = input\ninput_shape = 1\n[a]\n" + unit + "[b]\ninput_layers = IN\n" + unit,
           {Tensor::of_floats({1, 1, 1, 1}, {1})});
-  EXPECT_EQ(outputs.at(0).codes().to_floats(), Reals{3});
-  EXPECT_EQ(outputs.at(1).codes().to_floats(), Reals{2});
+  EXPECT_EQ(outputs.at(0).codes().to_floats(), Floats{3});
+  EXPECT_EQ(outputs.at(1).codes().to_floats(), Floats{2});
 }
 
 TEST_F(IniModel, WindowsPadAsNntrainerDoes) {
   save_named({{"c.weight", Tensor::of_floats({1, 1, 2}, {1, 10})}});
   const std::string conv =
       "[c]\ntype = conv1d\ninput_shape = 3\nfilters = 1\nkernel_size = 2\ndisable_bias = true\n";
-  EXPECT_EQ(reals(conv + "padding = same", {1, 1, 1, 3}, {1, 2, 3}), (Reals{21, 32, 3}));
+  EXPECT_EQ(reals(conv + "padding = same", {1, 1, 1, 3}, {1, 2, 3}), (Floats{21, 32, 3}));
   EXPECT_EQ(reals(conv + "padding = causal\ndilation = 2", {1, 1, 1, 3}, {1, 2, 3}),
-            (Reals{10, 20, 31}));
+            (Floats{10, 20, 31}));
   EXPECT_EQ(reals("[p]\ntype = pooling2d\ninput_shape = 2:1:2\npooling = average\n"
                   "pool_size = 1,2\npadding = 0,0,1,0",
                   {1, 2, 1, 2}, {2, 4, 10, 20}),
-            (Reals{2, 3, 10, 15}));
+            (Floats{2, 3, 10, 15}));
 }
 
 TEST_F(IniModel, AxesMeanTheSameAfterALayerThatKeepsChannelsLast) {
@@ -117,7 +117,7 @@ TEST_F(IniModel, AxesMeanTheSameAfterALayerThatKeepsChannelsLast) {
 }
 
 TEST_F(IniModel, LstmHasPyTorchsGates) {
-  const Reals gates = {0.3F, -0.7F, 1.1F, 0.9F};
+  const Floats gates = {0.3F, -0.7F, 1.1F, 0.9F};
   const Tensor zeros(DType::float32, {4});
   save_named({{"l.weight_ih_l0", Tensor::of_floats({4, 1}, gates)},
               {"l.weight_hh_l0", zeros.reshaped({4, 1})},

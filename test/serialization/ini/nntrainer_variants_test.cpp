@@ -92,7 +92,7 @@ TEST_F(NntrainerVariants, FloatScalesOfTheSameLengthOpen) {
 
 TEST_F(NntrainerVariants, KvantWritesNoFileThatItWouldRefuse) {
   const QuantizedTensor tensor(Tensor(DType::int4, {1, 64}),
-                               QuantParams::per_axis(0, {same_bits<float>(0x211f2120U)}, {0}));
+                               QuantParams::per_axis(0, {bit_cast<float>(0x211f2120U)}, {0}));
   EXPECT_TRUE(fails_with([&] { ini::write_nntrainer_tensor(tensor); }, "save it in a .kvant file"));
 }
 

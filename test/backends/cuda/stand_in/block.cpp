@@ -46,7 +46,7 @@ void wait_as(Waiting waiting) {
 
 void run_threads_forever() {
   for (;;) {
-    running_grid->code->run_thread(running_grid->parameters, running_grid->operands);
+    running_grid->code->run_thread(running_grid->parameters, running_grid->addresses);
     insist(this_gpu_thread().copies.empty(), "a thread ends before its copies have arrived");
     wait_as(Waiting::finished);
   }
@@ -111,7 +111,7 @@ void run_grid(const Grid& grid) {
       continue;
     }
     for (running.thread = 0; running.thread < grid.threads; ++running.thread) {
-      grid.code->run_thread(grid.parameters, grid.operands);
+      grid.code->run_thread(grid.parameters, grid.addresses);
     }
   }
   running = {};

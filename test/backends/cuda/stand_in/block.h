@@ -18,7 +18,7 @@ struct KernelCode {
   const char* type_name;
   std::size_t parameter_bytes;
   bool cooperates;  // whether its threads wait for each other, and so need stacks of their own
-  void (*run_thread)(const void* parameters, const cuda::Operands& operands);
+  void (*run_thread)(const void* parameters, const cuda::Addresses& addresses);
 };
 
 // Each kernel calls this as the module loads.
@@ -27,7 +27,7 @@ bool register_kernel(const char* type_name);
 struct Grid {
   const KernelCode* code = nullptr;
   const void* parameters = nullptr;
-  cuda::Operands operands;
+  cuda::Addresses addresses;
   std::uint32_t blocks = 0;
   std::uint32_t threads = 0;
   std::uint32_t shared_bytes = 0;

@@ -121,14 +121,15 @@ bool is_on_device(const void* address, std::size_t size) {
 void set_node(StandInNode& node, const cudaKernelNodeParams& launch) {
   const auto* code = static_cast<const kvant::core::stand_in::KernelCode*>(launch.func);
   const auto* parameters = static_cast<const std::byte*>(launch.kernelParams[0]);
-  insist(code->parameter_bytes + sizeof(kvant::core::cuda::Operands) <= 4096,
+  insist(code->parameter_bytes + sizeof(kvant::core::cuda::Addresses) <= 4096,
          "a kernel's parameters are too large");
   node.parameters.assign(parameters, parameters + code->parameter_bytes);
-  node.grid = {.code = code,
-               .operands = *static_cast<const kvant::core::cuda::Operands*>(launch.kernelParams[1]),
-               .blocks = launch.gridDim.x,
-               .threads = launch.blockDim.x,
-               .shared_bytes = launch.sharedMemBytes};
+  node.grid = {
+      .code = code,
+      .addresses = *static_cast<const kvant::core::cuda::Addresses*>(launch.kernelParams[1]),
+      .blocks = launch.gridDim.x,
+      .threads = launch.blockDim.x,
+      .shared_bytes = launch.sharedMemBytes};
 }
 
 std::string demangled(const char* name) {
@@ -140,7 +141,7 @@ std::string demangled(const char* name) {
 // Flips the lowest bit of the first byte that the kernel changes.
 void run_with_fault(const Grid& grid) {
   std::vector<std::pair<std::byte*, std::vector<std::byte>>> before;
-  for (void* operand : grid.operands.at) {
+  for (void* operand : grid.addresses.at) {
     if (operand == nullptr) continue;
     auto* first = static_cast<std::byte*>(operand);
     const auto& [start, allocation] = *std::prev(allocations.upper_bound(first));
@@ -157,7 +158,7 @@ void run_with_fault(const Grid& grid) {
 
 void run_nodes(StandInGraph& graph) {
   for (StandInNode& node : graph.nodes) {
-    for (const void* operand : node.grid.operands.at) {
+    for (const void* operand : node.grid.addresses.at) {
       insist(operand == nullptr || allocation_of(operand, 1) != nullptr,
              "a kernel is given ordinary memory");
       insist(reinterpret_cast<std::uintptr_t>(operand) % kvant::core::cuda::operand_alignment == 0,

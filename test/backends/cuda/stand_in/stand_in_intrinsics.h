@@ -52,7 +52,7 @@ void multiply_matrices(SumFragment& sums, const LeftFragment& left, std::uint32_
                        std::uint32_t right_high);
 
 template <class Parameters>
-void run_thread(const Parameters& parameters, const Operands& operands);
+void run_thread(const Parameters& parameters, const Addresses& addresses);
 
 template <class Parameters>
 inline const bool is_registered = stand_in::register_kernel(typeid(Parameters).name());
@@ -62,8 +62,8 @@ const void* entry_handle() {
   stand_in::insist(is_registered<Parameters>, "a kernel is not registered");
   static const stand_in::KernelCode code{
       typeid(Parameters).name(), sizeof(Parameters), Parameters::cooperates,
-      [](const void* parameters, const Operands& operands) {
-        run_thread(*static_cast<const Parameters*>(parameters), operands);
+      [](const void* parameters, const Addresses& addresses) {
+        run_thread(*static_cast<const Parameters*>(parameters), addresses);
       }};
   return &code;
 }
