@@ -117,6 +117,20 @@ class ParallelFor {
   std::int64_t fewest_pieces_ = 1;
 };
 
+// While it lives, kernels are prepared for one thread, since their caller shares out its own tiles.
+class Unshared {
+ public:
+  explicit Unshared(Context& context)
+      : context_(context), before_(std::exchange(context.least_shared_cycles, infinity)) {}
+  ~Unshared() { context_.least_shared_cycles = before_; }
+  Unshared(const Unshared&) = delete;
+  Unshared& operator=(const Unshared&) = delete;
+
+ private:
+  Context& context_;
+  double before_;
+};
+
 inline ByteCodes byte_codes(const TensorType& type) {
   return ByteCodes::of(type.dtype, type.quantizer().rounding);
 }

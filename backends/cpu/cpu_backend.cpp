@@ -35,6 +35,7 @@ void CpuBackend::optimize(Graph& graph) const {
   cpu::unify_signs(graph,
                    context_.kernels.gemm.format.signed_activations ? DType::int8 : DType::uint8);
   compose_tables(graph, [](const Node& node) { return cpu::is_on_host(node); });
+  cpu::fuse_attention(graph, context_.caches);
   // Only kernels that keep packed weights take an epilogue.
   if (context_.packing != Packing::sparing) cpu::fuse_epilogues(graph);
   if (context_.packing == Packing::fastest && context_.weights->size() == 0)

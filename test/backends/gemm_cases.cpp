@@ -1,9 +1,12 @@
 #include <cmath>
 
 #include "layers/math/binary.h"
+#include "layers/math/compare.h"
 #include "layers/math/unary.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
+#include "layers/nn/softmax.h"
+#include "layers/shape/reshape.h"
 #include "tensor/elements.h"
 #include "test/backends/cases.h"
 
@@ -242,7 +245,51 @@ void computed_matmul_case(Case& c) {
   c.finish(c.add(layer, operands, c.encoding(c.any_type(), 30)));
 }
 
-// Expand, depthwise and project, with activations between and the input added back.
+// With masks that broadcast in any way, and queries that may share their keys in groups.
+void attention_case(Case& c) {
+  const std::int64_t items = c.random.pick({1, 2});
+  const std::int64_t heads = c.random.pick({1, 3});
+  const std::int64_t group = c.random.pick({1, 1, 2});
+  const std::int64_t queries = c.size(c.random.integer(0, 3) == 0 ? 200 : 20);
+  const std::int64_t keys = c.size(40);
+  const std::int64_t depth = c.size(20);
+  const bool floats = c.random.flip();
+  const auto encoding = [&](float range) {
+    return c.encoding(floats ? DType::float32 : c.byte_type(), range);
+  };
+  const auto or_one = [&](std::int64_t size) { return c.random.flip() ? size : 1; };
+  const auto reshaped = [&](ValueId x, const Shape& shape) {
+    return c.add(Reshape{Reshape::Mode::sizes, shape.dims()}, {x},
+                 {c.graph[x].dtype, c.graph[x].quant});
+  };
+  const bool transposed = c.random.flip();
+  const Shape key_shape{or_one(items), or_one(heads), transposed ? keys : depth,
+                        transposed ? depth : keys};
+  const ValueIds pair = {c.input(encoding(1), {items, heads, group * queries, depth}),
+                         c.input(encoding(1), key_shape)};
+  ValueId scores = c.add(MatMul{false, transposed}, pair, encoding(4));
+  scores = reshaped(scores, {items, heads * group, queries, keys});
+  for (std::int64_t masks = c.random.integer(0, 2); masks > 0; --masks) {
+    const Ints dims = {or_one(items), or_one(heads * group), or_one(queries), or_one(keys)};
+    const Shape shape = Ints(dims.begin() + c.random.integer(0, 4), dims.end());
+    const Encoding own = encoding(2);
+    const ValueId mask = c.random.flip() ? c.constant(own, shape) : c.input(own, shape);
+    const Binary layer{c.random.pick({BinaryOp::add, BinaryOp::subtract, BinaryOp::multiply})};
+    const ValueIds both = c.random.flip() ? ValueIds{scores, mask} : ValueIds{mask, scores};
+    scores = c.add(layer, both, encoding(6));
+  }
+  if (floats && c.random.flip()) {
+    const ValueIds choice = {c.input({DType::boolean}, {or_one(queries), keys}), scores,
+                             c.constant({}, {})};
+    scores = c.add(Select{}, choice, {});
+  }
+  scores = c.add(Softmax{}, {scores}, encoding(1));
+  if (c.random.flip()) scores = c.add(Unary{{UnaryOp::tanh}}, {scores}, encoding(1));
+  const ValueIds last = {reshaped(scores, {items, heads, group * queries, keys}),
+                         c.input(encoding(1), {or_one(heads), keys, c.size(20)})};
+  c.finish(c.add(MatMul{}, last, encoding(2)));
+}
+
 namespace {
 
 // With weights of `shape`, and perhaps a table after it.
@@ -274,6 +321,7 @@ void stem_case(Case& c) {
   c.finish(block_convolution(c, filtered, {c.size(20), 1, 1, hidden}));
 }
 
+// Expand, depthwise and project, with activations between and the input added back.
 void residual_block_case(Case& c) {
   const DType dtype = c.byte_type();
   const std::int64_t channels = c.size(24);

@@ -26,20 +26,6 @@ struct RowTileKernel {
   }
 };
 
-// Threads share out the row tiles, so kernels that are prepared meanwhile must not share again.
-class Unshared {
- public:
-  explicit Unshared(Context& context)
-      : context_(context), before_(std::exchange(context.least_shared_cycles, infinity)) {}
-  ~Unshared() { context_.least_shared_cycles = before_; }
-  Unshared(const Unshared&) = delete;
-  Unshared& operator=(const Unshared&) = delete;
-
- private:
-  Context& context_;
-  double before_;
-};
-
 class ChainKernel {
  public:
   ChainKernel(Context& context, Kernel& kernel, const Chain& chain)

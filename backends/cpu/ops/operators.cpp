@@ -10,6 +10,7 @@ KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing
       unary_operator,           lookup_operator,      pooling_operator,
       reduce_operator,          arg_extreme_operator, softmax_operator,
       normalization_operator,   resize_operator,      copy_operator,
+      attention_operator,
   };
   KernelFactory factory =
       packing == Packing::sparing ? computed_matmul_operator(layer, operands) : KernelFactory{};

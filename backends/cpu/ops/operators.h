@@ -18,6 +18,7 @@ KernelFactory weighted_gemm_operator(const Layer& layer, const Operands& operand
 KernelFactory chain_operator(const Layer& layer, const Operands& operands);
 KernelFactory transposed_convolution_operator(const Layer& layer, const Operands& operands);
 KernelFactory computed_matmul_operator(const Layer& layer, const Operands& operands);
+KernelFactory attention_operator(const Layer& layer, const Operands& operands);
 KernelFactory recurrent_operator(const Layer& layer, const Operands& operands);
 KernelFactory binary_operator(const Layer& layer, const Operands& operands);
 KernelFactory unary_operator(const Layer& layer, const Operands& operands);

@@ -21,6 +21,9 @@ void unify_signs(Graph& graph, DType preferred);
 // Moves tables and residual arithmetic into the convolution or matmul before them.
 void fuse_epilogues(Graph& graph);
 
+// Joins two matmuls and the softmax between them, if their scores would not fit in L2.
+void fuse_attention(Graph& graph, const Caches& caches);
+
 // The bytes that the graph's packed integer weights will take, for the most part.
 std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels);
 

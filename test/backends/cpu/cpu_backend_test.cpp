@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include "backends/cpu/instruction_sets.h"
+#include "layers/math/compare.h"
 #include "layers/math/reduce.h"
 #include "layers/math/unary.h"
 #include "layers/nn/convolution.h"
@@ -15,6 +16,7 @@ bool may_leave(const Layer& layer, const Operands& operands) {
   const Operand& input = operands.input(0);
   const Operand& output = operands.output();
   if (layer.as<TransposedConvolution>() != nullptr) return is_4_bit(operands.input(1).dtype);
+  if (layer.as<Select>() != nullptr) return true;
   if (layer.as<Lookup>() != nullptr) return bits_of(output.dtype) == 16;
   const bool has_wide_codes = bits_of(input.dtype) == 16 || bits_of(output.dtype) == 16;
   const bool has_odd_scale = input.quant.scale() < 1e-9F || output.quant.scale() < 1e-9F;

@@ -3,6 +3,8 @@
 #include "layers/math/binary.h"
 #include "layers/math/unary.h"
 #include "layers/nn/convolution.h"
+#include "layers/nn/matmul.h"
+#include "layers/nn/softmax.h"
 #include "layers/quant/convert.h"
 #include "test/backends/cases.h"
 
@@ -166,6 +168,24 @@ TEST(CpuBackend, NamesTheInstructionSetsThatThereAre) {
   EXPECT_TRUE(fails_with([] { CpuBackend({"neon"}); },
                          "lacks the instruction set 'neon'; it has portable"));
 #endif
+}
+
+std::shared_ptr<const Model> attention_over(std::int64_t tokens) {
+  Network net({1, 4, tokens, 8});
+  const ValueId scores = net.add(MatMul{false, true}, {net.x, net.x}, net.codes());
+  const ValueId masked = net.add(Binary{}, {scores, net.input(net.codes(), {tokens})}, net.codes());
+  return net.model(
+      net.add(MatMul{}, {net.add(Softmax{}, {masked}, net.codes()), net.x}, net.codes()));
+}
+
+TEST(CpuPasses, RunAttentionInMemoryThatIsLinearInItsLength) {
+  EXPECT_EQ(std::ranges::count(kernels_of(portable_runner(attention_over(3000))),
+                               "int8 matmul, softmax, matmul"),
+            1);
+  const auto arena = [](std::int64_t tokens) {
+    return portable_runner(attention_over(tokens)).program().arena_bytes();
+  };
+  EXPECT_LE(arena(12000), 4 * arena(3000));
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+#include "layers/math/compare.h"
 #include "layers/math/reduce.h"
 #include "layers/nn/recurrent.h"
 #include "layers/quant/convert.h"
@@ -9,7 +10,7 @@ namespace kvant::core::testing {
 namespace {
 
 bool may_leave(const Layer& layer, const Operands& operands) {
-  if (layer.as<Recurrent>() != nullptr) return true;
+  if (layer.as<Recurrent>() != nullptr || layer.as<Select>() != nullptr) return true;
   if (const GemmOptions* options = layer.gemm_options())
     return options->dynamic != GemmOptions::Dynamic::off;
   if (layer.as<ArgExtreme>() != nullptr) return !operands.input(0).is_real();
