@@ -12,6 +12,11 @@ struct MemoryBudget {
   std::atomic<std::int64_t> used{0};
 };
 
+// What a layer usually takes beside its tensors, in many small blocks that are not counted singly.
+inline constexpr std::int64_t layer_bytes_while_loading = 2048;  // with its parsed form
+inline constexpr std::int64_t layer_bytes_in_model = 1024;
+inline constexpr std::int64_t layer_bytes_in_runner = 2560;  // a copy, and its kernel
+
 // While it exists, `Bytes::allocate` on this thread draws on `budget`. Null means no limit.
 class BudgetScope {
  public:

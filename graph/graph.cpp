@@ -8,9 +8,6 @@
 namespace kvant::core {
 namespace {
 
-// What a layer costs beside its data, from here to its prepared kernel.
-constexpr std::int64_t usual_layer_bytes = 1024;
-
 // Passes copy a name to each of the many layers that they may make of one.
 std::string shortened(std::string name) {
   return name.size() > max_name_bytes ? name.substr(0, max_name_bytes) : std::move(name);
@@ -65,7 +62,7 @@ ValueId Graph::add_state(const QuantizedTensor& initial, std::string name) {
 Node& Graph::add_node(Layer layer, ValueIds node_inputs, ValueIds node_outputs, std::string name) {
   if (std::ssize(nodes) >= max_layers)
     fail(Fault::limit, "the model has over ", max_layers, " layers");
-  check_budget(std::ssize(nodes) * usual_layer_bytes);
+  check_budget(std::ssize(nodes) * layer_bytes_while_loading);
   return nodes.push_back(Node{std::move(layer), std::move(node_inputs), std::move(node_outputs),
                               shortened(std::move(name))});
 }

@@ -42,6 +42,13 @@ ExtractedGraph extract_subgraph(Graph& graph, std::size_t first_node, const Valu
   return sub;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting.
+std::int64_t layer_count(const Graph& graph) {
+  std::int64_t count = 0;
+  for (const Node& node : graph.nodes) count += 1 + (node.body ? layer_count(*node.body) : 0);
+  return count;
+}
+
 void check_body(const Graph& graph, const Node& node) {
   const auto* loop = node.layer.as<Loop>();
   require((loop != nullptr) == (node.body != nullptr),

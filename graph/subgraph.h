@@ -14,6 +14,9 @@ struct ExtractedGraph {
 ExtractedGraph extract_subgraph(Graph& graph, std::size_t first_node, const ValueIds& parameters,
                                 const ValueIds& results);
 
+// With those in the bodies of its loops.
+std::int64_t layer_count(const Graph& graph);
+
 // Fails unless `node` has a body if, and only if, it is a `Loop`, and the two fit.
 void check_body(const Graph& graph, const Node& node);
 

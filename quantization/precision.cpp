@@ -97,9 +97,9 @@ PrecisionChoice choose_precision(const std::vector<bool>& eligible,
     refuse(*best, floor,
            "No other choice meets it. Check that the samples are prepared as in service");
   }
-  const Trial chosen = *best;
+  Trial chosen = std::move(*best);
   rejected.erase(best);
-  return {chosen, rejected};
+  return {std::move(chosen), rejected};
 }
 
 }  // namespace kvant::core

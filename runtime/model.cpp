@@ -4,6 +4,7 @@
 
 #include "base/float_mode.h"
 #include "graph/lowering/lower.h"
+#include "graph/subgraph.h"
 
 namespace kvant::core {
 
@@ -15,6 +16,7 @@ Model::Model(Graph graph, std::string origin)
         require(!graph_.outputs.empty(), "it has no outputs");
         lower_bodies(graph_);
         lower(graph_);
+        charge_ = charge_budget(layer_count(graph_) * layer_bytes_in_model);
       },
       origin_.empty() ? "the model" : printable(origin_));
   for (Port& port : graph_.outputs) {

@@ -24,6 +24,7 @@ class Model {
   std::string origin_;
   std::shared_ptr<WeightCache> packed_weights_ = std::make_shared<WeightCache>();
   std::shared_ptr<MemoryBudget> budget_ = BudgetScope::current();
+  std::shared_ptr<void> charge_;  // for the layers
 };
 
 }  // namespace kvant::core

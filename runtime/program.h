@@ -45,6 +45,7 @@ class Program {
   void point_steps_at_places();
 
   Graph graph_;
+  std::shared_ptr<void> charge_;  // for the layers
   std::vector<Step> steps_;
   MemoryPlan plan_;
   Bytes arena_;

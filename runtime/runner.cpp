@@ -34,6 +34,7 @@ Shape empty_shape(Ints dims) {
 }
 
 Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
+  check_budget(std::ssize(model.graph().nodes) * layer_bytes_in_model);
   Graph graph = model.graph();
   graph.metadata.clear();
   for (std::size_t i = 0; i < shapes.size(); ++i) {

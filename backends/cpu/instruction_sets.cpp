@@ -23,12 +23,13 @@ std::vector<InstructionSet> present_sets() {
 // That of the last set that has one. `portable` has them all.
 template <class Family>
 Family best_of(const std::vector<InstructionSet>& sets, const Family* KernelSet::* family) {
-  for (auto set = sets.rbegin(); set != sets.rend(); ++set) {
-    for (const KernelSet* kernels : {set->extension, set->kernels}) {
-      if (kernels != nullptr && kernels->*family != nullptr) return *(kernels->*family);
+  const Family* best = portable_kernels.*family;
+  for (const InstructionSet& set : sets) {
+    for (const KernelSet* kernels : {set.kernels, set.extension}) {
+      if (kernels != nullptr && kernels->*family != nullptr) best = kernels->*family;
     }
   }
-  return *(portable_kernels.*family);
+  return *best;
 }
 
 template <class Names>

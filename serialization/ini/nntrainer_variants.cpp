@@ -60,7 +60,7 @@ std::optional<std::vector<VariantTensor>> tensors_that_differ(
 
 std::vector<std::uint32_t> words_in(std::string_view bytes) {
   std::vector<std::uint32_t> words(bytes.size() / 4);
-  std::copy_n(bytes.data(), words.size() * 4, reinterpret_cast<char*>(words.data()));
+  bytes.copy(reinterpret_cast<char*>(words.data()), words.size() * 4);
   return words;
 }
 

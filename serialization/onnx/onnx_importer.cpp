@@ -169,6 +169,7 @@ class ModelImporter {
 
   void add_node(const NodeMessage& message, const ValueIds& guards) {
     std::vector<Named> inputs;
+    inputs.reserve(message.inputs.size());
     for (const std::string_view name : message.inputs)
       inputs.push_back(name.empty() ? Binding{} : look_up(name));
     if (const FunctionMessage* function = functions_.called_by(message))

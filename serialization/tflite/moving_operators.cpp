@@ -162,12 +162,12 @@ void translate_nearest(Operation& op) {
   op.finish_moving(resize, {op.input(0), op.input(1)});
 }
 
-void add_gather(Operation& op, Layer layer, ValueId table, ValueId indexes) {
+void add_gather(Operation& op, const Layer& layer, ValueId table, ValueId indexes) {
   const Value& source = op.graph[table];
   if (source.dtype == op.output_type().dtype && source.quant.has_one_scale()) {
-    return op.finish_moving(std::move(layer), {table, indexes});
+    return op.finish_moving(layer, {table, indexes});
   }
-  op.finish(std::move(layer), {table, indexes});
+  op.finish(layer, {table, indexes});
 }
 
 void translate_gather(Operation& op) {

@@ -37,8 +37,8 @@ ValueId transposed_weights(Operation& op, ValueId id, const Ints& order) {
 }
 
 // Unlike other operators' outputs, a product's 32-bit ones are codes.
-ValueId add_product(Operation& op, Layer layer, ValueIds inputs) {
-  return op.add(std::move(layer), std::move(inputs), op.output_type());
+ValueId add_product(Operation& op, const Layer& layer, const ValueIds& inputs) {
+  return op.add(layer, inputs, op.output_type());
 }
 
 void translate_conv(Operation& op) {

@@ -29,7 +29,8 @@ std::string mounted_path(std::string_view escaped) {
   std::string path(take_field(escaped, "\\"));
   while (escaped.size() >= 3) {
     unsigned char byte = 0;
-    std::from_chars(escaped.data(), escaped.data() + 3, byte, 8);
+    const std::string_view digits = escaped.substr(0, 3);
+    std::from_chars(digits.data(), digits.data() + digits.size(), byte, 8);
     escaped.remove_prefix(3);
     (path += static_cast<char>(byte)) += take_field(escaped, "\\");
   }

@@ -44,7 +44,7 @@ TEST(MemoryLimit, CoversTheFileWhereverItComesFrom) {
   EXPECT_TRUE(fails_with([&] { load_model(folder.path("model"), tight); }, message));
   const Bytes file = read_file(folder.path("model"));
   EXPECT_TRUE(fails_with([&] { load_copied_model(file.data(), file.size(), tight); }, message));
-  EXPECT_EQ(load_model(folder.path("model"), {.memory_limit = 2 * mib})->budget()->used, size);
+  EXPECT_EQ(load_model(folder.path("model"), {.memory_limit = 2 * mib})->budget()->used, size + layer_bytes_in_model);
 }
 
 TEST(MemoryLimit, CoversPackedWeightsOnceAndEachArena) {
@@ -161,6 +161,16 @@ TEST(MemoryLimit, CoversScalesAndLayers) {
     for (int i = 0; i < 2000; ++i) graph.add_node(Merge{}, {}, {});
   };
   EXPECT_TRUE(fails_with(grow, advice));
+}
+
+TEST(MemoryLimit, CoversTheLayersOfTheModelAndOfEachRunner) {
+  Graph graph;
+  ValueId x = graph.add_input("x", DType::float32, {1, 1});
+  for (int i = 0; i < 1000; ++i) x = graph.add_layer(MatMul{}, {x, x}, DType::float32);
+  graph.add_output("y", x);
+  const auto model = load_limited(graph, 5 * mib);
+  const Runner first(model);
+  EXPECT_TRUE(fails_with([&] { const Runner second(model); }, advice));
 }
 
 TEST(MemoryLimit, RefusesAnArenaBeforeKernelsMakeTheirTables) {
