@@ -43,7 +43,9 @@ void check_arena(const Graph& graph) {
 
 }  // namespace
 
-Program::Program(Graph graph, const Backends& backends) : graph_(std::move(graph)), charge_(charge_budget(std::ssize(graph_.nodes) * layer_bytes_in_runner)) {
+Program::Program(Graph graph, const Backends& backends)
+    : graph_(std::move(graph)),
+      charge_(charge_budget(std::ssize(graph_.nodes) * layer_bytes_in_runner)) {
   for (const auto& backend : backends) {
     partition(graph_, backends);
     backend->optimize(graph_);

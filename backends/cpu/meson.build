@@ -28,6 +28,7 @@ compute_sources += files(
   'gemm/checked_gemm.cpp',
   'gemm/computed_matmul.cpp',
   'gemm/dynamic_quantizer.cpp',
+  'gemm/epilogue.cpp',
   'gemm/float_gemm.cpp',
   'gemm/int4_gemm.cpp',
   'gemm/integer_gemm.cpp',

@@ -78,6 +78,7 @@ TEST_P(BackendSuite, FullyConnected) { compare(fully_connected_case); }
 TEST_P(BackendSuite, Int4MatMul) { compare(int4_matmul_case); }
 TEST_P(BackendSuite, MatMulOfTwoComputedTensors) { compare(computed_matmul_case); }
 TEST_P(BackendSuite, Attention) { compare(attention_case); }
+TEST_P(BackendSuite, FloatEpilogue) { compare(float_epilogue_case); }
 TEST_P(BackendSuite, Stem) { compare(stem_case); }
 TEST_P(BackendSuite, ResidualBlock) { compare(residual_block_case); }
 TEST_P(BackendSuite, Binary) { compare(binary_case); }

@@ -43,6 +43,7 @@ void fully_connected_case(Case& c);
 void int4_matmul_case(Case& c);
 void computed_matmul_case(Case& c);
 void attention_case(Case& c);
+void float_epilogue_case(Case& c);
 void stem_case(Case& c);
 void residual_block_case(Case& c);
 

@@ -245,6 +245,32 @@ void computed_matmul_case(Case& c) {
   c.finish(c.add(layer, operands, c.encoding(c.any_type(), 30)));
 }
 
+// Functions and residuals on the float output of any kind of convolution.
+void float_epilogue_case(Case& c) {
+  const std::int64_t channels = c.size(40);
+  const bool depthwise = c.random.integer(0, 3) == 0;
+  const std::int64_t size = c.random.pick({1, 3});
+  const Shape input{c.random.pick({1, 2}), c.size(14), c.size(14), channels};
+  const Shape output = depthwise ? input : input.with(3, c.size(70));
+  const RandomGemm product(c, input, {output[3], size, size, depthwise ? 1 : channels}, 0);
+  ValueId y = c.add(
+      Convolution{{.padding = Window::Padding::same}, depthwise ? channels : 1, product.options},
+      product.operands, {});
+  for (std::int64_t steps = c.random.integer(1, 3); steps > 0; --steps) {
+    if (c.random.flip()) {
+      const auto op = static_cast<UnaryOp>(c.random.integer(0, unary_op_count - 1));
+      y = c.add(Unary{{op, 0.25F, 1.5F}}, {y}, {});
+      continue;
+    }
+    const ValueId other = c.random.flip() ? c.input({}, output) : c.constant({}, output);
+    const Binary join{c.random.pick({BinaryOp::add, BinaryOp::subtract, BinaryOp::divide,
+                                     BinaryOp::maximum, BinaryOp::prelu}),
+                      random_clamp(c.random)};
+    y = c.add(join, c.random.flip() ? ValueIds{y, other} : ValueIds{other, y}, {});
+  }
+  c.finish(y);
+}
+
 // With masks that broadcast in any way, and queries that may share their keys in groups.
 void attention_case(Case& c) {
   const std::int64_t items = c.random.pick({1, 2});

@@ -18,9 +18,9 @@ struct RowTileKernel {
   void run(const Buffers& buffers, const void* input, void* output, std::int64_t first_output,
            std::byte* scratch) const {
     std::array<const void*, Chain::most_stage_inputs> inputs = {input};
-    for (const EpilogueStep& epilogue_step : epilogue) {
-      inputs[epilogue_step.input] = buffers.input<std::byte>(first_input + epilogue_step.input) +
-                                    (epilogue_step.arithmetic ? first_output : 0);
+    for (const EpilogueStep& step : epilogue) {
+      inputs[*step.input] = buffers.input<std::byte>(first_input + *step.input) +
+                            (step.is_arithmetic() ? first_output : 0);
     }
     kernel.run({inputs.data(), &output, scratch});
   }

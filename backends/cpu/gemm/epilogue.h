@@ -1,29 +1,42 @@
 #pragma once
 
+#include <variant>
+
 #include "backends/cpu/ops/byte_table.h"
 #include "layers/math/binary.h"
 
 namespace kvant::core::cpu {
 
-// An element-wise layer on 8-bit codes that a product runs in place on each row tile of its output,
-// while that is still in L1.
+// An element-wise layer, on 8-bit codes or on floats, that a convolution or matmul runs in place on
+// each part of its output, while that is still in cache.
 struct EpilogueStep {
-  // The fused node's input that holds the table, or the other operand of `arithmetic`.
-  std::size_t input = 0;
-  std::optional<ByteArithmetic> arithmetic;  // the product's output is its `a`
-  std::optional<PiecewiseLinear> line;       // of the table
+  struct Table {
+    std::optional<PiecewiseLinear> line;
+  };
+  struct FloatArithmetic {
+    BinaryOp op = BinaryOp::add;
+    FloatRange clamp;
+    bool output_is_right = false;
+  };
 
+  // For `ByteArithmetic`, the output is its `a`.
+  std::variant<Table, ByteArithmetic, UnaryFunction, FloatArithmetic> action;
+  // The fused node's input that holds the table or the other operand.
+  std::optional<std::size_t> input;
+
+  bool is_arithmetic() const { return input && !std::holds_alternative<Table>(action); }
   void run(const MicroKernels& kernels, const Buffers& buffers, std::int64_t first,
-           std::int64_t count) const {
-    std::uint8_t* codes = buffers.output<std::uint8_t>() + first;
-    const auto* operand = buffers.input<std::uint8_t>(input);
-    if (arithmetic) {
-      kernels.byte_arithmetic(*arithmetic, codes, operand + first, codes, as_count(count));
-    } else {
-      look_up(kernels, line, operand, codes, codes, as_count(count));
-    }
-  }
+           std::int64_t count) const;
 };
+
+struct Region;
+using AfterRegion = std::function<void(const Buffers&, const Region&)>;
+
+// Runs the steps on a part of an output with this many columns. Empty if there are none.
+AfterRegion run_epilogue(const MicroKernels& kernels, const std::vector<EpilogueStep>& epilogue,
+                         std::int64_t columns);
+// For a kernel's name, as in "+table+arithmetic".
+std::string epilogue_name(const std::vector<EpilogueStep>& epilogue);
 
 // A convolution or matmul with its epilogue. Only this backend makes one, after shape inference.
 struct Fused {

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "backends/cpu/gemm/blas.h"
+#include "backends/cpu/gemm/integer_problem.h"
 #include "backends/cpu/gemm/packing.h"
 #include "backends/cpu/gemm/row_tiles.h"
 #include "backends/cpu/gemm/weighted_gemm.h"
@@ -37,6 +38,7 @@ struct FloatRowTiles {
   ThreadScratch<std::byte> staging;
   Bytes bias;
   FloatRange clamp;
+  AfterRegion epilogue;
 
   FloatRowTiles(Context& context, Kernel& kernel, const WeightedGemm& work, std::size_t panels,
                 const Caches& caches, bool is_shared = true)
@@ -45,15 +47,18 @@ struct FloatRowTiles {
         row_tiles(work.shape, {4, 4, 4}, panels, parallel, caches),
         staging(parallel.reserve<std::byte>(kernel, row_tiles.staging_bytes())),
         bias(real_biases(work.product, work.bias)),
-        clamp{work.product.options().clamp.lowest, work.product.options().clamp.highest} {}
+        clamp{work.product.options().clamp.lowest, work.product.options().clamp.highest},
+        epilogue(run_epilogue(context.kernels, work.epilogue, work.shape.columns)) {}
 
-  // Calls `use(task, rows, thread)` for each task.
+  // Calls `use(task, rows, thread)` for each task, which returns the part that it has written.
   template <class Use>
   void run(const Buffers& buffers, const Use& use) const {
     parallel.run(row_tiles.tasks(), [&](std::int64_t index, int thread) {
       const RowTiles::Task task = row_tiles.task(index);
-      use(task, row_tiles.rows(task, buffers.input(0), staging.in(buffers, thread), stage_floats),
+      const Region written = use(
+          task, row_tiles.rows(task, buffers.input(0), staging.in(buffers, thread), stage_floats),
           thread);
+      if (epilogue) epilogue(buffers, written);
     });
   }
 };
@@ -81,7 +86,7 @@ Kernel by_panels(Context& context, const WeightedGemm& work) {
   kernel.run = [=, &kernels, columns = shape.columns](const Buffers& buffers) {
     plan.run(buffers, [&](const RowTiles::Task& task, const Rows& rows, int /*thread*/) {
       for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
-        if (plan.parallel.is_cancelled()) return;
+        if (plan.parallel.is_cancelled()) break;
         const Panel& panel = panels[index];
         kernels.float_gemm[panel.vectors - 1](
             {plan.row_tiles.of_group(rows, panel.group),
@@ -90,6 +95,7 @@ Kernel by_panels(Context& context, const WeightedGemm& work) {
              buffers.output<float>() + task.first_pixel * columns + panel.first,
              as_count(columns)});
       }
+      return region_of(task, rows, panels);
     });
   };
   return kernel;
@@ -118,6 +124,7 @@ Kernel by_channels(Context& context, const WeightedGemm& work) {
         windows.output = buffers.output<float>() + (task.first_pixel + pixel) * shape.channels;
         kernels.float_depthwise(windows, weights->as<float>(), plan.bias.as<float>(), plan.clamp);
       }
+      return Region{task.first_pixel, rows.count, 0, shape.channels};
     });
   };
   return kernel;
@@ -159,6 +166,7 @@ Kernel by_blas(Context& context, const WeightedGemm& work, const Blas& blas) {
         kernels.binary(BinaryOp::add, plan.clamp, output, plan.bias.as<float>(), output,
                        as_count(columns));
       }
+      return Region{task.first_pixel, rows.count, 0, columns};
     });
   };
   return kernel;

@@ -8,8 +8,6 @@
 namespace kvant::core::cpu {
 namespace {
 
-using AfterRegion = std::function<void(const Buffers&, const Region&)>;
-
 // With raw sums as its output, and unsigned codes around zero as its input.
 IntegerProblem bare_problem(const WeightedGemm& work) {
   const TensorType& weights = work.product.right();
@@ -30,21 +28,6 @@ IntegerProblem bare_problem(const WeightedGemm& work) {
   return problem;
 }
 
-AfterRegion run_epilogue(const MicroKernels& kernels, const WeightedGemm& work) {
-  if (work.epilogue.empty()) return {};
-  return [&kernels, epilogue = work.epilogue, columns = work.shape.columns](const Buffers& buffers,
-                                                                            const Region& region) {
-    const std::int64_t together = region.columns == columns ? region.pixels : 1;
-    for (const EpilogueStep& epilogue_step : epilogue) {
-      for (std::int64_t i = 0; i < region.pixels; i += together) {
-        epilogue_step.run(kernels, buffers,
-                          (region.first_pixel + i) * columns + region.first_column,
-                          together * region.columns);
-      }
-    }
-  };
-}
-
 Kernel from_bytes(Context& context, const WeightedGemm& work) {
   const GemmSpec& product = work.product;
   IntegerProblem problem = bare_problem(work);
@@ -54,7 +37,7 @@ Kernel from_bytes(Context& context, const WeightedGemm& work) {
     problem.output = direct_codes(product, problem.requantizations);
 
   Kernel kernel;
-  AfterRegion after = run_epilogue(context.kernels, work);
+  AfterRegion after = run_epilogue(context.kernels, work.epilogue, work.shape.columns);
   std::optional<Scratch<std::int32_t>> apart;
   if (!problem.output) {
     if (!Requantizer::works_in_place(product))
@@ -68,8 +51,6 @@ Kernel from_bytes(Context& context, const WeightedGemm& work) {
   }
   PreparedGemm sums = prepare_algorithm(context, kernel, problem);
   kernel.name = "int8 " + sums.kind;
-  for (const EpilogueStep& epilogue_step : work.epilogue)
-    kernel.name += epilogue_step.arithmetic ? "+arithmetic" : "+table";
   kernel.run = [run = std::move(sums.run), after = std::move(after),
                 apart](const Buffers& buffers) {
     run(buffers, {buffers.input(0), apart ? apart->in(buffers) : buffers.output(), nullptr,
@@ -87,18 +68,20 @@ Kernel from_floats(Context& context, const WeightedGemm& work) {
   const auto padding = kernel.reserve<std::uint8_t>(work.shape.batch);
   PreparedGemm sums = prepare_algorithm(context, kernel, bare_problem(work));
   const std::int64_t run_pixels = work.shape.batch * work.shape.pixels() / runs;
-  const AfterRegion after = [requantizer = Requantizer(context.kernels, product,
-                                                       product.requantizations(1, work.bias),
-                                                       sums.column_sums),
-                             quantizer, run_pixels](const Buffers& buffers, const Region& region) {
-    const std::int64_t end = region.first_pixel + region.pixels;
-    for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
-      const std::int64_t run = part.first_pixel / run_pixels;
-      part.pixels = min((run + 1) * run_pixels, end) - part.first_pixel;
-      requantizer.run(buffers.output<std::int32_t>(), buffers.output(), part,
-                      quantizer.parameters(buffers)[run]);
-    }
-  };
+  const AfterRegion after =
+      [requantizer = Requantizer(context.kernels, product, product.requantizations(1, work.bias),
+                                 sums.column_sums),
+       epilogue = run_epilogue(context.kernels, work.epilogue, work.shape.columns), quantizer,
+       run_pixels](const Buffers& buffers, const Region& region) {
+        const std::int64_t end = region.first_pixel + region.pixels;
+        for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
+          const std::int64_t run = part.first_pixel / run_pixels;
+          part.pixels = min((run + 1) * run_pixels, end) - part.first_pixel;
+          requantizer.run(buffers.output<std::int32_t>(), buffers.output(), part,
+                          quantizer.parameters(buffers)[run]);
+        }
+        if (epilogue) epilogue(buffers, region);
+      };
   kernel.name = "dynamic int8 " + sums.kind;
   kernel.run = [=, run = std::move(sums.run), batch = work.shape.batch](const Buffers& buffers) {
     quantizer.run(buffers, buffers.input<float>(0));
@@ -133,26 +116,26 @@ Kernel from_halves(Context& context, const WeightedGemm& work) {
   const auto low_sums = kernel.reserve<std::int32_t>(product.output().count());
   const std::vector<Requantization> requantizations =
       product.requantizations(product.left().quant.scale(), work.bias);
-  const AfterRegion after = [=,
-                             requantizer = Requantizer(context.kernels, product, requantizations),
-                             epilogue = run_epilogue(context.kernels, work)](const Buffers& buffers,
-                                                                             const Region& region) {
-    for (std::int64_t pixel = region.first_pixel; pixel < region.first_pixel + region.pixels;
-         ++pixel) {
-      const std::int64_t first = pixel * columns + region.first_column;
-      const std::int32_t* highs = high_sums.in(buffers) + first;
-      std::int32_t* lows = low_sums.in(buffers) + first;
-      for (std::int64_t c = 0; c < region.columns; ++c) {
-        const Requantization& ending = requantizations[region.first_column + c];
-        const std::int64_t sum = std::int64_t{highs[c]} * 256 + lows[c] + ending.integer_bias;
-        lows[c] = bit_cast<std::int32_t>(
-            scale_sum(static_cast<float>(sum), ending.multiplier, ending.bias));
-      }
-      requantizer.store(reinterpret_cast<const float*>(lows), buffers.output(), first,
-                        region.columns);
-    }
-    if (epilogue) epilogue(buffers, region);
-  };
+  const AfterRegion after =
+      [=, requantizer = Requantizer(context.kernels, product, requantizations),
+       epilogue = run_epilogue(context.kernels, work.epilogue, work.shape.columns)](
+          const Buffers& buffers, const Region& region) {
+        for (std::int64_t pixel = region.first_pixel; pixel < region.first_pixel + region.pixels;
+             ++pixel) {
+          const std::int64_t first = pixel * columns + region.first_column;
+          const std::int32_t* highs = high_sums.in(buffers) + first;
+          std::int32_t* lows = low_sums.in(buffers) + first;
+          for (std::int64_t c = 0; c < region.columns; ++c) {
+            const Requantization& ending = requantizations[region.first_column + c];
+            const std::int64_t sum = std::int64_t{highs[c]} * 256 + lows[c] + ending.integer_bias;
+            lows[c] = bit_cast<std::int32_t>(
+                scale_sum(static_cast<float>(sum), ending.multiplier, ending.bias));
+          }
+          requantizer.store(reinterpret_cast<const float*>(lows), buffers.output(), first,
+                            region.columns);
+        }
+        if (epilogue) epilogue(buffers, region);
+      };
   kernel.name = "int16 " + high.kind;
   kernel.run = [=](const Buffers& buffers) {
     const auto* codes = buffers.input<std::uint16_t>(0);

@@ -125,10 +125,21 @@ std::optional<WeightedGemm> weighted_gemm(const Layer& layer, const Operands& op
 }
 
 Kernel prepare_weighted_gemm(Context& context, const WeightedGemm& work) {
-  if (work.product.is_exact()) return prepare_integer_gemm(context, work);
-  Kernel kernel =
-      keeps_int4(work) ? prepare_int4_gemm(context, work) : prepare_float_gemm(context, work);
-  return through_floats(context, {work.product.left()}, work.product.output(), std::move(kernel));
+  Kernel kernel;
+  if (work.product.is_exact()) {
+    kernel = prepare_integer_gemm(context, work);
+  } else {
+    kernel = through_floats(
+        context, {work.product.left()}, work.product.output(),
+        keeps_int4(work) ? prepare_int4_gemm(context, work) : prepare_float_gemm(context, work));
+  }
+  kernel.name += epilogue_name(work.epilogue);
+  return kernel;
+}
+
+bool WeightedGemm::takes_epilogue() const {
+  return product.is_exact() || (product.left().dtype == DType::float32 &&
+                                product.output().dtype == DType::float32 && !keeps_int4(*this));
 }
 
 KernelFactory weighted_gemm_operator(const Layer& layer, const Operands& operands) {

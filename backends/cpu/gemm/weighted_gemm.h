@@ -17,6 +17,7 @@ struct WeightedGemm {
 
   // Whether the kernels below can compute it.
   bool is_supported() const;
+  bool takes_epilogue() const;
 };
 
 // Whether inputs 1 and 2 are constant, and there is something to compute.

@@ -18,7 +18,7 @@ void arrange_axes(Graph& graph);
 // Gives 8-bit activations the signedness that the dot product takes, by moving their zero points.
 void unify_signs(Graph& graph, DType preferred);
 
-// Moves tables and residual arithmetic into the convolution or matmul before them.
+// Moves tables, float functions and residual arithmetic into the convolution or matmul before them.
 void fuse_epilogues(Graph& graph);
 
 // Joins two matmuls and the softmax between them, if their scores would not fit in L2.

@@ -170,6 +170,15 @@ TEST(CpuBackend, NamesTheInstructionSetsThatThereAre) {
 #endif
 }
 
+TEST(CpuPasses, FuseFunctionsAndResidualsOnFloats) {
+  Case c(1);
+  const ValueId x = c.input({}, {20, 16});
+  const ValueId y = c.add(MatMul{}, {x, c.constant({}, {16, 16})}, {});
+  c.finish(c.add(Binary{}, {x, c.add(Unary{{UnaryOp::gelu}}, {y}, {})}, {}));
+  EXPECT_EQ(kernels_of(portable_runner(std::make_shared<const Model>(c.graph))),
+            Names{"float gemm+function+arithmetic"});
+}
+
 std::shared_ptr<const Model> attention_over(std::int64_t tokens) {
   Network net({1, 4, tokens, 8});
   const ValueId scores = net.add(MatMul{false, true}, {net.x, net.x}, net.codes());

@@ -44,7 +44,8 @@ TEST(MemoryLimit, CoversTheFileWhereverItComesFrom) {
   EXPECT_TRUE(fails_with([&] { load_model(folder.path("model"), tight); }, message));
   const Bytes file = read_file(folder.path("model"));
   EXPECT_TRUE(fails_with([&] { load_copied_model(file.data(), file.size(), tight); }, message));
-  EXPECT_EQ(load_model(folder.path("model"), {.memory_limit = 2 * mib})->budget()->used, size + layer_bytes_in_model);
+  EXPECT_EQ(load_model(folder.path("model"), {.memory_limit = 2 * mib})->budget()->used,
+            size + layer_bytes_in_model);
 }
 
 TEST(MemoryLimit, CoversPackedWeightsOnceAndEachArena) {
