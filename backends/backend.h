@@ -43,6 +43,8 @@ class Backend {
 
   // The arena comes from the first backend, and every backend must be able to use it.
   virtual Bytes allocate(std::int64_t bytes) { return Bytes::allocate(bytes); }
+  // Whether its kernels have memory of their own for their values, as on a device.
+  virtual bool kernels_hold_memory() const { return false; }
   // Called around each run, failed ones too.
   virtual void begin_run() noexcept {}
   virtual void end_run() noexcept {}
@@ -50,5 +52,6 @@ class Backend {
 
 // In order of preference: a layer goes to the first that claims it.
 using Backends = std::vector<std::unique_ptr<Backend>>;
+using BackendList = std::span<const std::unique_ptr<Backend>>;
 
 }  // namespace kvant::core

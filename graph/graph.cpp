@@ -109,6 +109,12 @@ Operands Graph::operands(const Node& node) const {
   return operands;
 }
 
+void Graph::check_state(const State& state, const TensorType& next) const {
+  const Value& current = values[state.current];
+  require(TensorType(current) == next, "the state ", Quoted{current.name}, " is ", current,
+          " but is assigned ", next);
+}
+
 std::string to_text(const Node& node) {
   return node.name.empty() ? text("a ", node.layer.name(), " layer")
                            : text("layer ", quote(node.name), " (", node.layer.name(), ")");

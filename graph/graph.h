@@ -89,6 +89,8 @@ struct Graph {
   QuantizedTensor constant(ValueId id) const;
   bool has_shapes(const Node& node) const;  // of all its operands
   Operands operands(const Node& node) const;
+  // Fails unless the state can be assigned such a value.
+  void check_state(const State& state, const TensorType& next) const;
 
   // Calls `visit(ValueId&)` for each value that must exist after a run: outputs and next states.
   template <class Self, class Visit>

@@ -7,7 +7,7 @@
 namespace kvant::core {
 namespace {
 
-Kernel prepare_alone(const Layer& layer, const Operands& operands, const Backends& backends) {
+Kernel prepare_alone(const Layer& layer, const Operands& operands, BackendList backends) {
   const auto is_empty = [](const Operand& output) { return output.count() == 0; };
   if (std::all_of(operands.outputs.begin(), operands.outputs.end(), is_empty)) return {};
   for (const auto& backend : backends) {
@@ -18,7 +18,7 @@ Kernel prepare_alone(const Layer& layer, const Operands& operands, const Backend
 
 }  // namespace
 
-DeferredSteps::DeferredSteps(const Program& program, const Backends& backends)
+DeferredSteps::DeferredSteps(const Program& program, BackendList backends)
     : program_(program),
       backends_(backends),
       places_(program.graph().values.size()),

@@ -23,7 +23,7 @@ class DeferredSteps {
   static constexpr std::string_view backend_name = "deferred";
 
   // Both must outlive it.
-  DeferredSteps(const Program& program, const Backends& backends);
+  DeferredSteps(const Program& program, BackendList backends);
   ~DeferredSteps();
   DeferredSteps(const DeferredSteps&) = delete;
   DeferredSteps& operator=(const DeferredSteps&) = delete;
@@ -60,7 +60,7 @@ class DeferredSteps {
   void prepare(const Node& node, Step& step);
 
   const Program& program_;
-  const Backends& backends_;
+  BackendList backends_;
   std::vector<Place> places_;  // by value
   std::vector<Step> steps_;    // by node
   std::vector<GrowingBytes> slots_;

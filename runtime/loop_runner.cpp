@@ -1,5 +1,6 @@
 #include "runtime/loop_runner.h"
 
+#include "graph/shape_inference.h"
 #include "layers/control/loop.h"
 #include "tensor/elements.h"
 
@@ -16,16 +17,74 @@ Shape stacked_shape(std::int64_t rounds, Ints item) {
   return item;
 }
 
+// By value: whether it may differ from round to round.
+std::vector<bool> find_varying(const Graph& body, std::size_t carried) {
+  std::vector<bool> varies(body.values.size());
+  for (std::size_t i = 0; i < Loop::first_carried + carried; ++i)
+    varies[body.inputs[i].value] = true;
+  const auto is_varying = [&](ValueId id) { return id != no_value && varies[id]; };
+  for (const Node& node : body.nodes) {
+    const bool follows = std::ranges::any_of(node.inputs, is_varying) ||
+                         std::ranges::any_of(node.guards, is_varying);
+    for (const ValueId id : node.outputs) varies[id] = follows;
+  }
+  return varies;
+}
+
+// With further outputs for what later rounds need of the first, since outputs keep their memory.
+Graph keeping_invariants(Graph body, std::size_t carried) {
+  std::vector<bool> needs_no_place = find_varying(body, carried);
+  const std::vector<bool> varies = needs_no_place;
+  for (const auto* ports : {&body.inputs, &body.outputs}) {
+    for (const Port& port : *ports) needs_no_place[port.value] = true;
+  }
+  for (const Node& node : body.nodes) {
+    if (!varies[node.outputs[0]]) continue;
+    for (const ValueIds* list : {&node.guards, &node.inputs}) {
+      for (const ValueId id : *list) {
+        if (id == no_value || needs_no_place[id] || body[id].constant) continue;
+        needs_no_place[id] = true;
+        body.add_output({}, id);
+      }
+    }
+  }
+  return body;
+}
+
 }  // namespace
 
-LoopRunner::LoopRunner(const Node& node, const Backends& backends)
-    : carried_(node.layer.as<Loop>()->carried), body_(*node.body, backends) {
-  const Graph& graph = body_.graph();
-  for (std::size_t i = 1 + carried_; i < graph.outputs.size(); ++i) {
-    Ints declared = graph.outputs[i].dims;
-    std::replace(declared.begin(), declared.end(), dynamic_size, std::int64_t{0});
-    stacks_.push_back(
-        {.type = {graph[graph.outputs[i].value].dtype}, .when_empty = stacked_shape(0, declared)});
+LoopRunner::LoopRunner(const Node& node, BackendList backends)
+    : carried_(node.layer.as<Loop>()->carried),
+      source_(node.body),
+      body_(keeping_invariants(*source_, carried_), backends) {
+  const std::vector<bool> varies = find_varying(body_.graph(), carried_);
+  for (const Node& inner : body_.graph().nodes) is_invariant_.push_back(!varies[inner.outputs[0]]);
+  for (std::size_t i = 1 + carried_; i < source_->outputs.size(); ++i)
+    stacks_.push_back({.type = {(*source_)[source_->outputs[i].value].dtype}});
+}
+
+// With the shapes that a first round would give, or else those that the file declares.
+void LoopRunner::shape_empty_stacks(std::span<const LiveValue> inputs) {
+  Graph body = *source_;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const ValueId id = body.inputs[i].value;
+    if (i < Loop::first_carried) {
+      body.set_shape(id, {});
+    } else if (inputs[i].type != nullptr) {
+      body.set_shape(id, inputs[i].type->shape);
+    }
+  }
+  try {
+    infer_shapes(body);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::invalid_argument) throw;
+    body = *source_;  // a body that never runs need not fit
+  }
+  for (std::size_t i = 0; i < stacks_.size(); ++i) {
+    const Port& port = body.outputs[1 + carried_ + i];
+    Ints dims = body[port.value].has_shape ? body[port.value].shape.dims() : port.dims;
+    std::replace(dims.begin(), dims.end(), dynamic_size, std::int64_t{0});
+    stacks_[i].type.shape = stacked_shape(0, dims);
   }
 }
 
@@ -66,21 +125,21 @@ void LoopRunner::run(std::span<const LiveValue> inputs) {
   }
   const std::int64_t most =
       inputs[0].type != nullptr ? only_element(inputs[0], "its count of rounds") : INT64_MAX;
-  const bool has_condition = inputs[1].type != nullptr;
-  bool goes_on = !has_condition || only_element(inputs[1], "its condition") != 0;
+  bool goes_on = inputs[1].type == nullptr || only_element(inputs[1], "its condition") != 0;
   std::int64_t& round = *round_.data<std::int64_t>();
   for (round = 0; goes_on && round < most; ++round) {
-    for (std::size_t node = 0; node < body_.graph().nodes.size() && !is_cancelled(); ++node)
-      body_.run_node(node);
+    for (std::size_t node = 0; node < body_.graph().nodes.size() && !is_cancelled(); ++node) {
+      if (round == 0 || !is_invariant_[node]) body_.run_node(node);
+    }
     if (is_cancelled()) return;
-    goes_on = !has_condition || only_element(body_output(0), "its body's condition") != 0;
+    goes_on = only_element(body_output(0), "its body's condition") != 0;
     for (std::size_t i = 0; i < carried_; ++i)
       values.copy_to(ports[Loop::first_carried + i].value, body_output(1 + i));
     for (std::size_t i = 0; i < stacks_.size(); ++i)
       push(stacks_[i], body_output(1 + carried_ + i));
   }
-  for (Stack& stack : stacks_)
-    stack.type.shape = round > 0 ? stacked_shape(round, stack.item.dims()) : stack.when_empty;
+  if (round == 0 && !stacks_.empty()) return shape_empty_stacks(inputs);
+  for (Stack& stack : stacks_) stack.type.shape = stacked_shape(round, stack.item.dims());
 }
 
 LiveValue LoopRunner::result(std::size_t index) const {

@@ -11,6 +11,7 @@ compute_sources += files(
   'deferred_steps.cpp',
   'loop_runner.cpp',
   'program.cpp',
+  'recent_programs.cpp',
   'runner.cpp',
 )
 

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/limits.h"
 #include "base/memory_budget.h"
 #include "graph/use_def.h"
 
 namespace kvant::core {
 namespace {
 
-void partition(Graph& graph, const Backends& backends) {
+void partition(Graph& graph, BackendList backends) {
   for (Node& node : graph.nodes) {
     if (!node.backend.empty()) continue;
     if (!graph.has_shapes(node)) {
@@ -25,7 +26,7 @@ void partition(Graph& graph, const Backends& backends) {
   }
 }
 
-Backend& backend_of(const Node& node, const Backends& backends) {
+Backend& backend_of(const Node& node, BackendList backends) {
   for (const auto& backend : backends) {
     if (backend->name() == node.backend) return *backend;
   }
@@ -43,8 +44,9 @@ void check_arena(const Graph& graph) {
 
 }  // namespace
 
-Program::Program(Graph graph, const Backends& backends)
+Program::Program(Graph graph, BackendList backends, const Bytes& arena)
     : graph_(std::move(graph)),
+      backends_(backends),
       charge_(charge_budget(std::ssize(graph_.nodes) * layer_bytes_in_runner)) {
   for (const auto& backend : backends) {
     partition(graph_, backends);
@@ -53,12 +55,21 @@ Program::Program(Graph graph, const Backends& backends)
   separate_results(graph_);
   partition(graph_, backends);
   check_arena(graph_);
-  prepare_kernels(backends);
+  prepare_kernels();
 
   Ints scratch_bytes;
   for (const Step& step : steps_) scratch_bytes.push_back(step.kernel.scratch_bytes);
   plan_ = plan_memory(graph_, scratch_bytes);
-  arena_ = backends.front()->allocate(plan_.bytes);
+  attach(arena);
+}
+
+void Program::attach(const Bytes& arena) {
+  const auto held = static_cast<std::int64_t>(arena.size());
+  // By half at least, so that a growing input seldom allocates.
+  arena_ = arena.data() != nullptr && held >= plan_.bytes
+               ? arena
+               : backends_.front()->allocate(max(plan_.bytes, min(held + held / 2, max_bytes)));
+  places_.clear();
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
     const auto& constant = graph_[id].constant;
     places_.push_back(constant ? constant->data<std::byte>()
@@ -67,10 +78,23 @@ Program::Program(Graph graph, const Backends& backends)
   point_steps_at_places();
   const auto lacks_shape = [](const Value& value) { return !value.has_shape; };
   if (std::any_of(graph_.values.begin(), graph_.values.end(), lacks_shape))
-    deferred_ = std::make_unique<DeferredSteps>(*this, backends);
+    deferred_ = std::make_unique<DeferredSteps>(*this, backends_);
 }
 
-void Program::prepare_kernels(const Backends& backends) {
+void Program::detach() noexcept {
+  arena_ = {};
+  deferred_.reset();
+}
+
+void Program::zero_ports() const noexcept {
+  for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
+    for (const Port& port : *ports) {
+      if (!is_deferred(port.value)) std::memset(data(port.value), 0, graph_[port.value].bytes());
+    }
+  }
+}
+
+void Program::prepare_kernels() {
   const ValueIds owner = find_owners(graph_);
   steps_.reserve(graph_.nodes.size());
   for (const Node& node : graph_.nodes) {
@@ -86,7 +110,7 @@ void Program::prepare_kernels(const Backends& backends) {
     if (std::none_of(node.outputs.begin(), node.outputs.end(), is_written)) continue;
     within(
         [&] {
-          step.kernel = backend_of(node, backends).prepare(node.layer, graph_.operands(node));
+          step.kernel = backend_of(node, backends_).prepare(node.layer, graph_.operands(node));
         },
         node);
   }

@@ -11,12 +11,19 @@ class Program {
  public:
   // `graph` is lowered, and has all the shapes that do not depend on the data. `backends` must
   // outlive the program.
-  Program(Graph graph, const Backends& backends);
+  Program(Graph graph, BackendList backends, const Bytes& arena = {});
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
   const Graph& graph() const { return graph_; }
   std::int64_t arena_bytes() const { return plan_.bytes; }
+  const Bytes& arena() const { return arena_; }
+  // Takes this arena, or a new one if it is too small, and writes nothing to it. Bindings go.
+  void attach(const Bytes& arena);
+  // Lets go of all memory for values, until it is attached again.
+  void detach() noexcept;
+  void zero_ports() const noexcept;
+
   // Empty for a node that has nothing to do.
   const std::string& kernel_name(std::size_t node) const { return steps_[node].kernel.name; }
 
@@ -41,10 +48,11 @@ class Program {
     bool is_deferred = false;
   };
 
-  void prepare_kernels(const Backends& backends);
+  void prepare_kernels();
   void point_steps_at_places();
 
   Graph graph_;
+  BackendList backends_;
   std::shared_ptr<void> charge_;  // for the layers
   std::vector<Step> steps_;
   MemoryPlan plan_;

@@ -4,8 +4,6 @@
 #include <chrono>
 
 #include "base/float_mode.h"
-#include "graph/declared_dims.h"
-#include "graph/lowering/lower.h"
 #include "runtime/backend_list.h"
 #include "tensor/elements.h"
 
@@ -21,45 +19,11 @@ Shape usual_shape(const Port& port) {
   return dims;
 }
 
-void check_state(const Value& current, const TensorType& next) {
-  require(TensorType(current) == next, "the state ", Quoted{current.name}, " is ", current,
-          " but is assigned ", next);
-}
-
 // What a deferred output is before the first run.
 Shape empty_shape(Ints dims) {
   std::replace(dims.begin(), dims.end(), dynamic_size, std::int64_t{0});
   if (!dims.empty()) dims[0] = 0;
   return dims;
-}
-
-Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
-  check_budget(std::ssize(model.graph().nodes) * layer_bytes_in_model);
-  Graph graph = model.graph();
-  graph.metadata.clear();
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    const Port& port = graph.inputs[i];
-    if (!fits_declared_dims(shapes[i].dims(), port.dims)) {
-      fail(Fault::invalid_argument, "input ", quote(port.name), " has the shape ", shapes[i],
-           "; expected ", declared_dims_text(port.dims));
-    }
-    graph.set_shape(port.value, shapes[i]);
-  }
-  if (model.has_dynamic_inputs()) lower(graph);
-  for (const State& state : graph.states) {
-    const Value& current = graph[state.current];
-    require(current.bytes() == state.initial.bytes().size(), "the state ", Quoted{current.name},
-            " starts with another size");
-    if (graph[state.next].has_shape) check_state(current, graph[state.next]);
-  }
-  for (const Port& port : graph.outputs) {
-    if (port.filled_rows == no_value) continue;
-    const Value& rows = graph[port.filled_rows];
-    require(is_integer(rows.dtype) && rows.count() == 1 && rows.has_shape &&
-                graph[port.value].shape.rank() > 0,
-            "the row count of output ", quote(port.name), " is ", rows, "; expected one integer");
-  }
-  return graph;
 }
 
 const TensorType& result_type(const Program& program, ValueId id) {
@@ -98,12 +62,12 @@ Runner::Runner(const std::shared_ptr<const Model>& model, const Settings& settin
     : Runner(model, choose_backends(settings, model->graph(), model->packed_weights())) {}
 
 Runner::Runner(std::shared_ptr<const Model> model, Backends backends)
-    : model_(std::move(model)), backends_(std::move(backends)) {
+    : model_(std::move(model)), backends_(std::move(backends)), programs_(model_) {
   if (!model_->has_dynamic_inputs()) program();
 }
 
 const Program& Runner::program() {
-  if (!program_) {
+  if (program_ == nullptr) {
     std::vector<Shape> shapes;
     for (const Port& port : model_->graph().inputs) shapes.push_back(usual_shape(port));
     resize(shapes);
@@ -111,34 +75,18 @@ const Program& Runner::program() {
   return *program_;
 }
 
-std::unique_ptr<Program> Runner::make_program(const std::vector<Shape>& shapes) {
-  Graph graph = specialized(*model_, shapes);
-  if (!model_->budget()) return std::make_unique<Program>(std::move(graph), backends_);
-  for (Packing packing = packing_;; packing = static_cast<Packing>(static_cast<int>(packing) + 1)) {
-    for (const auto& backend : backends_) backend->set_packing(packing);
-    try {
-      auto program = std::make_unique<Program>(graph, backends_);
-      packing_ = packing;
-      return program;
-    } catch (const Error& error) {
-      model_->packed_weights()->release_unused();
-      if (error.fault() != Fault::limit || packing == Packing::sparing) throw;
-    }
-  }
-}
-
 bool Runner::resize(const std::vector<Shape>& shapes) {
   require(shapes.size() == model_->graph().inputs.size(), "the model takes ",
           model_->graph().inputs.size(), " input(s), not ", shapes.size());
-  if (program_ &&
+  if (program_ != nullptr &&
       std::equal(shapes.begin(), shapes.end(), inputs_.begin(),
                  [](const Shape& shape, const Endpoint& end) { return shape == end.type.shape; })) {
     return false;
   }
   const StandardFloatMode float_mode;
   const BudgetScope budget(model_->budget());
-  auto program = within([&] { return make_program(shapes); },
-                        model_->origin().empty() ? "the model" : printable(model_->origin()));
+  Program* program = within([&] { return &programs_.find_or_make(shapes, backends_); },
+                            model_->origin().empty() ? "the model" : printable(model_->origin()));
   const auto endpoints = [&](const std::vector<Port>& ports) {
     std::vector<Endpoint> list;
     list.reserve(ports.size());
@@ -151,8 +99,8 @@ bool Runner::resize(const std::vector<Shape>& shapes) {
   auto inputs = endpoints(program->graph().inputs);
   outputs_ = endpoints(program->graph().outputs);
   inputs_ = std::move(inputs);
-  program_ = std::move(program);
-  model_->packed_weights()->prune();
+  programs_.switch_to(*program);
+  program_ = program;
   reset();
   return true;
 }
@@ -274,11 +222,12 @@ void Runner::carry_states() {
   const Graph& graph = program_->graph();
   for (const State& state : graph.states) {
     if (program_->is_deferred(state.next))
-      check_state(graph[state.current], result_type(*program_, state.next));
+      graph.check_state(state, result_type(*program_, state.next));
   }
   for (const State& state : graph.states) {
-    std::memcpy(program_->data(state.current), program_->data(state.next),
-                state.initial.bytes().size());
+    std::byte* current = program_->data(state.current);
+    if (const std::byte* next = program_->data(state.next); next != current)
+      std::memcpy(current, next, state.initial.bytes().size());
   }
 }
 
@@ -305,7 +254,7 @@ void Runner::finish_output(std::size_t index) {
 }
 
 void Runner::reset() {
-  if (!program_) return;
+  if (program_ == nullptr) return;
   for (const State& state : program_->graph().states) {
     std::memcpy(program_->data(state.current), state.initial.data(), state.initial.bytes().size());
   }

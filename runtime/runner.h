@@ -2,8 +2,7 @@
 
 #include <span>
 
-#include "runtime/model.h"
-#include "runtime/program.h"
+#include "runtime/recent_programs.h"
 #include "runtime/settings.h"
 
 namespace kvant::core {
@@ -60,7 +59,6 @@ class Runner {
     bool has_run_bound = false;
   };
 
-  std::unique_ptr<Program> make_program(const std::vector<Shape>& shapes);
   Endpoint& endpoint(std::vector<Endpoint>& list, std::size_t index);
   void* data_of(const Endpoint& end) const;
   void bind(Endpoint& end, void* memory, std::size_t bytes);
@@ -73,11 +71,11 @@ class Runner {
   std::shared_ptr<const Model> model_;
   std::unique_ptr<CancelFlag> cancelled_ = std::make_unique<CancelFlag>();  // stays put in a move
   Backends backends_;
-  std::unique_ptr<Program> program_;
+  RecentPrograms programs_;
+  Program* program_ = nullptr;
   std::vector<Endpoint> inputs_;
   std::vector<Endpoint> outputs_;
   bool has_new_bindings_ = false;
-  Packing packing_ = Packing::fastest;  // the most that has fitted the memory limit
 };
 
 }  // namespace kvant::core

@@ -38,6 +38,7 @@ class CudaBackend final : public Backend {
     const Device::Scope scope(device_);
     return device_.allocate_pinned(bytes);
   }
+  bool kernels_hold_memory() const override { return true; }
 
  private:
   Device device_;

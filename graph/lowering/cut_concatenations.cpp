@@ -80,7 +80,7 @@ class SeamFinder {
     std::int64_t start = 0;
     for (const ValueId id : concat.inputs) {
       const std::int64_t size = graph_[id].shape[cut.axis];
-      if (start == cut.start && size == cut.size) return id;
+      if (start == cut.start && size == cut.size && size > 0) return id;
       start += size;
     }
     return no_value;

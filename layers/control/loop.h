@@ -12,7 +12,7 @@ namespace kvant::core {
 //   outputs         carried..., stacked...
 //
 // Carried values may change their shapes from round to round. A stacked one may not, and gains a
-// first axis for the rounds. With no condition as an input, the body's is not read.
+// first axis for the rounds. A condition that is left out is true.
 struct Loop {
   static constexpr std::string_view name = "loop";
   static constexpr Role role = Role::opaque;

@@ -6,11 +6,17 @@ namespace kvant::core {
 
 void Concat::infer(Operands& operands) {
   operands.expect(std::max<std::size_t>(operands.inputs.size(), 1), operands.inputs.size());
-  const Shape& first = operands.input(0).shape;
+  // As in ONNX Runtime, an empty tensor that does not fit is passed over: a list may start as [0,
+  // 0].
+  const auto filled =
+      std::ranges::find_if(operands.inputs, [](const auto& input) { return input->count() > 0; });
+  const bool has_filled = filled != operands.inputs.end();
+  const Shape& first = has_filled ? (*filled)->shape : operands.input(0).shape;
   axis = first.resolve_axis(axis);
   std::int64_t total = 0;
   for (std::size_t i = 0; i < operands.inputs.size(); ++i) {
     const Shape& part = operands.input(i).shape;
+    if (has_filled && part.count() == 0 && part.rank() == first.rank() && part[axis] == 0) continue;
     require(part.rank() == first.rank() && part.with(axis, 0) == first.with(axis, 0), "the shapes ",
             first, " and ", part, " cannot be joined along axis ", axis);
     total += part[axis];
@@ -24,7 +30,9 @@ Copies Concat::copies(const Operands& operands) const {
   std::int64_t place = 0;
   for (int i = 0; i < std::ssize(operands.inputs); ++i) {
     const Shape& part = operands.input(i).shape;
-    copies.list.push_back({i, 0, {part.dims(), part.strides(), strides, 0, place * strides[axis]}});
+    if (part.count() > 0)
+      copies.list.push_back(
+          {i, 0, {part.dims(), part.strides(), strides, 0, place * strides[axis]}});
     place += part[axis];
   }
   return copies;

@@ -27,6 +27,8 @@ void give_unknown(Translation& node) {
 void require_alike(const Translation& node, const Named& a, const Named& b, std::string_view what) {
   require(node[a.value].dtype == node[b.value].dtype, what, " is ", node[a.value].dtype,
           " and then ", node[b.value].dtype);
+  require((a.precision.type == FloatType::float64) == (b.precision.type == FloatType::float64),
+          what, " is float64 and another type");
   require((a.layout == no_value) == (b.layout == no_value), what, " is a sequence and a tensor");
 }
 
@@ -36,7 +38,13 @@ NamedList add_branch(Translation& node, const char* attribute, ValueId guard) {
           attribute, " must have no inputs and ", node.outputs().size(), " outputs");
   ValueIds guards = node.guards();
   guards.push_back(guard);
-  return node.destination().add_subgraph(branch, {}, guards);
+  NamedList results = node.destination().add_subgraph(branch, {}, guards);
+  GraphBuilder inside(node.graph, {}, guards);
+  for (auto& [value, precision, layout] : results) {
+    if (precision.type == FloatType::float64 && precision.keys == no_value)
+      precision.keys = inside.add(Float64{Float64::Op::widen}, {value}, DType::int64);
+  }
+  return results;
 }
 
 void translate_if(Translation& node) {
@@ -68,17 +76,20 @@ class LoopBuilder {
       : inside(node.graph, {}),
         body(*node.get("body", Attribute::Type::graph).graph),
         node_(node),
-        first_values_(std::move(first_values)),
-        first_node_(node.graph.nodes.size()) {
+        first_values_(std::move(first_values)) {
     require(node.outputs().size() >= first_values_.size(),
             "it has fewer outputs than carried values");
+    for (const Named& first : first_values_) append(first_inputs_, first);
+    first_node_ = node.graph.nodes.size();
     round = parameter(DType::int64, 0);
     condition = parameter(DType::boolean, 0);
+    // A carried value may change its rank, so it has one only if the body declares it.
     for (const Named& first : first_values_) {
-      const ValueId value = parameter(node[first.value].dtype, node.rank(first.value));
-      carried.push_back({value,
-                         {first.precision.type},
-                         first.layout == no_value ? no_value : parameter(DType::int64, 2)});
+      const FloatType type = first.precision.type;
+      const ValueId value =
+          parameter(type == FloatType::float64 ? DType::int64 : node[first.value].dtype, {});
+      carried.push_back(from_whole_value(
+          node, value, type, first.layout == no_value ? no_value : parameter(DType::int64, 2)));
     }
   }
 
@@ -86,16 +97,16 @@ class LoopBuilder {
   NamedList finish(ValueId most_rounds, ValueId first_condition, ValueId next_condition,
                    NamedList results) {
     ValueIds inputs = {most_rounds, first_condition};
+    inputs.insert(inputs.end(), first_inputs_.begin(), first_inputs_.end());
     ValueIds next = {next_condition};
     for (std::size_t i = 0; i < carried.size(); ++i) {
       require_alike(node_, carried[i], results[i], text("carried value ", i));
-      append(inputs, first_values_[i]);
       append(next, results[i]);
     }
     const Loop layer{std::ssize(next) - 1};
     for (std::size_t i = carried.size(); i < results.size(); ++i) {
       require(results[i].layout == no_value, "it stacks a sequence");
-      next.push_back(results[i].value);
+      append(next, results[i]);
     }
     ExtractedGraph subgraph = extract_subgraph(node_.graph, first_node_, parameters_, next);
     for (std::size_t i = 1; i <= results.size() - carried.size(); ++i) {
@@ -104,20 +115,20 @@ class LoopBuilder {
     }
     inputs.insert(inputs.end(), subgraph.captured.begin(), subgraph.captured.end());
     ValueIds outputs;
-    const auto output_like = [&](ValueId id) {
-      return outputs.emplace_back(node_.graph.add_value(node_[id].dtype));
-    };
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      Named& result = results[i];
-      const std::optional<int> rank = node_.rank(result.value);
-      result.value = node_.with_rank(output_like(result.value),
-                                     rank && i >= carried.size() ? *rank + 1 : rank);
-      if (result.layout != no_value) result.layout = output_like(result.layout);
-      result.precision = {result.precision.type};
-    }
+    for (auto id = next.begin() + 1; id != next.end(); ++id)
+      outputs.push_back(node_.graph.add_value(node_[*id].dtype));
     Node& loop = node_.add_node(layer, inputs, outputs);
     loop.inputs = inputs;  // with any that are left out at the end
     loop.body = std::make_shared<const Graph>(std::move(subgraph.graph));
+    auto output = outputs.begin();
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      std::optional<int> rank = node_.rank(results[i].value);
+      if (rank && i >= carried.size()) ++*rank;
+      if (i < carried.size() && rank != node_.rank(first_values_[i].value)) rank.reset();
+      const ValueId value = node_.with_rank(*output++, rank);
+      results[i] = from_whole_value(node_, value, results[i].precision.type,
+                                    results[i].layout == no_value ? no_value : *output++);
+    }
     return results;
   }
 
@@ -128,8 +139,8 @@ class LoopBuilder {
   NamedList carried;
 
  private:
-  static void append(ValueIds& list, const Named& named) {
-    list.push_back(named.value);
+  void append(ValueIds& list, const Named& named) {
+    list.push_back(whole_value(node_, named));
     if (named.layout != no_value) list.push_back(named.layout);
   }
   ValueId parameter(DType dtype, std::optional<int> rank) {
@@ -138,7 +149,8 @@ class LoopBuilder {
 
   Translation& node_;
   NamedList first_values_;
-  std::size_t first_node_;
+  ValueIds first_inputs_;
+  std::size_t first_node_ = 0;
   ValueIds parameters_;
 };
 
@@ -212,6 +224,7 @@ void translate_scan(Translation& node) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     require(sources[i].layout == no_value, "it cannot scan a sequence");
     ValueId& x = sources[i].value;
+    x = node.with_rank(whole_value(node, sources[i]), node.rank(x));
     rounds = binary(node, BinaryOp::maximum, rounds,
                     node.add(Gather{}, {sizes_of(node, x), node.list({axes[i]})}));
     if (backwards[i] != 0) x = node.with_rank(reversed(node, x, axes[i]), node.rank(x));
@@ -222,17 +235,18 @@ void translate_scan(Translation& node) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     const std::optional<int> rank = node.rank(sources[i].value);
     const ValueId item = loop.inside.add(Gather{axes[i]}, {sources[i].value, loop.round});
-    inputs.push_back(
-        {node.with_rank(item, rank && *rank > 0 ? std::optional(*rank - 1) : std::nullopt),
-         {sources[i].precision.type}});
+    node.with_rank(item, rank && *rank > 0 ? std::optional(*rank - 1) : std::nullopt);
+    inputs.push_back(from_whole_value(node, item, sources[i].precision.type));
   }
   const NamedList results = node.destination().add_subgraph(loop.body, inputs, {});
   if (has_unknown(node, results)) return give_unknown(node);
   NamedList outputs = loop.finish(rounds, no_value, loop.condition, results);
   for (std::size_t i = 0; i < output_axes.size(); ++i) {
-    ValueId& y = outputs[states + i].value;
+    Named& output = outputs[states + i];
+    ValueId y = whole_value(node, output);
     if (output_backwards[i] != 0) y = node.with_rank(reversed(node, y, 0), node.rank(y));
     y = with_rounds_at(node, y, output_axes[i], loop.body.outputs[states + i]);
+    output = from_whole_value(node, y, output.precision.type);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) node.give(outputs[i], i);
 }

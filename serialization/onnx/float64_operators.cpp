@@ -157,6 +157,16 @@ ValueId narrowed(Translation& node, ValueId keys, DType dtype) {
   return node.with_rank(node.add(Float64{Op::narrow}, {keys}, dtype), node.rank(keys));
 }
 
+ValueId whole_value(Translation& node, const Named& named) {
+  if (named.precision.type != FloatType::float64) return named.value;
+  return named.precision.keys != no_value ? named.precision.keys : widened(node, named.value);
+}
+
+Named from_whole_value(Translation& node, ValueId whole, FloatType type, ValueId layout) {
+  if (type != FloatType::float64) return {whole, {type}, layout};
+  return {narrowed(node, whole, DType::float32), {type, whole}, layout};
+}
+
 void give_float64(Translation& node, ValueId x) {
   node.give(cast(node, x, DType::float32));
   node.set_precision(0, {FloatType::float64, widened(node, x),

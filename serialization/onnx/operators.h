@@ -52,6 +52,9 @@ void give_float64(Translation& node, ValueId x);
 // Between plain numbers and the keys of `Float64`.
 ValueId widened(Translation& node, ValueId x);
 ValueId narrowed(Translation& node, ValueId keys, DType dtype);
+// The one value that holds all bits of a tensor, for operators that only pass it on; and back.
+ValueId whole_value(Translation& node, const Named& named);
+Named from_whole_value(Translation& node, ValueId whole, FloatType type, ValueId layout = no_value);
 
 // Steps that several families use.
 ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b);

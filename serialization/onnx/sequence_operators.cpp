@@ -22,9 +22,14 @@ Named sequence_input(Translation& node) {
 }
 
 ValueId tensor_input(Translation& node, std::size_t index) {
-  require(node.named_input(index).layout == no_value, "input ", index,
-          " is a sequence; expected a tensor");
-  return node.input(index);
+  const Named tensor = node.named_input(index);
+  require(tensor.layout == no_value, "input ", index, " is a sequence; expected a tensor");
+  return whole_value(node, tensor);
+}
+
+// In the precision of input 0.
+void give_elements(Translation& node, ValueId elements, ValueId layout = no_value) {
+  node.give(from_whole_value(node, elements, node.precision(0).type, layout));
 }
 
 ValueId flattened(Translation& node, ValueId x) {
@@ -64,7 +69,7 @@ ValueId entry_at(Translation& node, ValueId list, ValueId place) {
 }
 
 // With the tensors from `first` up to `end` replaced by `x`, if that is given.
-Named spliced(Translation& node, const Named& sequence, ValueId first, ValueId end, ValueId x) {
+void give_spliced(Translation& node, const Named& sequence, ValueId first, ValueId end, ValueId x) {
   const auto splice = [&](ValueId whole, ValueId from, ValueId to, ValueId middle) {
     ValueIds parts = {node.add(Slice{}, {whole, node.list({0}), from}), middle,
                       node.add(Slice{}, {whole, to, node.list({INT32_MAX})})};
@@ -73,10 +78,13 @@ Named spliced(Translation& node, const Named& sequence, ValueId first, ValueId e
   };
   const ValueId offsets = element_offsets(node, sequence.layout);
   const bool adds = x != no_value;
-  return {splice(sequence.value, entry_at(node, offsets, first), entry_at(node, offsets, end),
-                 adds ? flattened(node, x) : x),
-          {sequence.precision.type},
-          splice(sequence.layout, first, end, adds ? layout_row(node, sizes_of(node, x)) : x)};
+  const ValueId from = entry_at(node, offsets, first);
+  const ValueId to = entry_at(node, offsets, end);
+  const ValueId elements =
+      splice(whole_value(node, sequence), from, to, adds ? flattened(node, x) : x);
+  give_elements(
+      node, elements,
+      splice(sequence.layout, first, end, adds ? layout_row(node, sizes_of(node, x)) : x));
 }
 
 void translate_sequence_empty(Translation& node) {
@@ -89,24 +97,31 @@ void translate_sequence_empty(Translation& node) {
 void translate_sequence_construct(Translation& node) {
   ValueIds elements;
   ValueIds rows;
-  for (const ValueId x : node.all_inputs()) {
+  for (std::size_t i = 0; i < std::max<std::size_t>(node.input_count(), 1); ++i) {
+    const ValueId x = tensor_input(node, i);
     elements.push_back(flattened(node, x));
     rows.push_back(layout_row(node, sizes_of(node, x)));
   }
-  node.give(Named{joined(node, elements), {node.precision(0).type}, joined(node, rows)});
+  const ValueId layout = joined(node, rows);
+  give_elements(node, joined(node, elements), layout);
 }
 
 void translate_sequence_insert(Translation& node) {
   const Named sequence = sequence_input(node);
-  const ValueId place = position(node, 2, sequence.layout, 0);
-  node.give(spliced(node, sequence, place, place, tensor_input(node, 1)));
+  const ValueId x = tensor_input(node, 1);
+  if (node.optional_input(2) != no_value) {
+    const ValueId place = position(node, 2, sequence.layout, 0);
+    return give_spliced(node, sequence, place, place, x);
+  }
+  const ValueId layout = joined(node, {sequence.layout, layout_row(node, sizes_of(node, x))});
+  const ValueId before = whole_value(node, sequence);
+  give_elements(node, joined(node, {before, flattened(node, x)}), layout);
 }
 
 void translate_sequence_erase(Translation& node) {
   const Named sequence = sequence_input(node);
   const ValueId place = position(node, 1, sequence.layout, 1);
-  node.give(
-      spliced(node, sequence, place, binary(node, BinaryOp::add, place, node.list({1})), no_value));
+  give_spliced(node, sequence, place, binary(node, BinaryOp::add, place, node.list({1})), no_value);
 }
 
 void translate_sequence_at(Translation& node) {
@@ -118,9 +133,10 @@ void translate_sequence_at(Translation& node) {
   const ValueId sizes =
       sliced(node, row, one, binary(node, BinaryOp::add, entry_at(node, row, node.list({0})), one));
   const ValueId offsets = element_offsets(node, sequence.layout);
-  const ValueId elements = sliced(node, sequence.value, entry_at(node, offsets, place),
-                                  entry_at(node, offsets, binary(node, BinaryOp::add, place, one)));
-  node.give(node.add(Reshape{}, {elements, sizes}));
+  const ValueId from = entry_at(node, offsets, place);
+  const ValueId to = entry_at(node, offsets, binary(node, BinaryOp::add, place, one));
+  give_elements(node,
+                node.add(Reshape{}, {sliced(node, whole_value(node, sequence), from, to), sizes}));
 }
 
 void translate_sequence_length(Translation& node) {
@@ -134,15 +150,29 @@ ValueId split_sizes(Translation& node, ValueId length) {
   const ValueId given = node.optional_input(1);
   const ValueId size =
       given == no_value ? node.scalar(1, DType::int64) : cast(node, given, DType::int64);
-  const std::optional<int> rank = node.rank(size);
-  if (!rank) fail(Fault::unsupported, "sizes of unknown rank");
-  if (*rank > 0) return size;
-  const ValueId starts = node.add(Range{}, {node.scalar(0, DType::int64), length, size});
-  return binary(node, BinaryOp::minimum, size, binary(node, BinaryOp::subtract, length, starts));
+  const auto even_parts = [&](ValueId step) {
+    const ValueId starts = node.add(Range{}, {node.scalar(0, DType::int64), length, step});
+    return binary(node, BinaryOp::minimum, step, binary(node, BinaryOp::subtract, length, starts));
+  };
+  if (const std::optional<int> rank = node.rank(size)) return *rank > 0 ? size : even_parts(size);
+  // Both readings, and then the one that its rank asks for.
+  const ValueId zero = node.list({0});
+  const ValueId far = node.list({INT32_MAX});
+  const ValueId is_list =
+      compared(node, Compare::Op::less, zero, sizes_of(node, sizes_of(node, size)));
+  const auto either = [&](ValueId for_list, ValueId for_number) {
+    return node.add(Select{}, {is_list, for_list, for_number}, DType::int64);
+  };
+  const ValueId list = flattened(node, size);
+  const ValueId count = sizes_of(node, list);
+  const ValueId parts = even_parts(either(far, entry_at(node, joined(node, {list, far}), zero)));
+  const ValueId start = either(zero, count);
+  const ValueId end = either(count, far);
+  return sliced(node, joined(node, {list, parts}), start, end);
 }
 
 void translate_split_to_sequence(Translation& node) {
-  const ValueId x = node.input(0);
+  const ValueId x = tensor_input(node, 0);
   const std::int64_t axis = node.integer("axis", 0);
   require(axis >= -max_rank && axis < max_rank, "its axis is ", axis);
   const bool keeps_axis = node.flag("keepdims", true) || node.optional_input(1) != no_value;
@@ -160,13 +190,13 @@ void translate_split_to_sequence(Translation& node) {
         compared(node, Compare::Op::equal, node.list(axes), sizes_of(node, before));
     layout = node.add(Select{}, {is_split, with_new_axes(node, sizes, {1}), row}, DType::int64);
   }
-  node.give(Named{node.add(SplitToSequence{axis}, {x, sizes}), {node.precision(0).type}, layout});
+  give_elements(node, node.add(SplitToSequence{axis}, {x, sizes}), layout);
 }
 
 void translate_concat_from_sequence(Translation& node) {
   const Named sequence = sequence_input(node);
-  node.give(node.add(ConcatFromSequence{node.integer("axis"), node.flag("new_axis")},
-                     {sequence.value, sequence.layout}));
+  give_elements(node, node.add(ConcatFromSequence{node.integer("axis"), node.flag("new_axis")},
+                               {whole_value(node, sequence), sequence.layout}));
 }
 
 }  // namespace

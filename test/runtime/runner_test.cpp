@@ -88,6 +88,22 @@ TEST(Runner, ResizesAndSurvivesAFailedResize) {
   EXPECT_EQ(runner.run_on({floats({0, 2}, {})})[0].codes().shape(), (Shape{0, 2}));
 }
 
+TEST(Runner, ReturnsToEarlierShapesWithTheirProgramAndNoTraceOfOtherRuns) {
+  Runner runner(model_of(negating_graph({dynamic_size})));
+  runner.resize({{2}});
+  const Program* first = &runner.program();
+  std::vector<float> bound(2 + read_slack, 7);
+  runner.bind_output(0, bound.data(), bound.size() * sizeof(float));
+  for (const std::int64_t length : {3, 5000, 4})
+    runner.run_on({floats({length}, std::vector<float>(length, 1))});
+  runner.resize({{2}});
+  EXPECT_EQ(&runner.program(), first);
+  for (const void* data : {runner.input_data(0), runner.output_data(0)})
+    EXPECT_EQ(static_cast<const float*>(data)[1], 0);
+  EXPECT_EQ(runner.run_on({floats({2}, {1, 2})})[0].codes(), floats({2}, {-1, -2}));
+  EXPECT_EQ(bound[0], 7);
+}
+
 TEST(Runner, RefusesAStateThatChangesShape) {
   Runner runner(model_of(running_sum({dynamic_size, 2})));
   EXPECT_TRUE(fails_with([&] { runner.resize({{3, 2}}); }, "but is assigned float32[3, 2]"));

@@ -155,6 +155,126 @@ TEST(OnnxLoop, CanBeCancelledIfItNeverEnds) {
   EXPECT_TRUE(identical(only_result(runner, {bools({}, {0})}), floats({}, {3})));
 }
 
+// A loop of `n` rounds whose body has these two inputs, and passes its condition on.
+OnnxWriter counted_body() {
+  OnnxWriter body("b");
+  body.input("round", DType::int64, {});
+  body.output(body.input("go", DType::boolean, {}));
+  return body;
+}
+
+TEST(OnnxLoop, EndsByItsBodysConditionWithNoneAsAnInput) {
+  OnnxWriter w;
+  OnnxWriter body("b");
+  body.input("round", DType::int64, {});
+  body.input("go", DType::boolean, {});
+  const auto doubled = body.node("Mul", {body.input("v", DType::float32, {}), body.scalar(2)});
+  body.output(body.node("Less", {doubled, body.scalar(20)}));
+  body.output(doubled);
+  w.output(w.node("Loop", {w.code(DType::int64, 9), "", w.input("x", DType::float32, {})},
+                  {{"body", body.branch()}}));
+  Runner runner = saved_runner(w);
+  EXPECT_TRUE(identical(only_result(runner, {floats({}, {3})}), floats({}, {24})));
+}
+
+TEST(OnnxLoop, LetsACarriedValueChangeItsRank) {
+  OnnxWriter w;
+  const auto scaled_channels = [](OnnxWriter& in, const std::string& x) {
+    const auto zeros = in.constant(floats({2}, {0, 0}));
+    return in.node(
+        "BatchNormalization",
+        {x, in.constant(floats({2}, {1, 10})), zeros, zeros, in.constant(floats({2}, {1, 1}))},
+        {{"epsilon", 0.0F}});
+  };
+  OnnxWriter body = counted_body();
+  body.output(
+      body.node("Reshape", {scaled_channels(body, body.untyped_input("v")), body.list({1, 2, 2})}));
+  w.output(scaled_channels(
+      w,
+      w.node("Loop", {w.input("n", DType::int64, {}), "", w.constant(floats({2, 2}, {1, 1, 1, 1}))},
+             {{"body", body.branch()}})));
+  Runner runner = saved_runner(w);
+  EXPECT_TRUE(identical(only_result(runner, {int64s({}, {0})}), floats({2, 2}, {1, 10, 1, 10})));
+  EXPECT_TRUE(
+      identical(only_result(runner, {int64s({}, {2})}), floats({1, 2, 2}, {1, 10, 100, 1000})));
+}
+
+TEST(OnnxLoop, StacksNothingInTheShapeOfItsItemsAndComputesInvariantsAnewInEachRun) {
+  OnnxWriter w;
+  const auto x = w.input("x", DType::float32, {-1, 2});
+  OnnxWriter body = counted_body();
+  const auto invariant = body.node("Transpose", {body.node("Neg", {x})});
+  const auto round = body.node("Cast", {"round"}, {{"to", 1}});
+  body.output(body.node("Abs", {body.node("Neg", {body.node("Add", {invariant, round})})}));
+  w.output(w.node("Loop", {w.input("n", DType::int64, {}), ""}, {{"body", body.branch()}}));
+  Runner runner = saved_runner(w);
+  const auto run = [&](float first, std::int64_t rounds) {
+    return only_result(runner, {floats({1, 2}, {first, 20}), int64s({}, {rounds})});
+  };
+  EXPECT_EQ(run(10, 0).shape(), (Shape{0, 2, 1}));
+  EXPECT_TRUE(identical(run(10, 3), floats({3, 2, 1}, {10, 20, 9, 19, 8, 18})));
+  EXPECT_TRUE(identical(run(5, 2), floats({2, 2, 1}, {5, 20, 4, 19})));
+}
+
+TEST(OnnxControl, PassesFloat64OnWhole) {
+  using Route = std::function<std::string(OnnxWriter&, const std::string&)>;
+  const Route by_loop = [](OnnxWriter& w, const std::string& x) {
+    OnnxWriter body = counted_body();
+    body.output(body.untyped_input("v"));
+    return w.node("Loop", {w.code(DType::int64, 2), "", x}, {{"body", body.branch()}});
+  };
+  const Route by_scan = [](OnnxWriter& w, const std::string& x) {
+    OnnxWriter body("b");
+    body.output(body.untyped_input("v"));
+    return w.node(
+        "Scan", {x},
+        {{"body", body.branch()}, {"num_scan_inputs", 1}, {"scan_output_directions", Ints{1}}});
+  };
+  const Route by_sequence = [](OnnxWriter& w, const std::string& x) {
+    const auto one = w.node("SequenceInsert", {w.node("SequenceEmpty", {}, {{"dtype", 11}}), x});
+    const auto item = w.node("SequenceAt", {one, w.code(DType::int64, 0)});
+    return w.node("ConcatFromSequence", {w.node("SplitToSequence", {item})}, {{"axis", 0}});
+  };
+  const Route by_branch = [](OnnxWriter& w, const std::string& x) {
+    OnnxWriter kept("a");
+    kept.output(kept.node("Identity", {x}));
+    OnnxWriter narrowed("b");
+    narrowed.output(narrowed.node("Tanh", {x}));
+    const auto is_odd = w.node("Cast", {"x"}, {{"to", 9}});
+    return w.node("If", {is_odd},
+                  {{"then_branch", kept.branch()}, {"else_branch", narrowed.branch()}});
+  };
+  for (const Route& route : {by_loop, by_scan, by_sequence, by_branch}) {
+    OnnxWriter w;
+    const auto x = w.node("Cast", {w.input("x", DType::int64, {1})}, {{"to", 11}});
+    w.output(w.node("Cast", {route(w, x)}, {{"to", 7}}));
+    Runner runner = saved_runner(w);
+    const Tensor odd = int64s({1}, {(std::int64_t{1} << 40) + 1});
+    EXPECT_TRUE(identical(only_result(runner, {odd}), odd));
+  }
+}
+
+TEST(OnnxSequence, IsSplitByComputedSizesOfEitherRank) {
+  for (const bool is_list : {false, true}) {
+    OnnxWriter w;
+    const auto given = w.input("sizes", DType::int64, {is_list ? 2 : 1});
+    const auto parts =
+        w.node("SplitToSequence", {w.constant(counting({5})), w.node("Squeeze", {given})});
+    w.output(w.node("SequenceAt", {parts, w.code(DType::int64, -1)}));
+    Runner runner = saved_runner(w);
+    EXPECT_TRUE(identical(only_result(runner, {is_list ? int64s({2}, {2, 3}) : int64s({1}, {2})}),
+                          is_list ? int32s({3}, {2, 3, 4}) : int32s({1}, {4})));
+  }
+}
+
+TEST(OnnxConcat, PassesOverAnEmptyTensorThatDoesNotFit) {
+  OnnxWriter w;
+  w.output(w.node("Concat", {w.constant(floats({0, 0}, {})), w.input("x", DType::float32, {1, 2})},
+                  {{"axis", 0}}));
+  Runner runner = saved_runner(w);
+  EXPECT_TRUE(identical(only_result(runner, {floats({1, 2}, {1, 2})}), floats({1, 2}, {1, 2})));
+}
+
 TEST(OnnxScan, RunsAlongAnyAxisInEitherDirection) {
   OnnxWriter w;
   OnnxWriter body("b");

@@ -66,6 +66,11 @@ std::string OnnxWriter::input(const std::string& name, DType dtype, const Ints& 
   return name;
 }
 
+std::string OnnxWriter::untyped_input(const std::string& name) {
+  add_port(graph_, 11, name, {}, {});
+  return name;
+}
+
 void OnnxWriter::output(const std::string& name, std::optional<DType> dtype) {
   add_port(graph_, 12, name, dtype, {});
 }

@@ -26,6 +26,7 @@ class OnnxWriter {
   explicit OnnxWriter(std::string prefix = "t") : prefix_(std::move(prefix)) {}
 
   std::string input(const std::string& name, DType dtype, const Ints& dims);
+  std::string untyped_input(const std::string& name);  // of a subgraph
   std::string constant(const Tensor& tensor);
   std::string listed_constant(const Tensor& tensor);  // in a typed field, not as raw bytes
   std::string external_constant(const Shape& shape, const Entries& entries);

@@ -1,0 +1,105 @@
+#include "runtime/recent_programs.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/declared_dims.h"
+#include "graph/lowering/lower.h"
+
+namespace kvant::core {
+namespace {
+
+Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
+  check_budget(std::ssize(model.graph().nodes) * layer_bytes_in_model);
+  Graph graph = model.graph();
+  graph.metadata.clear();
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const Port& port = graph.inputs[i];
+    if (!fits_declared_dims(shapes[i].dims(), port.dims)) {
+      fail(Fault::invalid_argument, "input ", quote(port.name), " has the shape ", shapes[i],
+           "; expected ", declared_dims_text(port.dims));
+    }
+    graph.set_shape(port.value, shapes[i]);
+  }
+  if (model.has_dynamic_inputs()) lower(graph);
+  for (const State& state : graph.states) {
+    const Value& current = graph[state.current];
+    require(current.bytes() == state.initial.bytes().size(), "the state ", Quoted{current.name},
+            " starts with another size");
+    if (graph[state.next].has_shape) graph.check_state(state, graph[state.next]);
+  }
+  for (const Port& port : graph.outputs) {
+    if (port.filled_rows == no_value) continue;
+    const Value& rows = graph[port.filled_rows];
+    require(is_integer(rows.dtype) && rows.count() == 1 && rows.has_shape &&
+                graph[port.value].shape.rank() > 0,
+            "the row count of output ", quote(port.name), " is ", rows, "; expected one integer");
+  }
+  return graph;
+}
+
+// What it holds beside its arena. Its own constants may also have been packed.
+std::int64_t kept_bytes(const Program& program, const Model& model) {
+  std::set<const void*> shared;
+  for (const Value& value : model.graph().values) {
+    if (value.constant && value.bytes() > byte_alignment) shared.insert(value.constant_data());
+  }
+  std::int64_t bytes = std::ssize(program.graph().nodes) * layer_bytes_in_runner;
+  for (const Value& value : program.graph().values) {
+    if (value.constant && !shared.contains(value.constant_data()))
+      bytes += 2 * static_cast<std::int64_t>(value.bytes());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::unique_ptr<Program> RecentPrograms::make(const std::vector<Shape>& shapes,
+                                              BackendList backends) {
+  Graph graph = specialized(*model_, shapes);
+  if (!model_->budget()) return std::make_unique<Program>(std::move(graph), backends, arena_);
+  for (Packing packing = packing_;; packing = static_cast<Packing>(static_cast<int>(packing) + 1)) {
+    for (const auto& backend : backends) backend->set_packing(packing);
+    try {
+      auto program = std::make_unique<Program>(graph, backends);
+      packing_ = packing;
+      return program;
+    } catch (const Error& error) {
+      model_->packed_weights()->release_unused();
+      if (error.fault() != Fault::limit || packing == Packing::sparing) throw;
+    }
+  }
+}
+
+Program& RecentPrograms::find_or_make(const std::vector<Shape>& shapes, BackendList backends) {
+  if (const auto found = std::ranges::find(entries_, shapes, &Entry::shapes);
+      found != entries_.end()) {
+    found->program->attach(arena_);
+    return *found->program;
+  }
+  keeps_earlier_ = model_->has_dynamic_inputs() && !model_->budget() &&
+                   std::ranges::none_of(backends, &Backend::kernels_hold_memory);
+  Entry entry{shapes};
+  entry.program = make(shapes, backends);
+  if (keeps_earlier_) entry.bytes = kept_bytes(*entry.program, *model_);
+  return *entries_.emplace_back(std::move(entry)).program;
+}
+
+void RecentPrograms::switch_to(Program& program) noexcept {
+  const auto is_it = [&](const Entry& entry) { return entry.program.get() == &program; };
+  entries_.splice(entries_.begin(), entries_, std::ranges::find_if(entries_, is_it));
+  std::int64_t room = most_kept_bytes;
+  const std::size_t count = entries_.size();
+  entries_.remove_if([&](Entry& entry) {
+    if (is_it(entry)) return false;
+    if (!keeps_earlier_ || entry.bytes > room) return true;
+    room -= entry.bytes;
+    entry.program->detach();
+    return false;
+  });
+  if (entries_.size() < count || count == 1) model_->packed_weights()->prune();
+  if (program.arena().data() == arena_.data()) program.zero_ports();
+  arena_ = program.arena();
+}
+
+}  // namespace kvant::core
