@@ -73,7 +73,9 @@ kvant_status kvant_model_load_memory(const void* data, size_t bytes,
 }
 
 kvant_status kvant_model_save(const kvant_model* model, const char* path) {
-  return guarded([&] { save_model(not_null(path, "path"), graph_of(model)); });
+  return guarded([&] {
+    save_model(not_null(path, "path"), not_null(model, "model")->model->lowered_entries());
+  });
 }
 
 void kvant_model_free(kvant_model* model) { delete model; }

@@ -14,11 +14,16 @@ inline bool fits_declared_dims(const Ints& dims, const Ints& declared) {
                     });
 }
 
-// Such as "[any, 3]".
-inline std::string declared_dims_text(const Ints& declared) {
+// Such as "[any, 3]", or with names "[batch, 3]".
+inline std::string declared_dims_text(const Ints& declared,
+                                      const std::vector<std::string>& names = {}) {
   std::string shown;
-  for (const std::int64_t size : declared)
-    shown += text(shown.empty() ? "" : ", ", size == dynamic_size ? "any" : text(size));
+  for (std::size_t axis = 0; axis < declared.size(); ++axis) {
+    const bool is_named = axis < names.size() && !names[axis].empty();
+    const std::string dynamic = is_named ? printable(names[axis]) : "any";
+    shown += text(axis == 0 ? "" : ", ",
+                  declared[axis] == dynamic_size ? dynamic : text(declared[axis]));
+  }
   return "[" + shown + "]";
 }
 

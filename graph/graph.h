@@ -47,6 +47,8 @@ struct Port {
   // For an output whose size depends on the data: a one-element integer that says how much of the
   // first axis is filled.
   ValueId filled_rows = no_value;
+  // By axis, as the file calls them; empty if it names none.
+  std::vector<std::string> dim_names;
 
   bool is_dynamic() const;
 };
@@ -56,6 +58,8 @@ struct State {
   ValueId current = no_value;  // has no producer, like an input
   ValueId next = no_value;
   Tensor initial;
+  // The states of a model's entries that have the same number are one. -1 if it has none.
+  std::int32_t variable = -1;
 };
 
 // A pass may add values and nodes while it holds references to others.

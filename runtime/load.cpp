@@ -17,9 +17,9 @@ std::shared_ptr<MemoryBudget> budget_for(const LoadOptions& options) {
 std::shared_ptr<const Model> load_within_budget(const Bytes& bytes, const LoadOptions& options,
                                                 const std::string& origin) {
   const StandardFloatMode float_mode;
-  Graph graph = within([&] { return import_model(bytes, options); },
-                       origin.empty() ? "the model" : printable(origin));
-  return std::make_shared<const Model>(std::move(graph), origin);
+  EntryGraphs entries = within([&] { return import_model(bytes, options); },
+                               origin.empty() ? "the model" : printable(origin));
+  return std::make_shared<const Model>(std::move(entries), origin);
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ namespace {
 struct ModelFormat {
   std::string_view name;
   bool (*recognises)(const Bytes&) = nullptr;
-  Graph (*read)(const Bytes&, const LoadOptions&) = nullptr;
+  EntryGraphs (*read)(const Bytes&, const LoadOptions&) = nullptr;
   bool takes_weights_file = false;
 };
 
@@ -37,14 +37,18 @@ constexpr ModelFormat model_formats[] = {
     {"TFLite"},
 #endif
 #ifdef KVANT_WITH_INI
-    {"INI", looks_like_ini, import_ini, true},
+    {"INI", looks_like_ini,
+     [](const Bytes& bytes, const LoadOptions& options) {
+       return only_entry(import_ini(bytes, options));
+     },
+     true},
 #else
     {"INI"},
 #endif
 #ifdef KVANT_WITH_ONNX
     {"ONNX", looks_like_onnx,
      [](const Bytes& bytes, const LoadOptions& options) {
-       return import_onnx(bytes, options.folder);
+       return only_entry(import_onnx(bytes, options.folder));
      }},
 #else
     {"ONNX"},
@@ -83,7 +87,7 @@ constexpr std::pair<std::string_view, std::string_view> foreign_files[] = {
 
 }  // namespace
 
-Graph import_model(const Bytes& bytes, const LoadOptions& options) {
+EntryGraphs import_model(const Bytes& bytes, const LoadOptions& options) {
   for (const ModelFormat& format : model_formats) {
     if (format.read != nullptr && bytes.size() > 0 && format.recognises(bytes)) {
       require(options.weights.empty() || format.takes_weights_file, "a ", format.name,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/entry_graph.h"
 
 namespace kvant::core {
 
@@ -14,7 +14,7 @@ struct LoadOptions {
   std::uint64_t memory_limit = 0;
 };
 
-// Reads a model of any format, which its content decides. The graph may share `bytes`.
-Graph import_model(const Bytes& bytes, const LoadOptions& options = {});
+// Reads a model of any format, which its content decides. The graphs may share `bytes`.
+EntryGraphs import_model(const Bytes& bytes, const LoadOptions& options = {});
 
 }  // namespace kvant::core

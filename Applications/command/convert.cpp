@@ -35,7 +35,7 @@ class ConvertCommand final : public Command {
 
   void run() override {
     const auto model = load_guarded();
-    const std::int64_t bytes = save_model(output_, model->graph());
+    const std::int64_t bytes = save_model(output_, model->lowered_entries());
     const std::size_t layers = model->graph().nodes.size();
     if (json_) {
       print_json(Json::object({{"output", output_}, {"layers", layers}, {"bytes", bytes}}));

@@ -174,7 +174,7 @@ void feed_noise(Runner& runner) {
 }
 
 std::string declared_type(const Graph& graph, const Port& port) {
-  return text(graph[port.value].dtype, declared_dims_text(port.dims));
+  return text(graph[port.value].dtype, declared_dims_text(port.dims, port.dim_names));
 }
 
 }  // namespace kvant::core::command

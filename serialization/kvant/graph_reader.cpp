@@ -2,6 +2,8 @@
 #include <set>
 
 #include "base/limits.h"
+#include "base/memory_budget.h"
+#include "graph/subgraph.h"
 #include "graph/use_def.h"
 #include "layers/layer_list.h"
 #include "serialization/kvant/kvant_file.h"
@@ -155,7 +157,7 @@ class StoredGraphReader {
   }
 
   Port port(const JsonTree& json) const {
-    json.allow_only({"name", "value", "dims", "usual_dims", "aliases", "filled_rows"});
+    json.allow_only({"name", "value", "dims", "dim_names", "usual_dims", "aliases", "filled_rows"});
     Port port{stored_name_of(json), id(json.at("value"))};
     for (const JsonTree& size : json.at("dims").list()) {
       port.dims.push_back(size.integer(dynamic_size, max_elements));
@@ -163,6 +165,11 @@ class StoredGraphReader {
     if (port.dims.size() > max_rank) {
       fail(Fault::limit, "its rank is ", port.dims.size(), "; the limit is ", max_rank);
     }
+    for (const JsonTree& name : json.list_at("dim_names")) {
+      port.dim_names.push_back(restored_bytes(name.string()));
+    }
+    require(port.dim_names.empty() || port.dim_names.size() == port.dims.size(), "it names ",
+            port.dim_names.size(), " dimensions, and has ", port.dims.size());
     if (const JsonTree* usual = json.find("usual_dims")) port.usual_dims = usual->integers();
     for (const JsonTree& alias : json.list_at("aliases")) {
       port.aliases.push_back(restored_bytes(alias.string()));
@@ -180,12 +187,17 @@ class StoredGraphReader {
   void add_output(const JsonTree& json) { graph_.outputs.push_back(port(json)); }
 
   void add_state(const JsonTree& json) {
-    json.allow_only({"current", "next", "initial"});
-    const State& state = graph_.states.emplace_back(
+    json.allow_only({"current", "next", "initial", "variable"});
+    State& state = graph_.states.emplace_back(
         State{id(json.at("current")), id(json.at("next")), tensor(json.at("initial")).codes()});
     require(graph_[state.current].dtype == state.initial.dtype(), "it is ",
             graph_[state.current].dtype, " but starts as ", state.initial.dtype());
     graph_.set_shape(state.current, state.initial.shape());
+    if (const JsonTree* number = json.find("variable")) {
+      state.variable = static_cast<std::int32_t>(number->integer(0, INT32_MAX));
+      require(variables_.insert(state.variable).second, "variable ", state.variable,
+              " is used twice");
+    }
   }
 
   void add_node(const JsonTree& json) {
@@ -214,26 +226,65 @@ class StoredGraphReader {
   const NamedTensors& tensors_;
   int depth_;
   Graph graph_;
+  std::set<std::int32_t> variables_;
 };
 // NOLINTEND(misc-no-recursion)
 
+// A message of several lines, as safe to show as those that Kvant makes.
+std::string printable_lines(std::string_view message) {
+  std::string shown;
+  for (std::size_t end = 0; end != std::string_view::npos; message.remove_prefix(end + 1)) {
+    end = message.find('\n');
+    shown += printable(message.substr(0, end)) + (end == std::string_view::npos ? "" : "\n");
+  }
+  return shown;
+}
+
+// With all but their graphs.
+EntryGraphs listed_entries(const JsonTree::List& list) {
+  if (list.empty()) fail(Fault::bad_file, "there are none");
+  check_entry_count(list.size());
+  EntryGraphs entries;
+  std::set<std::string> names;
+  for (const JsonTree& json : list) {
+    json.allow_only({"name", "graph", "refusal"});
+    EntryGraph& entry = entries.emplace_back();
+    entry.name = stored_name_of(json);
+    if (!names.insert(entry.name).second)
+      fail(Fault::bad_file, "the name ", quote(entry.name), " is used twice");
+    const JsonTree* refusal = json.find("refusal");
+    if ((refusal == nullptr) == (json.find("graph") == nullptr))
+      fail(Fault::bad_file, quote(entry.name), " must have either a graph or a refusal");
+    if (refusal != nullptr)
+      entry.refusal.emplace(Fault::unsupported, printable_lines(restored_bytes(refusal->string())));
+  }
+  return entries;
+}
+
 }  // namespace
 
-Graph import_kvant(const Bytes& bytes) {
+EntryGraphs import_kvant(const Bytes& bytes) {
   TensorFile file = parse_tensor_file(bytes);
   if (file.graphs.empty()) {
     fail(Fault::bad_file,
          "it holds tensors but no model; describe the network in an INI file, and name this file "
          "as its weights");
   }
-  Graph graph = within(
-      [&] {
-        StoredGraphs graphs{file.tensors, JsonTree::parse(file.graphs)};
-        return StoredGraphReader(graphs, 0).read(main_graph_name);
-      },
-      "its graph");
-  graph.metadata = std::move(file.metadata);
-  return graph;
+  const JsonTree list = within([&] { return JsonTree::parse(file.entries); }, "its entries");
+  EntryGraphs entries = within([&] { return listed_entries(list.list()); }, "its entries");
+  StoredGraphs graphs{file.tensors,
+                      within([&] { return JsonTree::parse(file.graphs); }, "its graph")};
+  std::vector<std::shared_ptr<void>> charges;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    EntryGraph& entry = entries[i];
+    if (entry.refusal) continue;
+    entry.graph = within(
+        [&] { return StoredGraphReader(graphs, 0).read(list.list()[i].at("graph").string()); },
+        entries.size() == 1 ? "its graph" : "the graph of entry " + quote(entry.name));
+    charges.push_back(charge_budget(layer_count(entry.graph) * layer_bytes_in_model));
+  }
+  entries[0].graph.metadata = std::move(file.metadata);
+  return entries;
 }
 
 }  // namespace kvant::core

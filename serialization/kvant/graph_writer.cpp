@@ -123,6 +123,11 @@ Json node_as_json(const Node& node) {
   return object;
 }
 
+Json names_as_stored(std::vector<std::string> names) {
+  std::transform(names.begin(), names.end(), names.begin(), stored_bytes);
+  return Json::list(names);
+}
+
 Json ports_as_stored(const std::vector<Port>& ports) {
   Json::List list;
   for (const Port& port : ports) {
@@ -130,9 +135,8 @@ Json ports_as_stored(const std::vector<Port>& ports) {
                                 {"value", port.value},
                                 {"dims", Json::list(port.dims)}});
     if (!port.usual_dims.empty()) object.add("usual_dims", Json::list(port.usual_dims));
-    std::vector<std::string> aliases(port.aliases.size());
-    std::transform(port.aliases.begin(), port.aliases.end(), aliases.begin(), stored_bytes);
-    if (!aliases.empty()) object.add("aliases", Json::list(aliases));
+    if (!port.dim_names.empty()) object.add("dim_names", names_as_stored(port.dim_names));
+    if (!port.aliases.empty()) object.add("aliases", names_as_stored(port.aliases));
     if (port.filled_rows != no_value) object.add("filled_rows", port.filled_rows);
     list.push_back(object);
   }
@@ -158,6 +162,7 @@ Json graph_as_json(const Graph& graph, ConstantStore& constants,
     const std::string initial = constants.add(state.initial, graph[state.current].name);
     states.push_back(Json::object(
         {{"current", state.current}, {"next", state.next}, {"initial", stored_bytes(initial)}}));
+    if (state.variable >= 0) states.back().add("variable", state.variable);
   }
   return Json::object({{"inputs", ports_as_stored(graph.inputs)},
                        {"outputs", ports_as_stored(graph.outputs)},
@@ -168,13 +173,34 @@ Json graph_as_json(const Graph& graph, ConstantStore& constants,
 
 }  // namespace
 
-std::int64_t save_model(const std::string& path, const Graph& graph) {
+std::int64_t save_model(const std::string& path, const EntryGraphs& entries) {
   ConstantStore constants;
   std::vector<const Graph*> bodies;
-  Json graphs = Json::object({{main_graph_name, graph_as_json(graph, constants, bodies)}});
+  Json graphs = Json::object();
+  Json::List list;
+  for (const EntryGraph& entry : entries) {
+    const std::string graph_name = list.empty() ? "main" : text("entry ", list.size());
+    Json& object = list.emplace_back(Json::object());
+    if (!entry.name.empty()) object.add("name", stored_bytes(entry.name));
+    if (entry.refusal) {
+      object.add("refusal", stored_bytes(entry.refusal->what()));
+      continue;
+    }
+    object.add("graph", graph_name);
+    graphs.add(graph_name, graph_as_json(entry.graph, constants, bodies));
+  }
   for (std::size_t i = 0; i < bodies.size(); ++i)
     graphs.add(body_name(i), graph_as_json(*bodies[i], constants, bodies));
-  return save_tensor_file(path, {constants.tensors(), graph.metadata, graphs.text()});
+  TensorFile file;
+  file.tensors = constants.tensors();
+  file.metadata = entries[0].graph.metadata;
+  file.graphs = graphs.text();
+  file.entries = Json::list(list).text();
+  return save_tensor_file(path, file);
+}
+
+std::int64_t save_model(const std::string& path, const Graph& graph) {
+  return save_model(path, only_entry(graph));
 }
 
 }  // namespace kvant::core

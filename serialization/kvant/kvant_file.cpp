@@ -12,7 +12,8 @@
 namespace kvant::core {
 namespace {
 
-constexpr std::string_view file_version = "1";
+constexpr std::string_view file_version = "2";
+constexpr std::string_view first_version = "1";
 
 // Either of the first two marks a file as ours, and then both checksums must hold.
 constexpr const char* version_key = "kvant.version";
@@ -20,6 +21,7 @@ constexpr const char* header_checksum_key = "kvant.header_xxh3";
 constexpr const char* data_checksum_key = "kvant.data_xxh3";
 constexpr const char* encodings_key = "kvant.encodings";
 constexpr const char* graphs_key = "kvant.graphs";
+constexpr const char* entries_key = "kvant.entries";
 constexpr std::string_view metadata_prefix = "metadata.";
 
 // Our headers start so. The checksum follows, and covers the rest of the header.
@@ -102,15 +104,20 @@ void check_version_and_header(const SafetensorsReader& reader) {
   const bool is_whole = header.starts_with(header_start) && header.size() >= covered &&
                         header.substr(header_start.size(), checksum_digits) ==
                             checksum({bytes_in(header.substr(covered))});
-  if (!version.empty() && version != file_version) {
+  if (!version.empty() && version != file_version && version != first_version) {
     fail(Fault::unsupported, "it has format version ", printable(version.substr(0, 20)),
-         "; this Kvant reads version ", file_version, ", so a newer one is needed",
+         "; this Kvant reads up to version ", file_version, ", so a newer one is needed",
          is_whole ? "" : ", unless the file is damaged");
   }
   if (version.empty() || !is_whole) {
     fail(Fault::bad_file,
          "its header does not match its checksum: it is damaged, or another program rewrote it");
   }
+}
+
+// All that differs in version 1: a model has one entry, with no name, whose graph is `main`.
+void migrate_from_version_1(TensorFile& file) {
+  file.entries = file.graphs.empty() ? "" : R"([{"graph":"main"}])";
 }
 
 TensorFile read_kvant_content(const SafetensorsReader& reader) {
@@ -120,6 +127,8 @@ TensorFile read_kvant_content(const SafetensorsReader& reader) {
     fail(Fault::bad_file, "its data does not match its checksum: it is damaged");
   }
   TensorFile file{.graphs = std::string(metadata_or_empty(reader, graphs_key))};
+  file.entries = metadata_or_empty(reader, entries_key);
+  if (metadata_or_empty(reader, version_key) == first_version) migrate_from_version_1(file);
   const JsonTree encodings = JsonTree::parse(metadata_or_empty(reader, encodings_key));
   for (const JsonTree::Member& member : encodings.members()) {
     file.tensors[restored_bytes(member.key)] =
@@ -189,6 +198,7 @@ std::int64_t save_tensor_file(const std::string& path, const TensorFile& file) {
                                 {version_key, file_version},
                                 {data_checksum_key, checksum(layout.data())},
                                 {encodings_key, encodings.text()}});
+  if (!file.entries.empty()) metadata.add(entries_key, file.entries);
   if (!file.graphs.empty()) metadata.add(graphs_key, file.graphs);
   for (const auto& [key, content] : file.metadata) {
     metadata.add(text(metadata_prefix, stored_bytes(key)), stored_bytes(content));

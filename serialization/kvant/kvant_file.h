@@ -13,7 +13,9 @@ struct TensorFile {
   // From a plain safetensors file each entry is a plain tensor, `w_scale` too.
   NamedTensors tensors;
   std::map<std::string, std::string> metadata;
-  std::string graphs;  // JSON; empty if there are none
+  // JSON; empty if there is no model.
+  std::string graphs;
+  std::string entries;  // which of the graphs can be called, and by what names
 };
 
 bool looks_like_tensor_file(const Bytes& bytes);

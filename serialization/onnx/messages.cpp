@@ -95,24 +95,26 @@ Entries::value_type parse_entry(std::string_view bytes) {
   return entry;
 }
 
-Ints parse_dims(std::string_view bytes) {
-  Ints dims;
+void parse_dims(std::string_view bytes, PortMessage& port) {
+  Ints& dims = port.dims.emplace();
+  port.dim_names.clear();
   read_fields(bytes, "a shape", [&](WireField& axis) {
     if (!axis.is(1)) return;
     axis.check_room(dims, max_rank, "axes");
     std::int64_t& size = dims.emplace_back(-1);
+    std::string_view& name = port.dim_names.emplace_back();
     read_fields(axis.bytes(), "a dimension", [&](WireField& field) {
       if (field.is(1)) size = std::max<std::int64_t>(field.integer(), -1);
+      if (field.is(2)) name = field.bytes();
     });
   });
-  return dims;
 }
 
 PortMessage parse_port(std::string_view bytes) {
   PortMessage port;
   const auto read_tensor_type = [&](WireField& field) {
     if (field.is(1)) port.element_type = field.integer();
-    if (field.is(2)) port.dims = parse_dims(field.bytes());
+    if (field.is(2)) parse_dims(field.bytes(), port);
   };
   const auto read_type = [&](WireField& field) {
     port.is_typed = true;

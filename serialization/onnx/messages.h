@@ -54,7 +54,8 @@ struct PortMessage {
   bool is_typed = false;
   bool is_tensor = false;
   std::int64_t element_type = 0;
-  std::optional<Ints> dims;  // -1 for one that is not fixed
+  std::optional<Ints> dims;                 // -1 for one that is not fixed
+  std::vector<std::string_view> dim_names;  // by axis
 };
 
 struct GraphMessage {

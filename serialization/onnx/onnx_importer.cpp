@@ -41,6 +41,11 @@ bool accepts_type(Operator::Takes takes, DType dtype) {
   return takes == numbers || takes == (is_float(dtype) ? floats : integers);
 }
 
+std::vector<std::string> dim_names_of(const PortMessage& port) {
+  if (std::ranges::all_of(port.dim_names, &std::string_view::empty)) return {};
+  return {port.dim_names.begin(), port.dim_names.end()};
+}
+
 class ModelImporter {
  public:
   ModelImporter(const Bytes& file, const std::string& folder)
@@ -137,6 +142,7 @@ class ModelImporter {
     const DType dtype = stored_type(port.element_type);
     if (!port.dims) fail(Fault::unsupported, "a shape of unknown rank");
     ValueId id = to_.graph.add_input(text(port.name), dtype, *port.dims);
+    to_.graph.inputs.back().dim_names = dim_names_of(port);
     if (dtype == DType::float16) id = to_.graph.add_layer(Convert{}, {id}, DType::float32);
     to_.ranks.resize(to_.graph.values.size());
     to_.ranks[id] = static_cast<int>(port.dims->size());
@@ -158,6 +164,7 @@ class ModelImporter {
     }
     to_.graph.add_output(text(port.name), id);
     to_.graph.outputs.back().dims = port.dims.value_or(Ints());
+    to_.graph.outputs.back().dim_names = dim_names_of(port);
   }
 
   // NOLINTBEGIN(misc-no-recursion): `max_nesting` bounds the depth.

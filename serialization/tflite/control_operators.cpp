@@ -164,7 +164,7 @@ State& variable_of(Operation& op, const TensorInfo& like) {
   }
   const std::string& name = handle->second;
   if (!translation.variables.contains(name)) {
-    translation.variables.emplace(name, translation.add_zero_state(op.declared(like), name));
+    translation.variables.emplace(name, translation.add_zero_state(op.declared(like), name, name));
   }
   return op.graph.states[translation.variables[name]];
 }
@@ -188,7 +188,7 @@ void translate_assign_variable(Operation& op) {
   const Value& current = op.graph[state.current];
   require(initial.dtype() == current.dtype && initial.shape() == current.shape, "the variable is ",
           current, " but starts as ", initial.dtype(), initial.shape());
-  state.initial = initial;
+  op.translation.first_values[state.variable] = state.initial = initial;
 }
 
 constexpr OperatorEntry control_entries[] = {

@@ -1,5 +1,9 @@
 #include "serialization/tflite/tflite_importer.h"
 
+#include <algorithm>
+
+#include "base/memory_budget.h"
+#include "graph/subgraph.h"
 #include "serialization/tflite/appended_files.h"
 #include "serialization/tflite/translation.h"
 
@@ -9,16 +13,33 @@ namespace {
 
 using NamedTensors = flatbuffers::Vector<flatbuffers::Offset<NamedTensor>>;
 
-const SignatureInfo* main_signature(const Root& root) {
-  for (std::size_t i = 0; i < size_of(root.signatures()); ++i) {
-    const SignatureInfo& signature = entry(root.signatures(), i, "signature");
-    if (signature.subgraph() == 0) return &signature;
+struct Signature {
+  std::string name;
+  const SignatureInfo* info = nullptr;  // null for a first subgraph that has none
+};
+
+// The first is that of the first subgraph. Of those with one name only the first can be called.
+std::vector<Signature> list_signatures(ModelFile& file) {
+  const auto* stored = file.root().signatures();
+  check_entry_count(size_of(stored));
+  std::vector<Signature> list(1);
+  for (std::size_t i = 0; i < size_of(stored) && list[0].info == nullptr; ++i) {
+    const SignatureInfo& info = entry(stored, i, "signature");
+    if (info.subgraph() == 0) list[0] = {file.string(info.key()), &info};
   }
-  return nullptr;
+  for (std::size_t i = 0; i < size_of(stored); ++i) {
+    const SignatureInfo& info = entry(stored, i, "signature");
+    std::string name = file.string(info.key());
+    if (std::ranges::count(list, name, &Signature::name) == 0)
+      list.push_back({std::move(name), &info});
+  }
+  check_entry_count(list.size());
+  return list;
 }
 
 // Everything about each port but its value.
-std::vector<Port> describe_ports(ModelFile& file, const Ints& tensors, const NamedTensors* named) {
+std::vector<Port> describe_ports(ModelFile& file, const Subgraph& subgraph, const Ints& tensors,
+                                 const NamedTensors* named) {
   std::map<std::int64_t, std::string> names;
   for (std::size_t i = 0; i < size_of(named); ++i) {
     const NamedTensor& pair = entry(named, i, "name");
@@ -26,7 +47,7 @@ std::vector<Port> describe_ports(ModelFile& file, const Ints& tensors, const Nam
   }
   std::vector<Port> ports;
   for (const std::int64_t index : tensors) {
-    const TensorInfo& tensor = entry(file.subgraph(0).tensors(), index, "tensor");
+    const TensorInfo& tensor = entry(subgraph.tensors(), index, "tensor");
     Port& port = ports.emplace_back(Port{.name = file.string(tensor.name())});
     if (const std::string& name = names[index]; !name.empty() && name != port.name) {
       if (!port.name.empty()) port.aliases.push_back(port.name);
@@ -52,14 +73,34 @@ void read_metadata(ModelFile& file, Graph& graph) {
   graph.metadata.merge(read_appended_files(file.bytes()));
 }
 
-Graph translate_model(ModelFile& file) {
-  const Subgraph& main = file.subgraph(0);
-  const SignatureInfo* signature = main_signature(file.root());
+// CALL_ONCE names every variable of the file, and each state costs a copy in each run.
+void drop_unused_states(Graph& graph) {
+  std::vector<bool> is_read(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueIds* list : {&node.inputs, &node.guards}) {
+      for (const ValueId id : *list) {
+        if (id != no_value) is_read[id] = true;
+      }
+    }
+  }
+  for (const Port& port : graph.outputs) is_read[port.value] = true;
+  for (const State& state : graph.states) {
+    if (state.next != state.current) is_read[state.next] = true;
+  }
+  std::erase_if(graph.states, [&](const State& state) {
+    return state.next == state.current && !is_read[state.current];
+  });
+}
+
+Graph translate_signature(Translation& translation, const SignatureInfo* signature) {
+  ModelFile& file = translation.file;
+  const std::int64_t index = signature != nullptr ? signature->subgraph() : 0;
+  const Subgraph& main = file.subgraph(index);
   const Ints inputs = file.ints(main.inputs());
-  Translation translation(file);
   Graph& graph = translation.graph;
-  graph.inputs = describe_ports(file, inputs, signature != nullptr ? signature->inputs() : nullptr);
-  graph.outputs = describe_ports(file, file.ints(main.outputs()),
+  graph.inputs =
+      describe_ports(file, main, inputs, signature != nullptr ? signature->inputs() : nullptr);
+  graph.outputs = describe_ports(file, main, file.ints(main.outputs()),
                                  signature != nullptr ? signature->outputs() : nullptr);
   ValueIds values;
   for (Port& port : graph.inputs) {
@@ -68,12 +109,49 @@ Graph translate_model(ModelFile& file) {
     if (!port.is_dynamic()) graph.set_shape(port.value, port.dims);
     values.push_back(port.value);
   }
-  values = translation.call(0, values);
+  values = translation.call(index, values);
   translation.refusals.fail_if_any();
   within([&] { translation.expect_data(values); }, "its outputs are not supported");
   for (std::size_t i = 0; i < values.size(); ++i) graph.outputs[i].value = values[i];
-  read_metadata(file, graph);
+  drop_unused_states(graph);
   return std::move(graph);
+}
+
+// A variable starts the same in every entry, whichever of them has the CALL_ONCE that sets it.
+void share_first_values(EntryGraphs& entries, std::map<std::int32_t, Tensor> first_values) {
+  for (EntryGraph& one : entries) {
+    for (State& state : one.graph.states) {
+      const Tensor& first = first_values.try_emplace(state.variable, state.initial).first->second;
+      if (first.dtype() == state.initial.dtype() && first.shape() == state.initial.shape())
+        state.initial = first;
+    }
+  }
+}
+
+EntryGraphs translate_model(ModelFile& file) {
+  const std::vector<Signature> signatures = list_signatures(file);
+  SharedParts shared{FoldingAllowance(static_cast<std::int64_t>(file.bytes().size()))};
+  EntryGraphs entries;
+  std::map<std::int32_t, Tensor> first_values;
+  std::vector<std::shared_ptr<void>> charges;
+  for (const Signature& signature : signatures) {
+    EntryGraph& made = entries.emplace_back();
+    made.name = signature.name;
+    Translation translation(file, shared);
+    try {
+      Graph graph = translate_signature(translation, signature.info);
+      charges.push_back(charge_budget(layer_count(graph) * layer_bytes_in_model));
+      made.graph = std::move(graph);
+    } catch (const Error& error) {
+      const bool can_wait = error.fault() == Fault::unsupported && signatures.size() > 1;
+      if (entries.size() == 1 && !can_wait) throw;
+      made.refusal = error;
+    }
+    first_values.merge(translation.first_values);
+    if (entries.size() == 1) read_metadata(file, made.graph);
+  }
+  share_first_values(entries, std::move(first_values));
+  return entries;
 }
 
 }  // namespace
@@ -83,7 +161,7 @@ bool looks_like_tflite(const Bytes& file) {
   return file.size() >= 8 && tflite::RootBufferHasIdentifier(file.data());
 }
 
-Graph import_tflite(const Bytes& file) {
+EntryGraphs import_tflite(const Bytes& file) {
   if (!looks_like_tflite(file)) {
     fail(Fault::bad_file, "it is not a TFLite model; expected the mark TFL3 at byte 4");
   }

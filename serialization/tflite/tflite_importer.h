@@ -1,13 +1,14 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/entry_graph.h"
 
 namespace kvant::core {
 
 bool looks_like_tflite(const Bytes& file);
 
-// Translates the model's first subgraph. Its weights share the bytes of `file`.
-Graph import_tflite(const Bytes& file);
+// The model's first subgraph, and then its other signatures. Their weights share the bytes of
+// `file`.
+EntryGraphs import_tflite(const Bytes& file);
 
 struct TfliteOperator {
   std::string_view name;

@@ -122,7 +122,8 @@ ValueId Translation::read_stored(const Subgraph& subgraph, const TensorInfo& ten
   Value& value = graph[id];
   graph.set_shape(id, file.shape(tensor));
   if (tensor.is_variable()) {
-    const std::size_t state = variable_tensors_[&tensor] = add_zero_state(value, value.name);
+    const std::size_t state = variable_tensors_[&tensor] =
+        add_zero_state(value, value.name, &tensor);
     return graph.states[state].next;
   }
   value.constant = within([&] { return file.contents(tensor); }, "tensor ", Quoted{value.name});
@@ -137,12 +138,16 @@ void Translation::write_stored(const TensorInfo& tensor, ValueId value) {
   if (found != variable_tensors_.end()) graph.states[found->second].next = value;
 }
 
-std::size_t Translation::add_zero_state(const TensorType& type, std::string name) {
+std::size_t Translation::add_zero_state(const TensorType& type, std::string name,
+                                        const VariableKey& key) {
   file.spend(type.count() / 8);
   const Tensor zeros(type.dtype, type.shape);
   graph.add_state(
       type.quant ? quantize(Tensor(DType::float32, type.shape), type.dtype, type.quant) : zeros,
       std::move(name));
+  auto& numbers = shared_.variable_numbers;
+  graph.states.back().variable =
+      numbers.try_emplace(key, static_cast<std::int32_t>(numbers.size())).first->second;
   return graph.states.size() - 1;
 }
 
@@ -157,7 +162,7 @@ std::optional<Tensor> Translation::constant_of(ValueId id) {
   for (; !graph[id].constant && folded_nodes_ < graph.nodes.size(); ++folded_nodes_) {
     Node& node = graph.nodes[folded_nodes_];
     try {
-      within([&] { fold_if_constant(graph, node, folding_); }, node);
+      within([&] { fold_if_constant(graph, node, shared_.folding); }, node);
     } catch (const Error& error) {
       // What is wrong in a branch matters only if it is taken.
       if (node.guards.empty() || error.fault() == Fault::limit) throw;

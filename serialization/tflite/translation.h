@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <variant>
 
 #include "graph/graph.h"
 #include "graph/refusals.h"
@@ -14,10 +15,19 @@ struct ComplexParts {
   ValueId imaginary = no_value;
 };
 
+// A resource variable's name, or a variable tensor.
+using VariableKey = std::variant<std::string, const TensorInfo*>;
+
+// What the translations of a file's signatures have in common.
+struct SharedParts {
+  FoldingAllowance folding;
+  std::map<VariableKey, std::int32_t> variable_numbers;
+};
+
 // Builds one graph from a file's subgraphs.
 class Translation {
  public:
-  explicit Translation(ModelFile& model_file) : file(model_file) {}
+  Translation(ModelFile& model_file, SharedParts& shared) : file(model_file), shared_(shared) {}
 
   // Adds a subgraph's operators, reading these values, and returns its outputs.
   ValueIds call(std::int64_t index, const ValueIds& inputs);
@@ -31,7 +41,7 @@ class Translation {
   ValueId read_stored(const Subgraph& subgraph, const TensorInfo& tensor);
   void write_stored(const TensorInfo& tensor, ValueId value);
   // Adds a state that starts at a real zero, and returns its index.
-  std::size_t add_zero_state(const TensorType& type, std::string name);
+  std::size_t add_zero_state(const TensorType& type, std::string name, const VariableKey& key);
 
   // Handles and complex tensors are values that no layer computes or reads.
   void expect_data(const ValueIds& values) const;
@@ -46,6 +56,7 @@ class Translation {
   std::map<std::string, std::size_t> variables;  // resource variables' states, by name
   std::map<ValueId, std::string> handles;        // the names that resource tensors stand for
   std::map<ValueId, ComplexParts> complexes;     // the pairs that complex tensors stand for
+  std::map<std::int32_t, Tensor> first_values;   // that CALL_ONCE gave, by variable
   bool initializing = false;                     // inside CALL_ONCE
 
  private:
@@ -53,7 +64,7 @@ class Translation {
 
   std::map<const TensorInfo*, ValueId> constants_;
   std::map<const TensorInfo*, std::size_t> variable_tensors_;
-  FoldingAllowance folding_{static_cast<std::int64_t>(file.bytes().size())};
+  SharedParts& shared_;
   std::size_t folded_nodes_ = 0;
   int depth_ = 0;
 };

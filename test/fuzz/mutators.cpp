@@ -137,6 +137,8 @@ void mutate_content(std::string& file, std::mt19937& dice) {
   if (!content.tensors.empty() && dice() % 4 == 0) {
     const auto index = static_cast<int>(dice() % content.tensors.size());
     mutate_tensor(std::next(content.tensors.begin(), index)->second, dice);
+  } else if (!content.entries.empty() && dice() % 16 == 0) {
+    mutate_text(content.entries, dice);
   } else if (!content.graphs.empty()) {
     (dice() % 6 == 0 ? mutate_attributes : mutate_text)(content.graphs, dice);
   }

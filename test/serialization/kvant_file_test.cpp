@@ -212,7 +212,8 @@ TEST(KvantModel, KeepsEveryAttributeOfEveryLayer) {
   FieldChanger expected;
   FieldChanger actual;
   for (const Node& node : graph.nodes) node.layer.visit(expected);
-  for (const Node& node : import_kvant(read_file(folder.path("a"))).nodes) node.layer.visit(actual);
+  const EntryGraphs entries = import_kvant(read_file(folder.path("a")));
+  for (const Node& node : entries[0].graph.nodes) node.layer.visit(actual);
   EXPECT_EQ(actual.seen, expected.seen);
 }
 
@@ -223,7 +224,7 @@ std::string with_replaced(std::string content, std::string_view from, std::strin
 TEST(KvantModel, RefusesANewerVersionByNumber) {
   const ScratchFolder folder;
   save_model(folder.path("a"), graph_with_everything());
-  folder.write("a", with_replaced(folder.read("a"), R"(version":"1")", R"(version":"7")"));
+  folder.write("a", with_replaced(folder.read("a"), R"(version":"2")", R"(version":"7")"));
   EXPECT_TRUE(fails_with([&] { load_model(folder.path("a")); }, "format version 7"));
 }
 

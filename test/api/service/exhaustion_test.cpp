@@ -62,7 +62,7 @@ TEST(Exhaustion, EachFailedAllocationIsAStatusThatChangesNothing) {
 TEST(Exhaustion, EachFailedAllocationOfEveryLayerIsAStatusThatLeaksNothing) {
   const kvant_settings settings{sizeof settings, "cpu", nullptr, 1, KVANT_OFF};
   for (const auto& file : std::filesystem::directory_iterator(
-           KVANT_SOURCE_FOLDER "/test/serialization/format/fixtures")) {
+           KVANT_SOURCE_FOLDER "/test/serialization/format/fixtures/version_2")) {
     if (file.path().extension() != ".runs") continue;
     const std::string path = std::filesystem::path(file).replace_extension(".kvant");
     const auto prepare = [&](std::int64_t first_failure) {

@@ -16,8 +16,9 @@ namespace {
 bool is_absent(const std::string& path) { return access(path.c_str(), F_OK) != 0; }
 
 void add_fixture(Recipe& recipe, const std::string& stem) {
-  eliminate_dead_code(recipe.graph);
-  Runner runner(std::make_shared<const Model>(recipe.graph), Settings{.backend = "reference"});
+  if (recipe.entries.empty()) recipe.entries = only_entry(recipe.graph);
+  for (EntryGraph& entry : recipe.entries) eliminate_dead_code(entry.graph);
+  Runner runner(std::make_shared<const Model>(recipe.entries), Settings{.backend = "reference"});
   NamedTensors runs;
   for (std::size_t run = 0; run < recipe.runs.size(); ++run) {
     const std::vector<Tensor>& inputs = recipe.runs[run];
@@ -26,13 +27,13 @@ void add_fixture(Recipe& recipe, const std::string& stem) {
     for (std::size_t i = 0; i < outputs.size(); ++i) runs[output_key(run, i)] = outputs[i].codes();
   }
   save_tensors(stem + ".runs", runs);
-  save_model(stem + ".kvant", recipe.graph);
+  save_model(stem + ".kvant", recipe.entries);
   std::printf("added %s\n", recipe.name.c_str());
 }
 
 void add_fixtures(const std::string& folder) {
   if (const std::string path = folder + "/tensors.kvant"; is_absent(path)) {
-    save_tensors(path, tensors_of_version_1());
+    save_tensors(path, fixture_tensors());
   }
   for (Recipe& recipe : recipes()) {
     const std::string stem = folder + "/" + recipe.name;

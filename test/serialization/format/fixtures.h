@@ -14,7 +14,7 @@ inline std::string output_key(std::size_t run, std::size_t index) {
 }
 
 // The content of tensors.kvant: each type in each scheme, with an odd count and a short last block.
-inline NamedTensors tensors_of_version_1() {
+inline NamedTensors fixture_tensors() {
   NamedTensors tensors;
   for (const DType dtype : {DType::float32, DType::float16}) {
     const Tensor reals(dtype, {3});

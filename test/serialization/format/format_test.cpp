@@ -25,11 +25,17 @@ std::string fixture(const std::string& name) {
   return KVANT_SOURCE_FOLDER "/test/serialization/format/fixtures/" + name;
 }
 
+constexpr const char* version_1 = "";
+constexpr const char* version_2 = "version_2/";
+
 // Without their endings.
-std::set<std::string> model_fixtures() {
+std::set<std::string> model_fixtures(std::initializer_list<std::string> folders) {
   std::set<std::string> stems;
-  for (const auto& entry : std::filesystem::directory_iterator(fixture(""))) {
-    if (entry.path().extension() == ".runs") stems.insert(fixture(entry.path().stem()));
+  for (const std::string& folder : folders) {
+    for (const auto& file : std::filesystem::directory_iterator(fixture(folder))) {
+      if (file.path().extension() == ".runs")
+        stems.insert(fixture(folder + file.path().stem().string()));
+    }
   }
   return stems;
 }
@@ -85,12 +91,13 @@ void note_uses(const Layer& layer, std::set<std::string>& uses) {
   }
 }
 
-TEST(Version1, TensorsOfEveryTypeAndSchemeStillLoad) {
-  const NamedTensors expected = tensors_of_version_1();
+TEST(Format, TensorsOfEveryTypeAndSchemeStillLoad) {
+  const NamedTensors expected = fixture_tensors();
   EXPECT_TRUE(load_tensors(fixture("tensors.kvant")) == expected) << never_rewrite;
+  EXPECT_TRUE(load_tensors(fixture("version_2/tensors.kvant")) == expected) << never_rewrite;
   const ScratchFolder folder;
   save_tensors(folder.path("again"), expected);
-  EXPECT_EQ(folder.read("again"), as_text(read_file(fixture("tensors.kvant")).span()));
+  EXPECT_EQ(folder.read("again"), as_text(read_file(fixture("version_2/tensors.kvant")).span()));
 }
 
 void expect_same_runs(const std::shared_ptr<const Model>& model, const NamedTensors& runs,
@@ -110,30 +117,98 @@ void expect_same_runs(const std::shared_ptr<const Model>& model, const NamedTens
   EXPECT_EQ(used, runs.size());
 }
 
-TEST(Version1, ModelsStillGiveTheirOutputs) {
+TEST(Format, ModelsStillGiveTheirOutputs) {
   const ScratchFolder folder;
-  for (const std::string& stem : model_fixtures()) {
+  for (const std::string& stem : model_fixtures({version_1, version_2})) {
     SCOPED_TRACE(stem + ".kvant: " + never_rewrite);
     const NamedTensors runs = load_tensors(stem + ".runs");
     const auto model = load_model(stem + ".kvant");
     expect_same_runs(model, runs, "reference");
     expect_same_runs(model, runs, "cpu");
-    save_model(folder.path("lowered"), model->graph());
+    save_model(folder.path("lowered"), model->lowered_entries());
     expect_same_runs(load_model(folder.path("lowered")), runs, "cpu");
   }
 }
 
-// So the reader misses nothing, and earlier releases can read what this one writes.
-TEST(Version1, ModelsAreWrittenBackByteForByte) {
+// So the reader misses nothing, and what the writer writes does not drift.
+TEST(Format, ModelsAreWrittenBackByteForByte) {
   const ScratchFolder folder;
-  for (const std::string& stem : model_fixtures()) {
+  for (const std::string& stem : model_fixtures({version_2})) {
     const Bytes file = read_file(stem + ".kvant");
     save_model(folder.path("again"), import_kvant(file));
     EXPECT_EQ(folder.read("again"), as_text(file.span())) << stem << ": " << never_rewrite;
   }
 }
 
-TEST(Version1, NamesSizesAndMetadataStillMeanTheSame) {
+TEST(Format, AModelOfVersion1LosesNothingOnItsWayToVersion2) {
+  const ScratchFolder folder;
+  for (const std::string& stem : model_fixtures({version_1})) {
+    SCOPED_TRACE(stem);
+    const Bytes file = read_file(stem + ".kvant");
+    ASSERT_NE(as_text(file.span()).find(R"("kvant.version":"1")"), std::string::npos)
+        << never_rewrite;
+    save_model(folder.path("new"), import_kvant(file));
+    EXPECT_NE(folder.read("new").find(R"("kvant.version":"2")"), std::string::npos);
+    const TensorFile before = parse_tensor_file(file);
+    const TensorFile after = parse_tensor_file(read_file(folder.path("new")));
+    EXPECT_EQ(after.graphs, before.graphs);
+    EXPECT_EQ(after.metadata, before.metadata);
+    EXPECT_TRUE(after.tensors == before.tensors);
+  }
+}
+
+TEST(Format, EntriesAndNamesOfDimensionsStillMeanTheSame) {
+  const std::string path = fixture("version_2/entries.kvant");
+  const auto model = load_model(path);
+  ASSERT_EQ(model->entry_count(), 3U);
+  EXPECT_EQ(model->entry_name(0), "add");
+  const Graph& second = model->graph(model->find_entry("scale\xff"));
+  EXPECT_EQ(second.inputs[0].dim_names, (std::vector<std::string>{"batch", ""}));
+  EXPECT_EQ(second.states[0].variable, model->graph().states[0].variable);
+  EXPECT_TRUE(
+      fails_with([&] { model->graph(2); }, "entry 'train': it needs:\n  the operator FlexSave"));
+  EXPECT_EQ(load_tensors(path).size(), 2U);  // the weight and the first value, once each
+}
+
+TEST(Format, EntriesAreCheckedAndBounded) {
+  const ScratchFolder folder;
+  const TensorFile good = parse_tensor_file(read_file(fixture("version_2/entries.kvant")));
+  const auto refuses = [&](const TensorFile& file, std::string_view words) {
+    save_tensor_file(folder.path("bad"), file);
+    return fails_with([&] { load_model(folder.path("bad"))->graph(1); }, words);
+  };
+  std::string many = R"([{"graph":"main"})";
+  for (std::size_t i = 0; i < max_entries; ++i)
+    many += text(R"(,{"refusal":"","name":")", i, R"("})");
+  const std::pair<std::string, const char*> lists[] = {
+      {"", "its entries: its JSON is damaged"},
+      {"[]", "there are none"},
+      {many + "]", "257 entries; the limit is 256"},
+      {R"([{"graph":"main"},{"graph":"entry 1"}])", "the name '' is used twice"},
+      {R"([{"graph":"main"},{"graph":"main","name":"b"}])", "the graph 'main' is used twice"},
+      {R"([{"graph":"main"},{"graph":"none","name":"b"}])", "entry 'b': the key 'none' is missing"},
+      {R"([{"graph":"main","refusal":""}])", "either a graph or a refusal"},
+      {R"([{"graph":"main","speed":1}])", "'speed' is unknown"},
+      {R"([{"refusal":"no\u001b[2J"}])", "no\\x1b[2J"},
+  };
+  for (const auto& [list, words] : lists) {
+    TensorFile bad = good;
+    bad.entries = list;
+    EXPECT_TRUE(refuses(bad, words)) << words;
+  }
+  const char* const changes[][3] = {
+      {R"(["batch",""])", R"(["batch"])", "it names 1 dimensions, and has 2"},
+      {R"("variable":7)", R"("variable":-7)", "found -7"},
+      {R"("initial":"total")", R"("initial":"w")", "the variable 'total' starts as"},
+  };
+  for (const auto& [from, to, words] : changes) {
+    TensorFile bad = good;
+    bad.graphs.replace(bad.graphs.rfind(from), std::strlen(from), to);
+    EXPECT_TRUE(refuses(bad, words)) << to;
+  }
+}
+
+TEST(Format, NamesSizesAndMetadataStillMeanTheSame) {
   const auto model = load_model(fixture("stream.kvant"));
   const Graph& graph = model->graph();
   EXPECT_EQ(graph.inputs[0].name, "frames\xff");
@@ -144,10 +219,10 @@ TEST(Version1, NamesSizesAndMetadataStillMeanTheSame) {
   EXPECT_EQ(graph.metadata.at("blob\n"), std::string("\0\xff\\x00", 6));
 }
 
-TEST(Version1, FixturesUseEveryTypeSchemeLayerAttributeAndWord) {
+TEST(Format, FixturesUseEveryTypeSchemeLayerAttributeAndWord) {
   std::set<std::string> uses;
-  for (const std::string& stem : model_fixtures()) {
-    const Graph graph = import_kvant(read_file(stem + ".kvant"));
+  for (const std::string& stem : model_fixtures({version_2})) {
+    const Graph graph = import_kvant(read_file(stem + ".kvant"))[0].graph;
     for (const Node& node : graph.nodes) note_uses(node.layer, uses);
     for (const Value& value : graph.values) {
       uses.insert({to_text(value.dtype), text("scheme ", static_cast<int>(value.quant.scheme()))});
@@ -173,7 +248,7 @@ TEST(Version1, FixturesUseEveryTypeSchemeLayerAttributeAndWord) {
 }
 
 // Files leave out attributes that have their defaults, so the defaults are part of the format.
-TEST(Version1, TheManualListsEveryAttributeWithItsDefault) {
+TEST(Format, TheManualListsEveryAttributeWithItsDefault) {
   const std::string page(as_text(read_file(KVANT_SOURCE_FOLDER "/docs/file-format.md").span()));
   std::string missing;
   for (const Layer& layer : layer_list()) {
@@ -196,7 +271,7 @@ TEST(Version1, TheManualListsEveryAttributeWithItsDefault) {
       << missing;
 }
 
-TEST(Version1, EveryCutAndEveryFlippedBitOfAModelIsRefused) {
+TEST(Format, EveryCutAndEveryFlippedBitOfAModelIsRefused) {
   const Bytes file = read_file(fixture("stream.kvant"));
   for (std::size_t at = 0; at < file.size(); ++at) {
     ASSERT_THROW(load_model(file.slice(0, at)), Error) << at;

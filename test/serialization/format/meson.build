@@ -20,5 +20,8 @@ add_fixtures = executable(
   build_by_default: false,
 )
 if not meson.is_cross_build()
-  run_target('add-fixtures', command: [add_fixtures, meson.current_source_dir() / 'fixtures'])
+  run_target(
+    'add-fixtures',
+    command: [add_fixtures, meson.current_source_dir() / 'fixtures/version_2'],
+  )
 endif

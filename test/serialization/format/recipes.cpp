@@ -399,12 +399,34 @@ Recipe loops() {
   return k;
 }
 
+// Two entries with one weight and one variable, named dimensions, and an entry that is refused.
+Recipe entries() {
+  Kitchen k("entries");
+  const Tensor weights = floats({2}, {2, -3});
+  for (const BinaryOp op : {BinaryOp::add, BinaryOp::multiply}) {
+    EntryGraph& entry = k.entries.emplace_back();
+    entry.name = op == BinaryOp::add ? "add" : "scale\xff";
+    Graph& graph = entry.graph;
+    const ValueId x = graph.add_input("x", DType::float32, {dynamic_size, 2});
+    graph.inputs[0].dim_names = {"batch", ""};
+    const ValueId total = graph.add_state(floats({2}, {1, 2}), "total");
+    graph.states[0].variable = 7;
+    const ValueId next = graph.states[0].next =
+        graph.add_layer(Binary{op}, {total, graph.add_constant(weights, "w")}, DType::float32);
+    graph.add_output("y", graph.add_layer(Binary{}, {x, next}, DType::float32));
+  }
+  k.entries.emplace_back().name = "train";
+  k.entries.back().refusal.emplace(Fault::unsupported, "it needs:\n  the operator FlexSave");
+  k.runs = {{floats({1, 2}, {10, 20})}, {floats({1, 2}, {30, 40})}};
+  return k;
+}
+
 }  // namespace
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
   return {arithmetic(),        copies(), windows(), sequences(), detections(), codes(),
-          quantized_network(), stream(), filters(), precise(),   loops()};
+          quantized_network(), stream(), filters(), precise(),   loops(),      entries()};
 }
 
 }  // namespace kvant::core::testing

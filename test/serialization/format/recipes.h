@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/entry_graph.h"
 
 namespace kvant::core::testing {
 
@@ -9,6 +9,7 @@ struct Recipe {
   std::string name;
   Graph graph;
   std::vector<std::vector<Tensor>> runs;
+  EntryGraphs entries;  // in place of `graph`, if there are any; the runs are of the first
 };
 
 std::vector<Recipe> recipes();

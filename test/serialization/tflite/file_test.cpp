@@ -31,7 +31,7 @@ TEST(TfliteFile, GivesSignatureNamesDynamicSizesAndMetadata) {
   writer.metadata = {
       CreateMetadataDirect(writer.builder, "note", writer.buffer(Bytes::copy_of("a\0b", 3)))};
   const Bytes file = dense_model(writer);
-  const Graph graph = import_tflite(file);
+  const Graph graph = import_tflite(file)[0].graph;
   EXPECT_EQ(graph.inputs[0].name, "x");
   EXPECT_EQ(graph.inputs[0].aliases, std::vector<std::string>{"serving_default_x:0"});
   EXPECT_EQ(graph.inputs[0].dims, (Ints{dynamic_size, 2}));
@@ -54,7 +54,7 @@ TEST(TfliteFile, KeepsTheLabelsAtItsEnd) {
   TfliteWriter writer;
   const Bytes model = dense_model(writer);
   const Bytes file = with_tail(model, model.size(), {archive, sizeof archive - 1});
-  EXPECT_EQ(import_tflite(file).metadata.at("labels.txt"), "cat\ndog\n");
+  EXPECT_EQ(import_tflite(file)[0].graph.metadata.at("labels.txt"), "cat\ndog\n");
   file.as<char>()[model.size() + 40] = 'b';
   EXPECT_TRUE(fails_with([&] { import_tflite(file); }, "archive of files at its end is damaged"));
 }

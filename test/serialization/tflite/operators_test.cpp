@@ -146,7 +146,7 @@ TEST(TfliteOperators, FoldBatchShufflesIntoADilatedConvolution) {
                    CreateConvOptions(writer.builder, Padding::VALID, 1, 1));
   y = writer.apply(Builtin::BATCH_TO_SPACE_ND,
                    {y, block, writer.constant(int32s({2, 2}, {0, 0, 0, 0}))});
-  const Graph graph = import_tflite(writer.finish({y}));
+  const Graph graph = import_tflite(writer.finish({y}))[0].graph;
   EXPECT_EQ(Model(graph).graph().nodes.size(), 1U);
   const Convolution dilated{{.dilations = {2, 3}, .padding = Window::Padding::same}};
   EXPECT_TRUE(identical(run_graph(graph, {x})[0], compute(dilated, {x, weights})));
