@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "api/entry.h"
 #include "runtime/model.h"
 
@@ -13,6 +15,7 @@ struct kvant_tensor {
   void* data = nullptr;
   kvant::core::Bytes storage;  // empty if `data` is a runner's
   bool is_lent = true;
+  std::vector<std::string> dim_names;  // of an input or output; it may be empty
 
   // For a runner's input. `dropped` lasts from a resize until the app shows that it knows where the
   // input now lies: until then, it may still be filling the buffer that it had bound.
@@ -28,14 +31,29 @@ struct kvant_tensor {
 
 struct kvant_model {
   explicit kvant_model(std::shared_ptr<const kvant::core::Model> loaded);
+  kvant_model(const kvant_model& owner, std::size_t index);
+
+  // The same model, standing for another entry. The one that was loaded owns them all.
+  const kvant_model& for_entry(std::size_t index) const;
 
   std::shared_ptr<const kvant::core::Model> model;
+  std::size_t entry = 0;
   std::vector<kvant_tensor> inputs;
   std::vector<kvant_tensor> outputs;
   std::vector<const char*> metadata_keys;
+
+ private:
+  void describe_ports();
+
+  const kvant_model* owner_ = this;
+  mutable std::mutex mutex_;
+  mutable std::map<std::size_t, std::unique_ptr<kvant_model>> lent_;
 };
 
 namespace kvant::core::api {
+
+// Of a graph's inputs or outputs, with no data.
+std::vector<kvant_tensor> descriptions_of(const Graph& graph, const std::vector<Port>& ports);
 
 // A tensor for a list to lend. It shares `tensor`'s bytes, which the app may then write to.
 kvant_tensor lent_tensor(const QuantizedTensor& tensor, std::string name = {});

@@ -15,8 +15,8 @@ kvant_status kvant_labels_load(const kvant_model* model, const char* path, size_
     if (path != nullptr) {
       *labels = new kvant_labels{load_labels(path, class_count)};
     } else {
-      const Graph& graph = not_null(model, "model")->model->graph();
-      const auto found = labels_in_metadata(graph.metadata, class_count);
+      const auto& metadata = not_null(model, "model")->model->metadata();
+      const auto found = labels_in_metadata(metadata, class_count);
       *labels = new kvant_labels{found ? *found : numbered_labels(class_count)};
     }
   });

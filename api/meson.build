@@ -6,6 +6,7 @@ api_sources = files(
   'model_api.cpp',
   'quantize_api.cpp',
   'runner_api.cpp',
+  'runner_handle.cpp',
   'tensor_api.cpp',
   'tensor_file_api.cpp',
 )

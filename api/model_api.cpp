@@ -7,18 +7,19 @@
 using namespace kvant::core;
 using namespace kvant::core::api;
 
-namespace {
-
-std::vector<kvant_tensor> descriptions_of(const Graph& graph, const std::vector<Port>& ports) {
+std::vector<kvant_tensor> api::descriptions_of(const Graph& graph, const std::vector<Port>& ports) {
   std::vector<kvant_tensor> descriptions;
   descriptions.reserve(ports.size());
   for (const Port& port : ports) {
     const Value& value = graph[port.value];
     const Shape shape = value.has_shape && !port.is_dynamic() ? value.shape : Shape{0};
     descriptions.push_back({port.name, {value.dtype, shape, value.quant}, port.dims});
+    descriptions.back().dim_names = port.dim_names;
   }
   return descriptions;
 }
+
+namespace {
 
 LoadOptions load_options_from(const kvant_load_options* options) {
   const kvant_load_options given = sized_struct(options, "kvant_load_options");
@@ -44,15 +45,33 @@ std::size_t index_of_port(const std::vector<Port>& ports, std::string_view name,
        names.empty() ? "none" : names);
 }
 
-const Graph& graph_of(const kvant_model* model) { return not_null(model, "model")->model->graph(); }
+const Graph& graph_of(const kvant_model* model) {
+  return not_null(model, "model")->model->graph(model->entry);
+}
 
 }  // namespace
 
-kvant_model::kvant_model(std::shared_ptr<const Model> loaded)
-    : model(std::move(loaded)),
-      inputs(descriptions_of(model->graph(), model->graph().inputs)),
-      outputs(descriptions_of(model->graph(), model->graph().outputs)) {
-  for (const auto& entry : model->graph().metadata) metadata_keys.push_back(entry.first.c_str());
+kvant_model::kvant_model(std::shared_ptr<const Model> loaded) : model(std::move(loaded)) {
+  for (const auto& item : model->metadata()) metadata_keys.push_back(item.first.c_str());
+  if (model->has_usable_default()) describe_ports();
+}
+
+kvant_model::kvant_model(const kvant_model& owner, std::size_t index)
+    : model(owner.model), entry(index), metadata_keys(owner.metadata_keys), owner_(&owner) {
+  describe_ports();
+}
+
+void kvant_model::describe_ports() {
+  const Graph& graph = model->graph(entry);
+  inputs = descriptions_of(graph, graph.inputs);
+  outputs = descriptions_of(graph, graph.outputs);
+}
+
+const kvant_model& kvant_model::for_entry(std::size_t index) const {
+  const std::lock_guard lock(owner_->mutex_);
+  std::unique_ptr<kvant_model>& lent = owner_->lent_[index];
+  if (!lent) lent = std::make_unique<kvant_model>(*owner_, index);
+  return *lent;
 }
 
 kvant_status kvant_model_load(const char* path, const kvant_load_options* options,
@@ -79,6 +98,23 @@ kvant_status kvant_model_save(const kvant_model* model, const char* path) {
 }
 
 void kvant_model_free(kvant_model* model) { delete model; }
+
+size_t kvant_model_entry_count(const kvant_model* model) {
+  return model != nullptr ? model->model->entry_count() : 0;
+}
+
+const char* kvant_model_entry_name(const kvant_model* model, size_t index) {
+  return index < kvant_model_entry_count(model) ? model->model->entry_name(index).c_str() : nullptr;
+}
+
+kvant_status kvant_model_entry(const kvant_model* model, const char* name,
+                               const kvant_model** entry) {
+  return guarded([&] {
+    not_null(entry, "entry");
+    const std::size_t index = not_null(model, "model")->model->find_entry(not_null(name, "name"));
+    *entry = &model->for_entry(index);
+  });
+}
 
 size_t kvant_model_input_count(const kvant_model* model) {
   return model != nullptr ? model->inputs.size() : 0;
@@ -121,7 +157,7 @@ const char* kvant_model_metadata_key(const kvant_model* model, size_t index) {
 const char* kvant_model_metadata(const kvant_model* model, const char* key, size_t* bytes) {
   const std::string* value = nullptr;
   guarded([&] {
-    const auto& metadata = graph_of(model).metadata;
+    const auto& metadata = not_null(model, "model")->model->metadata();
     const auto found = metadata.find(not_null(key, "key"));
     if (found != metadata.end()) value = &found->second;
   });

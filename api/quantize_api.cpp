@@ -80,9 +80,10 @@ kvant_status kvant_model_quantize(const kvant_model* model, const kvant_quantize
                                     offsetof(kvant_quantize_options, min_snr_db));
     sized_struct(given.report, "kvant_quantize_report");
     QuantizeOptions chosen = quantize_options_from(given);
+    chosen.entry = model->entry;
     chosen.settings = settings_from(settings);
     const QuantizedModel result =
-        quantize_model(source, samples_from(given, source.graph()), chosen);
+        quantize_model(source, samples_from(given, source.graph(chosen.entry)), chosen);
     *quantized = std::make_unique<kvant_model>(result.model).release();
     if (given.report != nullptr) fill_report(result, *given.report);
   });

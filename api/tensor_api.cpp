@@ -92,6 +92,12 @@ kvant_shape kvant_tensor_shape(const kvant_tensor* tensor) {
   return {dims.size(), dims.data()};
 }
 
+const char* kvant_tensor_dim_name(const kvant_tensor* tensor, size_t axis) {
+  const size_t rank = kvant_tensor_shape(tensor).rank;
+  if (axis >= rank) return nullptr;
+  return tensor->dim_names.size() == rank ? tensor->dim_names[axis].c_str() : "";
+}
+
 kvant_quantization kvant_tensor_quantization(const kvant_tensor* tensor) {
   if (tensor == nullptr || !tensor->type.quant) return {};
   const QuantParams& params = tensor->type.quant;

@@ -27,4 +27,20 @@ inline std::string declared_dims_text(const Ints& declared,
   return "[" + shown + "]";
 }
 
+inline void check_input_shape(const Port& port, const Shape& shape) {
+  if (fits_declared_dims(shape.dims(), port.dims)) return;
+  fail(Fault::invalid_argument, "input ", quote(port.name), " has the shape ", shape, "; expected ",
+       declared_dims_text(port.dims, port.dim_names));
+}
+
+// What an input has until it is resized.
+inline Shape usual_shape(const Port& port) {
+  Ints dims = port.dims;
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] == dynamic_size)
+      dims[axis] = axis < port.usual_dims.size() ? port.usual_dims[axis] : 1;
+  }
+  return dims;
+}
+
 }  // namespace kvant::core

@@ -37,6 +37,7 @@ struct QuantizeOptions {
   Progress progress;
   // Told what the progress that follows is of.
   std::function<void(const std::string&)> on_stage;
+  std::size_t entry = 0;  // of the model: the one that the samples are for
 
   bool needs_ranges() const { return !scheme || has_quantized_activations(*scheme); }
   bool has_quantized_ends() const { return quantize_inputs || quantize_outputs; }

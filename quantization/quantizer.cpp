@@ -30,7 +30,7 @@ bool matches_pattern(std::string_view name, std::string_view pattern) {
 
 // By node: whether it works on the inputs' contents and is not to stay in float.
 std::vector<bool> choose_nodes(const Graph& graph, const std::vector<bool>& varies,
-                               const std::vector<std::string>& keep_float) {
+                               const std::vector<std::string>& keep_float, bool must_find_names) {
   std::vector<bool> chosen(graph.nodes.size());
   for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i] = varies[graph.nodes[i].outputs[0]];
   for (const std::string& pattern : keep_float) {
@@ -46,7 +46,7 @@ std::vector<bool> choose_nodes(const Graph& graph, const std::vector<bool>& vari
         is_used = true;
       }
     }
-    if (is_used) continue;
+    if (is_used || !must_find_names) continue;
     fail(Fault::invalid_argument, "no layer named ", quote(pattern), " can be kept in float",
          names.empty() ? "" : "; the nearest is " + quote(ini::nearest(pattern, names)));
   }
@@ -98,16 +98,18 @@ void check_quantize_options(const QuantizeOptions& options, bool has_samples) {
 class Quantizer {
  public:
   Quantizer(const Model& model, const QuantizeOptions& options)
-      : options_(options),
-        graph_(model.graph()),
-        varies_(find_varying_values(graph_)),
-        eligible_(choose_nodes(graph_, varies_, options.keep_float)),
-        weights_(graph_, eligible_, options.scheme == ModelScheme::int4) {
-    require(!weights_.nodes().empty() || !is_quantized_already(model.graph()),
-            model.origin().empty() ? "the model" : printable(model.origin()),
+      : Quantizer(model.graph(options.entry), options, true) {
+    require(!is_needless(), model.place(options.entry),
             ": it is quantized already; expected a float model");
   }
+  Quantizer(Graph graph, const QuantizeOptions& options, bool must_find_names)
+      : options_(options),
+        graph_(std::move(graph)),
+        varies_(find_varying_values(graph_)),
+        eligible_(choose_nodes(graph_, varies_, options.keep_float, must_find_names)),
+        weights_(graph_, eligible_, options.scheme == ModelScheme::int4) {}
 
+  bool is_needless() const { return weights_.nodes().empty() && is_quantized_already(graph_); }
   const std::vector<bool>& eligible() const { return eligible_; }
   std::vector<std::size_t> weighted_nodes() const { return weights_.nodes(); }
 
@@ -166,9 +168,11 @@ QuantizedModel quantize_model(const Model& model, const std::optional<Samples>& 
   const BudgetScope budget(model.budget());
   check_quantize_options(options, samples.has_value());
   Quantizer quantizer(model, options);
+  require(!samples || !model.graph(options.entry).outputs.empty(), model.place(options.entry),
+          ": it has no outputs to measure");
   QuantizedModel result;
   if (samples) {
-    AgreementMeter meter(model.graph(), options);
+    AgreementMeter meter(model.graph(options.entry), options);
     if (options.on_stage) options.on_stage("Calibrating");
     quantizer.calibrate_on(meter.recording(*samples));
     const auto measure = [&](const Precision& precision) {
@@ -188,12 +192,25 @@ QuantizedModel quantize_model(const Model& model, const std::optional<Samples>& 
   }
   const Precision& precision = result.choice.chosen.precision;
   for (const std::size_t index : quantizer.weighted_nodes()) {
-    const Node& node = model.graph().nodes[index];
+    const Node& node = model.graph(options.entry).nodes[index];
     if (precision.quantized[index]) continue;
-    result.float_layers.push_back(node.name.empty() ? model.graph()[node.outputs[0]].name
-                                                    : node.name);
+    result.float_layers.push_back(
+        node.name.empty() ? model.graph(options.entry)[node.outputs[0]].name : node.name);
   }
-  result.model = std::make_shared<const Model>(quantizer.quantized(precision));
+  // State stays in float, so quantized and float entries still share their variables.
+  EntryGraphs entries = model.lowered_entries();
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    EntryGraph& entry = entries[i];
+    if (i == options.entry) {
+      entry.graph = quantizer.quantized(precision);
+    } else if (!entry.refusal && samples) {
+      if (!is_quantized_already(entry.graph)) result.untouched_entries.push_back(entry.name);
+    } else if (!entry.refusal) {
+      const Quantizer other(entry.graph, options, false);
+      if (!other.is_needless()) entry.graph = other.quantized({precision.scheme, other.eligible()});
+    }
+  }
+  result.model = std::make_shared<const Model>(std::move(entries));
   return result;
 }
 

@@ -4,6 +4,7 @@ setup_sources += files(
   'load.cpp',
   'model.cpp',
   'settings.cpp',
+  'shared_state.cpp',
   'tensor_functions.cpp',
 )
 

@@ -142,9 +142,11 @@ EntryGraphs Model::lowered_entries() const {
 }
 
 std::size_t Model::find_entry(std::string_view name) const {
-  std::string names;
   for (std::size_t i = 0; i < entries_.size(); ++i) {
     if (entry_name(i) == name) return i;
+  }
+  std::string names;
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
     if (!entry_name(i).empty()) names += text(names.empty() ? "" : ", ", quote(entry_name(i)));
   }
   fail(Fault::invalid_argument, "the model has no entry ", quote(name), "; it has ",

@@ -20,6 +20,7 @@ class Model {
   std::size_t entry_count() const { return entries_.size(); }
   const std::string& entry_name(std::size_t entry) const { return entries_[entry].name; }
   std::size_t find_entry(std::string_view name) const;
+  bool has_usable_default() const { return !entries_[0].refusal; }
   // Fails with the entry's refusal. One that is not the default is lowered at its first use.
   const Graph& graph(std::size_t entry = 0) const;
   // Each with its graph or its refusal, for saving. Fails if one is past a limit.

@@ -9,19 +9,16 @@
 namespace kvant::core {
 namespace {
 
-Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
-  check_budget(std::ssize(model.graph().nodes) * layer_bytes_in_model);
-  Graph graph = model.graph();
+Graph specialized(const Graph& source, const std::vector<Shape>& shapes) {
+  check_budget(std::ssize(source.nodes) * layer_bytes_in_model);
+  Graph graph = source;
   graph.metadata.clear();
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const Port& port = graph.inputs[i];
-    if (!fits_declared_dims(shapes[i].dims(), port.dims)) {
-      fail(Fault::invalid_argument, "input ", quote(port.name), " has the shape ", shapes[i],
-           "; expected ", declared_dims_text(port.dims));
-    }
+    check_input_shape(port, shapes[i]);
     graph.set_shape(port.value, shapes[i]);
   }
-  if (model.has_dynamic_inputs()) lower(graph);
+  if (std::ranges::any_of(source.inputs, &Port::is_dynamic)) lower(graph);
   for (const State& state : graph.states) {
     const Value& current = graph[state.current];
     require(current.bytes() == state.initial.bytes().size(), "the state ", Quoted{current.name},
@@ -39,9 +36,9 @@ Graph specialized(const Model& model, const std::vector<Shape>& shapes) {
 }
 
 // What it holds beside its arena. Its own constants may also have been packed.
-std::int64_t kept_bytes(const Program& program, const Model& model) {
+std::int64_t kept_bytes(const Program& program, const Graph& source) {
   std::set<const void*> shared;
-  for (const Value& value : model.graph().values) {
+  for (const Value& value : source.values) {
     if (value.constant && value.bytes() > byte_alignment) shared.insert(value.constant_data());
   }
   std::int64_t bytes = std::ssize(program.graph().nodes) * layer_bytes_in_runner;
@@ -56,7 +53,7 @@ std::int64_t kept_bytes(const Program& program, const Model& model) {
 
 std::unique_ptr<Program> RecentPrograms::make(const std::vector<Shape>& shapes,
                                               BackendList backends) {
-  Graph graph = specialized(*model_, shapes);
+  Graph graph = specialized(*source_, shapes);
   if (!model_->budget()) return std::make_unique<Program>(std::move(graph), backends, arena_);
   for (Packing packing = packing_;; packing = static_cast<Packing>(static_cast<int>(packing) + 1)) {
     for (const auto& backend : backends) backend->set_packing(packing);
@@ -77,11 +74,11 @@ Program& RecentPrograms::find_or_make(const std::vector<Shape>& shapes, BackendL
     found->program->attach(arena_);
     return *found->program;
   }
-  keeps_earlier_ = model_->has_dynamic_inputs() && !model_->budget() &&
+  keeps_earlier_ = std::ranges::any_of(source_->inputs, &Port::is_dynamic) && !model_->budget() &&
                    std::ranges::none_of(backends, &Backend::kernels_hold_memory);
   Entry entry{shapes};
   entry.program = make(shapes, backends);
-  if (keeps_earlier_) entry.bytes = kept_bytes(*entry.program, *model_);
+  if (keeps_earlier_) entry.bytes = kept_bytes(*entry.program, *source_);
   return *entries_.emplace_back(std::move(entry)).program;
 }
 

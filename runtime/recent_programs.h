@@ -15,7 +15,8 @@ class RecentPrograms {
   // What earlier programs may hold, for their layers and constants. Stated in docs/embedding.md.
   static constexpr std::int64_t most_kept_bytes = std::int64_t{32} << 20;
 
-  explicit RecentPrograms(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
+  RecentPrograms(std::shared_ptr<const Model> model, std::size_t entry_graph)
+      : model_(std::move(model)), source_(&model_->graph(entry_graph)) {}
 
   // The program for these shapes of the inputs. The present one stays usable until `switch_to`.
   Program& find_or_make(const std::vector<Shape>& shapes, BackendList backends);
@@ -32,6 +33,7 @@ class RecentPrograms {
   std::unique_ptr<Program> make(const std::vector<Shape>& shapes, BackendList backends);
 
   std::shared_ptr<const Model> model_;
+  const Graph* source_;
   std::list<Entry> entries_;  // the last one used comes first
   Bytes arena_;
   bool keeps_earlier_ = false;

@@ -4,20 +4,12 @@
 #include <chrono>
 
 #include "base/float_mode.h"
+#include "graph/declared_dims.h"
 #include "runtime/backend_list.h"
 #include "tensor/elements.h"
 
 namespace kvant::core {
 namespace {
-
-Shape usual_shape(const Port& port) {
-  Ints dims = port.dims;
-  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis] == dynamic_size)
-      dims[axis] = axis < port.usual_dims.size() ? port.usual_dims[axis] : 1;
-  }
-  return dims;
-}
 
 // What a deferred output is before the first run.
 Shape empty_shape(Ints dims) {
@@ -41,6 +33,11 @@ void make_nans_canonical(float* values, std::int64_t count) {
     std::replace_if(values, values + count, [](float x) { return is_nan(x); }, not_a_number());
 }
 
+void check_alignment(DType dtype, const void* memory) {
+  require(reinterpret_cast<std::uintptr_t>(memory) % bytes_of(dtype) == 0,
+          "the buffer is not aligned to ", bytes_of(dtype), " bytes, as ", dtype, " needs");
+}
+
 class RunScope {
  public:
   explicit RunScope(const Backends& backends) : backends_(backends) {
@@ -58,26 +55,68 @@ class RunScope {
 
 }  // namespace
 
-Runner::Runner(const std::shared_ptr<const Model>& model, const Settings& settings)
-    : Runner(model, choose_backends(settings, model->graph(), model->packed_weights())) {}
+Runner::Runner(const std::shared_ptr<const Model>& model, const Settings& settings,
+               std::size_t entry)
+    : Runner(model, choose_backends(settings, model->graph(entry), model->packed_weights()),
+             entry) {}
 
-Runner::Runner(std::shared_ptr<const Model> model, Backends backends)
-    : model_(std::move(model)), backends_(std::move(backends)), programs_(model_) {
-  if (!model_->has_dynamic_inputs()) program();
+Runner::Runner(std::shared_ptr<const Model> model, Backends backends, std::size_t entry)
+    : model_(std::move(model)),
+      entry_(entry),
+      backends_(std::make_shared<const Backends>(std::move(backends))) {
+  if (!model_->has_dynamic_inputs(entry_)) program();
+}
+
+Runner::Runner(const Runner& other, std::size_t entry)
+    : model_(other.model_),
+      entry_(entry),
+      cancelled_(other.cancelled_),
+      backends_(other.backends_),
+      shared_state_(other.shared_state_) {
+  const BudgetScope budget(model_->budget());
+  within([&] { shared_state_->add(graph(), entry_); }, model_->place(entry_));
+  if (!model_->has_dynamic_inputs(entry_)) program();
+}
+
+Runner Runner::for_entry(std::size_t entry) {
+  model_->graph(entry);  // a refusal changes nothing
+  keep_state();
+  return {*this, entry};
+}
+
+void Runner::keep_state() {
+  if (shared_state_) return;
+  const BudgetScope budget(model_->budget());
+  auto shared = std::make_shared<SharedState>();
+  within([&] { shared->add(graph(), entry_); }, model_->place(entry_));
+  shared_state_ = std::move(shared);
+  if (program_ == nullptr) return;
+  const std::vector<State>& states = program_->graph().states;
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    std::memcpy(shared_state_->memory(graph(), entry_, i), program_->data(states[i].current),
+                states[i].initial.bytes().size());
+  }
+  point_at_shared_state();
+}
+
+void Runner::point_at_shared_state() {
+  const std::vector<State>& states = program_->graph().states;
+  for (std::size_t i = 0; i < states.size(); ++i)
+    program_->relocate(states[i].current, shared_state_->memory(graph(), entry_, i));
 }
 
 const Program& Runner::program() {
   if (program_ == nullptr) {
     std::vector<Shape> shapes;
-    for (const Port& port : model_->graph().inputs) shapes.push_back(usual_shape(port));
+    for (const Port& port : graph().inputs) shapes.push_back(usual_shape(port));
     resize(shapes);
   }
   return *program_;
 }
 
 bool Runner::resize(const std::vector<Shape>& shapes) {
-  require(shapes.size() == model_->graph().inputs.size(), "the model takes ",
-          model_->graph().inputs.size(), " input(s), not ", shapes.size());
+  require(shapes.size() == graph().inputs.size(), "the model takes ", graph().inputs.size(),
+          " input(s), not ", shapes.size());
   if (program_ != nullptr &&
       std::equal(shapes.begin(), shapes.end(), inputs_.begin(),
                  [](const Shape& shape, const Endpoint& end) { return shape == end.type.shape; })) {
@@ -85,8 +124,8 @@ bool Runner::resize(const std::vector<Shape>& shapes) {
   }
   const StandardFloatMode float_mode;
   const BudgetScope budget(model_->budget());
-  Program* program = within([&] { return &programs_.find_or_make(shapes, backends_); },
-                            model_->origin().empty() ? "the model" : printable(model_->origin()));
+  Program* program =
+      within([&] { return &programs_.find_or_make(shapes, *backends_); }, model_->place(entry_));
   const auto endpoints = [&](const std::vector<Port>& ports) {
     std::vector<Endpoint> list;
     list.reserve(ports.size());
@@ -101,7 +140,7 @@ bool Runner::resize(const std::vector<Shape>& shapes) {
   inputs_ = std::move(inputs);
   programs_.switch_to(*program);
   program_ = program;
-  reset();
+  shared_state_ ? point_at_shared_state() : reset();
   return true;
 }
 
@@ -129,14 +168,24 @@ void Runner::bind_output(std::size_t index, void* memory, std::size_t bytes) {
   bind(endpoint(outputs_, index), memory, bytes);
 }
 
+void Runner::unbind_all() {
+  for (auto* list : {&inputs_, &outputs_}) {
+    for (Endpoint& end : *list) {
+      if (end.is_bound) bind(end, nullptr, 0);
+    }
+  }
+}
+
+void Runner::check_buffer(const TensorType& type, const void* memory, std::size_t bytes) {
+  require(bytes >= type.bytes(), "the buffer has ", bytes, " bytes; ", type, " needs ",
+          type.bytes());
+  check_alignment(type.dtype, memory);
+}
+
 void Runner::bind(Endpoint& end, void* memory, std::size_t bytes) {
   const Value& value = program_->graph()[end.value];
   if (memory != nullptr) {
-    require(bytes >= value.bytes() || !value.has_shape, "the buffer has ", bytes, " bytes; ", value,
-            " needs ", value.bytes());
-    require(reinterpret_cast<std::uintptr_t>(memory) % bytes_of(value.dtype) == 0,
-            "the buffer is not aligned to ", bytes_of(value.dtype), " bytes, as ", value.dtype,
-            " needs");
+    value.has_shape ? check_buffer(value, memory, bytes) : check_alignment(value.dtype, memory);
     // Two buffers that change places overlap until both are bound, so then it is for `run` to say.
     if (!end.has_run_bound) refuse_overlap(end, memory, bytes);
   }
@@ -198,7 +247,7 @@ void Runner::run(std::span<double> seconds_by_node) {
   const StandardFloatMode float_mode;
   const BudgetScope budget(model_->budget());  // for deferred layers
   const CancelScope cancellable(*cancelled_);
-  const RunScope scope(backends_);
+  const RunScope scope(*backends_);
   for (const Endpoint& end : inputs_) {
     if (end.copied_memory != nullptr)
       std::memcpy(program_->data(end.value), end.copied_memory, end.type.bytes());
@@ -254,6 +303,7 @@ void Runner::finish_output(std::size_t index) {
 }
 
 void Runner::reset() {
+  if (shared_state_) return shared_state_->reset();
   if (program_ == nullptr) return;
   for (const State& state : program_->graph().states) {
     std::memcpy(program_->data(state.current), state.initial.data(), state.initial.bytes().size());
@@ -267,7 +317,7 @@ std::vector<QuantizedTensor> Runner::run_on(const std::vector<Tensor>& inputs) {
   resize(shapes);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].dtype() != input_type(i).dtype) {
-      fail(Fault::invalid_argument, "input ", quote(model_->graph().inputs[i].name), " is ",
+      fail(Fault::invalid_argument, "input ", quote(graph().inputs[i].name), " is ",
            inputs[i].dtype(), "; expected ", input_type(i).dtype);
     }
     std::memcpy(input_data(i), inputs[i].data(), input_type(i).bytes());

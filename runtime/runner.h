@@ -4,20 +4,31 @@
 
 #include "runtime/recent_programs.h"
 #include "runtime/settings.h"
+#include "runtime/shared_state.h"
 
 namespace kvant::core {
 
-// Runs one model, for one thread at a time. It holds the arena and any recurrent state.
+// Runs one entry of a model, for one thread at a time. It holds the arena and any recurrent state.
 class Runner {
  public:
   // Prepares at once if no input is dynamic. Otherwise that waits for `resize`, or for the first
   // use, which takes each input's usual sizes.
-  Runner(const std::shared_ptr<const Model>& model, const Settings& settings = {});
+  Runner(const std::shared_ptr<const Model>& model, const Settings& settings = {},
+         std::size_t entry = 0);
   // With these backends instead of those that settings would choose.
-  Runner(std::shared_ptr<const Model> model, Backends backends);
+  Runner(std::shared_ptr<const Model> model, Backends backends, std::size_t entry = 0);
+
+  // A runner for another entry, with this one's threads and variables. Together they are for one
+  // thread at a time, and `cancel` and `reset` act on all. It implies `keep_state`.
+  Runner for_entry(std::size_t entry);
+  // From now on a resize leaves the state as it is.
+  void keep_state();
 
   const Model& model() const { return *model_; }
-  const Backends& backends() const { return backends_; }
+  std::size_t entry() const { return entry_; }
+  // The entry's, before any backend's optimizing.
+  const Graph& graph() const { return *graph_; }
+  const Backends& backends() const { return *backends_; }
   const Program& program();
 
   // One shape for each input. Unless they are the present ones, this moves all inputs and outputs,
@@ -36,6 +47,9 @@ class Runner {
   // output may overlap no other input or output.
   void bind_input(std::size_t index, void* memory, std::size_t bytes);
   void bind_output(std::size_t index, void* memory, std::size_t bytes);
+  void unbind_all();
+  // Fails unless a tensor of this type can be bound to the memory.
+  static void check_buffer(const TensorType& type, const void* memory, std::size_t bytes);
 
   void run() { run({}); }
   // Also adds each node's time to its entry, if there are entries.
@@ -59,6 +73,9 @@ class Runner {
     bool has_run_bound = false;
   };
 
+  Runner(const Runner& other, std::size_t entry);
+
+  void point_at_shared_state();
   Endpoint& endpoint(std::vector<Endpoint>& list, std::size_t index);
   void* data_of(const Endpoint& end) const;
   void bind(Endpoint& end, void* memory, std::size_t bytes);
@@ -69,9 +86,12 @@ class Runner {
   void finish_output(std::size_t index);
 
   std::shared_ptr<const Model> model_;
-  std::unique_ptr<CancelFlag> cancelled_ = std::make_unique<CancelFlag>();  // stays put in a move
-  Backends backends_;
-  RecentPrograms programs_;
+  std::size_t entry_;
+  const Graph* graph_ = &model_->graph(entry_);
+  std::shared_ptr<CancelFlag> cancelled_ = std::make_shared<CancelFlag>();
+  std::shared_ptr<const Backends> backends_;
+  std::shared_ptr<SharedState> shared_state_;  // null while the state lies in the arena
+  RecentPrograms programs_{model_, entry_};
   Program* program_ = nullptr;
   std::vector<Endpoint> inputs_;
   std::vector<Endpoint> outputs_;

@@ -50,6 +50,7 @@ class BenchCommand final : public Command {
             "Time a model",
             "kvant bench model.tflite --threads 2 --runs 200",
             {model_.options(),
+             {model_.entry_option()},
              {{"INPUT", &paths_, "One .npy file or picture for each input; by default, noise"},
               {"--runs", &runs_, "How many runs to time; by default, a second's worth", "N"},
               {"--profile", &profile_, "Also show each layer's time, kernel and rate"}},
@@ -60,7 +61,7 @@ class BenchCommand final : public Command {
 
   void run() override {
     const Stopwatch loading;
-    Runner runner(model_.load(), settings_.settings());
+    Runner runner = model_.make_runner(settings_.settings());
     const double load_ms = loading.milliseconds() + prepare_and_feed(runner);
     const double first_ms = time_one_run(runner);
     report(runner, load_ms, first_ms, time_runs(runner, runs_));
@@ -69,7 +70,7 @@ class BenchCommand final : public Command {
  private:
   // Returns the time that a model with dynamic inputs takes to prepare for them.
   double prepare_and_feed(Runner& runner) const {
-    const Graph& graph = runner.model().graph();
+    const Graph& graph = runner.graph();
     std::optional<InputFrames> frames;
     if (!paths_.empty()) frames.emplace(reader_.read_run(paths_, graph, 0), graph);
     const Stopwatch preparing;

@@ -15,6 +15,21 @@ Option ModelArgument::memory_limit_option() {
           "Refuse a model that needs more memory than this, in mebibytes", "MIB"};
 }
 
+Option ModelArgument::entry_option() {
+  return {"--entry", &entry_name,
+          "Which of the model's entries, such as a TFLite signature; by default, the first",
+          "NAME"};
+}
+
+std::size_t ModelArgument::entry_of(const Model& model) const {
+  return entry_name.empty() ? 0 : model.find_entry(entry_name);
+}
+
+Runner ModelArgument::make_runner(const Settings& settings) const {
+  const auto model = load();
+  return {model, settings, entry_of(*model)};
+}
+
 std::shared_ptr<const Model> ModelArgument::load() const {
   LoadOptions limited = load_options;
   limited.memory_limit = static_cast<std::uint64_t>(memory_limit_mib) << 20;

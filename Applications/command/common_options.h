@@ -2,7 +2,7 @@
 
 #include "Applications/command/command.h"
 #include "runtime/load.h"
-#include "runtime/settings.h"
+#include "runtime/runner.h"
 
 namespace kvant::core::command {
 
@@ -11,10 +11,15 @@ struct ModelArgument {
   std::string path;
   LoadOptions load_options;
   int memory_limit_mib = 0;
+  std::string entry_name;
 
   Options options();
+  Option entry_option();
   Option memory_limit_option();
   std::shared_ptr<const Model> load() const;
+  // The one that --entry names, or else the default.
+  std::size_t entry_of(const Model& model) const;
+  Runner make_runner(const Settings& settings) const;
 };
 
 // --backend, --threads, --isa and --no-blas.

@@ -47,6 +47,7 @@ class CompareCommand final : public Command {
         {"MODEL_B", &other_path_, "The model to measure against it", "", true},
         {"INPUT", &paths_, "For each input: a .npy file, a picture, or a folder of them", "", true},
         {"--weights", &reference_.load_options.weights, "The weights of an INI MODEL_A", "FILE"},
+        reference_.entry_option(),
         reference_.memory_limit_option(),
     };
     return {"compare",
@@ -56,9 +57,10 @@ class CompareCommand final : public Command {
   }
 
   void run() override {
-    const auto reference = reference_.load();
+    auto reference = reference_.load();
     const BudgetScope budget(reference->budget());  // one limit for both
-    const auto other = load_model(other_path_);
+    reference = chosen_entry(reference);
+    const auto other = chosen_entry(load_model(other_path_));
     const Samples samples = samples_from_files(paths_, reference->graph(), reader_);
     const Comparison comparison = [&] {
       ProgressBar bar("Comparing");
@@ -71,6 +73,11 @@ class CompareCommand final : public Command {
   }
 
  private:
+  std::shared_ptr<const Model> chosen_entry(const std::shared_ptr<const Model>& model) const {
+    const std::size_t entry = reference_.entry_of(*model);
+    return entry == 0 ? model : std::make_shared<const Model>(model->graph(entry), model->origin());
+  }
+
   ModelArgument reference_;
   std::string other_path_;
   std::vector<std::string> paths_;

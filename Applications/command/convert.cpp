@@ -34,15 +34,20 @@ class ConvertCommand final : public Command {
   }
 
   void run() override {
-    const auto model = load_guarded();
-    const std::int64_t bytes = save_model(output_, model->lowered_entries());
-    const std::size_t layers = model->graph().nodes.size();
+    const EntryGraphs entries = load_guarded()->lowered_entries();
+    const std::int64_t bytes = save_model(output_, entries);
+    std::size_t layers = 0;
+    for (const EntryGraph& entry : entries) layers += entry.graph.nodes.size();
     if (json_) {
-      print_json(Json::object({{"output", output_}, {"layers", layers}, {"bytes", bytes}}));
-    } else {
-      say(printable(output_), ": ", layers, " layer(s), ",
-          with_prefix(static_cast<double>(bytes), "B"));
+      return print_json(Json::object({{"output", output_},
+                                      {"layers", layers},
+                                      {"bytes", bytes},
+                                      {"entries", entries.size()},
+                                      {"refused_entries", refused_entries_as_json(entries)}}));
     }
+    say(printable(output_), ": ", entries.size() > 1 ? text(entries.size(), " entries, ") : "",
+        layers, " layer(s), ", with_prefix(static_cast<double>(bytes), "B"));
+    say_refused_entries(entries);
   }
 
  private:

@@ -79,7 +79,7 @@ struct ModelTotals {
 
 ModelTotals totals_of(Runner& runner, const std::vector<LayerFacts>& layers) {
   ModelTotals totals{.arena_bytes = runner.program().arena_bytes()};
-  for (const Value& value : runner.model().graph().values) {
+  for (const Value& value : runner.graph().values) {
     if (!value.constant) continue;
     totals.weights += value.count();
     totals.weight_bytes += static_cast<std::int64_t>(value.bytes());
@@ -118,15 +118,58 @@ void print_layers(const std::vector<LayerFacts>& layers) {
   print_table(rows, "rllrllll");
 }
 
-void print_metadata(const Graph& graph) {
+void print_metadata(const Model& model) {
   Table rows;
-  for (const auto& [key, content] : graph.metadata) {
+  for (const auto& [key, content] : model.metadata()) {
     const bool is_short_text = content.size() <= 60 && printable(content) == content;
     rows.push_back(
         {printable(key), is_short_text ? content : text("(", content.size(), " bytes)")});
   }
   if (!rows.empty()) say("Metadata");
   print_table(rows, "ll");
+}
+
+// Empty if it can run.
+std::string refusal_of(const Model& model, std::size_t entry) {
+  try {
+    model.graph(entry);
+    return {};
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+std::string names_of(const std::vector<Port>& ports) {
+  constexpr std::size_t most_shown = 4;
+  std::string names;
+  for (std::size_t i = 0; i < ports.size() && i < most_shown; ++i)
+    names += text(i > 0 ? ", " : "", end_of_name(ports[i].name));
+  if (ports.size() > most_shown) names += text(" and ", ports.size() - most_shown, " more");
+  return "(" + names + ")";
+}
+
+void print_entries(const Model& model, std::size_t shown) {
+  if (model.entry_count() == 1) return;
+  Table rows;
+  for (std::size_t i = 0; i < model.entry_count(); ++i) {
+    rows.push_back({model.entry_name(i).empty() ? "(no name)" : printable(model.entry_name(i)),
+                    refusal_of(model, i).empty() ? text(names_of(model.graph(i).inputs), " -> ",
+                                                        names_of(model.graph(i).outputs))
+                                                 : "cannot run; --entry tells why",
+                    i == shown ? "shown below" : ""});
+  }
+  say("Entries");
+  print_table(rows, "lll");
+}
+
+Json entries_as_json(const Model& model) {
+  Json::List list;
+  for (std::size_t i = 0; i < model.entry_count(); ++i) {
+    const std::string refusal = refusal_of(model, i);
+    list.push_back(Json::object(
+        {{"name", model.entry_name(i)}, {"refusal", refusal.empty() ? Json() : Json(refusal)}}));
+  }
+  return Json::list(list);
 }
 
 Json ports_as_json(const Graph& graph, const std::vector<Port>& ports) {
@@ -137,6 +180,7 @@ Json ports_as_json(const Graph& graph, const std::vector<Port>& ports) {
                                 {"aliases", Json::list(port.aliases)},
                                 {"type", to_text(value.dtype)},
                                 {"shape", Json::list(port.dims)}});
+    if (!port.dim_names.empty()) object.add("dim_names", Json::list(port.dim_names));
     if (value.quant) {
       object.add("scales", Json::list(value.quant.scales()));
       object.add("zero_points", Json::list(value.quant.zero_points()));
@@ -166,10 +210,13 @@ Json layers_as_json(const std::vector<LayerFacts>& layers) {
 // The model's outputs, with the shapes that the runner's present inputs give them if the file
 // declares none.
 std::vector<Port> shaped_outputs(Runner& runner) {
-  std::vector<Port> ports = runner.model().graph().outputs;
+  std::vector<Port> ports = runner.graph().outputs;
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const Shape& shape = runner.output_type(i).shape;
-    if (std::ssize(ports[i].dims) != shape.rank()) ports[i].dims.assign(shape.rank(), dynamic_size);
+    if (std::ssize(ports[i].dims) != shape.rank()) {
+      ports[i].dims.assign(shape.rank(), dynamic_size);
+      ports[i].dim_names.clear();
+    }
   }
   return ports;
 }
@@ -178,9 +225,10 @@ class InfoCommand final : public Command {
  public:
   Usage usage() override {
     return {"info",
-            "Show a model's inputs, outputs, layers and sizes, and who runs each layer",
+            "Show a model's entries, inputs, outputs, layers and sizes, and who runs each layer",
             "kvant info model.onnx --backend cpu",
             {model_.options(),
+             {model_.entry_option()},
              {{"INPUT", &paths_, "Files that give dynamic dimensions their sizes"}},
              reader_.options(),
              settings_.options(),
@@ -188,8 +236,11 @@ class InfoCommand final : public Command {
   }
 
   void run() override {
-    Runner runner(model_.load(), settings_.settings());
-    const Graph& graph = runner.model().graph();
+    const auto model = model_.load();
+    const std::size_t entry = model_.entry_of(*model);
+    if (!json_) print_entries(*model, entry);
+    Runner runner(model, settings_.settings(), entry);
+    const Graph& graph = runner.graph();
     if (!paths_.empty()) {
       runner.resize(InputFrames(reader_.read_run(paths_, graph, 0), graph).shapes());
     }
@@ -209,9 +260,9 @@ class InfoCommand final : public Command {
   }
 
   static void print_text(Runner& runner, const std::vector<LayerFacts>& layers) {
-    const Graph& graph = runner.model().graph();
+    const Graph& graph = runner.graph();
     print_ports("Outputs", graph, shaped_outputs(runner));
-    print_metadata(graph);
+    print_metadata(runner.model());
     print_layers(layers);
     const ModelTotals totals = totals_of(runner, layers);
     const auto sums_in = [&](std::string_view kind) {
@@ -240,13 +291,15 @@ class InfoCommand final : public Command {
   }
 
   static void print_as_json(Runner& runner, const std::vector<LayerFacts>& layers) {
-    const Graph& graph = runner.model().graph();
+    const Graph& graph = runner.graph();
     const ModelTotals totals = totals_of(runner, layers);
     Json::List metadata;
-    for (const auto& [key, content] : graph.metadata) {
+    for (const auto& [key, content] : runner.model().metadata()) {
       metadata.push_back(Json::object({{"key", key}, {"bytes", content.size()}}));
     }
-    print_json(Json::object({{"inputs", ports_as_json(graph, graph.inputs)},
+    print_json(Json::object({{"entries", entries_as_json(runner.model())},
+                             {"entry", runner.model().entry_name(runner.entry())},
+                             {"inputs", ports_as_json(graph, graph.inputs)},
                              {"outputs", ports_as_json(graph, shaped_outputs(runner))},
                              {"metadata", Json::list(metadata)},
                              {"layers", layers_as_json(layers)},

@@ -157,7 +157,7 @@ void InputFrames::feed(Runner& runner, std::int64_t index) const {
 
 void feed_noise(Runner& runner) {
   std::uint64_t state = 1;
-  for (std::size_t index = 0; index < runner.model().graph().inputs.size(); ++index) {
+  for (std::size_t index = 0; index < runner.graph().inputs.size(); ++index) {
     const TensorType& type = runner.input_type(index);
     void* data = runner.input_data(index);
     const bool may_be_index = !type.quant && !is_8_bit(type.dtype);

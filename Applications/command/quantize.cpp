@@ -113,7 +113,12 @@ class QuantizeCommand final : public Command {
     return {"quantize",
             "Turn a float model into a quantized .kvant file",
             "kvant quantize model.onnx --calibration samples.npy --output model.kvant",
-            {model_.options(), own, reader_.options(), settings_.options(), json_option(json_)}};
+            {model_.options(),
+             {model_.entry_option()},
+             own,
+             reader_.options(),
+             settings_.options(),
+             json_option(json_)}};
   }
 
   void run() override {
@@ -122,23 +127,29 @@ class QuantizeCommand final : public Command {
     guard.check_inputs(rejoined_paths(calibration_));
     const auto model = model_.load();
     const BudgetScope budget(model->budget());
+    options_.entry = model_.entry_of(*model);
+    const Graph& source = model->graph(options_.entry);
     const std::int64_t before = file_bytes(model_.path);
     std::optional<Samples> samples;
     if (!calibration_.empty()) {
-      samples = samples_from_files(rejoined_paths(calibration_), model->graph(), reader_);
+      samples = samples_from_files(rejoined_paths(calibration_), source, reader_);
     }
     const QuantizedModel result = quantized(*model, samples);
-    const std::int64_t after = save_model(output_, result.model->graph());
+    const EntryGraphs entries = result.model->lowered_entries();
+    const Graph& made = entries[options_.entry].graph;
+    const std::int64_t after = save_model(output_, entries);
     const std::int64_t count = samples ? samples->count : 0;
     const ModelScheme scheme = result.choice.chosen.precision.scheme;
     if (json_) {
       Json report = Json::object({{"output", output_},
                                   {"scheme", to_text(scheme)},
                                   {"samples", count},
-                                  {"weight_bytes_before", constant_bytes(model->graph())},
-                                  {"weight_bytes_after", constant_bytes(result.model->graph())},
+                                  {"weight_bytes_before", constant_bytes(source)},
+                                  {"weight_bytes_after", constant_bytes(made)},
                                   {"file_bytes_before", before},
-                                  {"file_bytes_after", after}});
+                                  {"file_bytes_after", after},
+                                  {"untouched_entries", Json::list(result.untouched_entries)},
+                                  {"refused_entries", refused_entries_as_json(entries)}});
       report.add_members_of(choice_as_json(result));
       print_json(report);
       return;
@@ -146,8 +157,14 @@ class QuantizeCommand final : public Command {
     say("Wrote ", printable(output_), ": ", scheme,
         samples ? text(", calibrated on ", count, " sample(s)") : "");
     say_choice(result);
-    say_sizes("Weights: ", constant_bytes(model->graph()), constant_bytes(result.model->graph()));
+    say_sizes("Weights: ", constant_bytes(source), constant_bytes(made));
     say_sizes("File:    ", before, after);
+    for (const std::string& name : result.untouched_entries) {
+      say("The entry ", quote(name),
+          " stays in float; to quantize it, run this on the new file with --entry and its "
+          "samples");
+    }
+    say_refused_entries(entries);
   }
 
  private:

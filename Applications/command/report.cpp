@@ -79,4 +79,19 @@ void print_table(std::size_t row_count, const std::function<Table::value_type(st
   }
 }
 
+void say_refused_entries(const EntryGraphs& entries) {
+  for (const EntryGraph& entry : entries) {
+    if (entry.refusal)
+      say("The entry ", quote(entry.name), " is saved without its layers: ", entry.refusal->what());
+  }
+}
+
+Json refused_entries_as_json(const EntryGraphs& entries) {
+  Json::List names;
+  for (const EntryGraph& entry : entries) {
+    if (entry.refusal) names.emplace_back(entry.name);
+  }
+  return Json::list(names);
+}
+
 }  // namespace kvant::core::command

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
+#include "graph/entry_graph.h"
 #include "serialization/json.h"
 
 // What the subcommands print: lines, tables and JSON.
@@ -32,6 +32,10 @@ void print_table(const Table& rows, std::string_view alignment, std::string_view
 // The same for rows that are made on demand.
 void print_table(std::size_t row_count, const std::function<Table::value_type(std::size_t)>& row_at,
                  std::string_view alignment, std::string_view indent = "  ");
+
+// Of a model that was saved: the entries of which only a refusal is left.
+void say_refused_entries(const EntryGraphs& entries);
+Json refused_entries_as_json(const EntryGraphs& entries);
 
 inline void print_json(const Json& json) { print_line(json.text()); }
 

@@ -21,6 +21,7 @@ class RunCommand final : public Command {
         "kvant run mobilenet.tflite cat.jpg --labels labels.txt\n  kvant run model.onnx input.npy "
         "--output results",
         {model_.options(),
+         {model_.entry_option()},
          {{"INPUT", &paths_,
            "One .npy file or picture for each input, in order; or several pictures, which run one "
            "by one"},
@@ -37,8 +38,8 @@ class RunCommand final : public Command {
     const OutputGuard guard(folder.earlier_files());
     guard.check_inputs(paths_);
     if (!labels_path_.empty()) labels_file_ = read_file(labels_path_);
-    Runner runner(model_.load(), settings_.settings());
-    const Graph& graph = runner.model().graph();
+    Runner runner = model_.make_runner(settings_.settings());
+    const Graph& graph = runner.graph();
     const std::size_t runs = InputReader::run_count(paths_, graph);
     std::vector<RunOutput> outputs;
     for (std::size_t run = 0; run < runs; ++run) {
@@ -49,7 +50,7 @@ class RunCommand final : public Command {
         runner.reset();
         for (std::int64_t frame = 0; frame < frames.count(); ++frame) {
           const Results results = runner.run_on(frames.frame(frame));
-          if (outputs.empty()) outputs = outputs_like(results, graph, folder);
+          if (outputs.empty()) outputs = outputs_like(results, runner, folder);
           for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].add(results[i], picture);
         }
       };
@@ -62,7 +63,7 @@ class RunCommand final : public Command {
   }
 
  private:
-  std::vector<RunOutput> outputs_like(const Results& first, const Graph& graph,
+  std::vector<RunOutput> outputs_like(const Results& first, const Runner& runner,
                                       const OutputFolder& folder) const {
     std::vector<RunOutput> outputs;
     outputs.reserve(first.size());
@@ -71,9 +72,9 @@ class RunCommand final : public Command {
     for (std::size_t i = 0; i < first.size(); ++i) {
       const std::size_t classes = class_count(first[i].codes().shape());
       std::optional<Labels> labels =
-          labels_path_.empty() ? own_labels(graph, classes) : file_labels(classes, misfit);
+          labels_path_.empty() ? own_labels(runner.model(), classes) : file_labels(classes, misfit);
       fitted = fitted || labels.has_value();
-      outputs.emplace_back(RunOutput::Plan{graph.outputs[i].name, folder.file(i), json_,
+      outputs.emplace_back(RunOutput::Plan{runner.graph().outputs[i].name, folder.file(i), json_,
                                            std::move(labels),
                                            static_cast<std::size_t>(top_ > 0 ? top_ : 5)});
     }
@@ -82,9 +83,9 @@ class RunCommand final : public Command {
     return outputs;
   }
 
-  std::optional<Labels> own_labels(const Graph& graph, std::size_t classes) const {
+  std::optional<Labels> own_labels(const Model& model, std::size_t classes) const {
     if (classes < 2) return std::nullopt;
-    std::optional<Labels> labels = labels_in_metadata(graph.metadata, classes);
+    std::optional<Labels> labels = labels_in_metadata(model.metadata(), classes);
     if (!labels && top_ > 0) labels = numbered_labels(classes);
     return labels;
   }

@@ -1,1 +1,1 @@
-suites += {'api': files('api_test.cpp', 'quantizing_test.cpp')}
+suites += {'api': files('api_test.cpp', 'entries_test.cpp', 'quantizing_test.cpp')}

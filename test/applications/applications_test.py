@@ -111,6 +111,31 @@ class CommandTest(ProgramTest):
         self.assertEqual(facts["multiply_accumulates"], work)
         self.assertIn("reference", self.call("kvant", "backends"))
 
+    def test_entries_are_listed_chosen_and_kept(self) -> None:
+        model = DEMO.parent / "test/serialization/format/fixtures/version_2/entries.kvant"
+        scale = os.fsdecode(b"scale\xff")
+        x = self.write("x.npy", npy((1, 2), floats([10, 20])))
+        listing = self.call("kvant", "info", model)
+        self.assertRegex(listing, r"add +\(x\) -> \(y\) +shown below\n.*\n +train +cannot run")
+        self.assertIn("float32[batch, 2]", listing)
+        facts = json.loads(self.call("kvant", "info", model, "--entry", scale, "--json"))
+        self.assertEqual([bool(entry["refusal"]) for entry in facts["entries"]], [0, 0, 1])
+        self.assertEqual(facts["inputs"][0]["dim_names"], ["batch", ""])
+        self.assertIn("median", self.call("kvant", "bench", model, "--entry", scale, "--runs", 1))
+        self.assertIn("same", self.call("kvant", "compare", model, model, x, "--entry", scale))
+
+        report = self.call("kvant", "convert", model, "-o", "copy.kvant")
+        self.assertIn("'train' is saved without its layers", report)
+        words = ["--calibration", x, "--scheme", "int8", "-o", "small.kvant"]
+        report = self.call("kvant", "quantize", model, *words)
+        self.assertIn("'scale\\xff' stays in float", report)
+        for path in (model, "copy.kvant", "small.kvant"):
+            result = json.loads(self.call("kvant", "run", path, x, "--entry", scale, "--json"))
+            self.assertEqual(result["outputs"][0]["values"], [12, 14])
+            refusal = self.call("kvant", "run", path, x, "--entry", "train", status=1)
+            self.assertIn("FlexSave", refusal)
+        self.assertIn("it has 'add'", self.call("kvant", "bench", model, "--entry", "z", status=1))
+
     def test_every_command_has_an_example_and_is_in_the_manual_page(self) -> None:
         page = (DEMO.parent / "Applications/command/kvant.1").read_text()
         for name in ("run", "bench", "convert", "quantize", "compare", "info", "backends"):

@@ -31,7 +31,7 @@ bool is_quick(const Graph& graph) {
 // Mostly numbers that are valid indexes; sometimes any bits.
 void fill_inputs(Runner& runner, Dice& dice) {
   const bool wild = dice() % 4 == 0;
-  for (std::size_t index = 0; index < runner.model().graph().inputs.size(); ++index) {
+  for (std::size_t index = 0; index < runner.graph().inputs.size(); ++index) {
     const TensorType& type = runner.input_type(index);
     void* data = runner.input_data(index);
     for (std::int64_t i = 0, count = type.count(); i < count; ++i) {
@@ -124,6 +124,24 @@ Settings some_settings(Dice& dice) {
           .threads = dice() % 16 == 0 ? 3 : 1};
 }
 
+void exercise_runner(Runner& runner, Dice& dice) {
+  const bool is_dynamic = runner.model().has_dynamic_inputs(runner.entry());
+  for (int round = 0; round < (is_dynamic ? 2 : 1); ++round) {
+    if (is_dynamic && (round > 0 || dice() % 2 == 0))
+      runner.resize(other_shapes(runner.graph(), dice));
+    const Graph& graph = runner.program().graph();
+    if (!is_quick(graph)) return;
+    fill_inputs(runner, dice);
+    if (std::all_of(graph.nodes.begin(), graph.nodes.end(),
+                    [&](const Node& node) { return graph.has_shapes(node); })) {
+      runner.run();
+      run_apart(runner);
+    } else {
+      run_briefly(runner);
+    }
+  }
+}
+
 }  // namespace
 
 void read_strictly(std::string_view content, const std::function<void(const Bytes&)>& read) {
@@ -138,23 +156,14 @@ void exercise_model(std::string_view content, LoadOptions options) {
   options.memory_limit = memory_limit;
   std::shared_ptr<const Model> model;
   read_strictly(content, [&](const Bytes& bytes) { model = load_model(bytes, options); });
-  labels_in_metadata(model->graph().metadata, 2);
+  labels_in_metadata(model->metadata(), 2);
 
-  Runner runner(model, some_settings(dice));
-  for (int round = 0; round < (model->has_dynamic_inputs() ? 2 : 1); ++round) {
-    if (model->has_dynamic_inputs() && (round > 0 || dice() % 2 == 0))
-      runner.resize(other_shapes(model->graph(), dice));
-    const Graph& graph = runner.program().graph();
-    if (!is_quick(graph)) return;
-    fill_inputs(runner, dice);
-    if (std::all_of(graph.nodes.begin(), graph.nodes.end(),
-                    [&](const Node& node) { return graph.has_shapes(node); })) {
-      runner.run();
-      run_apart(runner);
-    } else {
-      run_briefly(runner);
-    }
-  }
+  Runner runner(model, some_settings(dice), dice() % model->entry_count());
+  exercise_runner(runner, dice);
+  if (model->entry_count() == 1) return;
+  Runner other = runner.for_entry(dice() % model->entry_count());
+  exercise_runner(other, dice);
+  exercise_runner(runner, dice);
 }
 
 }  // namespace kvant::core::fuzz

@@ -108,6 +108,8 @@ KVANT_API void kvant_tensor_free(kvant_tensor* tensor);
 KVANT_API const char* kvant_tensor_name(const kvant_tensor* tensor); /* "" if it has none */
 KVANT_API kvant_dtype kvant_tensor_dtype(const kvant_tensor* tensor);
 KVANT_API kvant_shape kvant_tensor_shape(const kvant_tensor* tensor);
+/* What the file calls a dimension of an input or output, such as "batch"; "" if nothing. */
+KVANT_API const char* kvant_tensor_dim_name(const kvant_tensor* tensor, size_t axis);
 KVANT_API kvant_quantization kvant_tensor_quantization(const kvant_tensor* tensor);
 /* Both are 0 while a dimension is dynamic. */
 KVANT_API size_t kvant_tensor_count(const kvant_tensor* tensor);
@@ -156,10 +158,22 @@ KVANT_API kvant_status kvant_model_load(const char* path, const kvant_load_optio
 KVANT_API kvant_status kvant_model_load_memory(const void* data, size_t bytes,
                                                const kvant_load_options* options,
                                                kvant_model** model);
-/* Writes a .kvant file. If it fails, an earlier file at `path` stays whole. */
+/* Writes a .kvant file with all the entries; of one that cannot run, it keeps only the reason. If
+ * it fails, an earlier file at `path` stays whole. */
 KVANT_API kvant_status kvant_model_save(const kvant_model* model, const char* path);
 /* Its runners stay usable. */
 KVANT_API void kvant_model_free(kvant_model* model);
+
+/* Entries are the ways to call a model, such as a TFLite file's signatures. They share its weights
+ * and variables. The first is the default, which the model itself stands for; its name is "" if the
+ * file gives none. If the default is unsupported and another is not, the model loads with no inputs
+ * or outputs, and making a runner of it gives the refusal. */
+KVANT_API size_t kvant_model_entry_count(const kvant_model* model);
+KVANT_API const char* kvant_model_entry_name(const kvant_model* model, size_t index);
+/* Lends the same model standing for this entry: to describe it, make runners or quantize. Fails
+ * with the entry's refusal if it cannot run. */
+KVANT_API kvant_status kvant_model_entry(const kvant_model* model, const char* name,
+                                         const kvant_model** entry);
 
 KVANT_API size_t kvant_model_input_count(const kvant_model* model);
 KVANT_API size_t kvant_model_output_count(const kvant_model* model);
@@ -212,7 +226,14 @@ typedef struct kvant_settings {
 
 KVANT_API kvant_status kvant_runner_create(const kvant_model* model, const kvant_settings* settings,
                                            kvant_runner** runner);
+/* Frees the runners that it lent too. Does nothing for NULL or a lent runner. */
 KVANT_API void kvant_runner_free(kvant_runner* runner);
+/* Lends a runner for an entry of the model, the same one each time. It has its own inputs, outputs,
+ * shapes and bindings, and shares this runner's threads and variables. Together they belong to one
+ * thread at a time, and a reset or cancel acts on all. After this call no resize resets the state.
+ */
+KVANT_API kvant_status kvant_runner_entry(kvant_runner* runner, const char* name,
+                                          kvant_runner** entry);
 /* What it runs on, such as "cpu (avx2, 4 threads)". */
 KVANT_API const char* kvant_runner_backend(const kvant_runner* runner);
 
@@ -229,6 +250,13 @@ KVANT_API kvant_status kvant_runner_output(kvant_runner* runner, size_t index,
  * bound must then be bound again, or its tensor or data asked for; until then, running fails. */
 KVANT_API kvant_status kvant_runner_resize(kvant_runner* runner, const kvant_shape* shapes,
                                            size_t count);
+/* Gives one input another shape, and zeros, at once; its binding is dropped as above. The other
+ * inputs keep their contents and bindings, but may move. Only when the runner next runs, or an
+ * output is asked for or bound, must all shapes agree. That call does the rest of a resize: it
+ * moves the outputs, drops their bindings and resets the state. It leaves the inputs where they
+ * are. */
+KVANT_API kvant_status kvant_runner_resize_input(kvant_runner* runner, size_t index,
+                                                 kvant_shape shape);
 
 typedef int32_t kvant_memory_kind;
 enum { KVANT_HOST_MEMORY = 0 };
@@ -485,7 +513,8 @@ typedef struct kvant_quantize_options {
 } kvant_quantize_options;
 
 /* Makes a quantized copy of a float model, the same on every machine. The work and the copy count
- * against the model's memory limit. */
+ * against the model's memory limit. The copy has all entries, in the same order. Without samples
+ * all are quantized; with samples, only the one that `model` stands for. */
 KVANT_API kvant_status kvant_model_quantize(const kvant_model* model,
                                             const kvant_quantize_options* options,
                                             const kvant_settings* settings,

@@ -54,7 +54,8 @@ AppFiles::AppFiles()
       tensors(folder.path("tensors")),
       labels(folder.write("labels", "{0: 'IRIS', 1: 'lily'}")),
       absent(folder.path("absent/file")),
-      saved(saves.path("saved")) {
+      saved(saves.path("saved")),
+      entries(KVANT_SOURCE_FOLDER "/test/serialization/format/fixtures/version_2/entries.kvant") {
   setenv("KVANT_CONFIG", folder.write("kvant.ini", "[KVANT]\nISA = auto\nBLAS = OFF\n").c_str(), 1);
   Random random(4);
   save_model(model, small_network(DType::int8));
@@ -95,6 +96,9 @@ App::App(const AppFiles& app_files) : files(app_files) {
   const kvant_settings two_threads{sizeof two_threads, "cpu", nullptr, 2};
   must(kvant_model_load(files.model.c_str(), nullptr, &model));
   must(kvant_model_load(files.float_model.c_str(), nullptr, &float_model));
+  must(kvant_model_load(files.entries.c_str(), nullptr, &entries_model));
+  const kvant_settings one_thread{sizeof one_thread, "cpu", nullptr, 1};
+  must(kvant_runner_create(entries_model, &one_thread, &entries_runner));
   must(kvant_runner_create(model, &two_threads, &runner));
   must(kvant_runner_create(float_model, &two_threads, &unused_runner));
   must(kvant_runner_input(runner, 0, runner_tensors.data()));
@@ -112,8 +116,9 @@ App::App(const AppFiles& app_files) : files(app_files) {
 }
 
 App::~App() {
-  for (kvant_model* each : {model, float_model, new_model}) kvant_model_free(each);
-  for (kvant_runner* each : {runner, unused_runner, new_runner}) kvant_runner_free(each);
+  for (kvant_model* each : {model, float_model, entries_model, new_model}) kvant_model_free(each);
+  for (kvant_runner* each : {runner, unused_runner, entries_runner, new_runner})
+    kvant_runner_free(each);
   for (kvant_tensor* each : {reals, codes, picture, sample, scales[0], scales[1], zero_points[0],
                              zero_points[1], new_tensors[0], new_tensors[1], new_tensors[2]}) {
     kvant_tensor_free(each);
@@ -133,7 +138,7 @@ std::string App::state() {
     must(kvant_runner_create(new_model, nullptr, &new_runner));
   }
   for (kvant_runner* each : {runner, unused_runner, new_runner}) all += outputs_of(each);
-  all += described(lent);
+  all += described(lent) + described(kvant_model_input(lent_model, 0)) + outputs_of(lent_runner);
   for (std::size_t i = 0; i < kvant_tensor_list_count(new_list); ++i) {
     all += described(kvant_tensor_list_at(new_list, i));
   }

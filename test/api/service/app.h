@@ -18,6 +18,7 @@ struct AppFiles {
   ScratchFolder folder;
   ScratchFolder saves;
   std::string model, float_model, onnx, tflite, ini, tensors, nntrainer, labels, absent, saved;
+  std::string entries;
   std::string model_bytes;
 };
 
@@ -64,6 +65,8 @@ struct App {
   const AppFiles& files;
   kvant_model* model = nullptr;
   kvant_model* float_model = nullptr;
+  kvant_model* entries_model = nullptr;
+  kvant_runner* entries_runner = nullptr;
   kvant_runner* runner = nullptr;
   kvant_runner* unused_runner = nullptr;
   std::array<kvant_tensor*, 2> runner_tensors{};
@@ -82,6 +85,8 @@ struct App {
   kvant_labels* new_labels = nullptr;
   std::array<kvant_tensor*, 3> new_tensors{};
   kvant_tensor* lent = nullptr;
+  const kvant_model* lent_model = nullptr;
+  kvant_runner* lent_runner = nullptr;
   std::size_t index = 9;
   std::int32_t zero_point = 0;
   std::array<float, 4> floats{};

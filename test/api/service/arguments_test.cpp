@@ -50,6 +50,11 @@ std::map<std::string, bool> gives_nothing(App& s) {
       {"kvant_tensor_name", kvant_tensor_name(nullptr) == nullptr},
       {"kvant_tensor_dtype", kvant_tensor_dtype(nullptr) == 0},
       {"kvant_tensor_shape", kvant_tensor_shape(nullptr).rank == 0},
+      {"kvant_tensor_dim_name", !kvant_tensor_dim_name(nullptr, 0) &&
+                                    !kvant_tensor_dim_name(s.reals, 2) &&
+                                    kvant_tensor_dim_name(s.reals, 1) != nullptr},
+      {"kvant_model_entry_count", kvant_model_entry_count(nullptr) == 0},
+      {"kvant_model_entry_name", finds_none(kvant_model_entry_name, s.model)},
       {"kvant_tensor_quantization", kvant_tensor_quantization(nullptr).count == 0},
       {"kvant_tensor_count", kvant_tensor_count(nullptr) + kvant_tensor_count(s.description) == 0},
       {"kvant_tensor_bytes", kvant_tensor_bytes(nullptr) + kvant_tensor_bytes(s.description) == 0},

@@ -107,9 +107,18 @@ kvant_status resize_the_runner(App& s) {
                              s.pick<std::size_t>(1, {0, SIZE_MAX}));
 }
 
+template <kvant_runner* App::* runner>
+kvant_status resize_one_input(App& s) {
+  return kvant_runner_resize_input(s.given(s.*runner), s.pick<std::size_t>(0, {1, SIZE_MAX}),
+                                   shape_of(s, {4, large_input}));
+}
+
+const char* entry_name(App& s) { return s.pick<const char*>("scale\xff", {nullptr, "", "train"}); }
+
 std::vector<ApiCall> model_calls() {
   return {
       {"kvant_model_load", load_file<&AppFiles::model>},
+      {"kvant_model_load", load_file<&AppFiles::entries>},
 #ifdef KVANT_WITH_INI
       {"kvant_model_load", load_file<&AppFiles::ini>},
 #endif
@@ -139,6 +148,15 @@ std::vector<ApiCall> model_calls() {
          return kvant_model_find_output(s.given(s.model), s.pick<const char*>("y", {nullptr, "x"}),
                                         s.given(&s.index));
        }},
+      {"kvant_model_entry",
+       [](App& s) {
+         return kvant_model_entry(s.given(s.entries_model), entry_name(s), s.given(&s.lent_model));
+       }},
+      {"kvant_runner_entry",
+       [](App& s) {
+         return kvant_runner_entry(s.given(s.entries_runner), entry_name(s),
+                                   s.given(&s.lent_runner));
+       }},
       {"kvant_labels_load",
        [](App& s) {
          return kvant_labels_load(s.given(s.model), nullptr, s.pick<std::size_t>(2, {SIZE_MAX}),
@@ -165,6 +183,8 @@ std::vector<ApiCall> model_calls() {
        }},
       {"kvant_runner_resize", resize_the_runner<&App::runner>},
       {"kvant_runner_resize", resize_the_runner<&App::unused_runner>},
+      {"kvant_runner_resize_input", resize_one_input<&App::runner>},
+      {"kvant_runner_resize_input", resize_one_input<&App::unused_runner>},
       {"kvant_runner_bind_input",
        [](App& s) { return bind_the_buffer<kvant_runner_bind_input>(s, 0); }},
       {"kvant_runner_bind_output",

@@ -58,6 +58,23 @@ TEST(Exhaustion, EachFailedAllocationIsAStatusThatChangesNothing) {
   EXPECT_EQ(holdings().descriptors, descriptors);
 }
 
+TEST(Exhaustion, EntriesTakeTurnsWithNoMemoryLeft) {
+  const AppFiles files;
+  const App app(files);
+  const auto run_both = [&] {
+    kvant_status status = KVANT_OK;
+    for (const char* name : {"scale\xff", "add"}) {
+      kvant_runner* entry = nullptr;
+      status |= kvant_runner_entry(app.entries_runner, name, &entry);
+      status |= kvant_runner_run(entry);
+    }
+    return status;
+  };
+  ASSERT_EQ(run_both(), KVANT_OK);
+  EXPECT_EQ(with_shortage(0, run_both), KVANT_OK);
+  EXPECT_FALSE(MemoryShortage::was_felt());
+}
+
 // Between them, the fixtures of the file format have every layer.
 TEST(Exhaustion, EachFailedAllocationOfEveryLayerIsAStatusThatLeaksNothing) {
   const kvant_settings settings{sizeof settings, "cpu", nullptr, 1, KVANT_OFF};

@@ -93,6 +93,31 @@ TEST_F(CudaExecution, StateIsCarriedBetweenRuns) {
     EXPECT_TRUE(same_outputs(device.run_on(sample.inputs), reference.run_on(sample.inputs)));
 }
 
+TEST_F(CudaExecution, EntriesShareAVariableAndOneDevice) {
+  Random random(1);
+  const Tensor first = random.tensor(DType::float32, {9});
+  EntryGraphs entries;
+  for (const BinaryOp op : {BinaryOp::add, BinaryOp::multiply}) {
+    Graph& graph = entries.emplace_back().graph;
+    const ValueIds operands = {graph.add_input("x", DType::float32, {9}), graph.add_state(first)};
+    graph.states[0].variable = 0;
+    graph.states[0].next = graph.add_layer(Binary{op}, operands, DType::float32);
+    graph.add_output("y", graph.states[0].next);
+  }
+  const auto model = std::make_shared<const Model>(entries);
+  Runner device(model, {.backend = "cuda"});
+  Runner reference(model, {.backend = "reference"});
+  const std::vector<Tensor> inputs = {random.tensor(DType::float32, {9})};
+  EXPECT_TRUE(same_outputs(device.run_on(inputs), reference.run_on(inputs)));
+  Runner other_device = device.for_entry(1);
+  Runner other_reference = reference.for_entry(1);
+  EXPECT_EQ(other_device.program().graph().nodes[0].backend, "cuda");
+  for (int run = 0; run < 3; ++run) {
+    EXPECT_TRUE(same_outputs(other_device.run_on(inputs), other_reference.run_on(inputs)));
+    EXPECT_TRUE(same_outputs(device.run_on(inputs), reference.run_on(inputs)));
+  }
+}
+
 TEST_F(CudaExecution, BoundMemoryIsUsedUntilItIsUnbound) {
   const DeviceCase sample = small_network();
   const Tensor expected = run_graph(sample.graph, sample.inputs)[0].codes();

@@ -27,6 +27,18 @@ OnnxWriter small_onnx_network() {
   return fails_with([&] { const Model lowered(model.imported(opset)); }, words);
 }
 
+TEST(OnnxFile, KeepsTheNamesOfDimensions) {
+  OnnxWriter model;
+  model.output(model.node("Relu", {model.input("x", DType::float32, {2, -1})}), DType::float32,
+               {2, -1});
+  model.input("fixed", DType::float32, {2});
+  const Graph graph = Model(model.imported()).graph();
+  const std::vector<std::string> names = {"", "n"};
+  EXPECT_EQ(graph.inputs[0].dim_names, names);
+  EXPECT_EQ(graph.outputs[0].dim_names, names);
+  EXPECT_TRUE(graph.inputs[1].dim_names.empty());
+}
+
 TEST(OnnxFile, ReadsRawAndListedTensorsAlike) {
   Random random(2);
   for (const DType dtype : {DType::float32, DType::int8, DType::uint16, DType::int64}) {

@@ -71,8 +71,8 @@ std::string OnnxWriter::untyped_input(const std::string& name) {
   return name;
 }
 
-void OnnxWriter::output(const std::string& name, std::optional<DType> dtype) {
-  add_port(graph_, 12, name, dtype, {});
+void OnnxWriter::output(const std::string& name, std::optional<DType> dtype, const Ints& dims) {
+  add_port(graph_, 12, name, dtype, dims);
 }
 
 std::string OnnxWriter::add_tensor(int type, const Shape& shape, const std::string& data_fields) {

@@ -39,7 +39,7 @@ class OnnxWriter {
   std::string node(const std::string& op, const Names& inputs, const Attributes& attributes = {});
   Names node(const std::string& op, const Names& inputs, const Attributes& attributes,
              const Names& outputs);
-  void output(const std::string& name, std::optional<DType> dtype = {});
+  void output(const std::string& name, std::optional<DType> dtype = {}, const Ints& dims = {});
   void import_opset(const std::string& domain, int version);  // before that of `file`
 
   // In the domain "local". `body` has only nodes.

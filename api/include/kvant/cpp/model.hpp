@@ -39,6 +39,19 @@ class Model {
 
   void save(const std::string& path) const { detail::check(kvant_model_save(get(), path.c_str())); }
 
+  // The ways to call the model, such as a TFLite file's signatures. The first is the default.
+  std::vector<std::string> entry_names() const {
+    std::vector<std::string> names(kvant_model_entry_count(get()));
+    for (std::size_t i = 0; i < names.size(); ++i) names[i] = kvant_model_entry_name(get(), i);
+    return names;
+  }
+  // The same model, standing for that entry.
+  Model entry(const std::string& name) const {
+    const kvant_model* lent = nullptr;
+    detail::check(kvant_model_entry(get(), name.c_str(), &lent));
+    return Model(std::shared_ptr<kvant_model>(handle_, const_cast<kvant_model*>(lent)));
+  }
+
   std::size_t input_count() const { return kvant_model_input_count(get()); }
   std::size_t output_count() const { return kvant_model_output_count(get()); }
   // Descriptions with no data. Their shapes may hold KVANT_DYNAMIC.

@@ -25,6 +25,14 @@ class Runner {
 
   const Model& model() const { return model_; }
   std::string backend() const { return kvant_runner_backend(get()); }
+  // A runner for that entry, which shares this one's threads and variables and keeps it alive.
+  // Each call gives the same inputs and outputs. After it, no resize resets the state.
+  Runner entry(const std::string& name) {
+    Model described = model_.entry(name);
+    kvant_runner* lent = nullptr;
+    detail::check(kvant_runner_entry(get(), name.c_str(), &lent));
+    return {std::shared_ptr<kvant_runner>(handle_, lent), std::move(described), Lent{}};
+  }
 
   Tensor input(std::size_t index) { return lend(kvant_runner_input, index); }
   Tensor output(std::size_t index) { return lend(kvant_runner_output, index); }
@@ -37,6 +45,13 @@ class Runner {
     plain.reserve(shapes.size());
     for (const Shape& shape : shapes) plain.push_back(detail::to_c(shape));
     detail::check(kvant_runner_resize(get(), plain.data(), plain.size()));
+  }
+  // The shapes must agree only at the next run, or when an output is asked for.
+  void resize_input(std::size_t index, const Shape& shape) {
+    detail::check(kvant_runner_resize_input(get(), index, detail::to_c(shape)));
+  }
+  void resize_input(const std::string& name, const Shape& shape) {
+    resize_input(model_.find_input(name), shape);
   }
   void bind_input(std::size_t index, void* memory, std::size_t bytes,
                   kvant_memory_kind kind = KVANT_HOST_MEMORY) {
@@ -55,6 +70,10 @@ class Runner {
   kvant_runner* get() const { return handle_.get(); }
 
  private:
+  struct Lent {};
+  Runner(std::shared_ptr<kvant_runner> handle, Model model, Lent /*tag*/)
+      : model_(std::move(model)), handle_(std::move(handle)) {}
+
   Tensor lend(decltype(&kvant_runner_input) function, std::size_t index) {
     kvant_tensor* tensor = nullptr;
     detail::check(function(get(), index, &tensor));

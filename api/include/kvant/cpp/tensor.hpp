@@ -117,6 +117,13 @@ class Tensor {
     const kvant_shape plain = kvant_tensor_shape(get());
     return {plain.dims, plain.dims + plain.rank};
   }
+  // What the file calls each dimension of an input or output; empty if nothing.
+  std::vector<std::string> dim_names() const {
+    std::vector<std::string> names(kvant_tensor_shape(get()).rank);
+    for (std::size_t axis = 0; axis < names.size(); ++axis)
+      names[axis] = kvant_tensor_dim_name(get(), axis);
+    return names;
+  }
   std::size_t count() const { return kvant_tensor_count(get()); }
   std::size_t bytes() const { return kvant_tensor_bytes(get()); }
 
