@@ -58,6 +58,8 @@ void Model::refuse_unlike_variables() {
                             text("the variable ", quote(entry.graph[state.current].name),
                                  " starts as ", state.initial.dtype(), state.initial.shape(),
                                  " here, and elsewhere as another ", first.dtype(), first.shape()));
+      entry.graph = {};
+      break;
     }
   }
 }

@@ -83,10 +83,11 @@ void run_node_apart(const Program& program, const Node& node, Backend& backend) 
 // What deferred layers will ask for cannot be known, and a loop may never end.
 void run_briefly(Runner& runner) {
   std::promise<void> finished;
-  const auto watchdog = std::async(std::launch::async, [&, end = finished.get_future()] {
-    while (end.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout)
-      runner.cancel();
-  });
+  [[maybe_unused]] const auto watchdog =
+      std::async(std::launch::async, [&, end = finished.get_future()] {
+        while (end.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout)
+          runner.cancel();
+      });
   const std::promise<void> kept_until_return = std::move(finished);
   runner.run();
 }
