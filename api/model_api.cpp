@@ -13,6 +13,7 @@ std::vector<kvant_tensor> api::descriptions_of(const Graph& graph, const std::ve
   for (const Port& port : ports) {
     const Value& value = graph[port.value];
     const Shape shape = value.has_shape && !port.is_dynamic() ? value.shape : Shape{0};
+    value.quant.scales();  // listed now, since `kvant_tensor_quantization` cannot fail
     descriptions.push_back({port.name, {value.dtype, shape, value.quant}, port.dims});
     descriptions.back().dim_names = port.dim_names;
   }

@@ -8,6 +8,7 @@
 namespace kvant::core::api {
 
 kvant_tensor lent_tensor(const QuantizedTensor& tensor, std::string name) {
+  tensor.params().scales();  // listed now, since `kvant_tensor_quantization` cannot fail
   return {.name = std::move(name),
           .type = tensor.type(),
           .data = tensor.codes().data(),

@@ -5,6 +5,7 @@ setup_sources += files(
 )
 
 compute_sources += files(
+  'block_format.cpp',
   'dtype.cpp',
   'quant_params.cpp',
   'shape.cpp',

@@ -1,26 +1,38 @@
 #include "tensor/quant_params.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/memory_budget.h"
+#include "tensor/block_format.h"
 #include "tensor/scalar.h"
-#include "tensor/strided_copy.h"
-#include "tensor/tensor.h"
 
 namespace kvant::core {
-namespace {
 
-// The parameters of 4-bit weights in blocks can be half as large as the codes.
-template <class Lists>
-std::shared_ptr<const Lists> charged(Lists lists) {
-  auto kept = std::make_shared<const Lists>(std::move(lists));
-  if (kept->scales.size() <= 1) return kept;
-  return {with_charge(kept, charge_budget(8 * std::ssize(kept->scales))), kept.get()};
-}
+// Its lists stay empty until they are asked for.
+struct QuantParams::BlockLists : Lists {
+  explicit BlockLists(BlockParameters given) : compact(std::move(given)) {}
 
-}  // namespace
+  const Lists& expanded() {
+    const std::lock_guard lock(mutex);
+    if (std::ssize(scales) == compact.count()) return *this;
+    std::shared_ptr<void> taken = charge_budget(8 * compact.count());
+    zero_points.resize(compact.count());
+    scales.resize(compact.count());
+    for (std::int64_t i = 0; i < compact.count(); ++i) {
+      scales[i] = compact.scale(i);
+      zero_points[i] = compact.zero_point(i);
+    }
+    charge = std::move(taken);
+    return *this;
+  }
+
+  const BlockParameters compact;
+  std::mutex mutex;
+  std::shared_ptr<void> charge;
+};
 
 QuantParams::QuantParams(Scheme scheme, int axis, std::int64_t block_size, Lists lists)
     : scheme_(scheme), axis_(axis), block_size_(block_size) {
@@ -33,13 +45,18 @@ QuantParams::QuantParams(Scheme scheme, int axis, std::int64_t block_size, Lists
          *std::find_if(lists.scales.begin(), lists.scales.end(), is_bad),
          "; expected a finite number");
   }
-  if (lists.zero_points.size() <= 1) {
-    lists.zero_points.assign(lists.scales.size(),
-                             lists.zero_points.empty() ? 0 : std::int32_t{lists.zero_points[0]});
+  require(lists.zero_points.size() <= 1 || lists.zero_points.size() == lists.scales.size(),
+          "there are ", lists.scales.size(), " scales but ", lists.zero_points.size(),
+          " zero points");
+  if (lists.scales.empty()) lists.zero_points.clear();
+  if (scheme == Scheme::per_block) {
+    lists_ = std::make_shared<BlockLists>(BlockParameters(lists.scales, lists.zero_points));
+    return;
   }
-  require(lists.zero_points.size() == lists.scales.size(), "there are ", lists.scales.size(),
-          " scales but ", lists.zero_points.size(), " zero points");
-  lists_ = charged(std::move(lists));
+  lists.zero_points.resize(lists.scales.size(),
+                           lists.zero_points.empty() ? 0 : std::int32_t{lists.zero_points[0]});
+  lists_ = std::make_shared<const Lists>(std::move(lists));
+  if (count() > 1) lists_ = {with_charge(lists_, charge_budget(8 * count())), lists_.get()};
 }
 
 QuantParams QuantParams::per_tensor(float scale, std::int32_t zero_point) {
@@ -58,9 +75,27 @@ QuantParams QuantParams::per_block(int axis, std::int64_t block_size, Scales sca
 }
 
 const QuantParams::Lists& QuantParams::lists() const {
+  if (scheme_ == Scheme::per_block)
+    return const_cast<BlockLists&>(static_cast<const BlockLists&>(*lists_)).expanded();
   if (lists_) return *lists_;
   static const Lists& identity = *new Lists{{1.0F}, {0}};  // kept for calls during exit
   return identity;
+}
+
+const BlockParameters* QuantParams::blocks() const {
+  return scheme_ == Scheme::per_block ? &static_cast<const BlockLists&>(*lists_).compact : nullptr;
+}
+
+std::int64_t QuantParams::count() const {
+  return scheme_ == Scheme::per_block ? blocks()->count() : std::ssize(scales());
+}
+
+float QuantParams::block_scale(std::int64_t index) const {
+  return blocks()->scale(blocks()->count() == 1 ? 0 : index);
+}
+
+std::int32_t QuantParams::block_zero_point(std::int64_t index) const {
+  return blocks()->zero_point(index);
 }
 
 const QuantParams::Scales& QuantParams::scales() const { return lists().scales; }
@@ -77,10 +112,15 @@ void QuantParams::check(DType dtype, const Shape& tensor) const {
   if (scheme_ == Scheme::none) return;
   require(is_integer(dtype), "codes must have an integer type, not ", dtype);
   const std::int64_t expected = parameter_shape(tensor).count();
-  require(std::ssize(scales()) == expected, "there are ", scales().size(), " scales; the shape ",
-          tensor, " needs ", expected, " along axis ", axis_);
+  require(count() == expected, "there are ", count(), " scales; the shape ", tensor, " needs ",
+          expected, " along axis ", axis_);
   const std::int64_t lowest = lowest_code(dtype);
   const std::int64_t highest = highest_code(dtype);
+  if (const BlockParameters* compact = blocks(); compact != nullptr &&
+                                                 compact->lowest_zero_point() >= lowest &&
+                                                 compact->highest_zero_point() <= highest) {
+    return;
+  }
   // Each resize comes here, and this vectorizes. A type's span is one less than a power of two.
   std::uint32_t bits = 0;
   for (const std::int32_t zero : zero_points()) {
@@ -98,15 +138,9 @@ QuantParams QuantParams::transposed(const Shape& tensor, const Ints& order) cons
   check_permutation(order, tensor.rank());
   QuantParams result = *this;
   result.axis_ = static_cast<int>(inverse_permutation(order)[tensor.resolve_axis(axis_)]);
-  if (scheme_ == Scheme::per_axis || scales().empty()) return result;
-
-  const Shape before = parameter_shape(tensor);
-  const Shape after = permuted(before.dims(), order);
-  const StridedCopy copy{after.dims(), permuted(before.strides(), order), after.strides()};
-  Lists moved = lists();
-  copy.run(DType::float32, scales().data(), moved.scales.data());
-  copy.run(DType::int32, zero_points().data(), moved.zero_points.data());
-  result.lists_ = charged(std::move(moved));
+  if (scheme_ == Scheme::per_axis || count() == 0) return result;
+  result.lists_ =
+      std::make_shared<BlockLists>(blocks()->transposed(parameter_shape(tensor), order));
   return result;
 }
 
@@ -129,9 +163,10 @@ bool QuantParams::operator==(const QuantParams& other) const {
   const auto identical = [](float a, float b) {
     return bit_cast<std::uint32_t>(a) == bit_cast<std::uint32_t>(b);
   };
-  return lists_ == other.lists_ ||
-         (zero_points() == other.zero_points() &&
-          std::equal(scales().begin(), scales().end(), other.scales().begin(), identical));
+  if (lists_ == other.lists_) return true;
+  if (scheme_ == Scheme::per_block) return *blocks() == *other.blocks();
+  return zero_points() == other.zero_points() &&
+         std::equal(scales().begin(), scales().end(), other.scales().begin(), identical);
 }
 
 std::string to_text(const QuantParams& params) {
@@ -139,7 +174,7 @@ std::string to_text(const QuantParams& params) {
   if (params.is_per_tensor()) {
     return text("scale ", params.scale(), ", zero point ", params.zero_point());
   }
-  const std::string along = text(params.scales().size(), " scales along axis ", params.axis());
+  const std::string along = text(params.count(), " scales along axis ", params.axis());
   return params.block_size() == 0 ? along : text(along, " in blocks of ", params.block_size());
 }
 

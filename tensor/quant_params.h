@@ -9,6 +9,8 @@
 
 namespace kvant::core {
 
+class BlockParameters;
+
 // real = scale * (code - zero_point). Immutable, and cheap to copy. The default is "not quantized".
 // Scales are finite; zero, subnormal and negative ones are allowed. An empty list of zero points
 // stands for zeros, and a single one is repeated.
@@ -34,13 +36,20 @@ class QuantParams {
   std::int64_t block_size() const { return block_size_; }  // 0 unless per block
 
   // Unquantized parameters read as one scale of 1 and one zero point of 0.
+  std::int64_t count() const;
+  // Those of blocks are kept in a smaller form, and these two lists are made, for good, on demand.
   const Scales& scales() const;
   const ZeroPoints& zero_points() const;
   // Entry `index`, or the only entry.
-  float scale(std::int64_t index = 0) const { return lists_ ? lists_->scales[entry(index)] : 1; }
+  float scale(std::int64_t index = 0) const {
+    if (scheme_ == Scheme::per_block) return block_scale(index);
+    return lists_ ? lists_->scales[entry(index)] : 1;
+  }
   std::int32_t zero_point(std::int64_t index = 0) const {
+    if (scheme_ == Scheme::per_block) return block_zero_point(index);
     return lists_ ? lists_->zero_points[entry(index)] : 0;
   }
+  const BlockParameters* blocks() const;  // null unless per block
 
   // The shape of `scales()` for a tensor of this shape.
   Shape parameter_shape(const Shape& tensor) const;
@@ -58,14 +67,17 @@ class QuantParams {
     Scales scales;
     ZeroPoints zero_points;
   };
+  struct BlockLists;
   QuantParams(Scheme scheme, int axis, std::int64_t block_size, Lists lists);
   const Lists& lists() const;
+  float block_scale(std::int64_t index) const;
+  std::int32_t block_zero_point(std::int64_t index) const;
   std::size_t entry(std::int64_t index) const { return lists_->scales.size() == 1 ? 0 : index; }
 
   Scheme scheme_ = Scheme::none;
   int axis_ = 0;
   std::int64_t block_size_ = 0;
-  std::shared_ptr<const Lists> lists_;
+  std::shared_ptr<const Lists> lists_;  // per block, a `BlockLists`
 };
 
 std::string to_text(const QuantParams& params);

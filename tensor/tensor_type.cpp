@@ -4,6 +4,24 @@
 #include "tensor/elements.h"
 
 namespace kvant::core {
+namespace {
+
+// Neighbouring elements mostly share theirs, and those of blocks are slow to fetch.
+struct LastParameters {
+  const QuantParams& params;
+  std::int64_t index = -1;
+  float scale = 1;
+  std::int32_t zero_point = 0;
+
+  void move_to(std::int64_t next) {
+    if (next == index) return;
+    index = next;
+    scale = params.scale(next);
+    zero_point = params.zero_point(next);
+  }
+};
+
+}  // namespace
 
 bool TensorType::has_faithful_codes() const {
   return is_narrow_codes() && quant.scale() >= 0x1p-100F && quant.scale() <= 0x1p100F;
@@ -25,11 +43,10 @@ void TensorType::read_floats(const void* data, float* floats) const {
     return;
   }
   const ParameterIndex parameter_of(quant, shape);
-  const float* scales = quant.scales().data();
-  const std::int32_t* zero_points = quant.zero_points().data();
+  LastParameters last{quant};
   for (std::int64_t i = 0; i < size; ++i) {
-    const std::int64_t p = parameter_of(i);
-    floats[i] = Dequantize{scales[p], zero_points[p]}(load_integer(dtype, data, i));
+    last.move_to(parameter_of(i));
+    floats[i] = Dequantize{last.scale, last.zero_point}(load_integer(dtype, data, i));
   }
 }
 
@@ -40,14 +57,13 @@ void TensorType::write_floats(const float* floats, void* data) const {
     return;
   }
   const ParameterIndex parameter_of(quant, shape);
-  const float* scales = quant.scales().data();
-  const std::int32_t* zero_points = quant.zero_points().data();
+  LastParameters last{quant};
   const std::int64_t lowest = lowest_code(dtype);
   const std::int64_t highest = highest_code(dtype);
   for (std::int64_t i = 0; i < size; ++i) {
-    const std::int64_t p = parameter_of(i);
+    last.move_to(parameter_of(i));
     store_integer(dtype, data, i,
-                  Quantize{scales[p], {zero_points[p], lowest, highest}}(floats[i]));
+                  Quantize{last.scale, {last.zero_point, lowest, highest}}(floats[i]));
   }
 }
 

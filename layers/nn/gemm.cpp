@@ -20,8 +20,10 @@ bool sums_exactly(const TensorType& operand, int free_axis) {
 
 // Plain integers, or codes that only have zero points.
 bool is_unscaled(const TensorType& operand) {
-  const QuantParams::Scales& scales = operand.quant.scales();
-  return std::all_of(scales.begin(), scales.end(), [](float scale) { return scale == 1; });
+  for (std::int64_t i = 0, count = operand.quant.count(); i < count; ++i) {
+    if (operand.quant.scale(i) != 1) return false;
+  }
+  return true;
 }
 
 double code_span(DType dtype) { return std::ldexp(1.0, bits_of(dtype)) - 1; }

@@ -58,10 +58,9 @@ class Summation {
 
 void subtract_zero_points(const TensorType& type, const void* codes, std::int32_t* centred) {
   const ParameterIndex parameter_of(type.quant, type.shape);
-  const std::int32_t* zero_points = type.quant.zero_points().data();
   for (std::int64_t i = 0, count = type.count(); i < count; ++i) {
     centred[i] = static_cast<std::int32_t>(load_integer(type.dtype, codes, i) -
-                                           zero_points[parameter_of(i)]);
+                                           type.quant.zero_point(parameter_of(i)));
   }
 }
 

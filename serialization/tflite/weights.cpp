@@ -9,11 +9,10 @@ namespace kvant::core::tflite {
 ValueId hybrid_weights(Operation& op, ValueId id) {
   const Value& weights = op.graph[id];
   const QuantParams& params = weights.quant;
+  if (weights.dtype != DType::uint8 || !params || params.block_size() > 0) return id;
   const auto& zeros = params.zero_points();
-  if (weights.dtype != DType::uint8 || !params || params.block_size() > 0 ||
-      std::any_of(zeros.begin(), zeros.end(), [](std::int32_t zero) { return zero != 0; })) {
+  if (std::any_of(zeros.begin(), zeros.end(), [](std::int32_t zero) { return zero != 0; }))
     return id;
-  }
   if (!weights.constant) return op.add(Cast{}, {id}, {DType::int8, params});
   return op.graph.add_constant(
       {Tensor(DType::int8, weights.shape, weights.constant->bytes()), params});
