@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "base/eviction.h"
 #include "tensor/tensor.h"
 
 namespace kvant::core {
@@ -18,7 +19,7 @@ class WeightCache {
     using Packed = const decltype(make());
     const void* kind = &kind_tag<Key, Packed>;
     const std::lock_guard lock(mutex_);
-    for (auto [at, end] = entries_.equal_range(weights.data()); at != end; ++at) {
+    for (auto [at, end] = entries_.equal_range(weights.bytes().address()); at != end; ++at) {
       const Entry& entry = at->second;
       if (entry.kind == kind && !entry.source.expired() &&
           *static_cast<const Key*>(entry.key.get()) == key) {
@@ -26,8 +27,9 @@ class WeightCache {
       }
     }
     auto packed = std::make_shared<Packed>(make());
-    entries_.emplace(weights.data(), Entry{kind, std::make_shared<const Key>(key),
-                                           weights.bytes().watch(), packed});
+    entries_.emplace(weights.bytes().address(),
+                     Entry{kind, std::make_shared<const Key>(key), weights.bytes().watch(),
+                           PageRange::of(weights.bytes()), packed});
     return packed;
   }
 
@@ -38,11 +40,24 @@ class WeightCache {
     expected_bytes_ = bytes;
   }
 
+  // Says, before any runner is made, that weights which one shape reads as they lie may be packed
+  // for another.
+  void expect_other_shapes() { expects_other_shapes_ = true; }
+  bool expects_other_shapes() const { return expects_other_shapes_; }
+
   // Zeroed memory, for `make` alone.
   Bytes allocate(std::int64_t bytes) {
-    if (expected_bytes_ > 0) room_ = Bytes::allocate(std::exchange(expected_bytes_, 0));
+    Bytes memory = reserve(bytes);
+    prefault(memory.data(), memory.size());
+    return memory;
+  }
+
+  // The same, where pages should come only as the source's go.
+  Bytes reserve(std::int64_t bytes) {
+    if (const std::int64_t expected = std::exchange(expected_bytes_, 0); expected > 0)
+      room_ = expected > largest_eager_room ? Bytes::reserve(expected) : Bytes::allocate(expected);
     const auto taken = static_cast<std::uint64_t>(round_up(bytes, byte_alignment));
-    if (taken > room_.size()) return Bytes::allocate(bytes);
+    if (taken > room_.size()) return Bytes::reserve(bytes);
     return std::exchange(room_, room_.slice(taken, room_.size() - taken)).slice(0, bytes);
   }
 
@@ -55,7 +70,12 @@ class WeightCache {
   // Gives back the memory of all that no kernel uses.
   void release_unused() {
     const std::lock_guard lock(mutex_);
-    std::erase_if(entries_, [](const auto& item) { return item.second.packed.use_count() <= 1; });
+    std::erase_if(entries_, [](const auto& item) {
+      if (item.second.packed.use_count() > 1) return false;
+      // Evicted weights would keep their packed form alive.
+      if (const auto range = item.second.range.lock()) range->restore();
+      return true;
+    });
     expected_bytes_ = 0;
     room_ = {};
   }
@@ -66,6 +86,8 @@ class WeightCache {
   }
 
  private:
+  static constexpr std::int64_t largest_eager_room = 4 * huge_page;
+
   // Its address stands for the two types.
   template <class Key, class Packed>
   static inline char kind_tag = 0;
@@ -74,11 +96,13 @@ class WeightCache {
     const void* kind;
     std::shared_ptr<const void> key;
     std::weak_ptr<const std::byte> source;
+    std::weak_ptr<PageRange> range;
     std::shared_ptr<const void> packed;
   };
 
   mutable std::mutex mutex_;
   std::int64_t expected_bytes_ = 0;
+  bool expects_other_shapes_ = false;
   Bytes room_;
   std::multimap<const void*, Entry> entries_;
 };

@@ -6,5 +6,7 @@ setup_sources += files(
 compute_sources += files(
   'bytes.cpp',
   'cancellation.cpp',
+  'eviction.cpp',
   'float_mode.cpp',
+  'mapping.cpp',
 )

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/eviction.h"
 #include "base/float_mode.h"
 #include "serialization/files.h"
 
@@ -14,12 +15,29 @@ std::shared_ptr<MemoryBudget> budget_for(const LoadOptions& options) {
   return std::make_shared<MemoryBudget>(static_cast<std::int64_t>(limit));
 }
 
-std::shared_ptr<const Model> load_within_budget(const Bytes& bytes, const LoadOptions& options,
+// Sound only here, where all tensors are new and nothing is left that points into them.
+void allow_eviction(const Model& model) {
+  // A limit counts evicted weights too, so there it is best not to pack.
+  if (model.has_dynamic_inputs() && !model.budget()) model.packed_weights()->expect_other_shapes();
+  for (const Value& value : model.graph().values) {
+    if (!value.constant || value.bytes() < smallest_mapping) continue;
+    if (const auto range = PageRange::of(value.constant->bytes())) {
+      range->restore();  // a deferred copy, whose source then goes
+      range->unpin();
+    }
+  }
+}
+
+std::shared_ptr<const Model> load_within_budget(Bytes bytes, const LoadOptions& options,
                                                 const std::string& origin) {
   const StandardFloatMode float_mode;
   EntryGraphs entries = within([&] { return import_model(bytes, options); },
                                origin.empty() ? "the model" : printable(origin));
-  return std::make_shared<const Model>(std::move(entries), origin);
+  bytes = {};  // from here on, only the pages of living tensors stay
+  auto model = std::make_shared<const Model>(std::move(entries), origin);
+  // Lowering a further entry reads all weights again, to share them.
+  if (model->entry_count() == 1) allow_eviction(*model);
+  return model;
 }
 
 }  // namespace

@@ -71,9 +71,8 @@ void Program::attach(const Bytes& arena) {
                : backends_.front()->allocate(max(plan_.bytes, min(held + held / 2, max_bytes)));
   places_.clear();
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
-    const auto& constant = graph_[id].constant;
-    places_.push_back(constant ? constant->data<std::byte>()
-                               : arena_.data() + max<std::int64_t>(plan_.offset[id], 0));
+    places_.push_back(graph_[id].constant ? constants_[id]
+                                          : arena_.data() + max<std::int64_t>(plan_.offset[id], 0));
   }
   point_steps_at_places();
   const auto lacks_shape = [](const Value& value) { return !value.has_shape; };
@@ -97,23 +96,37 @@ void Program::zero_ports() const noexcept {
 void Program::prepare_kernels() {
   const ValueIds owner = find_owners(graph_);
   steps_.reserve(graph_.nodes.size());
+  constants_.resize(graph_.values.size());
+  // As early as it is known, so that a later kernel does not evict them in vain.
+  const auto pin = [&](ValueId id) {
+    if (id != no_value && graph_[id].constant)
+      constants_[id] = graph_[id].constant->data<std::byte>();
+  };
+  Graph::for_each_result(graph_, pin);
   for (const Node& node : graph_.nodes) {
-    Step& step = steps_.emplace_back();
-    if (node.backend == DeferredSteps::backend_name) {
-      step.kernel.name = "chosen while running";
-      step.is_deferred = true;
-      continue;
+    const Step& step = steps_.emplace_back(prepare_step(node, owner));
+    for (const ValueId guard : node.guards) pin(guard);
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (i != 1 || !step.kernel.keeps_weights) pin(node.inputs[i]);
     }
-    step.inputs.resize(node.inputs.size());
-    step.outputs.resize(node.outputs.size());
-    const auto is_written = [&](ValueId id) { return owner[id] == id && graph_[id].count() > 0; };
-    if (std::none_of(node.outputs.begin(), node.outputs.end(), is_written)) continue;
-    within(
-        [&] {
-          step.kernel = backend_of(node, backends_).prepare(node.layer, graph_.operands(node));
-        },
-        node);
   }
+}
+
+Program::Step Program::prepare_step(const Node& node, const ValueIds& owner) const {
+  Step step;
+  if (node.backend == DeferredSteps::backend_name) {
+    step.kernel.name = "chosen while running";
+    step.is_deferred = true;
+    return step;
+  }
+  step.inputs.resize(node.inputs.size());
+  step.outputs.resize(node.outputs.size());
+  const auto is_written = [&](ValueId id) { return owner[id] == id && graph_[id].count() > 0; };
+  if (std::none_of(node.outputs.begin(), node.outputs.end(), is_written)) return step;
+  within(
+      [&] { step.kernel = backend_of(node, backends_).prepare(node.layer, graph_.operands(node)); },
+      node);
+  return step;
 }
 
 void Program::point_steps_at_places() {

@@ -49,6 +49,7 @@ class Program {
   };
 
   void prepare_kernels();
+  Step prepare_step(const Node& node, const ValueIds& owner) const;
   void point_steps_at_places();
 
   Graph graph_;
@@ -57,7 +58,8 @@ class Program {
   std::vector<Step> steps_;
   MemoryPlan plan_;
   Bytes arena_;
-  std::vector<std::byte*> places_;  // by owner
+  std::vector<std::byte*> constants_;  // by value; null for those that only packing reads
+  std::vector<std::byte*> places_;     // by owner
   std::unique_ptr<DeferredSteps> deferred_;
 };
 

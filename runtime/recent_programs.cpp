@@ -39,11 +39,12 @@ Graph specialized(const Graph& source, const std::vector<Shape>& shapes) {
 std::int64_t kept_bytes(const Program& program, const Graph& source) {
   std::set<const void*> shared;
   for (const Value& value : source.values) {
-    if (value.constant && value.bytes() > byte_alignment) shared.insert(value.constant_data());
+    if (value.constant && value.bytes() > byte_alignment)
+      shared.insert(value.constant->bytes().address());
   }
   std::int64_t bytes = std::ssize(program.graph().nodes) * layer_bytes_in_runner;
   for (const Value& value : program.graph().values) {
-    if (value.constant && !shared.contains(value.constant_data()))
+    if (value.constant && !shared.contains(value.constant->bytes().address()))
       bytes += 2 * static_cast<std::int64_t>(value.bytes());
   }
   return bytes;

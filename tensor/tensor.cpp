@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/eviction.h"
 #include "base/memory_budget.h"
 #include "tensor/elements.h"
 #include "tensor/strided_copy.h"
@@ -15,6 +16,13 @@ std::int64_t storage_size(DType dtype, const Shape& shape) {
   return divide_up(shape.count() * bits_of(dtype), 8);
 }
 
+StridedCopy copy_in_order(const Shape& shape, const Ints& order) {
+  check_permutation(order, shape.rank());
+  const Shape result = permuted(shape.dims(), order);
+  const StridedCopy copy{result.dims(), permuted(shape.strides(), order), result.strides()};
+  return copy.simplified();
+}
+
 }  // namespace
 
 Tensor::Tensor(DType dtype, Shape shape)
@@ -23,12 +31,12 @@ Tensor::Tensor(DType dtype, Shape shape)
       bytes_(Bytes::allocate(storage_size(dtype, shape_))) {}
 
 Tensor::Tensor(DType dtype, Shape shape, const Bytes& bytes)
-    : dtype_(dtype), shape_(std::move(shape)), bytes_(bytes) {
+    : dtype_(dtype), shape_(std::move(shape)), bytes_(bytes.narrowed()) {
   require(storage_size(dtype, shape_) == static_cast<std::int64_t>(bytes.size()), dtype, shape_,
           " takes ", storage_size(dtype, shape_), " bytes, not ", bytes.size());
-  if (bytes.data() == nullptr ||
-      reinterpret_cast<std::uintptr_t>(bytes.data()) % bytes_of(dtype) != 0) {
-    bytes_ = Bytes::copy_of(bytes.data(), bytes.size());
+  if (bytes.address() == nullptr ||
+      reinterpret_cast<std::uintptr_t>(bytes.address()) % bytes_of(dtype) != 0) {
+    bytes_ = deferred_copy(bytes);
   }
 }
 
@@ -51,13 +59,21 @@ Tensor Tensor::of_ints(DType dtype, Shape shape, const Ints& values) {
 }
 
 Tensor Tensor::transposed(const Ints& order) const {
-  check_permutation(order, shape_.rank());
+  const StridedCopy copy = copy_in_order(shape_, order);
   Tensor result(dtype_, permuted(shape_.dims(), order));
-  const StridedCopy copy{.sizes = result.shape().dims(),
-                         .from_strides = permuted(shape_.strides(), order),
-                         .to_strides = result.shape().strides()};
-  copy.simplified().run(dtype_, data(), result.data());
+  copy.run(dtype_, data(), result.data());
   return result;
+}
+
+Tensor Tensor::lazily_transposed(const Ints& order) const {
+  // `data` is called now, so that a long chain of these cannot recurse.
+  const auto fill = [copy = copy_in_order(shape_, order), source = *this,
+                     from = data()](std::byte* to) {
+    prefault(to, source.bytes_.size());
+    copy.run(source.dtype_, from, to);
+  };
+  const Bytes bytes = deferred_bytes(storage_size(dtype_, shape_), fill);
+  return {dtype_, permuted(shape_.dims(), order), bytes};
 }
 
 std::vector<float> Tensor::to_floats() const {
@@ -77,7 +93,8 @@ Ints Tensor::to_ints() const {
 
 bool Tensor::operator==(const Tensor& other) const {
   return dtype_ == other.dtype_ && shape_ == other.shape_ &&
-         std::memcmp(data(), other.data(), bytes_.size()) == 0;
+         (bytes_.address() == other.bytes_.address() ||
+          std::memcmp(data(), other.data(), bytes_.size()) == 0);
 }
 
 void check_permutation(const Ints& order, int rank) {

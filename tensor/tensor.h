@@ -31,6 +31,8 @@ class Tensor {
   Tensor reshaped(Shape shape) const { return {dtype_, std::move(shape), bytes_}; }
   // Axis i of the result is axis `order[i]` of this tensor.
   Tensor transposed(const Ints& order) const;
+  // The same, but a large one is computed only when it is first read. This one must not change.
+  Tensor lazily_transposed(const Ints& order) const;
 
   std::vector<float> to_floats() const;  // of any type
   Ints to_ints() const;                  // of an integer or boolean type

@@ -34,6 +34,7 @@ compute_sources += files(
   'gemm/integer_gemm.cpp',
   'gemm/integer_problem.cpp',
   'gemm/matvec.cpp',
+  'gemm/pack_panels.cpp',
   'gemm/packed_gemm.cpp',
   'gemm/packing.cpp',
   'gemm/requantizer.cpp',

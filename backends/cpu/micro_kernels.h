@@ -100,11 +100,14 @@ struct FloatGemm {
 // One panel of 4-bit weights. Byte i of a term holds columns i and i + 32 as unsigned nibbles.
 struct Int4Panel {
   static constexpr int columns = 64;
-  const std::uint8_t* codes = nullptr;        // [term][32]
-  const float* scales = nullptr;              // [block][64]
-  const std::uint8_t* zero_points = nullptr;  // [block][64]
+  const std::uint8_t* codes = nullptr;  // [term][32]
+  // [block][64] floats. Or finite halves, as [block][64 low bytes, 64 high bytes].
+  const std::uint8_t* scales = nullptr;
+  const std::uint8_t* zero_points = nullptr;  // [block][64], or [64] for all blocks
   Count depth = 0;
   Count block_size = 0;
+  bool has_half_scales = false;
+  bool shares_zero_points = false;
 };
 
 // Copies lines of codes into a `DotFormat`, between runs of `fill`. Spills.

@@ -77,12 +77,12 @@ class WeightMover {
     if (order == nullptr || std::ssize(*order) != value.shape.rank()) return no_value;
     const Tensor codes = graph_.constant(source).codes();
     // Layers that share weights share the copy, even under parameters of their own.
-    const auto [entry, is_new] =
-        copies_.try_emplace({codes.data(), value.dtype, value.shape.dims(), *order}, codes);
+    const auto [entry, is_new] = copies_.try_emplace(
+        {codes.bytes().address(), value.dtype, value.shape.dims(), *order}, codes);
     if (is_new) {
       entry->second = moves_no_data(value.shape, *order)
                           ? codes.reshaped(permuted(value.shape.dims(), *order))
-                          : codes.transposed(*order);
+                          : codes.lazily_transposed(*order);
     }
     return graph_.add_constant({entry->second, value.quant.transposed(value.shape, *order)},
                                value.name);

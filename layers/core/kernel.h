@@ -40,6 +40,8 @@ struct Kernel {
   std::string name;
   std::function<void(const Buffers&)> run;
   std::int64_t scratch_bytes = 0;
+  // It took what it needs of input 1, a constant, when it was prepared, and may be given null.
+  bool keeps_weights = false;
 
   template <class T>
   Scratch<T> reserve(std::int64_t count) {

@@ -137,7 +137,7 @@ std::optional<Tensor> ModelFile::contents(const TensorInfo& tensor) {
   // Some writers pad their buffers.
   const std::size_t needed = bytes_of(type, dims.count());
   Tensor result(type, dims, data.size() - needed < 16 ? data.slice(0, needed) : data);
-  if (result.data() != data.data()) spend(needed / 4);
+  if (result.bytes().address() != data.address()) spend(needed / 4);
   if (type != DType::boolean) return result;
   spend(needed);
   return Tensor::of_ints(type, dims, result.to_ints());

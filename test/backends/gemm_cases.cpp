@@ -215,8 +215,10 @@ void int4_matmul_case(Case& c) {
   const bool transposed = c.random.flip();
   const DType dtype = c.random.pick({DType::int4, DType::uint4});
   const Shape parameters{divide_up(depth, block) * columns};
-  const auto scales = c.random.tensor(DType::float32, parameters, 0.1F).to_floats();
-  const Ints zeros = c.random.tensor(dtype, parameters).to_ints();
+  const DType precision = c.random.pick({DType::float32, DType::float16});
+  const float size = c.random.pick({0.1F, 0.1F, 1e-4F});  // the last has subnormal halves
+  const auto scales = c.random.tensor(precision, parameters, size).to_floats();
+  const Ints zeros = c.random.tensor(dtype, c.random.flip() ? parameters : Shape{1}).to_ints();
   const Encoding weights{dtype, QuantParams::per_block(transposed ? 1 : 0, block, scales,
                                                        {zeros.begin(), zeros.end()})};
   const ValueIds operands = {

@@ -43,6 +43,7 @@ class ChainKernel {
     const auto prepare = [&](std::size_t stage, const ProblemShape& shape) {
       WeightedGemm work = work_of(chain, stage);
       work.shape = shape;
+      work.filters.source.data();  // a program pins them anyway, so evicting them is in vain
       RowTileKernel row_tile{prepare_integer_gemm(context, work), 0, work.epilogue};
       for (std::size_t i = 0; i < stage; ++i)
         row_tile.first_input += chain.stages[i].operands.inputs.size();

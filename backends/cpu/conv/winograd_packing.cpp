@@ -31,7 +31,7 @@ bool fits_winograd(const IntegerProblem& problem, int tile) {
   const std::int64_t limit = tile == 2 ? 1 << 29 : 1 << 25;
   return growth * largest_weight <= INT16_MAX &&
          (255 * largest_weight * problem.shape.depth() < limit ||
-          largest_sum(problem.filters.read().codes(), problem.weight_zero_points) < limit);
+          largest_sum(problem.filters, problem.weight_zero_points) < limit);
 }
 
 PackedPanels pack_winograd(const IntegerProblem& problem, int tile, const GemmKernels& kernels,

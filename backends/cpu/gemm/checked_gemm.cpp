@@ -1,4 +1,5 @@
 #include "backends/cpu/gemm/integer_problem.h"
+#include "backends/cpu/gemm/pack_panels.h"
 #include "backends/cpu/gemm/packing.h"
 #include "backends/cpu/gemm/saturation_plan.h"
 
@@ -26,22 +27,24 @@ struct CheckedWeights : PackedPanels {
 
 CheckedWeights pack_checked(const CheckedKernels& kernels, const IntegerProblem& problem,
                             const std::vector<Panel>& panels, bool is_signed, WeightCache& cache) {
-  const QuantizedTensor filters = problem.filters.read();
   const Count depth = as_count(problem.shape.depth());
   const std::int64_t vector = vector_bytes(checked_format, 1, depth);
   const std::uint8_t flip = flip_to_unsigned(problem.weight_dtype);
   CheckedWeights packed{
-      {cache.allocate(total_vectors(panels) * vector),
+      {cache.reserve(total_vectors(panels) * vector),
        std::vector<std::int32_t>(problem.shape.columns + CheckedRows::panel_columns)},
       std::vector<WeightEnergies>(divide_up(depth, checked_block))};
-  for (const Panel& panel : panels) {
-    const std::uint8_t* first = filters.codes().data<std::uint8_t>() + panel.first * depth;
-    kernels.pack_panel(first, as_count(panel.columns), depth, is_signed ? flip ^ 0x80 : flip, flip,
-                       packed.panels.data() + panel.vectors_before * vector,
+  const std::uint8_t packed_flip = is_signed ? flip ^ 0x80 : flip;
+  PanelCodec codec{vector};
+  codec.pack = [&](const Panel& panel, const std::uint8_t* filters, std::byte* to) {
+    kernels.pack_panel(filters, as_count(panel.columns), depth, packed_flip, flip, to,
                        &packed.column_sums[panel.first]);
-    kernels.weigh(first, as_count(panel.columns), depth, flip ^ 0x80, is_signed,
+    kernels.weigh(filters, as_count(panel.columns), depth, flip ^ 0x80, is_signed,
                   packed.energies.data());
-  }
+  };
+  codec.unpack = std::bind_front(unpack_panel, checked_format, 1, depth,
+                                 std::vector<std::int32_t>{packed_flip});
+  pack_panels(problem.filters, panels, codec, packed.panels);
   for (std::int32_t& sum : packed.column_sums)
     sum = static_cast<std::int32_t>(sum -
                                     std::int64_t{depth} * (problem.weight_zero_points[0] + flip));

@@ -2,9 +2,11 @@
 
 #include "backends/cpu/gemm/blas.h"
 #include "backends/cpu/gemm/integer_problem.h"
+#include "backends/cpu/gemm/pack_panels.h"
 #include "backends/cpu/gemm/packing.h"
 #include "backends/cpu/gemm/row_tiles.h"
 #include "backends/cpu/gemm/weighted_gemm.h"
+#include "backends/cpu/ops/transposing.h"
 
 // Convolutions and matmuls on floats, with constant weights.
 namespace kvant::core::cpu {
@@ -29,6 +31,25 @@ Tensor float_filters(const WeightedGemm& work) {
   const Tensor floats =
       filters.codes().dtype() == DType::float32 ? filters.codes() : dequantize(filters);
   return floats.reshaped({work.shape.columns, work.shape.depth()});
+}
+
+Bytes pack_floats(const WeightedGemm& work, const std::vector<Panel>& panels, int lanes) {
+  const std::int64_t depth = work.shape.depth();
+  PanelCodec codec{depth * lanes * 4};
+  codec.pack = [=](const Panel& panel, const std::uint8_t* filters, std::byte* packed) {
+    pack_float_panel(lanes, reinterpret_cast<const float*>(filters), depth, 1, depth,
+                     {.columns = panel.columns, .vectors = panel.vectors},
+                     reinterpret_cast<float*>(packed));
+  };
+  codec.unpack = [=](const Panel& panel, const std::byte* packed, std::uint8_t* filters) {
+    transpose_matrix({packed, std::int64_t{4} * panel.vectors * lanes, filters, depth * 4,
+                      panel.columns, depth, 4});
+  };
+  Filters filters = work.filters;
+  if (filters.source.dtype() != DType::float32) filters = {float_filters(work)};
+  Bytes packed = Bytes::reserve(total_vectors(panels) * codec.vector_bytes);
+  pack_panels(filters, panels, codec, packed);
+  return packed;
 }
 
 // What the three ways of multiplying share.
@@ -71,16 +92,8 @@ Kernel by_panels(Context& context, const WeightedGemm& work) {
   const std::int64_t vector_size = shape.depth() * kernels.float_lanes;
   const auto weights = context.weights->get(
       work.filters.source,
-      FloatWeightsKey(Form::panels, work, kernels.float_lanes, kernels.float_gemm_vectors), [&] {
-        const Tensor filters = float_filters(work);
-        Bytes packed = Bytes::allocate(total_vectors(panels) * vector_size * 4);
-        for (const Panel& panel : panels) {
-          pack_float_panel(kernels.float_lanes, filters.data<float>(), shape.depth(), 1,
-                           shape.depth(), panel,
-                           packed.as<float>() + panel.vectors_before * vector_size);
-        }
-        return packed;
-      });
+      FloatWeightsKey(Form::panels, work, kernels.float_lanes, kernels.float_gemm_vectors),
+      [&] { return pack_floats(work, panels, kernels.float_lanes); });
   Kernel kernel{.name = "float gemm"};
   const FloatRowTiles plan(context, kernel, work, panels.size(), context.caches);
   kernel.run = [=, &kernels, columns = shape.columns](const Buffers& buffers) {
@@ -138,6 +151,7 @@ Kernel by_blas(Context& context, const WeightedGemm& work, const Blas& blas) {
       as_stored ? std::make_shared<const Tensor>(work.filters.source)
                 : context.weights->get(work.filters.source, FloatWeightsKey(Form::rows, work),
                                        [&] { return float_filters(work); });
+  weights->data();  // pins them now, not in a run
   Kernel kernel{.name = "openblas"};
   // Each call packs the weights again, so row tiles are sized for L2. They are not shared, since
   // calls take turns, and since how the rows are cut changes the bits.

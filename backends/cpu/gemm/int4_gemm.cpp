@@ -1,6 +1,9 @@
+#include "backends/cpu/gemm/pack_panels.h"
 #include "backends/cpu/gemm/weighted_gemm.h"
 #include "backends/cpu/kernels/vectors.h"
 #include "backends/cpu/ops/transposing.h"
+#include "tensor/block_format.h"
+#include "tensor/elements.h"
 
 // Floats times 4-bit weights, which stay 4-bit. A few rows unpack them in registers; more rows
 // share one panel that is unpacked into cache.
@@ -12,18 +15,21 @@ constexpr std::int64_t most_matvec_rows = 3;
 constexpr std::int64_t int4_tile_rows = 240;
 
 struct PackedInt4 {
-  std::int64_t depth = 0;
-  std::int64_t block_size = 0;
+  Int4Panel form;  // with no pointers
   std::int64_t blocks = 0;
   Bytes codes;
   Bytes scales;
   Bytes zero_points;
 
+  std::int64_t scale_bytes() const { return form.has_half_scales ? 2 : 4; }
+
   Int4Panel panel(std::int64_t index) const {
     const std::int64_t parameters = index * blocks * int4_columns;
-    return {codes.as<std::uint8_t>() + index * depth * int4_columns / 2,
-            scales.as<float>() + parameters, zero_points.as<std::uint8_t>() + parameters,
-            as_count(depth), as_count(block_size)};
+    Int4Panel panel = form;
+    panel.codes = codes.as<std::uint8_t>() + index * form.depth * int4_columns / 2;
+    panel.scales = scales.as<std::uint8_t>() + parameters * scale_bytes();
+    panel.zero_points = zero_points.as<std::uint8_t>() + (form.shares_zero_points ? 0 : parameters);
+    return panel;
   }
 };
 
@@ -42,44 +48,74 @@ void spread_nibbles(const std::uint8_t* codes, std::int64_t first, std::int64_t 
   }
 }
 
-PackedInt4 pack_int4(const WeightedGemm& work) {
-  const QuantizedTensor filters = work.filters.read();
-  const QuantParams& params = filters.params();
-  const std::int64_t depth = work.shape.depth();
-  const std::int64_t block_size = params.block_size() > 0 ? params.block_size() : depth;
-  const std::int64_t blocks = divide_up(depth, block_size);
-  const std::int64_t padded = round_up(work.shape.columns, int4_columns);
-  PackedInt4 packed{depth,
-                    block_size,
-                    blocks,
-                    Bytes::allocate(padded * depth / 2),
-                    Bytes::allocate(padded * blocks * 4),
-                    Bytes::allocate(padded * blocks)};
-  const int flip = filters.codes().dtype() == DType::int4 ? 8 : 0;
-  for (std::int64_t column = 0; column < work.shape.columns; ++column) {
-    const std::int64_t panel = column / int4_columns;
+// They stay as compact as their `BlockFormat`, but for 4-bit zero points.
+void pack_int4_parameters(const QuantParams& params, std::int64_t columns, bool is_transposed,
+                          int flip, PackedInt4& packed) {
+  const BlockParameters* compact = params.blocks();
+  const bool halves = compact != nullptr && compact->format().scales == DType::float16;
+  const bool shares = compact != nullptr && !compact->format().zero_points;
+  packed.form.has_half_scales = halves;
+  packed.form.shares_zero_points = shares;
+  const std::int64_t blocks = packed.blocks;
+  const std::int64_t count = round_up(columns, int4_columns) * blocks;
+  packed.scales = Bytes::allocate(count * packed.scale_bytes());
+  packed.zero_points = Bytes::allocate(shares ? int4_columns : count);
+  auto* scales = packed.scales.as<std::uint8_t>();
+  auto* zero_points = packed.zero_points.as<std::uint8_t>();
+  for (std::int64_t column = 0; column < columns; ++column) {
     const std::int64_t lane = column % int4_columns;
     for (std::int64_t block = 0; block < blocks; ++block) {
-      const std::int64_t place = (panel * blocks + block) * int4_columns + lane;
-      packed.scales.as<float>()[place] = params.scale(column * blocks + block);
-      packed.zero_points.as<std::uint8_t>()[place] =
-          static_cast<std::uint8_t>(params.zero_point(column * blocks + block) + flip);
+      const std::int64_t from = is_transposed ? block * columns + column : column * blocks + block;
+      const std::int64_t before = (column - lane) * blocks + block * int4_columns;
+      if (halves) {
+        const std::uint16_t half = narrow_to_half(params.scale(from));
+        scales[2 * before + lane] = static_cast<std::uint8_t>(half);
+        scales[2 * before + int4_columns + lane] = static_cast<std::uint8_t>(half >> 8);
+      } else {
+        store(scales + 4 * (before + lane), params.scale(from));
+      }
+      zero_points[(shares ? 0 : before) + lane] =
+          static_cast<std::uint8_t>(params.zero_point(from) + flip);
     }
   }
-  // The two columns of each byte are joined while they are still runs, and then transposed.
+}
+
+PackedInt4 pack_int4(const WeightedGemm& work) {
   constexpr std::int64_t half = int4_columns / 2;
-  const auto* codes = filters.codes().data<std::uint8_t>();
+  const TensorType& weights = work.product.right();
+  const std::int64_t depth = work.shape.depth();
+  const std::int64_t block_size =
+      weights.quant.block_size() > 0 ? weights.quant.block_size() : depth;
+  const int flip = weights.dtype == DType::int4 ? 8 : 0;
+  PackedInt4 packed{{.depth = as_count(depth), .block_size = as_count(block_size)},
+                    divide_up(depth, block_size)};
+  pack_int4_parameters(weights.quant, work.shape.columns, work.filters.view.is_transposed, flip,
+                       packed);
+
+  // The two columns of each byte are joined while they are still runs, and then transposed.
   const std::int64_t pitch = round_up(depth, 8);
   const Bytes runs = Bytes::allocate(half * pitch);
-  for (std::int64_t first = 0; first < work.shape.columns; first += int4_columns) {
+  PanelCodec codec{half * depth};
+  codec.pack = [&](const Panel& panel, const std::uint8_t* filters, std::byte* to) {
     std::memset(runs.data(), 0, runs.size());
-    for (std::int64_t lane = 0; lane < min(int4_columns, work.shape.columns - first); ++lane) {
-      spread_nibbles(codes, (first + lane) * depth, depth, flip, lane < half ? 0 : 4,
+    for (std::int64_t lane = 0; lane < panel.columns; ++lane) {
+      spread_nibbles(filters, lane * depth, depth, flip, lane < half ? 0 : 4,
                      runs.as<std::uint8_t>() + lane % half * pitch);
     }
-    transpose_matrix(
-        {runs.data(), pitch, packed.codes.data() + first / 2 * depth, half, depth, half});
-  }
+    transpose_matrix({runs.data(), pitch, to, half, depth, half});
+  };
+  codec.unpack = [=](const Panel& panel, const std::byte* from, std::uint8_t* filters) {
+    for (std::int64_t lane = 0; lane < panel.columns; ++lane) {
+      for (std::int64_t k = 0; k < depth; ++k) {
+        const int both = static_cast<int>(from[k * half + lane % half]);
+        store_integer(DType::uint4, filters, lane * depth + k,
+                      (lane < half ? both : both >> 4) ^ flip);
+      }
+    }
+  };
+  const auto panels = make_panels(work.shape.columns, 1, int4_columns, 1);
+  packed.codes = Bytes::reserve(total_vectors(panels) * codec.vector_bytes);
+  pack_panels(work.filters, panels, codec, packed.codes);
   return packed;
 }
 

@@ -32,10 +32,16 @@ bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& sha
 
 std::optional<PreparedGemm> prepare_matvec(Context& context, Kernel& kernel,
                                            const IntegerProblem& problem) {
+  // The packed form is as quick, and where another shape needs it, it can be the only one.
+  const auto range = PageRange::of(problem.filters.source.bytes());
+  if (range && !range->is_pinned() &&
+      (context.weights->expects_other_shapes() || range->is_evicted()))
+    return std::nullopt;
   const MicroKernels& kernels = context.kernels;
   const auto depth = as_count(problem.shape.depth());
   const std::int64_t columns = problem.shape.columns;
   const Tensor weights = problem.filters.source;
+  weights.data();  // pins them now, not in a run
   const std::uint8_t flip = flip_to_unsigned(problem.weight_dtype) ^ 0x80;
   const DotFormat& format = kernels.matvec_format;
   // They only take out the input's zero point, and cost a pass over the weights.

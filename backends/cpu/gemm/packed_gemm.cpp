@@ -1,4 +1,5 @@
 #include "backends/cpu/conv/pixel_folding.h"
+#include "backends/cpu/gemm/pack_panels.h"
 #include "backends/cpu/gemm/packing.h"
 #include "backends/cpu/gemm/row_tiles.h"
 
@@ -65,22 +66,22 @@ class PackedGemm {
 
  private:
   PackedPanels pack(const IntegerProblem& problem, WeightCache& cache) const {
-    const QuantizedTensor filters = problem.filters.read();
     const std::int64_t length = RowTiles::segment_length(problem.shape);
-    const ByteMatrix matrix{filters.codes().data<std::uint8_t>(),
-                            problem.weight_dtype,
-                            problem.weight_zero_points.data(),
-                            problem.shape.depth(),
-                            1,
-                            problem.shape.depth() / length,
-                            length};
-    PackedPanels packed{cache.allocate(total_vectors(panels_) * vector_bytes_),
+    const std::int64_t segments = problem.shape.depth() / length;
+    PackedPanels packed{cache.reserve(total_vectors(panels_) * vector_bytes_),
                         std::vector<std::int32_t>(columns_)};
-    const PanelPacker packer(kernels_, matrix.segments, length);
-    for (const Panel& panel : panels_) {
-      packer.pack(matrix, panel, packed.panels.data() + panel.vectors_before * vector_bytes_,
-                  packed.column_sums.data());
-    }
+    const PanelPacker packer(kernels_, segments, length);
+    PanelCodec codec{vector_bytes_};
+    codec.pack = [&](const Panel& panel, const std::uint8_t* filters, std::byte* to) {
+      packer.pack({filters, problem.weight_dtype, &problem.weight_zero_points[panel.first],
+                   segments * length, 1, segments, length},
+                  {.columns = panel.columns, .vectors = panel.vectors}, to,
+                  &packed.column_sums[panel.first]);
+    };
+    codec.unpack =
+        std::bind_front(unpack_panel, format_, segments, length,
+                        packing_offsets(format_, problem.weight_dtype, problem.weight_zero_points));
+    pack_panels(problem.filters, panels_, codec, packed.panels);
     return packed;
   }
 

@@ -166,6 +166,30 @@ void PanelPacker::pack(const ByteMatrix& matrix, const Panel& panel, std::byte* 
     sums[c] += depth * (centre - matrix.zero_points[c]);
 }
 
+void unpack_panel(const DotFormat& format, std::int64_t segments, std::int64_t length,
+                  const std::vector<std::int32_t>& offsets, const Panel& panel,
+                  const std::byte* packed, std::uint8_t* filters) {
+  const std::int64_t group = format.group;
+  const std::int64_t size = format.element_bytes;  // the low byte comes first
+  const std::int64_t step = group * size * panel.vectors * format.lanes;
+  for (std::int64_t c = 0; c < panel.columns; ++c) {
+    const std::int32_t offset = offsets[offsets.size() == 1 ? 0 : panel.first + c];
+    const auto* from = reinterpret_cast<const std::uint8_t*>(packed) + c * group * size;
+    for (std::int64_t segment = 0; segment < segments; ++segment) {
+      for (std::int64_t k = 0; k < length; k += group, from += step) {
+        for (std::int64_t i = 0, count = min(group, length - k); i < count; ++i)
+          *filters++ = static_cast<std::uint8_t>(from[i * size] + offset);
+      }
+    }
+  }
+}
+
+std::vector<std::int32_t> packing_offsets(const DotFormat& format, DType dtype,
+                                          const std::vector<std::int32_t>& zero_points) {
+  if (format.element_bytes == 2) return zero_points;
+  return {128 - flip_to_unsigned(dtype)};
+}
+
 std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,
                                           const std::vector<std::int32_t>& zero_points) {
   const std::int32_t centre = 128 - flip_to_unsigned(dtype);
@@ -177,20 +201,30 @@ std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,
   return factors;
 }
 
-std::int64_t largest_sum(const Tensor& filters, const std::vector<std::int32_t>& zero_points) {
-  const int flip = flip_to_unsigned(filters.dtype());
-  const std::int64_t depth = filters.count() / std::ssize(zero_points);
-  const auto* codes = filters.data<std::uint8_t>();
+std::int64_t largest_sum(const Filters& filters, const std::vector<std::int32_t>& zero_points) {
+  const bool is_transposed = filters.view == FilterView{.is_transposed = true};
+  const Tensor weights = is_transposed ? filters.source : filters.read().codes();
+  const int flip = flip_to_unsigned(weights.dtype());
+  const std::int64_t columns = std::ssize(zero_points);
+  const std::int64_t depth = weights.count() / columns;
+  const Lease lease(weights.bytes());
+  const auto* codes = reinterpret_cast<const std::uint8_t*>(lease.data());
+  Ints above(columns);
+  Ints below(columns);
+  const auto add = [&](std::int64_t column, std::int64_t& positive, std::int64_t& negative) {
+    const int weight = (*codes++ ^ flip) - flip - zero_points[column];
+    positive += max(weight, 0);
+    negative += max(-weight, 0);
+  };
+  for (std::int64_t k = 0; is_transposed && k < depth; ++k) {
+    for (std::int64_t c = 0; c < columns; ++c) add(c, above[c], below[c]);
+  }
   std::int64_t largest = 0;
-  for (const std::int32_t zero_point : zero_points) {
-    std::int64_t above = 0;
-    std::int64_t below = 0;
-    for (const auto* end = codes + depth; codes != end; ++codes) {
-      const int weight = (*codes ^ flip) - flip - zero_point;
-      above += max(weight, 0);
-      below += max(-weight, 0);
-    }
-    largest = std::max({largest, above, below});
+  for (std::int64_t c = 0; c < columns; ++c) {
+    std::int64_t positive = above[c];
+    std::int64_t negative = below[c];
+    for (std::int64_t k = 0; !is_transposed && k < depth; ++k) add(c, positive, negative);
+    largest = std::max({largest, positive, negative});
   }
   return 255 * largest;
 }

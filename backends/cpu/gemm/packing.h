@@ -43,13 +43,22 @@ class PanelPacker {
   std::vector<std::int32_t> zeros_;
 };
 
+// The inverse of `PanelPacker::pack`, to dense filters. A code is its packed element plus
+// `offsets[column]`, or plus the only offset.
+void unpack_panel(const DotFormat& format, std::int64_t segments, std::int64_t length,
+                  const std::vector<std::int32_t>& offsets, const Panel& panel,
+                  const std::byte* packed, std::uint8_t* filters);
+// Those offsets, for weights of this type.
+std::vector<std::int32_t> packing_offsets(const DotFormat& format, DType dtype,
+                                          const std::vector<std::int32_t>& zero_points);
+
 // Byte formats hold signed weights with their zero points still in. These are the factors of the
 // row sums that take them out; there are none if all would be zero.
 std::vector<std::int32_t> row_sum_factors(const DotFormat& format, DType dtype,
                                           const std::vector<std::int32_t>& zero_points);
 
-// The largest size that any column's sum can reach with 8-bit codes. `filters` is [columns, terms].
-std::int64_t largest_sum(const Tensor& filters, const std::vector<std::int32_t>& zero_points);
+// The largest size that any column's sum can reach with 8-bit codes.
+std::int64_t largest_sum(const Filters& filters, const std::vector<std::int32_t>& zero_points);
 
 // Packs a panel for `FloatGemm` into zeroed memory.
 void pack_float_panel(int lanes, const float* weights, std::int64_t column_stride,

@@ -64,7 +64,7 @@ std::optional<WeightedGemm> from_matmul(const MatMul& layer, const Operands& ope
 // Whether these very weights keep every sum within int32, as trained ones do at far greater depths.
 bool has_small_weights(const WeightedGemm& work) {
   return is_8_bit(work.product.right().dtype) &&
-         largest_sum(work.filters.read().codes(), column_zero_points(work.product)) <= INT32_MAX;
+         largest_sum(work.filters, column_zero_points(work.product)) <= INT32_MAX;
 }
 
 }  // namespace
@@ -134,6 +134,7 @@ Kernel prepare_weighted_gemm(Context& context, const WeightedGemm& work) {
         keeps_int4(work) ? prepare_int4_gemm(context, work) : prepare_float_gemm(context, work));
   }
   kernel.name += epilogue_name(work.epilogue);
+  kernel.keeps_weights = true;
   return kernel;
 }
 

@@ -104,6 +104,17 @@ void float_depthwise(const Windows& given, const float* weights, const float* bi
   }
 }
 
+// No step meets a subnormal float, which would be slow, or zero on 32-bit NEON.
+template <class V>
+KVANT_FUNCTOR typename V::F32 load_half_scales(const std::uint8_t* low_bytes) {
+  using I32 = typename V::I32;
+  const I32 high = V::widen(low_bytes + Int4Panel::columns);
+  const I32 size = (high & 0x7f) << 8 | V::widen(low_bytes);
+  const I32 bits =
+      size < 0x400 ? bit_cast<I32>(to_floats<V>(size) * 0x1p-24F) : (size << 13) + (112 << 23);
+  return bit_cast<typename V::F32>(bits | ((high > 0x7f) & INT32_MIN));
+}
+
 // Calls `use(term, weights of the low nibbles, weights of the high nibbles)` for `Width` vectors of
 // each, from byte `first` of every term.
 template <class V, int Width, class Use>
@@ -114,9 +125,13 @@ KVANT_FUNCTOR void for_each_int4_term(const Int4Panel& panel, Count first, const
     F32 scales[2][Width];
     typename V::I32 zero_points[2][Width];
     KVANT_UNROLLED for (int i = 0; i < 2 * Width; ++i) {
-      const Count at = block * Int4Panel::columns + i / Width * half + first + i % Width * V::lanes;
-      scales[i / Width][i % Width] = load<F32>(panel.scales + at);
-      zero_points[i / Width][i % Width] = V::widen(panel.zero_points + at);
+      const Count before = block * Int4Panel::columns;
+      const Count column = i / Width * half + first + i % Width * V::lanes;
+      scales[i / Width][i % Width] = panel.has_half_scales
+                                         ? load_half_scales<V>(panel.scales + 2 * before + column)
+                                         : load<F32>(panel.scales + 4 * (before + column));
+      zero_points[i / Width][i % Width] =
+          V::widen(panel.zero_points + (panel.shares_zero_points ? 0 : before) + column);
     }
     for (const Count end = min(term + panel.block_size, panel.depth); term < end; ++term) {
       KVANT_UNROLLED for (int v = 0; v < Width; ++v) {

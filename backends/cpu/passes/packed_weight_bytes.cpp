@@ -12,7 +12,8 @@ std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels
   for (const Node& node : graph.nodes) {
     if (node.inputs.size() < 2 || !is_on_host(node)) continue;
     const auto work = weighted_gemm(node.layer, graph.operands(node));
-    if (work && work->product.is_exact() && seen.insert(work->filters.source.data()).second)
+    if (work && work->product.is_exact() &&
+        seen.insert(work->filters.source.bytes().address()).second)
       bytes += packed_bytes(kernels, work->shape, work->filters);
   }
   return bytes;
