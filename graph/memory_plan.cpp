@@ -1,5 +1,6 @@
 #include "graph/memory_plan.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/limits.h"
@@ -87,6 +88,25 @@ std::int64_t planned_bytes(const Value& value) {
   return round_up(bytes + gap_after_tensors, byte_alignment);
 }
 
+// By owner: the owner that its layer could write it over, or `no_value`.
+ValueIds find_overwritable(const Graph& graph, const ValueIds& owner, const Ints& last_use) {
+  std::vector<bool> is_result(graph.values.size());
+  Graph::for_each_result(graph, [&](ValueId id) { is_result[owner[id]] = true; });
+  ValueIds overwritable(graph.values.size(), no_value);
+  for (std::int64_t step = 0; step < std::ssize(graph.nodes); ++step) {
+    const Node& node = graph.nodes[step];
+    if (!node.layer.traits().updates_in_place || !node.guards.empty() || !graph.has_shapes(node))
+      continue;
+    const ValueId source = owner[node.inputs[0]];
+    const auto reads = std::count_if(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
+      return id != no_value && owner[id] == source;
+    });
+    if (last_use[source] == step && !is_result[source] && reads == 1)
+      overwritable[node.outputs[0]] = source;
+  }
+  return overwritable;
+}
+
 }  // namespace
 
 void separate_results(Graph& graph) {
@@ -135,6 +155,9 @@ MemoryPlan plan_memory(const Graph& graph, const Ints& scratch_bytes_by_node) {
     for_each_operand(graph.nodes[step], [&](ValueId id) { last_use[id] = step; });
   }
 
+  const ValueIds overwritable = find_overwritable(graph, plan.owner, last_use);
+  std::vector<bool> can_be_undone(graph.values.size());
+
   ArenaAllocator arena;
   const auto place = [&](ValueId id) {
     if (plan.offset[id] < 0) plan.offset[id] = arena.take(planned_bytes(graph[id]));
@@ -144,13 +167,35 @@ MemoryPlan plan_memory(const Graph& graph, const Ints& scratch_bytes_by_node) {
     last_use[plan.owner[id]] = end;
   };
   for (const Port& port : graph.inputs) keep(port.value);
-  for (const State& state : graph.states) keep(state.current);
+  for (const State& state : graph.states) {
+    keep(state.current);
+    ValueId first = plan.owner[state.next];
+    while (overwritable[first] != no_value) first = overwritable[first];
+    if (first != state.current) continue;
+    for (ValueId id = plan.owner[state.next]; id != first; id = overwritable[id]) {
+      plan.offset[id] = plan.offset[first];
+      plan.state_updates.emplace_back(first, id);
+      can_be_undone[id] = true;
+      keep(id);
+    }
+  }
+  std::vector<bool> is_input(graph.values.size());
+  for (const Port& port : graph.inputs) is_input[port.value] = true;
+  for (const Port& port : graph.outputs) {
+    const ValueId source = overwritable[plan.owner[port.value]];
+    const bool updates_input = source != no_value && is_input[source];
+    plan.updated_inputs.push_back(updates_input ? source : no_value);
+    can_be_undone[plan.owner[port.value]] = updates_input;
+  }
   Graph::for_each_result(graph, keep);
 
   for (std::int64_t step = 0; step < end; ++step) {
     for_each_operand(graph.nodes[step], place);
     const std::int64_t scratch = round_up(scratch_bytes_by_node[step], byte_alignment);
-    arena.give_back(plan.scratch_offset.emplace_back(arena.take(scratch)), scratch);
+    plan.scratch_offset.push_back(arena.take(scratch));
+    const ValueIds& outputs = graph.nodes[step].outputs;
+    if (outputs.empty() || !can_be_undone[outputs[0]])
+      arena.give_back(plan.scratch_offset.back(), scratch);
     for_each_operand(graph.nodes[step], [&](ValueId id) {
       if (last_use[id] != step) return;
       arena.give_back(plan.offset[id], planned_bytes(graph[id]));

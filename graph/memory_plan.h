@@ -6,11 +6,18 @@ namespace kvant::core {
 
 // Where each value lies in one arena. Values whose lives overlap never share bytes, except that a
 // view shares its input's. Inputs, states and results each keep a place of their own throughout.
+// But where layers that `updates_in_place` lead from a state to its next value, and nothing reads
+// what they write over, all lie in one place. Those layers keep their scratch memory to the end.
 struct MemoryPlan {
   ValueIds owner;       // by value: the value whose bytes it uses, itself unless it is a view
   Ints offset;          // by owner; constants have none
   Ints scratch_offset;  // by node
   std::int64_t bytes = 0;
+  // By output of the graph: the input that it updates so, and may be bound to the memory of; or
+  // `no_value`.
+  ValueIds updated_inputs;
+  // A state's current value, and an owner that lies in its place.
+  std::vector<std::pair<ValueId, ValueId>> state_updates;
 };
 
 // Adds copies until each result is a value of its own that a node writes.

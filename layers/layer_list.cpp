@@ -11,6 +11,7 @@
 #include "layers/math/reduce.h"
 #include "layers/math/top_k.h"
 #include "layers/math/unary.h"
+#include "layers/nn/attention.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/filtered_resize.h"
 #include "layers/nn/matmul.h"
@@ -18,6 +19,7 @@
 #include "layers/nn/pooling.h"
 #include "layers/nn/recurrent.h"
 #include "layers/nn/resize.h"
+#include "layers/nn/rotary_embedding.h"
 #include "layers/nn/softmax.h"
 #include "layers/quant/convert.h"
 #include "layers/quant/fake_quantize.h"
@@ -33,6 +35,7 @@
 #include "layers/shape/slice.h"
 #include "layers/shape/tile.h"
 #include "layers/shape/transpose.h"
+#include "layers/shape/update_cache.h"
 #include "layers/shape/update_slice.h"
 
 namespace kvant::core {
@@ -42,6 +45,7 @@ const std::vector<Layer>& layer_list() {
   // clang-format off
   static const auto& list = *new std::vector<Layer>{
       ArgExtreme{},
+      Attention{},
       BatchShuffle{},
       Binary{},
       Cast{},
@@ -81,6 +85,7 @@ const std::vector<Layer>& layer_list() {
       Reinterpret{},
       Reshape{},
       Resize{},
+      RotaryEmbedding{},
       Scatter{},
       Select{},
       ShapeOf{},
@@ -93,6 +98,7 @@ const std::vector<Layer>& layer_list() {
       TransposedConvolution{},
       Transpose{},
       Unary{},
+      UpdateCache{},
       UpdateSlice{},
   };
   // clang-format on

@@ -26,6 +26,7 @@ compute_sources += files(
   'math/reduce.cpp',
   'math/top_k.cpp',
   'math/unary.cpp',
+  'nn/attention.cpp',
   'nn/convolution.cpp',
   'nn/filtered_resize.cpp',
   'nn/gemm.cpp',
@@ -37,6 +38,7 @@ compute_sources += files(
   'nn/recurrent_kernel.cpp',
   'nn/recurrent_step.cpp',
   'nn/resize.cpp',
+  'nn/rotary_embedding.cpp',
   'nn/softmax.cpp',
   'nn/window.cpp',
   'quant/convert.cpp',
@@ -45,5 +47,6 @@ compute_sources += files(
   'shape/gather.cpp',
   'shape/scatter.cpp',
   'shape/shape_of.cpp',
+  'shape/update_cache.cpp',
   'shape/update_slice.cpp',
 )

@@ -7,6 +7,7 @@ setup_sources += files(
   'probe.cpp',
   'quantizer.cpp',
   'samples.cpp',
+  'spell_out_attention.cpp',
   'treatment.cpp',
   'weight_codes.cpp',
   'weights.cpp',

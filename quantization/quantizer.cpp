@@ -6,6 +6,7 @@
 #include "graph/lowering/rewriting.h"
 #include "quantization/activations.h"
 #include "quantization/probe.h"
+#include "quantization/spell_out_attention.h"
 #include "quantization/weights.h"
 #include "serialization/ini/words.h"
 
@@ -162,11 +163,14 @@ Graph dynamic_form(const Model& model, QuantizeOptions options, const Precision&
 
 }  // namespace
 
-QuantizedModel quantize_model(const Model& model, const std::optional<Samples>& samples,
+QuantizedModel quantize_model(const Model& source, const std::optional<Samples>& samples,
                               const QuantizeOptions& options) {
   const StandardFloatMode float_mode;
-  const BudgetScope budget(model.budget());
+  const BudgetScope budget(source.budget());
   check_quantize_options(options, samples.has_value());
+  const std::unique_ptr<Model> spelled_out =
+      options.needs_ranges() ? with_attention_spelled_out(source) : nullptr;
+  const Model& model = spelled_out ? *spelled_out : source;
   Quantizer quantizer(model, options);
   require(!samples || !model.graph(options.entry).outputs.empty(), model.place(options.entry),
           ": it has no outputs to measure");

@@ -17,7 +17,7 @@ struct QuantizedModel {
 // samples and options give the same result on every machine. `dynamic` and `int4` need no samples.
 // Without samples all entries are quantized, and with them only `options.entry`; the rest are kept.
 // The work and its result draw on the model's memory budget.
-QuantizedModel quantize_model(const Model& model, const std::optional<Samples>& samples,
+QuantizedModel quantize_model(const Model& source, const std::optional<Samples>& samples,
                               const QuantizeOptions& options);
 
 }  // namespace kvant::core

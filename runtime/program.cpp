@@ -145,6 +145,9 @@ void Program::relocate(ValueId id, void* memory) {
   const ValueId owner = plan_.owner[id];
   std::byte* place =
       memory != nullptr ? static_cast<std::byte*>(memory) : arena_.data() + plan_.offset[owner];
+  for (const auto& [current, update] : plan_.state_updates) {
+    if (current == owner) places_[update] = place;
+  }
   if (std::exchange(places_[owner], place) != place) point_steps_at_places();
 }
 
@@ -165,6 +168,15 @@ void Program::run_node(std::size_t node) const {
             {step.inputs.data(), step.outputs.data(), arena_.data() + plan_.scratch_offset[node]});
       },
       source);
+}
+
+void Program::undo(std::size_t nodes) const {
+  while (nodes-- > 0) {
+    const Step& step = steps_[nodes];
+    if (!step.kernel.undo || step.inputs[0] != step.outputs[0]) continue;
+    step.kernel.undo(
+        {step.inputs.data(), step.outputs.data(), arena_.data() + plan_.scratch_offset[nodes]});
+  }
 }
 
 }  // namespace kvant::core

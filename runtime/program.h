@@ -38,7 +38,12 @@ class Program {
   // Moves an input or output to the caller's memory, or with null back to the arena.
   void relocate(ValueId id, void* memory);
 
+  // The input that an output is an update of, if the two may lie in one place; or `no_value`.
+  ValueId updated_input(std::size_t output) const { return plan_.updated_inputs[output]; }
+
   void run_node(std::size_t node) const;
+  // Puts back what the first `nodes` nodes, which have run, wrote over in place.
+  void undo(std::size_t nodes) const;
 
  private:
   struct Step {

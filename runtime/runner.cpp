@@ -215,6 +215,12 @@ void Runner::refuse_overlap(const Endpoint& end, const void* memory, std::size_t
   };
   const bool is_written = std::any_of(outputs_.begin(), outputs_.end(),
                                       [&](const Endpoint& one) { return &one == &end; });
+  const auto updates = [&](const Endpoint& output, const Endpoint& input) {
+    for (std::size_t i = 0; i < outputs_.size(); ++i) {
+      if (&output == &outputs_[i]) return program_->updated_input(i) == input.value;
+    }
+    return false;
+  };
   const auto start = reinterpret_cast<std::uintptr_t>(memory);
   for (const auto* list : {&outputs_, &inputs_}) {
     for (const Endpoint& other : *list) {
@@ -223,6 +229,7 @@ void Runner::refuse_overlap(const Endpoint& end, const void* memory, std::size_t
           std::max(start, other_start) <
           std::min(start + extent(end, bytes), other_start + extent(other, other.bound_bytes));
       if (!overlaps || &other == &end) continue;
+      if (start == other_start && (updates(end, other) || updates(other, end))) continue;
       fail(Fault::invalid_argument, "the buffer of ", describe(end), " overlaps that of ",
            describe(other), "; an output needs memory of its own");
     }
@@ -252,19 +259,25 @@ void Runner::run(std::span<double> seconds_by_node) {
     if (end.copied_memory != nullptr)
       std::memcpy(program_->data(end.value), end.copied_memory, end.type.bytes());
   }
-  for (std::size_t node = 0; node < graph.nodes.size() && !is_set(*cancelled_); ++node) {
-    if (node >= seconds_by_node.size()) {
+  std::size_t node = 0;
+  try {
+    for (; node < graph.nodes.size() && !is_set(*cancelled_); ++node) {
+      if (node >= seconds_by_node.size()) {
+        program_->run_node(node);
+        continue;
+      }
+      const auto start = std::chrono::steady_clock::now();
       program_->run_node(node);
-      continue;
+      seconds_by_node[node] +=
+          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
-    const auto start = std::chrono::steady_clock::now();
-    program_->run_node(node);
-    seconds_by_node[node] +=
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    if (is_set(*cancelled_)) fail(Fault::cancelled, "the run was cancelled");
+    for (std::size_t index = 0; index < outputs_.size(); ++index) finish_output(index);
+    carry_states();
+  } catch (...) {
+    program_->undo(node);
+    throw;
   }
-  if (is_set(*cancelled_)) fail(Fault::cancelled, "the run was cancelled");
-  for (std::size_t index = 0; index < outputs_.size(); ++index) finish_output(index);
-  carry_states();
 }
 
 void Runner::carry_states() {
@@ -295,7 +308,8 @@ void Runner::finish_output(std::size_t index) {
             " needs ", type.bytes());
     end.type.shape = type.shape;
   }
-  if (end.type.dtype == DType::float32)
+  const ValueId updated = program_->updated_input(index);
+  if (end.type.dtype == DType::float32 && (updated == no_value || program_->data(updated) != data))
     make_nans_canonical(reinterpret_cast<float*>(data), end.type.count());
   if (is_4_bit(end.type.dtype) && end.type.count() % 2 != 0)
     store_integer(end.type.dtype, data, end.type.count(), 0);

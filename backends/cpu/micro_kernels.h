@@ -310,6 +310,9 @@ struct FloatGemmFamily {
   void (*int4_matvec)(const Int4Panel&, const float* row, float* sums) = nullptr;
   // Writes columns [first, first + count) as a float panel.
   void (*expand_int4)(const Int4Panel&, Count first, Count count, float* panel) = nullptr;
+  // Goes on with the chains of `sums`, over `count` dense rows and a weight for each. Spills.
+  void (*add_weighted_rows)(const float* weights, const float* rows, Count count, Count length,
+                            float* sums) = nullptr;
 };
 
 // From bytes to bytes, with floats only on the way to a code.

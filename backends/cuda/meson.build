@@ -6,6 +6,7 @@ cuda_host_sources = files(
   'segment.cpp',
   'segment_program.cpp',
   'step.cpp',
+  'steps/attention_steps.cpp',
   'steps/byte_gemm_steps.cpp',
   'steps/describe.cpp',
   'steps/elementwise_steps.cpp',
@@ -16,6 +17,7 @@ cuda_host_sources = files(
   'steps/steps.cpp',
 )
 cuda_kernel_sources = files(
+  'kernels/attention.cpp',
   'kernels/elementwise.cpp',
   'kernels/row_wise.cpp',
   'kernels/gemm.cpp',

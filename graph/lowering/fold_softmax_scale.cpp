@@ -20,7 +20,7 @@ bool fold_softmax_scale(Graph& graph) {
       if (!scalar || !is_float32(graph, scores)) continue;
       Softmax scaled = *softmax;
       scaled.beta = divides ? scaled.beta / *scalar : scaled.beta * *scalar;
-      if (!(scaled.beta > 0x1p-30F && scaled.beta < 0x1p30F)) return;
+      if (!Softmax::suits_beta(scaled.beta)) return;
       node.layer = scaled;
       node.inputs[0] = scores;
       return sweep.note_change();

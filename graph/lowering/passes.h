@@ -34,6 +34,11 @@ bool simplify_nan_guards(Graph& graph);
 bool recognize_activations(Graph& graph);
 // The same for layer and RMS normalization.
 bool recognize_normalization(Graph& graph);
+// The same for rotary embedding, in the form that swaps the halves of a head.
+bool recognize_rotary_embedding(Graph& graph);
+// The same for attention on floats, where the layer saves a causal mask or repeated heads. Other
+// attention would gain nothing, and keeps the layers and names that the quantizer works with.
+bool recognize_attention(Graph& graph);
 // Moves transposes down the graph until they cancel, which leaves it channels-last.
 bool sink_transposes(Graph& graph);
 // An integer product of dynamically quantized floats becomes a dynamic product.

@@ -9,7 +9,8 @@
 
 namespace kvant::core {
 
-// Where a kernel's operands lie during one run. Inputs and outputs never overlap.
+// Where a kernel's operands lie during one run. Inputs and outputs never overlap, but for
+// `Traits::updates_in_place`.
 struct Buffers {
   const void* const* inputs = nullptr;  // null for one that is left out
   void* const* outputs = nullptr;
@@ -42,6 +43,9 @@ struct Kernel {
   std::int64_t scratch_bytes = 0;
   // It took what it needs of input 1, a constant, when it was prepared, and may be given null.
   bool keeps_weights = false;
+  // After a `run` in place that did not throw, and with its scratch memory as that left it: puts
+  // back what it wrote over.
+  std::function<void(const Buffers&)> undo;
 
   template <class T>
   Scratch<T> reserve(std::int64_t count) {

@@ -42,6 +42,9 @@ struct Traits {
   bool looks_up = false;
   // Changes nothing if its output has its input's shape and encoding.
   bool is_idle_at_same_shape = false;
+  // The output is input 0 with a part written over, and the two may lie in one place. Its kernels
+  // then write only that part, and can `undo` it.
+  bool updates_in_place = false;
   // Has a step or a pole, where a small error becomes a large one, or needs more range than even
   // steps cover: in any input, or in input 1 alone.
   bool magnifies_errors = false;

@@ -29,32 +29,29 @@ bool Softmax::permute(const Ints& order) {
   return !through_last_axis;
 }
 
+void Softmax::compute_line(const float* x, float* y, std::int64_t length,
+                           std::int64_t stride) const {
+  float largest = -infinity;
+  for (std::int64_t i = 0; i < length; ++i) largest = max(largest, x[i * stride]);
+  // Adding zero makes the result the same whichever of +0 and -0 came first.
+  largest += 0.0F;
+  const auto exponent = [&](std::int64_t i) { return (x[i * stride] - largest) * beta; };
+  const float sum = ordered_sum(
+      length, [&](std::int64_t i) { return y[i * stride] = math::exp_of_negative(exponent(i)); });
+  for (std::int64_t i = 0; i < length; ++i)
+    y[i * stride] = logarithmic ? exponent(i) - math::log(sum) : y[i * stride] * (1 / sum);
+}
+
 Kernel Softmax::reference(const Operands& operands) const {
   const Shape& shape = operands.output().shape;
   const AxisRows lines(shape, axis, through_last_axis ? shape.rank() : axis + 1);
-  return float_kernel(operands, {.run = [lines, *this](const Buffers& buffers) {
-                        for (std::int64_t line = 0; line < lines.count() && !is_cancelled();
-                             ++line) {
-                          const float* x = buffers.input<float>(0) + lines.start(line);
-                          float* y = buffers.output<float>() + lines.start(line);
-                          float largest = -infinity;
-                          for (std::int64_t i = 0; i < lines.length; ++i)
-                            largest = max(largest, x[i * lines.inner]);
-                          // Adding zero makes the result the same whichever of +0 and -0 came
-                          // first.
-                          largest += 0.0F;
-                          const auto exponent = [&](std::int64_t i) {
-                            return (x[i * lines.inner] - largest) * beta;
-                          };
-                          const float sum = ordered_sum(lines.length, [&](std::int64_t i) {
-                            return y[i * lines.inner] = math::exp_of_negative(exponent(i));
-                          });
-                          for (std::int64_t i = 0; i < lines.length; ++i) {
-                            y[i * lines.inner] = logarithmic ? exponent(i) - math::log(sum)
-                                                             : y[i * lines.inner] * (1 / sum);
-                          }
-                        }
-                      }});
+  const auto run = [lines, *this](const Buffers& buffers) {
+    for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {
+      compute_line(buffers.input<float>(0) + lines.start(line),
+                   buffers.output<float>() + lines.start(line), lines.length, lines.inner);
+    }
+  };
+  return float_kernel(operands, {.run = run});
 }
 
 }  // namespace kvant::core

@@ -19,6 +19,10 @@ struct Softmax {
   void infer(Operands& operands);
   Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order);
+  // One line, whose elements are `stride` apart. `y` may be `x` unless it is logarithmic.
+  void compute_line(const float* x, float* y, std::int64_t length, std::int64_t stride) const;
+  // Whether a factor before a softmax can be its `beta` instead.
+  static bool suits_beta(float factor) { return factor > 0x1p-30F && factor < 0x1p30F; }
 };
 
 }  // namespace kvant::core

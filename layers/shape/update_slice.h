@@ -13,6 +13,12 @@ struct UpdateSlice {
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands);
   Kernel reference(const Operands& operands) const;
+  static Traits traits() { return {.updates_in_place = true}; }
 };
+
+// Writes input 1, which is `boxes` boxes of one shape, over input 0. `start_of(buffers, box)` gives
+// the element where one goes; if it throws, nothing is written.
+Kernel updating_kernel(const Operands& operands, std::int64_t boxes, const Shape& box,
+                       std::function<std::int64_t(const Buffers&, std::int64_t)> start_of);
 
 }  // namespace kvant::core

@@ -1,3 +1,4 @@
+#include "base/limits.h"
 #include "layers/math/reduce.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/normalization.h"
@@ -5,7 +6,7 @@
 #include "layers/shape/concat.h"
 #include "layers/shape/gather.h"
 #include "layers/shape/pad.h"
-#include "layers/shape/scatter.h"
+#include "layers/shape/update_cache.h"
 #include "serialization/onnx/attention.h"
 
 // Whole parts of a transformer: ONNX's own, and those of ONNX Runtime's optimizer and model
@@ -14,7 +15,7 @@ namespace kvant::core::onnx {
 namespace {
 
 // ONNX Runtime's masks are lengths, or a flag for each key, or for each query and key.
-void hide_masked_keys(Translation& node, Attention& attention, ValueId mask) {
+void hide_masked_keys(Translation& node, AttentionInputs& attention, ValueId mask) {
   const float penalty = node.real("mask_filter_value", -10000);
   if (mask == no_value) return;
   const int rank = node.rank(mask).value_or(0);
@@ -27,21 +28,26 @@ void hide_masked_keys(Translation& node, Attention& attention, ValueId mask) {
   } else {
     limits = with_new_axes(node, mask, rank == 2 ? Ints{1, 2} : Ints{1});
   }
-  attention.hide_unless(node, compared(node, Compare::Op::less, places, limits), penalty);
+  const ValueId is_shown = compared(node, Compare::Op::less, places, limits);
+  const ValueId penalties =
+      node.add(Select{}, {is_shown, node.scalar(0), node.scalar(penalty)}, DType::float32);
+  attention.mask = attention.mask == no_value
+                       ? penalties
+                       : binary(node, BinaryOp::add, attention.mask, penalties);
 }
 
 // ONNX Runtime's `unidirectional` hides nothing from the last query, however many keys there are.
-void extend_and_hide_later_keys(Translation& node, Attention& attention, ValueId past_keys,
+void extend_and_hide_later_keys(Translation& node, AttentionInputs& attention, ValueId past_keys,
                                 ValueId past_values) {
   const ValueId places = attention.extend(node, past_keys, past_values);
   if (!node.flag("unidirectional")) return;
   const ValueId is_last =
       compared(node, Compare::Op::equal, places, node.add(Gather{}, {places, node.list({-1})}));
   const ValueId end = sizes_of(node, attention.keys, 2, 3);
-  attention.hide_later_keys(node, node.add(Select{}, {is_last, end, places}, DType::int64));
+  attention.positions = node.add(Select{}, {is_last, end, places}, DType::int64);
 }
 
-void give_with_cache(Translation& node, ValueId result, const Attention& attention) {
+void give_with_cache(Translation& node, ValueId result, const AttentionInputs& attention) {
   node.give(result);
   node.give(attention.keys, 1);
   node.give(attention.values, 2);
@@ -56,7 +62,7 @@ void give_attention(Translation& node, ValueId projected, ValueId mask, ValueId 
   ValueIds parts = node.add_many(Split{-1, node.integers("qkv_hidden_sizes")}, {projected},
                                  std::vector<Encoding>(3, DType::float32));
   for (ValueId& part : parts) part = split_heads(node, part, node.integer("num_heads"));
-  Attention attention{parts[0], parts[1], parts[2], {bias}};
+  AttentionInputs attention{parts[0], parts[1], parts[2], bias};
   const auto past_part = [&](float index) {
     return past == no_value ? past : node.add(Gather{}, {past, node.scalar(index, DType::int64)});
   };
@@ -95,7 +101,7 @@ void translate_multi_head_attention(Translation& node) {
     part = split_heads(node, part, node.integer("num_heads"));
     start = end;
   }
-  Attention attention{parts[0], parts[1], parts[2], {node.optional_input(5)}};
+  AttentionInputs attention{parts[0], parts[1], parts[2], node.optional_input(5)};
   extend_and_hide_later_keys(node, attention, node.optional_input(6), node.optional_input(7));
   hide_masked_keys(node, attention, node.optional_input(4));
   give_with_cache(node, join_heads(node, attention.result(node)), attention);
@@ -111,12 +117,23 @@ ValueId padded_mask(Translation& node, ValueId mask, ValueId keys) {
   return node.add(Pad{.axes = {-1}, .value = node[mask].is_real() ? -infinity : 0}, {mask, counts});
 }
 
+// A window that reaches past its query is that of a causal query which stands so much further on.
+void limit_to_window(Translation& node, AttentionInputs& attention, ValueId places) {
+  const std::int64_t left = node.integer("left_window_size", -1);
+  std::int64_t right = node.integer("right_window_size", -1);
+  require(left >= -1 && right >= -1, "its window's sizes are ", left, " and ", right,
+          "; expected -1 or more");
+  if (node.flag("is_causal")) right = 0;
+  if (left < 0 && right < 0) return;
+  right = right < 0 ? max_elements : min(right, max_elements);
+  attention.positions = binary(node, BinaryOp::add, places, node.list({right}));
+  if (left >= 0) attention.window = min(left, max_elements) + right + 1;
+}
+
 void translate_attention(Translation& node) {
   node.accept("softmax_precision");
   node.accept("qk_matmul_output_mode");  // about an output that is refused
-  node.expect("left_window_size", {-1});
-  node.expect("right_window_size", {-1});
-  Attention attention{node.input(0), node.input(1), node.input(2)};
+  AttentionInputs attention{node.input(0), node.input(1), node.input(2)};
   const std::int64_t heads = node.integer("q_num_heads", 0);
   const std::int64_t key_heads = node.integer("kv_num_heads", 0);
   const bool splits = heads > 0 && node.rank(attention.queries) != 4;
@@ -125,35 +142,42 @@ void translate_attention(Translation& node) {
                  split_heads(node, attention.keys, key_heads),
                  split_heads(node, attention.values, key_heads)};
   }
-  const ValueId places = attention.extend(node, node.optional_input(4), node.optional_input(5));
-  if (node.flag("is_causal")) attention.hide_later_keys(node, places);
-  ValueId mask = node.optional_input(3);
-  if (mask != no_value && node.opset() >= 24) mask = padded_mask(node, mask, attention.keys);
-  attention.may_hide_all_keys = mask != no_value;
-  attention.zero_scale_is_unset = false;
-  if (mask != no_value && node[mask].dtype == DType::boolean) {
-    attention.hide_unless(node, mask);
-  } else {
-    attention.score_addends.push_back(mask);
+  ValueId places = attention.extend(node, node.optional_input(4), node.optional_input(5));
+  if (const ValueId lengths = node.optional_input(6); lengths != no_value) {
+    require(node.optional_input(4) == no_value, "it has both past keys and nonpad_kv_seqlen");
+    attention.lengths = lengths;
+    const ValueId earlier = binary(node, BinaryOp::subtract, with_new_axes(node, lengths, {-1}),
+                                   sizes_of(node, attention.queries, 2, 3));
+    places = binary(node, BinaryOp::add, places, earlier);
   }
+  limit_to_window(node, attention, places);
+  ValueId mask = node.optional_input(3);
+  if (mask != no_value && node[mask].dtype != DType::boolean)
+    mask = cast(node, mask, DType::float32);
+  if (mask != no_value && node.opset() >= 24) mask = padded_mask(node, mask, attention.keys);
+  attention.mask = mask;
+  attention.zero_scale_is_unset = false;
   const ValueId result = attention.result(node);
   give_with_cache(node, splits ? join_heads(node, result) : result, attention);
 }
 
-// The cache `past`, grown to `length` if it is shorter, with `fresh` at `positions`.
-ValueId updated_cache(Translation& node, ValueId past, ValueId fresh, ValueId positions,
+// The cache `past`, grown to `length` if it is shorter, with `fresh` from `starts` on.
+ValueId updated_cache(Translation& node, ValueId past, ValueId fresh, ValueId starts,
                       ValueId length) {
   if (past == no_value) return fresh;
   const ValueId zero = node.list({0});
   const ValueId lacking = binary(node, BinaryOp::subtract, length, sizes_of(node, past, 2, 3));
   const ValueId counts = joined(node, {zero, binary(node, BinaryOp::maximum, lacking, zero)});
-  const ValueId grown = node.add(Pad{.axes = {2}}, {past, counts});
-  const ValueId rows = reshaped(node, grown, {node.list({-1}), sizes_of(node, grown, 3)});
-  const ValueId numbers =
-      reshaped(node, count_up_to(node, sizes_of(node, rows, 0, 1)), {sizes_of(node, grown, 0, 3)});
-  const ValueId picked = node.add(Gather{.axis = 2, .batch_dims = 1}, {numbers, positions});
-  const ValueId updated = node.add(Scatter{}, {rows, with_new_axes(node, picked, {-1}), fresh});
-  return reshaped(node, updated, {sizes_of(node, grown)});
+  return node.add(UpdateCache{}, {node.add(Pad{.axes = {2}}, {past, counts}), fresh, starts});
+}
+
+void translate_tensor_scatter(Translation& node) {
+  node.choice("mode", {"linear"});
+  const ValueId given = node.optional_input(2);
+  const ValueId starts = given != no_value ? given : node.list({0});
+  const ValueId cache = node.input(0);
+  const UpdateCache layer{node.integer("axis", -2)};
+  node.give(node.with_rank(node.add(layer, {cache, node.input(1), starts}), node.rank(cache)));
 }
 
 // Input 5 is the position of each item's last token, so a cache may be longer than its content.
@@ -181,8 +205,8 @@ void translate_group_query_attention(Translation& node) {
       reshaped(node, cast(node, node.input(5), DType::int64), {node.list({-1, 1})});
   const ValueId first =
       binary(node, subtract, last, binary(node, subtract, tokens, node.list({1})));
-  const ValueId positions =
-      binary(node, add, binary(node, maximum, first, node.list({0})), count_up_to(node, tokens));
+  const ValueId starts = binary(node, maximum, first, node.list({0}));
+  const ValueId positions = binary(node, add, starts, count_up_to(node, tokens));
 
   Rotation rotation{node.optional_input(7), node.optional_input(8),
                     node.flag("rotary_interleaved")};
@@ -194,15 +218,14 @@ void translate_group_query_attention(Translation& node) {
   }
   const ValueId length = cast(node, node.input(6), DType::int64);
   for (int i = 1; i < 3; ++i) {
-    parts[i] = updated_cache(node, node.optional_input(2 + i), parts[i], positions, length);
+    parts[i] = updated_cache(node, node.optional_input(2 + i), parts[i], starts, length);
   }
-  Attention attention{parts[0], parts[1], parts[2], {node.optional_input(10)}};
   // A prompt may be padded past its last token.
-  attention.hide_later_keys(node, binary(node, minimum, positions, last));
-  if (const std::int64_t window = node.integer("local_window_size", -1); window > 0) {
-    attention.hide_older_keys(node, positions, window);
-    attention.may_hide_all_keys = true;
-  }
+  const ValueId lengths =
+      reshaped(node, binary(node, add, last, node.list({1})), {node.list({-1})});
+  const std::int64_t window = max<std::int64_t>(node.integer("local_window_size", -1), 0);
+  const AttentionInputs attention{parts[0], parts[1],  parts[2], node.optional_input(10),
+                                  lengths,  positions, window};
   give_with_cache(node, join_heads(node, attention.result(node)), attention);
 }
 
@@ -266,6 +289,7 @@ std::span<const Operator> transformer_operators() {
       {"Attention", floats, translate_attention},
       {"RotaryEmbedding", floats,
        [](Translation& node) { give_rotated(node, 1, node.optional_input(3)); }},
+      {"TensorScatter", anything, translate_tensor_scatter},
       {"com.microsoft.Attention", floats, translate_projecting_attention},
       {"com.microsoft.EmbedLayerNormalization", integers, translate_embed_layer_normalization},
       {"com.microsoft.GroupQueryAttention", floats, translate_group_query_attention},

@@ -42,10 +42,13 @@ void transposed_convolution_case(Case& c);
 void fully_connected_case(Case& c);
 void int4_matmul_case(Case& c);
 void computed_matmul_case(Case& c);
-void attention_case(Case& c);
+void spelled_out_attention_case(Case& c);
 void float_epilogue_case(Case& c);
 void stem_case(Case& c);
 void residual_block_case(Case& c);
+
+void attention_case(Case& c);
+void rotary_embedding_case(Case& c);
 
 void binary_case(Case& c);
 void unary_case(Case& c);

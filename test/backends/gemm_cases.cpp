@@ -274,7 +274,7 @@ void float_epilogue_case(Case& c) {
 }
 
 // With masks that broadcast in any way, and queries that may share their keys in groups.
-void attention_case(Case& c) {
+void spelled_out_attention_case(Case& c) {
   const std::int64_t items = c.random.pick({1, 2});
   const std::int64_t heads = c.random.pick({1, 3});
   const std::int64_t group = c.random.pick({1, 1, 2});

@@ -1,5 +1,6 @@
 # Each backend instantiates this suite.
 backend_suite_sources = files(
+  'attention_cases.cpp',
   'backend_suite.cpp',
   'gemm_cases.cpp',
   'stream_cases.cpp',

@@ -4,6 +4,7 @@
 
 #include "layers/math/binary.h"
 #include "layers/math/unary.h"
+#include "layers/nn/attention.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/pooling.h"
@@ -229,6 +230,33 @@ TEST(Comparison, FindsTheLayerThatClips) {
   EXPECT_EQ(layers[0].name, "stem");
   EXPECT_EQ(layers[0].clipped, 0);
   EXPECT_EQ(layers[0].values, 8 * 6 * 6 * 8);
+}
+
+// Four heads in two groups.
+Model attending_model(const Attention& layer) {
+  FloatNetwork net;
+  const ValueId x = net.graph.add_input("x", DType::float32, {dynamic_size, 6, 6, 3});
+  const auto heads = [&](const std::string& name, std::int64_t count) {
+    const ValueId projected = net.add(name, MatMul{}, {x, net.weights({3, 4 * count})});
+    return net.add(name + " heads", Reshape{Reshape::Mode::sizes, {-1, count, 36, 4}}, {projected});
+  };
+  const ValueIds operands = {heads("q", 4), heads("k", 2), heads("v", 2), net.weights({36})};
+  return net.giving(net.add("attend", layer, operands));
+}
+
+TEST(Quantizer, GivesCodesToAttentionThatComputesAllItsScores) {
+  for (const bool causal : {false, true}) {
+    const Model model = attending_model({4, true, 3, causal});
+    const auto quantized = quantized_with(model, {.scheme = Scheme::int8});
+    const Graph& graph = quantized->graph();
+    const auto multiplies_codes = [&](const Node& node) {
+      return node.name == "attend" && node.layer.as<MatMul>() != nullptr &&
+             graph[node.inputs[0]].is_byte_codes() && graph[node.inputs[1]].is_byte_codes();
+    };
+    EXPECT_EQ(std::count_if(graph.nodes.begin(), graph.nodes.end(), multiplies_codes),
+              causal ? 0 : 2);
+    EXPECT_GT(compared(model, *quantized).outputs[0].decibels(), 20);
+  }
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
 suites += {'runtime': files(
+  'cache_test.cpp',
   'runner_test.cpp',
 )}

@@ -268,7 +268,8 @@ enum { KVANT_HOST_MEMORY = 0 };
  * its elements, and must stay valid until it is unbound, a resize drops it, or the runner is freed.
  * Spare bytes may be read, and are never written. An output that overlaps another input or output
  * is refused. Between runs, buffers may change places one call at a time; an overlap that is left
- * then fails the run. */
+ * then fails the run. But the past and the present of a key-value cache of fixed capacity may be
+ * one buffer, which each run then updates. */
 KVANT_API kvant_status kvant_runner_bind_input(kvant_runner* runner, size_t index,
                                                kvant_memory_kind kind, void* memory, size_t bytes);
 KVANT_API kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t index,

@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels/floats.h"
 #include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/kernels/sliding_depthwise.h"
+#include "backends/cpu/kernels/weighted_sum.h"
 #include "backends/cpu/kernels/windows.h"
 
 // Each family of kernels, as the templates' instances for one instruction set.
@@ -62,6 +63,7 @@ inline constexpr FloatGemmFamily float_gemm_family = [] {
   FloatGemmFamily family{
       V::lanes,      2, {float_gemm<V, 1>, float_gemm<V, 2>}, float_depthwise<V>, int4_matvec<V>,
       expand_int4<V>};
+  family.add_weighted_rows = add_weighted_rows<V>;
   if constexpr (V::tile_rows[3] > 0) {
     family.float_gemm_vectors = 4;
     family.float_gemm[2] = float_gemm<V, 3>;

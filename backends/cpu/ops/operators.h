@@ -19,6 +19,8 @@ KernelFactory chain_operator(const Layer& layer, const Operands& operands);
 KernelFactory transposed_convolution_operator(const Layer& layer, const Operands& operands);
 KernelFactory computed_matmul_operator(const Layer& layer, const Operands& operands);
 KernelFactory attention_operator(const Layer& layer, const Operands& operands);
+KernelFactory fused_attention_operator(const Layer& layer, const Operands& operands);
+KernelFactory rotary_embedding_operator(const Layer& layer, const Operands& operands);
 KernelFactory recurrent_operator(const Layer& layer, const Operands& operands);
 KernelFactory binary_operator(const Layer& layer, const Operands& operands);
 KernelFactory unary_operator(const Layer& layer, const Operands& operands);

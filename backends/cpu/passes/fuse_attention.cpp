@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cpu/gemm/attention.h"
+#include "backends/cpu/gemm/fused_attention.h"
 #include "backends/cpu/passes/passes.h"
 #include "graph/use_def.h"
 #include "layers/math/binary.h"
@@ -24,7 +24,7 @@ bool splits_into_rows(const Graph& graph, const Node& node) {
   };
   return is_on_host(node) && node.outputs.size() == 1 && splits(node.outputs[0]) &&
          graph[node.outputs[0]].is_real() && graph[node.outputs[0]].shape.rank() >= 2 &&
-         node.inputs.size() <= Attention::most_stage_inputs &&
+         node.inputs.size() <= FusedAttention::most_stage_inputs &&
          std::all_of(node.inputs.begin(), node.inputs.end(), splits);
 }
 
@@ -80,12 +80,12 @@ void fuse_attention(Graph& graph, const Caches& caches) {
       continue;
     const std::vector<Node*> nodes = attention_from(graph, use_def, first);
     if (nodes.empty()) continue;
-    Attention attention;
+    FusedAttention attention;
     ValueIds inputs;
     ValueId scores = no_value;
     for (Node* node : nodes) {
       if (node->layer.role() != Role::view) {
-        Attention::Stage stage{node->layer, graph.operands(*node)};
+        FusedAttention::Stage stage{node->layer, graph.operands(*node)};
         for (std::size_t i = 0; i < node->inputs.size(); ++i) {
           if (node->inputs[i] == scores) stage.scores = i;
           inputs.push_back(node->inputs[i] == scores ? no_value : node->inputs[i]);

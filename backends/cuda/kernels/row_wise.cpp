@@ -1,31 +1,9 @@
 #include "backends/cuda/kernels/row_wise.h"
 
 #include "backends/cuda/kernels/quads.h"
+#include "backends/cuda/kernels/team_sum.h"
 
 namespace kvant::core::cuda {
-namespace {
-
-using SumTeam = Team<sum_lanes>;
-
-// Calls `visit(i)` for this lane's share of `count` places.
-template <int Lanes, class Visit>
-KVANT_DEVICE void visit_share(const Team<Lanes>& team, std::uint32_t count, const Visit& visit) {
-  KVANT_ROLLED
-  for (std::uint32_t i = team.lane(); i < count; i += Lanes) visit(i);
-}
-
-// `ordered_sum`, with each of its lanes in a thread.
-template <class Term>
-KVANT_DEVICE float team_sum(const SumTeam& team, std::uint32_t count, const Term& term) {
-  const auto own = blocked_sum<float>(
-      [&](const auto& add) { visit_share(team, count, [&](std::uint32_t i) { add(term(i)); }); });
-  float lanes[sum_lanes];
-  KVANT_UNROLLED
-  for (int lane = 0; lane < sum_lanes; ++lane) lanes[lane] = team.value_of(lane, own);
-  return fold_lanes(lanes);
-}
-
-}  // namespace
 
 class TeamRow {
  public:

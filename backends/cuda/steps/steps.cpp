@@ -21,7 +21,8 @@ StepPlan plan_step(const Layer& layer, const Operands& operands) {
       !std::all_of(operands.outputs.begin(), operands.outputs.end(), writable)) {
     return {};
   }
-  for (const auto family : {plan_gemm, plan_elementwise, plan_sampling, plan_rows, plan_copies}) {
+  for (const auto family :
+       {plan_gemm, plan_elementwise, plan_sampling, plan_rows, plan_copies, plan_attention}) {
     if (StepPlan plan = family(layer, operands)) return plan;
   }
   return {};

@@ -11,6 +11,7 @@
 #include "layers/math/reduce.h"
 #include "layers/math/top_k.h"
 #include "layers/math/unary.h"
+#include "layers/nn/attention.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/filtered_resize.h"
 #include "layers/nn/matmul.h"
@@ -18,6 +19,7 @@
 #include "layers/nn/pooling.h"
 #include "layers/nn/recurrent.h"
 #include "layers/nn/resize.h"
+#include "layers/nn/rotary_embedding.h"
 #include "layers/nn/softmax.h"
 #include "layers/quant/convert.h"
 #include "layers/quant/fake_quantize.h"
@@ -33,6 +35,7 @@
 #include "layers/shape/slice.h"
 #include "layers/shape/tile.h"
 #include "layers/shape/transpose.h"
+#include "layers/shape/update_cache.h"
 #include "layers/shape/update_slice.h"
 #include "runtime/model.h"
 #include "test/support/values.h"
@@ -421,12 +424,28 @@ Recipe entries() {
   return k;
 }
 
+Recipe attention() {
+  Kitchen k("attention");
+  const ValueId queries = k.reals({1, 4, 2, 4});
+  const ValueId keys = k.reals({1, 2, 5, 4});
+  const ValueId fresh = k.reals({1, 2, 5, 1});
+  const ValueId values = k.add(UpdateCache{-1}, {keys, fresh, k.input(int32_list({2}))});
+  k.give(Attention{}, {queries, keys, values});
+  k.give(Attention{0.5F, true, 2, true, 3},
+         {queries, keys, values, k.reals({2, 5}), k.input(int32_list({4})),
+          k.input(int32_list({1, 4}))});
+  k.give(RotaryEmbedding{}, {queries, k.weights({2, 1}), k.weights({2, 1})});
+  k.give(RotaryEmbedding{true, true}, {queries, k.weights({4}), k.weights({4})});
+  return k;
+}
+
 }  // namespace
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
   return {arithmetic(),        copies(), windows(), sequences(), detections(), codes(),
-          quantized_network(), stream(), filters(), precise(),   loops(),      entries()};
+          quantized_network(), stream(), filters(), precise(),   loops(),      entries(),
+          attention()};
 }
 
 }  // namespace kvant::core::testing

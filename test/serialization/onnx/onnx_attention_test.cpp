@@ -129,6 +129,39 @@ TEST_F(OnnxAttention, HidesTheKeysPastAShortMaskFromOpset24) {
                  {first_keys(1), first_keys(4)}, 24);
 }
 
+TEST_F(OnnxAttention, SeesAWindowOnEitherSide) {
+  Names names;
+  std::vector<Tensor> expected;
+  for (const Ints& sides : {Ints{2, 1}, Ints{-1, 1}, Ints{1, -1}, Ints{0, 0}}) {
+    names.push_back(model.node("Attention", {given(q), given(k), given(v)},
+                               {{"left_window_size", static_cast<int>(sides[0])},
+                                {"right_window_size", static_cast<int>(sides[1])}}));
+    expected.push_back(attended(q, k, v, [&](std::int64_t query, std::int64_t key) {
+      return (sides[0] < 0 || key >= query - sides[0]) && (sides[1] < 0 || key <= query + sides[1]);
+    }));
+  }
+  expect_outputs(names, expected, 25);
+}
+
+TEST_F(OnnxAttention, ReadsTheUsedPartOfAScatteredCache) {
+  const auto both = [&](std::int64_t count) {
+    return given(Tensor::of_ints(DType::int64, {2}, {count, count}));
+  };
+  const auto cache = [&](const Tensor& x) {
+    std::vector<float> stale = x.to_floats();
+    for (std::size_t i = 0; i < stale.size(); ++i) stale[i] += i / width % 6 >= 2 ? 9 : 0;
+    return model.node("TensorScatter",
+                      {given(floats(x.shape(), stale)), given(tokens_of(x, 2, 4)), both(2)});
+  };
+  const Names operands = {given(tokens_of(q, 2, 4)), cache(k), cache(v), "", "", "", both(4)};
+  const Visible is_used = [](std::int64_t /*query*/, std::int64_t key) { return key < 4; };
+  expect_outputs(
+      {model.node("Attention", operands, {{"is_causal", 1}}), model.node("Attention", operands)},
+      {tokens_of(attended(q, k, v, is_not_later), 2, 4),
+       tokens_of(attended(q, k, v, is_used), 2, 4)},
+      24);
+}
+
 TEST_F(OnnxAttention, TakesAScaleOfZeroAtItsWord) {
   const Visible sees_all = [](std::int64_t /*query*/, std::int64_t /*key*/) { return true; };
   expect_outputs({model.node("Attention", {given(q), given(k), given(v)}, {{"scale", 0.0F}})},
@@ -150,7 +183,7 @@ TEST_F(OnnxAttention, NeverShowsThePaddingOfAPrompt) {
 TEST_F(OnnxAttention, RefusesHeadsThatMakeNoWholeGroups) {
   const std::string three_heads = given(random.tensor(DType::float32, {2, 3, 6, width}));
   model.output(model.node("Attention", {given(q), three_heads, three_heads}));
-  EXPECT_TRUE(fails_with([&] { run_graph(model.imported(23), inputs); }, "cannot become"));
+  EXPECT_TRUE(fails_with([&] { run_graph(model.imported(23), inputs); }, "no whole groups"));
 }
 
 TEST_F(OnnxAttention, MasksPaddingInMultipleHeads) {

@@ -9,8 +9,8 @@ namespace kvant::core::cpu {
 // bytes, in memory that grows with the number of keys and not with its square. The node's inputs
 // are those of its stages in turn, with the scores left out. Only this backend makes one, after
 // shape inference.
-struct Attention {
-  static constexpr std::string_view name = "attention";
+struct FusedAttention {
+  static constexpr std::string_view name = "fused_attention";
   static constexpr Role role = Role::opaque;
   static constexpr std::size_t most_stage_inputs = 3;
 

@@ -1,4 +1,4 @@
-#include "backends/cpu/gemm/attention.h"
+#include "backends/cpu/gemm/fused_attention.h"
 
 #include <array>
 #include <numeric>
@@ -45,7 +45,7 @@ class InputWindow {
 // One stage, prepared as an ordinary layer of a row tile's shape.
 class TileStage {
  public:
-  TileStage(Context& context, const Attention::Stage& stage, std::int64_t rows)
+  TileStage(Context& context, const FusedAttention::Stage& stage, std::int64_t rows)
       : scores_(stage.scores) {
     Operands operands = stage.operands;
     for (std::size_t i = 0; i < operands.inputs.size(); ++i) {
@@ -75,7 +75,7 @@ class TileStage {
 
   void run(const void* const* wholes, std::int64_t row, const void* scores, void* output,
            std::byte* scratch) const {
-    std::array<const void*, Attention::most_stage_inputs> inputs{};
+    std::array<const void*, FusedAttention::most_stage_inputs> inputs{};
     for (std::size_t i = 0; i < windows_.size(); ++i) {
       inputs[i] = scores_ == i ? scores
                                : static_cast<const std::byte*>(wholes[i]) +
@@ -90,14 +90,14 @@ class TileStage {
   Kernel kernel_;
 };
 
-class AttentionKernel {
+class FusedAttentionKernel {
  public:
-  AttentionKernel(Context& context, Kernel& kernel, const Attention& attention)
+  FusedAttentionKernel(Context& context, Kernel& kernel, const FusedAttention& attention)
       : parallel_(context, static_cast<double>(attention.multiply_accumulates({})) / 16) {
     const Operand& output = attention.stages.back().operands.output();
     output_row_bytes_ = output.shape[-1] * bytes_of(output.dtype);
     std::int64_t score_row_bytes = 1;
-    for (const Attention::Stage& stage : attention.stages) {
+    for (const FusedAttention::Stage& stage : attention.stages) {
       const Operand& result = stage.operands.output();
       span_ = std::gcd(span_, result.shape[-2]);
       if (&result != &output)
@@ -115,7 +115,7 @@ class AttentionKernel {
     std::int64_t scratch_bytes = 0;
     const auto prepare = [&](std::int64_t rows) {
       std::vector<TileStage> stages;
-      for (const Attention::Stage& stage : attention.stages) {
+      for (const FusedAttention::Stage& stage : attention.stages) {
         scratch_bytes =
             max(scratch_bytes, stages.emplace_back(context, stage, rows).kernel().scratch_bytes);
       }
@@ -162,12 +162,12 @@ class AttentionKernel {
 
 }  // namespace
 
-KernelFactory attention_operator(const Layer& layer, const Operands& /*operands*/) {
-  const auto* attention = layer.as<Attention>();
+KernelFactory fused_attention_operator(const Layer& layer, const Operands& /*operands*/) {
+  const auto* attention = layer.as<FusedAttention>();
   if (attention == nullptr) return {};
   return [attention](Context& context) {
     Kernel kernel;
-    kernel.run = AttentionKernel(context, kernel, *attention);
+    kernel.run = FusedAttentionKernel(context, kernel, *attention);
     return kernel;
   };
 }
