@@ -38,6 +38,7 @@ class BlockParameters {
 
   const BlockFormat& format() const { return *format_; }
   std::int64_t count() const { return scales_.count(); }
+  const Tensor& scales() const { return scales_; }
   float scale(std::int64_t block) const;
   std::int32_t zero_point(std::int64_t block) const;
   std::int32_t lowest_zero_point() const { return lowest_zero_point_; }

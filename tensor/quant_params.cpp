@@ -53,8 +53,10 @@ QuantParams::QuantParams(Scheme scheme, int axis, std::int64_t block_size, Lists
     lists_ = std::make_shared<BlockLists>(BlockParameters(lists.scales, lists.zero_points));
     return;
   }
-  lists.zero_points.resize(lists.scales.size(),
-                           lists.zero_points.empty() ? 0 : std::int32_t{lists.zero_points[0]});
+  if (lists.zero_points.size() != lists.scales.size()) {
+    lists.zero_points.assign(lists.scales.size(),
+                             lists.zero_points.empty() ? 0 : std::int32_t{lists.zero_points[0]});
+  }
   lists_ = std::make_shared<const Lists>(std::move(lists));
   if (count() > 1) lists_ = {with_charge(lists_, charge_budget(8 * count())), lists_.get()};
 }

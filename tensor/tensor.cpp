@@ -79,7 +79,8 @@ Tensor Tensor::lazily_transposed(const Ints& order) const {
 std::vector<float> Tensor::to_floats() const {
   check_budget(storage_size(DType::float32, shape_));
   std::vector<float> values(count());
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_float(dtype_, data(), i);
+  const void* from = data();
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_float(dtype_, from, i);
   return values;
 }
 
@@ -87,7 +88,8 @@ Ints Tensor::to_ints() const {
   require(!is_float(dtype_), "expected integers, not ", dtype_);
   check_budget(storage_size(DType::int64, shape_));
   Ints values(count());
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_integer(dtype_, data(), i);
+  const void* from = data();
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_integer(dtype_, from, i);
   return values;
 }
 

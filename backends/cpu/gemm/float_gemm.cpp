@@ -190,8 +190,9 @@ Kernel by_blas(Context& context, const WeightedGemm& work, const Blas& blas) {
 
 Bytes real_biases(const GemmSpec& product, const void* bias) {
   Bytes biases = Bytes::allocate(round_up(product.layout().columns, Int4Panel::columns) * 4);
+  auto* floats = biases.as<float>();
   for (std::int64_t column = 0; column < product.layout().columns; ++column)
-    biases.as<float>()[column] = product.real_bias(column, bias);
+    floats[column] = product.real_bias(column, bias);
   return biases;
 }
 

@@ -62,20 +62,22 @@ void pack_int4_parameters(const QuantParams& params, std::int64_t columns, bool 
   packed.zero_points = Bytes::allocate(shares ? int4_columns : count);
   auto* scales = packed.scales.as<std::uint8_t>();
   auto* zero_points = packed.zero_points.as<std::uint8_t>();
+  const auto* half_scales = halves ? compact->scales().data<std::uint16_t>() : nullptr;
+  if (shares) std::memset(zero_points, params.zero_point() + flip, int4_columns);
   for (std::int64_t column = 0; column < columns; ++column) {
     const std::int64_t lane = column % int4_columns;
     for (std::int64_t block = 0; block < blocks; ++block) {
       const std::int64_t from = is_transposed ? block * columns + column : column * blocks + block;
       const std::int64_t before = (column - lane) * blocks + block * int4_columns;
       if (halves) {
-        const std::uint16_t half = narrow_to_half(params.scale(from));
+        const std::uint16_t half = half_scales[from];
         scales[2 * before + lane] = static_cast<std::uint8_t>(half);
         scales[2 * before + int4_columns + lane] = static_cast<std::uint8_t>(half >> 8);
       } else {
         store(scales + 4 * (before + lane), params.scale(from));
       }
-      zero_points[(shares ? 0 : before) + lane] =
-          static_cast<std::uint8_t>(params.zero_point(from) + flip);
+      if (!shares)
+        zero_points[before + lane] = static_cast<std::uint8_t>(params.zero_point(from) + flip);
     }
   }
 }

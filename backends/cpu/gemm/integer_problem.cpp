@@ -58,14 +58,17 @@ ColumnArrays::ColumnArrays(const IntegerProblem& problem, const DotFormat& forma
   multiplier_ = all.slice(bytes, bytes);
   bias_ = all.slice(2 * bytes, bytes);
   const std::int64_t zero_point = FormattedInput(problem.input, format).zero_point;
+  auto* starts = start_.as<std::int32_t>();
+  auto* multipliers = multiplier_.as<float>();
+  auto* biases = bias_.as<float>();
   for (std::int64_t first = 0; first < columns * repeats; first += columns) {
     for (std::int64_t c = 0; c < columns; ++c) {
       const Requantization& ending = problem.requantizations[c];
       // This may wrap around, as may the sum on its way to a result that fits.
-      start_.as<std::int32_t>()[first + c] =
+      starts[first + c] =
           static_cast<std::int32_t>(ending.integer_bias - zero_point * column_sums[c]);
-      multiplier_.as<float>()[first + c] = ending.multiplier;
-      bias_.as<float>()[first + c] = ending.bias;
+      multipliers[first + c] = ending.multiplier;
+      biases[first + c] = ending.bias;
       has_bias_ = has_bias_ || ending.bias != 0;
     }
   }
