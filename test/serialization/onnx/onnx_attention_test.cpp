@@ -257,6 +257,35 @@ TEST_F(OnnxAttention, WritesIntoALongerCacheAndSeesOnlyAWindow) {
   EXPECT_TRUE(fails_with([&] { run_graph(model.imported(), inputs); }, "the index 6"));
 }
 
+TEST_F(OnnxAttention, AppendsToTheAppsCacheInPlace) {
+  // Only the first four tokens are in use.
+  const auto cache_of = [](const Tensor& x) {
+    std::vector<float> stale = x.to_floats();
+    for (std::size_t i = 0; i < stale.size(); ++i) stale[i] += i / width % 6 >= 4 ? infinity : 0;
+    return floats(x.shape(), stale);
+  };
+  const auto fifth = [](const Tensor& x) { return with_joined_heads(tokens_of(x, 4, 5)); };
+  model.node("com.microsoft.GroupQueryAttention",
+             {given(fifth(q)), given(fifth(k)), given(fifth(v)), given(cache_of(k)),
+              given(cache_of(v)), given(int32_list({4, 4})), model.code(DType::int32, 6)},
+             {{"num_heads", 4}, {"kv_num_heads", 2}}, with_cache);
+  for (const std::string& name : with_cache) model.output(name);
+  Runner runner(std::make_shared<const Model>(model.imported()), Settings{});
+  runner.run_on(inputs);
+  for (std::size_t i = 1; i < 3; ++i) {
+    const Tensor& cache = inputs[2 + i];
+    runner.bind_input(2 + i, cache.data(), cache.bytes().size() + read_slack);
+    runner.bind_output(i, cache.data(), cache.bytes().size() + read_slack);
+  }
+  runner.run();
+  const Tensor expected = fifth(attended(q, k, v, is_not_later));
+  const Tensor result(DType::float32, expected.shape(),
+                      Bytes::copy_of(runner.output_data(0), expected.bytes().size()));
+  EXPECT_TRUE(close_to(result, doubles(expected), 1e-3));
+  EXPECT_TRUE(identical(tokens_of(inputs[3], 0, 5), tokens_of(k, 0, 5)));
+  EXPECT_TRUE(identical(tokens_of(inputs[4], 0, 5), tokens_of(v, 0, 5)));
+}
+
 TEST_F(OnnxAttention, RotatesEitherLayoutFromEitherKindOfPositions) {
   const std::string cosine = model.constant(cosines);
   const std::string sine = model.constant(sines);

@@ -152,6 +152,25 @@ TEST(TfliteOperators, FoldBatchShufflesIntoADilatedConvolution) {
   EXPECT_TRUE(identical(run_graph(graph, {x})[0], compute(dilated, {x, weights})));
 }
 
+TEST(TfliteOperators, UpdateAVariableInPlace) {
+  TfliteWriter writer;
+  const int cache = writer.apply(Builtin::VAR_HANDLE, {}, handle_spec,
+                                 CreateVarHandleOptionsDirect(writer.builder, "", "cache"));
+  const TensorSpec list{.shape = {3}};
+  const int updated =
+      writer.apply(Builtin::DYNAMIC_UPDATE_SLICE,
+                   {writer.apply(Builtin::READ_VARIABLE, {cache}, list),
+                    writer.input({.shape = {1}}), writer.input({DType::int32, {1}})},
+                   list);
+  writer.add(Builtin::ASSIGN_VARIABLE, {cache, updated}, {});
+  Runner runner = tflite_runner(writer.finish({writer.apply(Builtin::NEG, {updated}, list)}));
+  const Program& program = runner.program();
+  const State& state = program.graph().states.at(0);
+  EXPECT_EQ(program.data(state.next), program.data(state.current));
+  runner.run_on({floats({1}, {4}), int32_list({2})});
+  EXPECT_EQ(doubles(runner.run_on({floats({1}, {5}), int32_list({0})})[0]), (Doubles{-5, 0, -4}));
+}
+
 TEST(TfliteOperators, KeepVariablesThroughBranches) {
   TfliteWriter writer;
   const auto total = [&] {
