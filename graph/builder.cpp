@@ -25,7 +25,6 @@ ValueIds GraphBuilder::add_many(const Layer& layer, const ValueIds& inputs,
 
 Node& GraphBuilder::add_node(const Layer& layer, const ValueIds& inputs, const ValueIds& outputs) {
   Node& node = graph.add_node(layer, inputs, outputs, name_);
-  node.guards = guards_;
   on_added(node);
   return node;
 }

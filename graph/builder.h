@@ -14,18 +14,16 @@ struct Encoding {
   Encoding(const TensorType& type) : Encoding(type.dtype, type.quant) {}
 };
 
-// Adds the layers that one operator of a file becomes, under its name and in its branch. Each
+// Adds the layers that one operator of a file becomes, under its name. Each
 // importer derives from it what reads that format's operators.
 class GraphBuilder {
  public:
-  GraphBuilder(Graph& target, std::string name, ValueIds guards = {})
-      : graph(target), name_(std::move(name)), guards_(std::move(guards)) {}
+  GraphBuilder(Graph& target, std::string name) : graph(target), name_(std::move(name)) {}
   virtual ~GraphBuilder() = default;
   GraphBuilder(const GraphBuilder&) = delete;
   GraphBuilder& operator=(const GraphBuilder&) = delete;
 
   const Value& operator[](ValueId id) const { return graph[id]; }
-  const ValueIds& guards() const { return guards_; }
 
   // Its output has the encoding of its first input.
   ValueId add(const Layer& layer, const ValueIds& inputs);
@@ -51,7 +49,6 @@ class GraphBuilder {
 
  private:
   std::string name_;
-  ValueIds guards_;
 };
 
 }  // namespace kvant::core

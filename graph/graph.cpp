@@ -77,7 +77,6 @@ ValueId Graph::add_layer_near(const Node& near, Layer layer, ValueIds node_input
                               QuantParams quant) {
   const ValueId id = add_layer(std::move(layer), std::move(node_inputs), dtype, std::move(quant));
   nodes.back().name = near.name;
-  nodes.back().guards = near.guards;
   return id;
 }
 
@@ -94,6 +93,12 @@ QuantizedTensor Graph::constant(ValueId id) const {
 
 bool Graph::has_shapes(const Node& node) const {
   const auto known = [&](ValueId id) { return id == no_value || values[id].has_shape; };
+  return std::all_of(node.inputs.begin(), node.inputs.end(), known) &&
+         std::all_of(node.outputs.begin(), node.outputs.end(), known);
+}
+
+bool Graph::has_ranks(const Node& node) const {
+  const auto known = [&](ValueId id) { return id == no_value || values[id].has_rank(); };
   return std::all_of(node.inputs.begin(), node.inputs.end(), known) &&
          std::all_of(node.outputs.begin(), node.outputs.end(), known);
 }

@@ -18,6 +18,10 @@ inline constexpr std::int64_t dynamic_size = -1;
 struct Value : Operand {
   std::string name;
   bool has_shape = false;
+  // Only while lowering: `shape` holds what is known of a shape that a resize or a run decides.
+  bool has_partial_shape = false;
+
+  bool has_rank() const { return has_shape || has_partial_shape; }
 };
 
 struct Graph;
@@ -27,12 +31,11 @@ struct Node {
   ValueIds inputs;  // `no_value` for one that is left out
   ValueIds outputs;
   std::string name;
-  // One-element booleans. The node belongs to a branch, and runs only if all of them are true.
-  ValueIds guards;
   // Who runs it; empty until the graph is partitioned.
   std::string_view backend;
-  // Of a `Loop`. Its inputs have no shapes, and it has no state.
-  std::shared_ptr<const Graph> body;
+  // Of a `Loop` or an `If`. They have no state, and their inputs get their shapes from this node's.
+  std::vector<std::shared_ptr<const Graph>> bodies;
+  Ints fitted_to;  // what was known of those shapes when that was last done
 };
 
 // An input or output of the model.
@@ -44,9 +47,6 @@ struct Port {
   // Sizes to use for dynamic dimensions until the caller gives some; empty means ones.
   Ints usual_dims;
   std::vector<std::string> aliases;
-  // For an output whose size depends on the data: a one-element integer that says how much of the
-  // first axis is filled.
-  ValueId filled_rows = no_value;
   // By axis, as the file calls them; empty if it names none.
   std::vector<std::string> dim_names;
 
@@ -85,13 +85,15 @@ struct Graph {
   Node& add_node(Layer layer, ValueIds inputs, ValueIds outputs, std::string name = {});
   // Adds a node with one new output, and returns that.
   ValueId add_layer(Layer layer, ValueIds inputs, DType dtype, QuantParams quant = {});
-  // The same, in the branch of `near` and under its name.
+  // The same, under the name of `near`.
   ValueId add_layer_near(const Node& near, Layer layer, ValueIds inputs, DType dtype,
                          QuantParams quant = {});
 
   void set_shape(ValueId id, Shape shape);
   QuantizedTensor constant(ValueId id) const;
-  bool has_shapes(const Node& node) const;  // of all its operands
+  // Of all its operands. Either way the node has been resolved.
+  bool has_shapes(const Node& node) const;
+  bool has_ranks(const Node& node) const;
   Operands operands(const Node& node) const;
   // Fails unless the state can be assigned such a value.
   void check_state(const State& state, const TensorType& next) const;
@@ -99,10 +101,7 @@ struct Graph {
   // Calls `visit(ValueId&)` for each value that must exist after a run: outputs and next states.
   template <class Self, class Visit>
   static void for_each_result(Self& graph, const Visit& visit) {
-    for (auto& port : graph.outputs) {
-      visit(port.value);
-      if (port.filled_rows != no_value) visit(port.filled_rows);
-    }
+    for (auto& port : graph.outputs) visit(port.value);
     for (auto& state : graph.states) visit(state.next);
   }
 };

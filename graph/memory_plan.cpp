@@ -95,8 +95,7 @@ ValueIds find_overwritable(const Graph& graph, const ValueIds& owner, const Ints
   ValueIds overwritable(graph.values.size(), no_value);
   for (std::int64_t step = 0; step < std::ssize(graph.nodes); ++step) {
     const Node& node = graph.nodes[step];
-    if (!node.layer.traits().updates_in_place || !node.guards.empty() || !graph.has_shapes(node))
-      continue;
+    if (!node.layer.traits().updates_in_place || !graph.has_shapes(node)) continue;
     const ValueId source = owner[node.inputs[0]];
     const auto reads = std::count_if(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
       return id != no_value && owner[id] == source;
@@ -145,7 +144,7 @@ MemoryPlan plan_memory(const Graph& graph, const Ints& scratch_bytes_by_node) {
   const std::int64_t end = std::ssize(graph.nodes);
   Ints last_use(graph.values.size(), -1);
   const auto for_each_operand = [&](const Node& node, const auto& visit) {
-    for (const ValueIds* list : {&node.guards, &node.inputs, &node.outputs}) {
+    for (const ValueIds* list : {&node.inputs, &node.outputs}) {
       for (const ValueId id : *list) {
         if (id != no_value && !graph[plan.owner[id]].constant) visit(plan.owner[id]);
       }

@@ -1,8 +1,11 @@
 setup_sources += files(
+  'body_shapes.cpp',
   'builder.cpp',
+  'capacities.cpp',
   'graph.cpp',
   'memory_plan.cpp',
   'optimizing/compose_tables.cpp',
+  'partial_shapes.cpp',
   'refusals.cpp',
   'shape_inference.cpp',
   'subgraph.cpp',

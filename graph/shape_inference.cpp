@@ -2,49 +2,31 @@
 
 #include <algorithm>
 
-#include "base/limits.h"
-#include "base/memory_budget.h"
+#include "graph/body_shapes.h"
+#include "graph/partial_shapes.h"
+#include "graph/subgraph.h"
 #include "graph/use_def.h"
 #include "graph/work.h"
-#include "layers/control/filled.h"
-#include "layers/control/merge.h"
+#include "layers/control/if.h"
 #include "layers/quant/convert.h"
 #include "layers/quant/linear_quantization.h"
 
 namespace kvant::core {
 namespace {
 
+// NOLINTBEGIN(misc-no-recursion): the readers bound the nesting of bodies.
 class ShapeInferrer {
  public:
-  ShapeInferrer(Graph& graph, Folding folding)
-      : graph_(graph), folding_(folding), allowance_(graph) {}
-
-  void visit(Node& node) {
-    try {
-      if (!resolve_guards(node)) return remove(node, "its branch is never taken");
-      if (node.layer.as<Merge>() != nullptr) resolve_merge(node);
-      for (const ValueId id : node.inputs) {
-        if (const std::string* cause = failure_of(id)) throw Error(Fault::invalid_argument, *cause);
-      }
-      if (node.layer.as<Filled>() != nullptr) return;
-      if (all_inputs(node, [](const Value& value) { return value.has_shape; })) {
-        within(
-            [&] {
-              if (const auto operands = infer_or_defer(graph_, node)) fold(node, *operands);
-            },
-            node);
-      }
-    } catch (const Error& error) {
-      // Lack of memory says nothing about the branch.
-      if (node.guards.empty() || (error.fault() == Fault::limit && BudgetScope::current())) throw;
-      remove(node, error.what());
-    }
+  ShapeInferrer(Graph& graph, const Inference& inference)
+      : graph_(graph), inference_(inference), allowance_(graph) {
+    if (inference.is_partial) partial_.emplace(graph);
   }
 
-  // Whether visiting a node that was resolved before could find anything new.
-  bool is_stale(const Node& node) const {
-    return !failures_.empty() || !graph_.has_shapes(node) ||
-           all_inputs(node, [](const Value& value) { return value.constant.has_value(); });
+  void visit_from(std::size_t first) {
+    for (std::size_t i = first, end = graph_.nodes.size(); i < end; ++i) {
+      Node& node = graph_.nodes[i];
+      if (!inference_.only_added || is_stale(node)) within([&] { visit(node); }, node);
+    }
   }
 
  private:
@@ -54,51 +36,57 @@ class ShapeInferrer {
                        [&](ValueId id) { return id == no_value || test(graph_[id]); });
   }
 
-  const std::string* failure_of(ValueId id) const {
-    const auto found = failures_.find(id);
-    return found == failures_.end() ? nullptr : &found->second;
+  // Whether visiting a node that was resolved before could find anything new.
+  bool is_stale(const Node& node) const {
+    return !graph_.has_shapes(node) || !node.bodies.empty() ||
+           all_inputs(node, [](const Value& value) { return value.constant.has_value(); });
   }
 
-  void remove(Node& node, const std::string& cause) {
-    for (const ValueId id : node.outputs) failures_[id] = cause.substr(0, max_name_bytes);
-    node.outputs.clear();
-  }
-
-  std::optional<bool> known_truth(ValueId id) const {
-    const Value& value = graph_[id];
-    require(value.dtype == DType::boolean && (!value.has_shape || value.count() == 1),
-            "a branch's condition is ", value, "; expected one bool");
-    return value.constant ? std::optional(*value.constant->data<std::uint8_t>() != 0)
-                          : std::nullopt;
-  }
-
-  // Returns whether the node can run at all.
-  bool resolve_guards(Node& node) const {
-    for (const ValueId id : node.guards) {
-      if (failure_of(id) != nullptr || known_truth(id) == false) return false;
+  void visit(Node& node) {
+    if (!node.bodies.empty()) return visit_control(node);
+    std::optional<Operands> operands;
+    if (all_inputs(node, [](const Value& value) { return value.has_shape; }))
+      operands = infer_or_defer(graph_, node);
+    if (operands) {
+      fold(node, *operands);
+      if (inference_.assumes_full && !node.outputs.empty()) assume_full(node);
+    } else if (partial_) {
+      partial_->visit(node);
+    } else {
+      for (const ValueId id : node.outputs) graph_[id].has_shape = false;
     }
-    std::erase_if(node.guards, [&](ValueId id) { return known_truth(id) == true; });
-    return true;
   }
 
-  void resolve_merge(Node& node) const {
-    node.inputs.resize(std::max<std::size_t>(node.inputs.size(), 3), no_value);
-    if (node.inputs[0] == no_value || failure_of(node.inputs[0]) != nullptr) return;
-    if (const auto truth = known_truth(node.inputs[0])) {
-      const ValueId taken = node.inputs[*truth ? 1 : 2];
-      require(taken != no_value, printable(node.layer.as<Merge>()->failure));
-      node.inputs = {taken};
-      node.layer = Convert{};
-      return;
-    }
-    // If both failed, the second stays and fails this node too.
-    for (std::size_t branch = 1; branch <= 2; ++branch) {
-      const std::string* cause = failure_of(node.inputs[branch]);
-      if (cause != nullptr && node.inputs[3 - branch] != no_value) {
-        node.layer = Merge{*cause};
-        node.inputs[branch] = no_value;
+  void visit_control(Node& node) {
+    if (const auto* branching = node.layer.as<If>()) {
+      const Value& condition = graph_[node.inputs[0]];
+      require(!condition.has_shape || condition.count() == 1, "its condition is ", condition,
+              "; expected one bool");
+      if (condition.constant) {
+        const std::size_t chosen = *condition.constant->data<std::uint8_t>() != 0 ? 0 : 1;
+        require(node.bodies[chosen] != nullptr, printable(branching->failure));
+        const std::size_t first = graph_.nodes.size();
+        inline_body(graph_, node, chosen);
+        visit_from(first);
+        return;
       }
     }
+    capture_constants(graph_, node, [&](ValueId id) {
+      const auto found = codes_behind_.find(id);
+      return found != codes_behind_.end() ? found->second : no_value;
+    });
+    fit_bodies(graph_, node, inference_);
+    for (const ValueId id : node.outputs) {
+      if (partial_) partial_->name_unknown_sizes(graph_[id]);
+    }
+  }
+
+  void assume_full(Node& node) {
+    const std::optional<int> axis = node.layer.traits().counted_axis;
+    if (!axis) return;
+    Value& count = graph_[node.outputs[1]];
+    count.constant = Tensor::of_ints(count.dtype, {}, {graph_[node.outputs[0]].shape[*axis]});
+    node.outputs[1] = graph_.add_value(count.dtype);
   }
 
   void fold(Node& node, const Operands& operands) {
@@ -110,7 +98,10 @@ class ShapeInferrer {
     const bool converts = node.layer.as<Convert>() != nullptr;
     const bool dequantizes = node.layer.as<DequantizeLinear>() != nullptr ||
                              (converts && operands.input(0).quant && !operands.output().quant);
-    if (folding_ == Folding::keep_codes && dequantizes) return;
+    if (inference_.folding == Folding::keep_codes && dequantizes) {
+      if (converts) codes_behind_[node.outputs[0]] = node.inputs[0];
+      return;
+    }
     const bool same_bytes =
         role == Role::view || (converts && operands.input(0).same_encoding(operands.output()));
     if (!same_bytes && !allowance_.affords(node.layer, operands)) return;
@@ -123,10 +114,12 @@ class ShapeInferrer {
   }
 
   Graph& graph_;
-  Folding folding_;
+  const Inference& inference_;
   FoldingAllowance allowance_;
-  std::map<ValueId, std::string> failures_;  // values of branches that cannot run
+  std::optional<PartialShapes> partial_;
+  std::map<ValueId, ValueId> codes_behind_;  // of dequantized constants
 };
+// NOLINTEND(misc-no-recursion)
 
 }  // namespace
 
@@ -152,22 +145,12 @@ std::optional<Operands> infer_or_defer(Graph& graph, Node& node) {
   }
 }
 
-void infer_shapes(Graph& graph, Folding folding) {
+void infer_shapes(Graph& graph, Inference inference) {
+  if (inference.prepare_body == nullptr)
+    inference.prepare_body = [](Graph& body) { infer_shapes(body); };
   eliminate_dead_code(graph);
-  ShapeInferrer inferrer(graph, folding);
-  for (Node& node : graph.nodes) inferrer.visit(node);
+  ShapeInferrer(graph, inference).visit_from(0);
   eliminate_dead_code(graph);
-}
-
-void infer_added_shapes(Graph& graph) {
-  eliminate_dead_code(graph);
-  ShapeInferrer inferrer(graph, Folding::keep_codes);
-  bool removed = false;
-  for (Node& node : graph.nodes) {
-    if (inferrer.is_stale(node)) inferrer.visit(node);
-    removed = removed || node.outputs.empty();
-  }
-  if (removed) eliminate_dead_code(graph);
 }
 
 }  // namespace kvant::core

@@ -10,12 +10,23 @@ enum class Folding : std::uint8_t {
   all,
 };
 
-// Eliminates dead code and, wherever the inputs' shapes are known, resolves each layer, computes
-// constants and shape arithmetic, and drops branches that cannot be taken. Errors name the node.
-void infer_shapes(Graph& graph, Folding folding = Folding::all);
+struct Inference {
+  Folding folding = Folding::all;
+  // Whether values that get no shape get a partial one.
+  bool is_partial = false;
+  // After a pass: only nodes that lack shapes or read only constants.
+  bool only_added = false;
+  // Takes each layer with a `counted_axis` to fill it, which gives the largest shapes after it.
+  bool assumes_full = false;
+  // Called on the body of a loop or branch whose inputs have what is known of their shapes. By
+  // default it is `infer_shapes`.
+  void (*prepare_body)(Graph&) = nullptr;
+};
 
-// The same after a pass, keeping codes, but only for nodes that lack shapes or read only constants.
-void infer_added_shapes(Graph& graph);
+// Eliminates dead code and, wherever the inputs' shapes are known, resolves each layer, computes
+// constants and shape arithmetic, and keeps only the branches that constants choose. Errors name
+// the node.
+void infer_shapes(Graph& graph, Inference inference = {});
 
 // Resolves one node whose inputs have shapes, and gives its outputs theirs. Returns its operands.
 Operands infer_shapes(Graph& graph, Node& node);

@@ -48,13 +48,11 @@ class NodeWalk {
       const auto [index, place] = stack_.back();
       const Node& node = graph_.nodes[index];
       ++stack_.back().second;
-      if (place == node.guards.size() + node.inputs.size()) {
+      if (place == node.inputs.size()) {
         marks_[index] = Mark::done;
         order_.push_back(index);
         stack_.pop_back();
-      } else if (place < node.guards.size()) {
-        within([&, id = node.guards[place]] { enter(id); }, node);
-      } else if (const ValueId id = node.inputs[place - node.guards.size()]; id != no_value) {
+      } else if (const ValueId id = node.inputs[place]; id != no_value) {
         within([&] { enter(id); }, node);
       }
     }
@@ -86,7 +84,6 @@ class NodeWalk {
 
 template <class Visit>
 void for_each_read(Node& node, const Visit& visit) {
-  for (ValueId& id : node.guards) visit(id);
   for (ValueId& id : node.inputs) {
     if (id != no_value) visit(id);
   }

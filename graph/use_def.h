@@ -13,7 +13,7 @@ class UseDef {
 
   // Null for inputs, states, constants and values that are newer than this object.
   Node* producer(ValueId id) const { return knows(id) ? entries_[id].producer : nullptr; }
-  // One entry for each use as an input or a guard.
+  // One entry for each use.
   std::span<Node* const> readers(ValueId id) const;
   // Whether it is an output or a next state.
   bool is_result(ValueId id) const { return knows(id) && entries_[id].is_result; }

@@ -1,8 +1,7 @@
 #include "layers/layer_list.h"
 
-#include "layers/control/filled.h"
+#include "layers/control/if.h"
 #include "layers/control/loop.h"
-#include "layers/control/merge.h"
 #include "layers/detection/detection.h"
 #include "layers/math/binary.h"
 #include "layers/math/compare.h"
@@ -27,6 +26,7 @@
 #include "layers/shape/block_shuffle.h"
 #include "layers/shape/concat.h"
 #include "layers/shape/gather.h"
+#include "layers/shape/non_zero.h"
 #include "layers/shape/pad.h"
 #include "layers/shape/reshape.h"
 #include "layers/shape/scatter.h"
@@ -63,15 +63,14 @@ const std::vector<Layer>& layer_list() {
       Expand{},
       FakeQuantizeGradients{},
       FakeQuantize{},
-      Filled{},
       FilteredResize{},
       GatherElements{},
       GatherNd{},
       Gather{},
+      If{},
       Lookup{},
       Loop{},
       MatMul{},
-      Merge{},
       NonMaxSuppression{},
       NonZero{},
       Normalization{},

@@ -1,10 +1,10 @@
 setup_sources += files(
-  'control/filled.cpp',
   'core/operands.cpp',
   'layer_list.cpp',
   'nn/recurrent.cpp',
   'shape/block_shuffle.cpp',
   'shape/concat.cpp',
+  'shape/non_zero.cpp',
   'shape/pad.cpp',
   'shape/reshape.cpp',
   'shape/sequence.cpp',
@@ -14,7 +14,6 @@ setup_sources += files(
 )
 
 compute_sources += files(
-  'control/merge.cpp',
   'core/float_kernel.cpp',
   'core/layer.cpp',
   'detection/detection_post_process.cpp',

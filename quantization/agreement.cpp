@@ -114,7 +114,7 @@ void AgreementMeter::find_answers() {
       for (const ValueId id : node.inputs) {
         if (id != no_value && stages[id] != Stage::untouched) leads_to_output[id] = true;
       }
-    } else if (node.guards.empty()) {  // a branch that is not taken leaves no values
+    } else {
       for (const ValueId id : node.outputs) {
         if (leads(id) && graph_[id].is_real()) answers_.push_back({{}, id, graph_[id].name});
       }

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t marked_layers = 3;
 
-// Lowered for these shapes, so that its values are the ones that really run.
+// Specialized for these shapes, so that its values are the ones that really run.
 Graph graph_for_inputs(const Model& model, const std::vector<Tensor>& inputs) {
   Graph graph = model.graph();
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -26,13 +26,13 @@ Graph graph_for_inputs(const Model& model, const std::vector<Tensor>& inputs) {
             " does not take the shape ", inputs[i].shape());
     graph.set_shape(port.value, dims);
   }
-  lower(graph);
+  specialize(graph);
   return graph;
 }
 
 bool is_compared(const Graph& graph, const Node& node) {
   const Role role = node.layer.role();
-  return node.guards.empty() && graph.has_shapes(node) && graph[node.outputs[0]].is_real() &&
+  return graph.has_shapes(node) && graph[node.outputs[0]].is_real() &&
          (role == Role::computes || role == Role::elementwise || role == Role::opaque);
 }
 

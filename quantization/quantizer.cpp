@@ -1,9 +1,11 @@
 #include "quantization/quantizer.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/float_mode.h"
 #include "graph/lowering/rewriting.h"
+#include "graph/subgraph.h"
 #include "quantization/activations.h"
 #include "quantization/probe.h"
 #include "quantization/spell_out_attention.h"
@@ -29,36 +31,44 @@ bool matches_pattern(std::string_view name, std::string_view pattern) {
   return false;
 }
 
-// By node: whether it works on the inputs' contents and is not to stay in float.
-std::vector<bool> choose_nodes(const Graph& graph, const std::vector<bool>& varies,
-                               const std::vector<std::string>& keep_float, bool must_find_names) {
-  std::vector<bool> chosen(graph.nodes.size());
-  for (std::size_t i = 0; i < chosen.size(); ++i) chosen[i] = varies[graph.nodes[i].outputs[0]];
+bool is_named(const Graph& graph, const Node& node, std::string_view pattern) {
+  return std::ranges::any_of(
+      std::array{&node.name, &graph[node.outputs[0]].name},
+      [&](const std::string* name) { return !name->empty() && matches_pattern(*name, pattern); });
+}
+
+void check_patterns(const Graph& whole, const std::vector<std::string>& keep_float) {
   for (const std::string& pattern : keep_float) {
     ini::Words names;
     bool is_used = false;
-    for (std::size_t i = 0; i < chosen.size(); ++i) {
-      const Node& node = graph.nodes[i];
-      for (const std::string* name : {&node.name, &graph[node.outputs[0]].name}) {
-        if (name->empty()) continue;
-        names.emplace_back(*name);
-        if (!matches_pattern(*name, pattern)) continue;
-        chosen[i] = false;
-        is_used = true;
+    for_each_graph(whole, [&](const Graph& graph) {
+      for (const Node& node : graph.nodes) {
+        is_used = is_used || is_named(graph, node, pattern);
+        for (const std::string* name : {&node.name, &graph[node.outputs[0]].name}) {
+          if (!name->empty()) names.emplace_back(*name);
+        }
       }
-    }
-    if (is_used || !must_find_names) continue;
+    });
+    if (is_used) continue;
     fail(Fault::invalid_argument, "no layer named ", quote(pattern), " can be kept in float",
          names.empty() ? "" : "; the nearest is " + quote(ini::nearest(pattern, names)));
   }
-  return chosen;
 }
 
-// A value in a branch has no contents when the branch is not taken.
-ValueIds float_activations(const Graph& graph, std::vector<bool> varies) {
-  for (const Node& node : graph.nodes) {
-    for (const ValueId id : node.outputs) varies[id] = varies[id] && node.guards.empty();
-  }
+// Chooses the nodes that work on the inputs' contents and are not to stay in float.
+WeightQuantizer::Chooser chooser_for(const std::vector<std::string>& keep_float) {
+  return [&keep_float](const Graph& graph) {
+    const std::vector<bool> varies = find_varying_values(graph);
+    std::vector<bool> chosen;
+    for (const Node& node : graph.nodes) {
+      const auto keeps = [&](const std::string& pattern) { return is_named(graph, node, pattern); };
+      chosen.push_back(varies[node.outputs[0]] && std::ranges::none_of(keep_float, keeps));
+    }
+    return chosen;
+  };
+}
+
+ValueIds float_activations(const Graph& graph, const std::vector<bool>& varies) {
   ValueIds ids;
   for (ValueId id = 0; id < std::ssize(varies); ++id) {
     if (varies[id] && is_float(graph[id].dtype)) ids.push_back(id);
@@ -66,14 +76,18 @@ ValueIds float_activations(const Graph& graph, std::vector<bool> varies) {
   return ids;
 }
 
-bool is_quantized_already(const Graph& graph) {
-  const auto multiplies_floats = [&](const Node& node) {
-    return gemm_options(node) != nullptr && is_float(graph[node.inputs[0]].dtype) &&
-           is_float(graph[node.inputs[1]].dtype);
-  };
-  return !any_node(graph, multiplies_floats) &&
-         std::any_of(graph.values.begin(), graph.values.end(),
-                     [](const Value& value) { return static_cast<bool>(value.quant); });
+bool is_quantized_already(const Graph& whole) {
+  bool multiplies_floats = false;
+  bool has_codes = false;
+  for_each_graph(whole, [&](const Graph& graph) {
+    multiplies_floats = multiplies_floats || any_node(graph, [&](const Node& node) {
+                          return gemm_options(node) != nullptr &&
+                                 is_float(graph[node.inputs[0]].dtype) &&
+                                 is_float(graph[node.inputs[1]].dtype);
+                        });
+    for (const Value& value : graph.values) has_codes = has_codes || value.quant;
+  });
+  return has_codes && !multiplies_floats;
 }
 
 // So that a model with dynamic dimensions can be described and timed with no input at hand.
@@ -107,8 +121,10 @@ class Quantizer {
       : options_(options),
         graph_(std::move(graph)),
         varies_(find_varying_values(graph_)),
-        eligible_(choose_nodes(graph_, varies_, options.keep_float, must_find_names)),
-        weights_(graph_, eligible_, options.scheme == ModelScheme::int4) {}
+        eligible_(chooser_for(options.keep_float)(graph_)),
+        weights_(graph_, chooser_for(options.keep_float), options.scheme == ModelScheme::int4) {
+    if (must_find_names) check_patterns(graph_, options.keep_float);
+  }
 
   bool is_needless() const { return weights_.nodes().empty() && is_quantized_already(graph_); }
   const std::vector<bool>& eligible() const { return eligible_; }

@@ -30,7 +30,7 @@ bool computes_all_scores(const Node& node) {
 class AttentionSpeller : GraphBuilder {
  public:
   AttentionSpeller(Graph& target, const UseDef& use_def, Node& node)
-      : GraphBuilder(target, node.name, node.guards), use_def_(use_def), node_(node) {}
+      : GraphBuilder(target, node.name), use_def_(use_def), node_(node) {}
 
   void run() {
     const Attention layer = *node_.layer.as<Attention>();

@@ -16,8 +16,7 @@ Treatment treatment_of(const Graph& graph, const Node& node, const std::vector<b
   const bool is_sensitive =
       traits.magnifies_errors ||
       (traits.magnifies_errors_of_input_1 && (node.inputs.size() < 2 || varies[node.inputs[1]]));
-  if (role == Role::opaque || !node.guards.empty() || !gives_floats || !has_operand ||
-      is_sensitive) {
+  if (role == Role::opaque || !gives_floats || !has_operand || is_sensitive) {
     return Treatment::needs_floats;
   }
   if (role == Role::copies_first || role == Role::view) return Treatment::copies;

@@ -1,6 +1,7 @@
 #include "quantization/weights.h"
 
 #include <algorithm>
+#include <set>
 
 #include "graph/lowering/rewriting.h"
 #include "layers/nn/matmul.h"
@@ -30,12 +31,16 @@ bool is_float_weight(const Graph& graph, ValueId id) {
 
 }  // namespace
 
-WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen, bool int4_matmuls)
+// NOLINTBEGIN(misc-no-recursion): the readers bound the nesting of bodies.
+WeightQuantizer::WeightQuantizer(Graph& graph, const Chooser& choose, bool int4_matmuls)
     : graph_(graph), int4_matmuls_(int4_matmuls) {
+  const std::vector<bool> chosen = choose(graph);
   for (std::size_t index = 0; index < chosen.size(); ++index) {
     if (!chosen[index]) continue;
     const Node& node = graph.nodes[index];
-    if (node.layer.as<MatMul>() != nullptr) {
+    if (!node.bodies.empty()) {
+      add_bodies(index, choose);
+    } else if (node.layer.as<MatMul>() != nullptr) {
       choose_for_matmul(index);
     } else if (gemm_options(node) != nullptr) {
       add_use(index, 1, 0);
@@ -51,12 +56,22 @@ WeightQuantizer::WeightQuantizer(Graph& graph, const std::vector<bool>& chosen, 
   }
 }
 
-std::vector<std::size_t> WeightQuantizer::nodes() const {
-  std::vector<std::size_t> list;
-  for (const Use& use : uses_) {
-    if (list.empty() || list.back() != use.node) list.push_back(use.node);
+void WeightQuantizer::add_bodies(std::size_t node, const Chooser& choose) {
+  const auto& sources = graph_.nodes[node].bodies;
+  for (std::size_t index = 0; index < sources.size(); ++index) {
+    if (!sources[index]) continue;
+    auto graph = std::make_unique<Graph>(*sources[index]);
+    auto weights = std::make_unique<WeightQuantizer>(*graph, choose, int4_matmuls_);
+    if (!weights->nodes().empty())
+      bodies_.push_back({node, index, std::move(graph), std::move(weights)});
   }
-  return list;
+}
+
+std::vector<std::size_t> WeightQuantizer::nodes() const {
+  std::set<std::size_t> all;
+  for (const Use& use : uses_) all.insert(use.node);
+  for (const Body& body : bodies_) all.insert(body.node);
+  return {all.begin(), all.end()};
 }
 
 void WeightQuantizer::choose_for_matmul(std::size_t node) {
@@ -99,7 +114,7 @@ ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
   std::map<ValueId, ValueId> roundings;  // by codes
   for (Use& use : uses_) {
     const Node& node = graph_.nodes[use.node];
-    if (!has_settable_bias(use) || !node.guards.empty()) continue;
+    if (!has_settable_bias(use)) continue;
     const auto [rounding, is_new] = roundings.emplace(use.codes, no_value);
     if (is_new) {
       const Tensor exact = dequantize(graph_.constant(node.inputs[1]));
@@ -122,6 +137,14 @@ ValueIds WeightQuantizer::add_error_layers(Graph& copy) {
 void WeightQuantizer::apply(Graph& copy, const Precision& precision,
                             const Calibration& calibration) const {
   const ModelScheme scheme = precision.scheme;
+  for (const Body& body : bodies_) {
+    if (!precision.quantized[body.node]) continue;
+    const auto graph = std::make_shared<Graph>(*body.graph);
+    const Precision inner{scheme == ModelScheme::int8 ? ModelScheme::dynamic : scheme,
+                          std::vector<bool>(graph->nodes.size(), true)};
+    body.weights->apply(*graph, inner, {});
+    copy.nodes[body.node].bodies[body.index] = graph;
+  }
   std::vector<Use> uses = uses_;
   std::erase_if(uses, [&](const Use& use) { return !precision.quantized[use.node]; });
   for (const Use& use : uses) copy.nodes[use.node].inputs[use.operand] = use.codes;
@@ -142,15 +165,14 @@ void WeightQuantizer::apply(Graph& copy, const Precision& precision,
   }
 }
 
+// NOLINTEND(misc-no-recursion)
+
 void WeightQuantizer::apply_to_gemm(Graph& copy, const Use& use, ModelScheme scheme,
                                     const Calibration& calibration) const {
   Node& node = copy.nodes[use.node];
   const Value& input = copy[node.inputs[0]];
   const Value& weights = copy[use.codes];
-  // With calibration, an input is still float only in a branch, or for want of a finite range.
-  const bool runs_dynamically =
-      scheme == ModelScheme::dynamic || (scheme == ModelScheme::int8 && !node.guards.empty());
-  if (runs_dynamically && use.operand == 1 && input.dtype == DType::float32) {
+  if (scheme == ModelScheme::dynamic && use.operand == 1 && input.dtype == DType::float32) {
     const auto* matmul = node.layer.as<MatMul>();
     const bool has_rows =
         matmul == nullptr || (!matmul->transpose_left && weights.shape.rank() <= 2);

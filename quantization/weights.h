@@ -8,8 +8,11 @@ namespace kvant::core {
 // Turns the constant weights of a graph's layers into codes.
 class WeightQuantizer {
  public:
-  // Makes the codes for the nodes that are `chosen`, and adds them to the graph, not yet in use.
-  WeightQuantizer(Graph& graph, const std::vector<bool>& chosen, bool int4_matmuls);
+  using Chooser = std::function<std::vector<bool>(const Graph&)>;  // by node
+
+  // Makes the codes for the chosen nodes and their bodies, and adds them to the graph, not yet in
+  // use.
+  WeightQuantizer(Graph& graph, const Chooser& choose, bool int4_matmuls);
 
   // Those that have such weights, in order.
   std::vector<std::size_t> nodes() const;
@@ -30,6 +33,15 @@ class WeightQuantizer {
     ValueId error = no_value;
   };
 
+  // Of a loop or branch. Its values are not calibrated, so int8 means `dynamic` there.
+  struct Body {
+    std::size_t node = 0;
+    std::size_t index = 0;
+    std::unique_ptr<Graph> graph;
+    std::unique_ptr<WeightQuantizer> weights;
+  };
+
+  void add_bodies(std::size_t node, const Chooser& choose);
   void add_use(std::size_t node, std::size_t operand, int axis, bool in_blocks = false);
   void choose_for_matmul(std::size_t node);
   bool has_settable_bias(const Use& use) const;
@@ -39,6 +51,7 @@ class WeightQuantizer {
   Graph& graph_;
   bool int4_matmuls_;
   std::vector<Use> uses_;
+  std::vector<Body> bodies_;
   std::map<std::tuple<ValueId, int, bool>, ValueId> made_;  // for weights that layers share
 };
 

@@ -6,6 +6,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/gemm/blas.h"
 #include "backends/reference/reference_backend.h"
+#include "graph/subgraph.h"
 #include "runtime/cuda_module.h"
 
 namespace kvant::core {
@@ -34,9 +35,12 @@ constexpr std::array backend_makers = {
 };
 
 bool has_quantized_values(const Graph& graph) {
-  return std::any_of(graph.values.begin(), graph.values.end(), [](const Value& value) {
-    return value.quant || (value.constant && is_8_bit(value.dtype));
+  bool found = false;
+  for_each_graph(graph, [&](const Graph& one) {
+    for (const Value& value : one.values)
+      found = found || value.quant || (value.constant && is_8_bit(value.dtype));
   });
+  return found;
 }
 
 std::vector<BackendStatus> probe_backends(const Settings& settings) {

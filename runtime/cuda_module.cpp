@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "backends/cuda/module.h"
+#include "graph/subgraph.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
 #include "runtime/cuda_config.h"
@@ -114,18 +115,20 @@ std::string reason_to_distrust_gpu(const Backend& gpu) {
   return family.empty() ? "" : text("its ", family, " kernels give other bytes than the CPU");
 }
 
-bool gains_from_gpu(const Graph& graph) {
+bool gains_from_gpu(const Graph& whole) {
   constexpr double fewest_products = 100e6;
   double of_bytes = 0;
   double others = 0;
-  for (const Node& node : graph.nodes) {
-    const double products = estimated_products(graph, node);
-    if (products == 0) continue;
-    const bool is_fast = is_gemm_layer(node.layer) && is_8_bit(graph[node.inputs[0]].dtype) &&
-                         bits_of(graph[node.inputs[1]].dtype) <= 8 &&
-                         graph[node.inputs[1]].quant.block_size() == 0;
-    (is_fast ? of_bytes : others) += products;
-  }
+  for_each_graph(whole, [&](const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      const double products = estimated_products(graph, node);
+      if (products == 0) continue;
+      const bool is_fast = is_gemm_layer(node.layer) && is_8_bit(graph[node.inputs[0]].dtype) &&
+                           bits_of(graph[node.inputs[1]].dtype) <= 8 &&
+                           graph[node.inputs[1]].quant.block_size() == 0;
+      (is_fast ? of_bytes : others) += products;
+    }
+  });
   return of_bytes >= fewest_products && of_bytes >= 9 * others;
 }
 

@@ -12,6 +12,6 @@ std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options);
 std::string reason_to_distrust_gpu(const Backend& gpu);
 
 // Whether a model has enough 8-bit products, and few enough others, for `auto` to look for a GPU.
-bool gains_from_gpu(const Graph& graph);
+bool gains_from_gpu(const Graph& whole);
 
 }  // namespace kvant::core

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/loop_runner.h"
+#include "runtime/program.h"
 
 namespace kvant::core {
 namespace {
@@ -35,20 +35,16 @@ DeferredSteps::DeferredSteps(const Program& program, BackendList backends)
     step.live.resize(node.inputs.size());
     step.inputs.resize(node.inputs.size());
     step.outputs.resize(node.outputs.size());
-    if (node.body)
-      step.loop = within([&] { return std::make_unique<LoopRunner>(node, backends); }, node);
   }
   assign_slots();
 }
-
-DeferredSteps::~DeferredSteps() = default;
 
 void DeferredSteps::assign_slots() {
   const Graph& graph = program_.graph();
   constexpr std::size_t never = SIZE_MAX;
   std::vector<std::size_t> last_use(places_.size());
   const auto for_each_deferred = [&](const Node& node, const auto& visit) {
-    for (const ValueIds* list : {&node.guards, &node.inputs, &node.outputs}) {
+    for (const ValueIds* list : {&node.inputs, &node.outputs}) {
       for (const ValueId id : *list) {
         if (id != no_value && !graph[id].has_shape) visit(id);
       }
@@ -97,15 +93,10 @@ std::byte* DeferredSteps::make_room(ValueId id, const Shape& shape) {
   return data;
 }
 
-void DeferredSteps::copy_to(ValueId id, const LiveValue& source) {
-  require(source.type != nullptr, "it reads a value of a branch that was not taken");
-  std::memcpy(make_room(id, source.type->shape), source.data, source.type->bytes());
-}
-
 void DeferredSteps::lend_to(ValueId id, const LiveValue& source) {
   Place& place = places_[id];
-  place.is_present = source.type != nullptr;
-  if (place.is_present) place.type.shape = source.type->shape;
+  place.type.shape = source.type->shape;
+  place.is_present = true;
   place.lent = source.data;
 }
 
@@ -157,7 +148,6 @@ void DeferredSteps::prepare(const Node& node, Step& step) {
   }
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting of loops.
 void DeferredSteps::run(std::size_t node) {
   const Node& source = program_.graph().nodes[node];
   Step& step = steps_[node];
@@ -165,22 +155,12 @@ void DeferredSteps::run(std::size_t node) {
     step.live[i] = source.inputs[i] == no_value ? LiveValue{} : program_.value(source.inputs[i]);
     step.inputs[i] = step.live[i].type != nullptr ? step.live[i].data : nullptr;
   }
-  if (step.loop) {
-    step.loop->run(step.live);
-    for (std::size_t i = 0; i < source.outputs.size() && !is_cancelled(); ++i)
-      copy_to(source.outputs[i], step.loop->result(i));
-    return;
-  }
   if (!is_prepared(step)) prepare(source, step);
   for (std::size_t i = 0; i < source.outputs.size(); ++i)
     step.outputs[i] = make_room(source.outputs[i], step.results[i].shape);
   if (!step.kernel.run) return;
   step.kernel.run(
       {step.inputs.data(), step.outputs.data(), scratch_.reserve(step.kernel.scratch_bytes)});
-}
-
-void DeferredSteps::skip(std::size_t node) {
-  for (const ValueId id : program_.graph().nodes[node].outputs) places_[id].is_present = false;
 }
 
 }  // namespace kvant::core

@@ -10,11 +10,10 @@
 namespace kvant::core {
 
 class Program;
-class LoopRunner;
 
 // A value in the middle of a run.
 struct LiveValue {
-  const TensorType* type = nullptr;  // null if it is left out, or in a branch that was not taken
+  const TensorType* type = nullptr;  // null if it is left out, or has not been computed yet
   std::byte* data = nullptr;
 };
 
@@ -24,17 +23,16 @@ class DeferredSteps {
 
   // Both must outlive it.
   DeferredSteps(const Program& program, BackendList backends);
-  ~DeferredSteps();
+  ~DeferredSteps() = default;
   DeferredSteps(const DeferredSteps&) = delete;
   DeferredSteps& operator=(const DeferredSteps&) = delete;
 
-  // These three are for values that have no shape in the graph.
+  // These are for values that have no shape in the graph.
   LiveValue value(ValueId id) const;
-  void copy_to(ValueId id, const LiveValue& source);
+  std::byte* make_room(ValueId id, const Shape& shape);
   void lend_to(ValueId id, const LiveValue& source);
 
   void run(std::size_t node);
-  void skip(std::size_t node);
 
  private:
   struct Place {
@@ -44,7 +42,6 @@ class DeferredSteps {
     std::byte* lent = nullptr;
   };
   struct Step {
-    std::unique_ptr<LoopRunner> loop;
     std::vector<bool> needs_value;  // by input
     std::optional<Operands> given;  // what `kernel` was prepared for
     std::vector<Operand> results;
@@ -55,7 +52,6 @@ class DeferredSteps {
   };
 
   void assign_slots();
-  std::byte* make_room(ValueId id, const Shape& shape);
   static bool is_prepared(const Step& step);
   void prepare(const Node& node, Step& step);
 

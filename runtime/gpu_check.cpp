@@ -108,7 +108,8 @@ class KernelCheck {
   // The bytes of all outputs.
   static std::string outcome(const Model& model, const std::vector<Tensor>& inputs,
                              const Backends& backends) {
-    const Program program(model.graph(), backends);
+    Program program(model.graph(), backends);
+    program.attach({});
     const Graph& graph = program.graph();
     for (std::size_t i = 0; i < inputs.size(); ++i)
       std::memcpy(program.data(graph.inputs[i].value), inputs[i].data(), inputs[i].bytes().size());

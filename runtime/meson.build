@@ -9,8 +9,9 @@ setup_sources += files(
 )
 
 compute_sources += files(
+  'control_step.cpp',
   'deferred_steps.cpp',
-  'loop_runner.cpp',
+  'loop_step.cpp',
   'program.cpp',
   'recent_programs.cpp',
   'runner.cpp',

@@ -16,7 +16,6 @@ void declare_output_shapes(Graph& graph) {
     if (!graph[port.value].has_shape) continue;
     port.dims = graph[port.value].shape.dims();
     if (port.dim_names.size() != port.dims.size()) port.dim_names.clear();
-    if (port.filled_rows != no_value && !port.dims.empty()) port.dims[0] = dynamic_size;
   }
 }
 
@@ -84,7 +83,6 @@ void Model::lower_entry(std::size_t entry, Graph graph) const {
   const BudgetScope budget(budget_);
   require(!graph.outputs.empty() || (entries_.size() > 1 && !graph.states.empty()),
           "it has no outputs");
-  lower_bodies(graph);
   lower(graph);
   declare_output_shapes(graph);
   if (entry > 0) share_constants(graph);

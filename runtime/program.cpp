@@ -1,20 +1,25 @@
 #include "runtime/program.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 
 #include "base/limits.h"
 #include "base/memory_budget.h"
+#include "graph/capacities.h"
 #include "graph/use_def.h"
+#include "runtime/control_step.h"
 
 namespace kvant::core {
 namespace {
 
+constexpr std::string_view control_backend = "control";
+
 void partition(Graph& graph, BackendList backends) {
   for (Node& node : graph.nodes) {
     if (!node.backend.empty()) continue;
-    if (!graph.has_shapes(node)) {
-      node.backend = DeferredSteps::backend_name;
+    if (!graph.has_shapes(node) || !node.bodies.empty()) {
+      node.backend = node.bodies.empty() ? DeferredSteps::backend_name : control_backend;
       continue;
     }
     const Operands operands = graph.operands(node);
@@ -42,12 +47,19 @@ void check_arena(const Graph& graph) {
   }
 }
 
+void check_fits(const Value& value, const TensorType& given) {
+  require(given.shape == value.shape, "the value ", Quoted{value.name}, " is ", given.shape,
+          "; expected ", value.shape);
+}
+
 }  // namespace
 
-Program::Program(Graph graph, BackendList backends, const Bytes& arena)
+// NOLINTBEGIN(misc-no-recursion): the readers bound the nesting of bodies.
+Program::Program(Graph graph, BackendList backends)
     : graph_(std::move(graph)),
       backends_(backends),
-      charge_(charge_budget(std::ssize(graph_.nodes) * layer_bytes_in_runner)) {
+      charge_(charge_budget(std::ssize(graph_.nodes) * layer_bytes_in_runner)),
+      capacities_(output_capacities(graph_)) {
   for (const auto& backend : backends) {
     partition(graph_, backends);
     backend->optimize(graph_);
@@ -60,8 +72,9 @@ Program::Program(Graph graph, BackendList backends, const Bytes& arena)
   Ints scratch_bytes;
   for (const Step& step : steps_) scratch_bytes.push_back(step.kernel.scratch_bytes);
   plan_ = plan_memory(graph_, scratch_bytes);
-  attach(arena);
 }
+
+Program::~Program() = default;
 
 void Program::attach(const Bytes& arena) {
   const auto held = static_cast<std::int64_t>(arena.size());
@@ -78,11 +91,24 @@ void Program::attach(const Bytes& arena) {
   const auto lacks_shape = [](const Value& value) { return !value.has_shape; };
   if (std::any_of(graph_.values.begin(), graph_.values.end(), lacks_shape))
     deferred_ = std::make_unique<DeferredSteps>(*this, backends_);
+  for (std::size_t i = 0; i < capacities_.size(); ++i) {
+    if (capacities_[i]) deferred_->make_room(graph_.outputs[i].value, *capacities_[i]);
+  }
+  for (std::size_t node = 0; node < steps_.size(); ++node) {
+    if (!steps_[node].control) continue;
+    const Bytes scratch =
+        arena_.slice(plan_.scratch_offset[node], steps_[node].kernel.scratch_bytes);
+    for (const auto& body : steps_[node].control->bodies()) body->attach(scratch);
+  }
 }
 
 void Program::detach() noexcept {
   arena_ = {};
   deferred_.reset();
+  for (const Step& step : steps_) {
+    if (!step.control) continue;
+    for (const auto& body : step.control->bodies()) body->detach();
+  }
 }
 
 void Program::zero_ports() const noexcept {
@@ -104,8 +130,9 @@ void Program::prepare_kernels() {
   };
   Graph::for_each_result(graph_, pin);
   for (const Node& node : graph_.nodes) {
-    const Step& step = steps_.emplace_back(prepare_step(node, owner));
-    for (const ValueId guard : node.guards) pin(guard);
+    Step& step = steps_.emplace_back(prepare_step(node, owner));
+    step.number = step_count_++;
+    if (!node.bodies.empty()) within([&] { prepare_control(node, step); }, node);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (i != 1 || !step.kernel.keeps_weights) pin(node.inputs[i]);
     }
@@ -114,6 +141,7 @@ void Program::prepare_kernels() {
 
 Program::Step Program::prepare_step(const Node& node, const ValueIds& owner) const {
   Step step;
+  if (!node.bodies.empty()) return step;
   if (node.backend == DeferredSteps::backend_name) {
     step.kernel.name = "chosen while running";
     step.is_deferred = true;
@@ -129,9 +157,26 @@ Program::Step Program::prepare_step(const Node& node, const ValueIds& owner) con
   return step;
 }
 
+void Program::prepare_control(const Node& node, Step& step) {
+  step.control = ControlStep::make(node, backends_);
+  step.live.resize(node.inputs.size());
+  for (const auto& body : step.control->bodies()) {
+    step.kernel.scratch_bytes = std::max(step.kernel.scratch_bytes, body->arena_bytes());
+    step_count_ += body->step_count();
+  }
+}
+
+void Program::for_each_step(const std::function<void(const Program&, std::size_t)>& visit) const {
+  for (std::size_t node = 0; node < steps_.size(); ++node) {
+    visit(*this, node);
+    if (!steps_[node].control) continue;
+    for (const auto& body : steps_[node].control->bodies()) body->for_each_step(visit);
+  }
+}
+
 void Program::point_steps_at_places() {
   for (std::size_t index = 0; index < steps_.size(); ++index) {
-    if (steps_[index].is_deferred) continue;
+    if (steps_[index].is_deferred || steps_[index].control) continue;
     const Node& node = graph_.nodes[index];
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       steps_[index].inputs[i] = node.inputs[i] == no_value ? nullptr : data(node.inputs[i]);
@@ -151,23 +196,48 @@ void Program::relocate(ValueId id, void* memory) {
   if (std::exchange(places_[owner], place) != place) point_steps_at_places();
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting of loops.
-void Program::run_node(std::size_t node) const {
+void Program::lend(ValueId id, const LiveValue& source) {
+  if (is_deferred(id)) return deferred_->lend_to(id, source);
+  check_fits(graph_[id], *source.type);
+  relocate(id, source.data);
+}
+
+void Program::assign(ValueId id, const LiveValue& source) const {
+  if (!is_deferred(id)) check_fits(graph_[id], *source.type);
+  std::memcpy(is_deferred(id) ? deferred_->make_room(id, source.type->shape) : data(id),
+              source.data, source.type->bytes());
+}
+
+void Program::run_node(std::size_t node, std::span<double> seconds) const {
   const Step& step = steps_[node];
-  if (!step.kernel.run && !step.is_deferred) return;
-  const Node& source = graph_.nodes[node];
-  for (const ValueId guard : source.guards) {
-    if (*data(guard) != std::byte{0}) continue;
-    if (step.is_deferred) deferred_->skip(node);
-    return;
+  if (step.control) {
+    const auto of_bodies = seconds.empty() ? seconds : seconds.subspan(step.number + 1);
+    return within([&] { run_control(node, of_bodies); }, graph_.nodes[node]);
   }
-  if (step.is_deferred) return within([&] { deferred_->run(node); }, source);
-  within(
-      [&] {
-        step.kernel.run(
-            {step.inputs.data(), step.outputs.data(), arena_.data() + plan_.scratch_offset[node]});
-      },
-      source);
+  if (!step.kernel.run && !step.is_deferred) return;
+  if (seconds.empty()) return within([&] { run_kernel(node); }, graph_.nodes[node]);
+  const auto start = std::chrono::steady_clock::now();
+  run_node(node);
+  seconds[step.number] +=
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void Program::run_control(std::size_t node, std::span<double> seconds) const {
+  const Step& step = steps_[node];
+  const Node& source = graph_.nodes[node];
+  for (std::size_t i = 0; i < source.inputs.size(); ++i)
+    step.live[i] = source.inputs[i] == no_value ? LiveValue{} : value(source.inputs[i]);
+  step.control->run(step.live, seconds);
+  for (std::size_t i = 0; i < source.outputs.size() && !is_cancelled(); ++i)
+    assign(source.outputs[i], step.control->result(i));
+}
+// NOLINTEND(misc-no-recursion)
+
+void Program::run_kernel(std::size_t node) const {
+  const Step& step = steps_[node];
+  if (step.is_deferred) return deferred_->run(node);
+  step.kernel.run(
+      {step.inputs.data(), step.outputs.data(), arena_.data() + plan_.scratch_offset[node]});
 }
 
 void Program::undo(std::size_t nodes) const {

@@ -6,12 +6,15 @@
 
 namespace kvant::core {
 
+class ControlStep;
+
 // A graph made ready to run: partitioned, optimized, with prepared kernels and one arena.
 class Program {
  public:
   // `graph` is lowered, and has all the shapes that do not depend on the data. `backends` must
-  // outlive the program.
-  Program(Graph graph, BackendList backends, const Bytes& arena = {});
+  // outlive the program. It can run once it is attached.
+  Program(Graph graph, BackendList backends);
+  ~Program();
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
@@ -34,16 +37,25 @@ class Program {
                            : LiveValue{&graph_[id], places_[plan_.owner[id]]};
   }
   std::byte* data(ValueId id) const { return value(id).data; }
-  DeferredSteps& deferred_steps() const { return *deferred_; }  // if any value is
   // Moves an input or output to the caller's memory, or with null back to the arena.
   void relocate(ValueId id, void* memory);
 
   // The input that an output is an update of, if the two may lie in one place; or `no_value`.
   ValueId updated_input(std::size_t output) const { return plan_.updated_inputs[output]; }
 
-  void run_node(std::size_t node) const;
   // Puts back what the first `nodes` nodes, which have run, wrote over in place.
   void undo(std::size_t nodes) const;
+
+  // For an input: uses the other's memory, or takes a copy. The second is for any value.
+  void lend(ValueId id, const LiveValue& source);
+  void assign(ValueId id, const LiveValue& source) const;
+
+  // Steps are nodes, in running order, with those of a node's bodies right after it.
+  std::size_t step_count() const { return step_count_; }
+  void for_each_step(const std::function<void(const Program&, std::size_t node)>& visit) const;
+
+  // Also adds each step's time to its entry, if there are entries.
+  void run_node(std::size_t node, std::span<double> seconds = {}) const;
 
  private:
   struct Step {
@@ -51,16 +63,24 @@ class Program {
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
     bool is_deferred = false;
+    std::size_t number = 0;  // among all steps
+    std::unique_ptr<ControlStep> control;
+    mutable std::vector<LiveValue> live;  // its inputs
   };
 
   void prepare_kernels();
   Step prepare_step(const Node& node, const ValueIds& owner) const;
+  void prepare_control(const Node& node, Step& step);
   void point_steps_at_places();
+  void run_control(std::size_t node, std::span<double> seconds) const;
+  void run_kernel(std::size_t node) const;
 
   Graph graph_;
   BackendList backends_;
-  std::shared_ptr<void> charge_;  // for the layers
+  std::shared_ptr<void> charge_;                  // for the layers
+  std::vector<std::optional<Shape>> capacities_;  // by output
   std::vector<Step> steps_;
+  std::size_t step_count_ = 0;
   MemoryPlan plan_;
   Bytes arena_;
   std::vector<std::byte*> constants_;  // by value; null for those that only packing reads

@@ -5,12 +5,13 @@
 
 #include "graph/declared_dims.h"
 #include "graph/lowering/lower.h"
+#include "graph/subgraph.h"
 
 namespace kvant::core {
 namespace {
 
 Graph specialized(const Graph& source, const std::vector<Shape>& shapes) {
-  check_budget(std::ssize(source.nodes) * layer_bytes_in_model);
+  check_budget(layer_count(source) * layer_bytes_in_model);
   Graph graph = source;
   graph.metadata.clear();
   for (std::size_t i = 0; i < shapes.size(); ++i) {
@@ -18,35 +19,30 @@ Graph specialized(const Graph& source, const std::vector<Shape>& shapes) {
     check_input_shape(port, shapes[i]);
     graph.set_shape(port.value, shapes[i]);
   }
-  if (std::ranges::any_of(source.inputs, &Port::is_dynamic)) lower(graph);
+  if (std::ranges::any_of(source.inputs, &Port::is_dynamic)) specialize(graph);
   for (const State& state : graph.states) {
     const Value& current = graph[state.current];
     require(current.bytes() == state.initial.bytes().size(), "the state ", Quoted{current.name},
             " starts with another size");
     if (graph[state.next].has_shape) graph.check_state(state, graph[state.next]);
   }
-  for (const Port& port : graph.outputs) {
-    if (port.filled_rows == no_value) continue;
-    const Value& rows = graph[port.filled_rows];
-    require(is_integer(rows.dtype) && rows.count() == 1 && rows.has_shape &&
-                graph[port.value].shape.rank() > 0,
-            "the row count of output ", quote(port.name), " is ", rows, "; expected one integer");
-  }
   return graph;
 }
 
 // What it holds beside its arena. Its own constants may also have been packed.
 std::int64_t kept_bytes(const Program& program, const Graph& source) {
-  std::set<const void*> shared;
-  for (const Value& value : source.values) {
-    if (value.constant && value.bytes() > byte_alignment)
-      shared.insert(value.constant->bytes().address());
-  }
-  std::int64_t bytes = std::ssize(program.graph().nodes) * layer_bytes_in_runner;
-  for (const Value& value : program.graph().values) {
-    if (value.constant && !shared.contains(value.constant->bytes().address()))
-      bytes += 2 * static_cast<std::int64_t>(value.bytes());
-  }
+  std::set<const void*> counted;
+  std::int64_t bytes = 0;
+  const auto count = [&](const Graph& graph) {
+    for (const Value& value : graph.values) {
+      if (value.constant && value.bytes() > byte_alignment &&
+          counted.insert(value.constant->bytes().address()).second)
+        bytes += 2 * static_cast<std::int64_t>(value.bytes());
+    }
+  };
+  for_each_graph(source, count);
+  bytes = static_cast<std::int64_t>(program.step_count()) * layer_bytes_in_runner;
+  for_each_graph(program.graph(), count);
   return bytes;
 }
 
@@ -55,11 +51,16 @@ std::int64_t kept_bytes(const Program& program, const Graph& source) {
 std::unique_ptr<Program> RecentPrograms::make(const std::vector<Shape>& shapes,
                                               BackendList backends) {
   Graph graph = specialized(*source_, shapes);
-  if (!model_->budget()) return std::make_unique<Program>(std::move(graph), backends, arena_);
+  if (!model_->budget()) {
+    auto program = std::make_unique<Program>(std::move(graph), backends);
+    program->attach(arena_);
+    return program;
+  }
   for (Packing packing = packing_;; packing = static_cast<Packing>(static_cast<int>(packing) + 1)) {
     for (const auto& backend : backends) backend->set_packing(packing);
     try {
       auto program = std::make_unique<Program>(graph, backends);
+      program->attach({});
       packing_ = packing;
       return program;
     } catch (const Error& error) {
@@ -87,10 +88,11 @@ void RecentPrograms::switch_to(Program& program) noexcept {
   const auto is_it = [&](const Entry& entry) { return entry.program.get() == &program; };
   entries_.splice(entries_.begin(), entries_, std::ranges::find_if(entries_, is_it));
   std::int64_t room = most_kept_bytes;
+  int places = most_kept;
   const std::size_t count = entries_.size();
   entries_.remove_if([&](Entry& entry) {
     if (is_it(entry)) return false;
-    if (!keeps_earlier_ || entry.bytes > room) return true;
+    if (!keeps_earlier_ || entry.bytes > room || places-- <= 0) return true;
     room -= entry.bytes;
     entry.program->detach();
     return false;

@@ -12,7 +12,9 @@ namespace kvant::core {
 // memory limit none is kept, and each gets an arena of its own size.
 class RecentPrograms {
  public:
-  // What earlier programs may hold, for their layers and constants. Stated in docs/embedding.md.
+  // How many earlier programs are kept, and what their layers and constants may hold. Stated in
+  // docs/embedding.md.
+  static constexpr int most_kept = 128;
   static constexpr std::int64_t most_kept_bytes = std::int64_t{32} << 20;
 
   RecentPrograms(std::shared_ptr<const Model> model, std::size_t entry_graph)

@@ -1,7 +1,6 @@
 #include "runtime/runner.h"
 
 #include <algorithm>
-#include <chrono>
 
 #include "base/float_mode.h"
 #include "graph/declared_dims.h"
@@ -11,18 +10,11 @@
 namespace kvant::core {
 namespace {
 
-// What a deferred output is before the first run.
+// What a deferred output with no capacity is before the first run.
 Shape empty_shape(Ints dims) {
   std::replace(dims.begin(), dims.end(), dynamic_size, std::int64_t{0});
   if (!dims.empty()) dims[0] = 0;
   return dims;
-}
-
-const TensorType& result_type(const Program& program, ValueId id) {
-  const TensorType* type = program.value(id).type;
-  require(type != nullptr, "the result ", Quoted{program.graph()[id].name},
-          " is in a branch that was not taken");
-  return *type;
 }
 
 // Processors give NaNs different signs and payloads.
@@ -131,7 +123,8 @@ bool Runner::resize(const std::vector<Shape>& shapes) {
     list.reserve(ports.size());
     for (const Port& port : ports) {
       list.push_back({port.value, program->graph()[port.value]});
-      if (program->is_deferred(port.value)) list.back().type.shape = empty_shape(port.dims);
+      const TensorType* type = program->value(port.value).type;
+      list.back().type.shape = type != nullptr ? type->shape : empty_shape(port.dims);
     }
     return list;
   };
@@ -194,7 +187,7 @@ void Runner::bind(Endpoint& end, void* memory, std::size_t bytes) {
   end.copied_memory = in_place ? nullptr : memory;
   end.is_bound = memory != nullptr;
   end.bound_bytes = end.is_bound ? bytes : 0;
-  if (!value.has_shape) end.type.shape = {0};
+  if (end.is_bound && end.type.bytes() > bytes) end.type.shape = {0};  // of a deferred output
   end.has_run_bound = false;
   has_new_bindings_ = true;
 }
@@ -247,7 +240,7 @@ void Runner::check_bindings() {
   has_new_bindings_ = false;
 }
 
-void Runner::run(std::span<double> seconds_by_node) {
+void Runner::run(std::span<double> seconds_by_step) {
   cancelled_->store(false, std::memory_order_relaxed);
   const Graph& graph = program().graph();
   if (has_new_bindings_) check_bindings();
@@ -261,16 +254,8 @@ void Runner::run(std::span<double> seconds_by_node) {
   }
   std::size_t node = 0;
   try {
-    for (; node < graph.nodes.size() && !is_set(*cancelled_); ++node) {
-      if (node >= seconds_by_node.size()) {
-        program_->run_node(node);
-        continue;
-      }
-      const auto start = std::chrono::steady_clock::now();
-      program_->run_node(node);
-      seconds_by_node[node] +=
-          std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    }
+    for (; node < graph.nodes.size() && !is_set(*cancelled_); ++node)
+      program_->run_node(node, seconds_by_step);
     if (is_set(*cancelled_)) fail(Fault::cancelled, "the run was cancelled");
     for (std::size_t index = 0; index < outputs_.size(); ++index) finish_output(index);
     carry_states();
@@ -284,7 +269,7 @@ void Runner::carry_states() {
   const Graph& graph = program_->graph();
   for (const State& state : graph.states) {
     if (program_->is_deferred(state.next))
-      graph.check_state(state, result_type(*program_, state.next));
+      graph.check_state(state, *program_->value(state.next).type);
   }
   for (const State& state : graph.states) {
     std::byte* current = program_->data(state.current);
@@ -297,12 +282,8 @@ void Runner::finish_output(std::size_t index) {
   const Graph& graph = program_->graph();
   Endpoint& end = outputs_[index];
   std::byte* data = program_->data(end.value);
-  if (const ValueId rows = graph.outputs[index].filled_rows; rows != no_value) {
-    end.type.shape = graph[end.value].shape;
-    end.type.shape.shorten(load_integer(graph[rows].dtype, program_->data(rows), 0));
-  }
   if (program_->is_deferred(end.value)) {
-    const TensorType& type = result_type(*program_, end.value);
+    const TensorType& type = *program_->value(end.value).type;
     require(!end.is_bound || type.bytes() <= end.bound_bytes, "the buffer of output ",
             Quoted{graph.outputs[index].name}, " has ", end.bound_bytes, " bytes; ", type,
             " needs ", type.bytes());

@@ -52,8 +52,8 @@ class Runner {
   static void check_buffer(const TensorType& type, const void* memory, std::size_t bytes);
 
   void run() { run({}); }
-  // Also adds each node's time to its entry, if there are entries.
-  void run(std::span<double> seconds_by_node);
+  // Also adds each step's time to its entry, if there are entries; see `Program::step_count`.
+  void run(std::span<double> seconds_by_step);
   // From any thread, or a signal handler: makes the run in progress, if any, fail soon. The state
   // is then as it was before that run.
   void cancel() noexcept { *cancelled_ = true; }

@@ -9,6 +9,7 @@ setup_sources += files(
   'kvant/kvant_file.cpp',
   'kvant/safetensors.cpp',
   'kvant/stored_text.cpp',
+  'kvant/version_1.cpp',
   'labels/label_entries.cpp',
   'labels/labels.cpp',
   'npy/npy.cpp',

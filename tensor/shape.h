@@ -9,15 +9,29 @@ namespace kvant::core {
 
 using Ints = std::vector<std::int64_t>;
 
+// While a model is lowered, sizes may be unknown. This number says no more than that. Each one
+// below it is a symbol, which stands for the same size wherever it occurs. All fit an int32.
+inline constexpr std::int64_t unknown_size = -(std::int64_t{1} << 30);
+constexpr bool is_known(std::int64_t size) { return size > unknown_size; }
+constexpr bool may_be_equal(std::int64_t a, std::int64_t b) {
+  return a == b || !is_known(a) || !is_known(b);
+}
+constexpr bool is_surely_equal(std::int64_t a, std::int64_t b) {
+  return a == b && a != unknown_size;
+}
+
 // Sizes that are known to be within the limits, so no product of them overflows. Row-major.
 class Shape {
  public:
   Shape() = default;  // a scalar
   Shape(Ints dims);
   Shape(std::initializer_list<std::int64_t> dims) : Shape(Ints(dims)) {}
+  // One whose sizes may be unknown. A count of such sizes is unknown too.
+  static Shape partial(Ints dims);
 
   int rank() const { return static_cast<int>(dims_.size()); }
   const Ints& dims() const { return dims_; }
+  bool is_known() const;
   // A negative axis counts from the end; one outside the rank is an error.
   std::int64_t operator[](std::int64_t axis) const { return dims_[resolve_axis(axis)]; }
   int resolve_axis(std::int64_t axis) const;
@@ -26,17 +40,19 @@ class Shape {
   std::int64_t count(std::int64_t first_axis, std::int64_t end_axis) const;
   Ints strides() const;  // in elements
   Shape with(std::int64_t axis, std::int64_t size) const;
-  // Cuts the first axis down to at most `size`, without allocating.
-  void shorten(std::int64_t size);
 
   bool operator==(const Shape&) const = default;
 
  private:
+  void check(bool allows_unknown) const;
+
   Ints dims_;
 };
 
 std::string to_text(const Ints& dims);
 std::string to_text(const Shape& shape);
+
+bool may_be_equal(const Shape& a, const Shape& b);
 
 // NumPy's rule.
 Shape broadcast(const Shape& a, const Shape& b);

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <set>
 
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
 #include "Applications/command/inputs.h"
 #include "Applications/command/report.h"
 #include "backends/cuda/segment.h"
+#include "graph/subgraph.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
 
@@ -54,10 +56,10 @@ LayerFacts facts_of(const Graph& graph, const Node& node, const std::string& ker
           has_shape};
 }
 
-std::vector<LayerFacts> layers_of(const Program& program) {
-  const Graph& graph = program.graph();
+std::vector<LayerFacts> layers_of(const Program& whole) {
   std::vector<LayerFacts> layers;
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+  whole.for_each_step([&](const Program& program, std::size_t index) {
+    const Graph& graph = program.graph();
     const Node& node = graph.nodes[index];
     const std::string& kernel = program.kernel_name(index);
     if (const auto* segment = node.layer.as<cuda::Segment>()) {
@@ -66,7 +68,7 @@ std::vector<LayerFacts> layers_of(const Program& program) {
     } else {
       layers.push_back(facts_of(graph, node, kernel));
     }
-  }
+  });
   return layers;
 }
 
@@ -79,11 +81,14 @@ struct ModelTotals {
 
 ModelTotals totals_of(Runner& runner, const std::vector<LayerFacts>& layers) {
   ModelTotals totals{.arena_bytes = runner.program().arena_bytes()};
-  for (const Value& value : runner.graph().values) {
-    if (!value.constant) continue;
-    totals.weights += value.count();
-    totals.weight_bytes += static_cast<std::int64_t>(value.bytes());
-  }
+  std::set<const void*> seen;
+  for_each_graph(runner.graph(), [&](const Graph& graph) {
+    for (const Value& value : graph.values) {
+      if (!value.constant || !seen.insert(value.constant->bytes().address()).second) continue;
+      totals.weights += value.count();
+      totals.weight_bytes += static_cast<std::int64_t>(value.bytes());
+    }
+  });
   for (const LayerFacts& layer : layers) totals.multiply_accumulates += layer.multiply_accumulates;
   return totals;
 }

@@ -27,18 +27,21 @@ std::string name_ending(const std::string& name) {
 }  // namespace
 
 Profile::Profile(Runner& runner, std::size_t runs) : peak_(cpu_peak(runner.backends())) {
-  const Graph& graph = runner.program().graph();
   std::vector<std::vector<double>> seconds(std::min(runs, most_profiled_runs),
-                                           std::vector<double>(graph.nodes.size()));
-  for (std::vector<double>& by_node : seconds) runner.run(by_node);
-  for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
+                                           std::vector<double>(runner.program().step_count()));
+  for (std::vector<double>& by_step : seconds) runner.run(by_step);
+  std::size_t steps = 0;
+  runner.program().for_each_step([&](const Program& program, std::size_t index) {
+    const std::size_t step = steps++;
+    const Graph& graph = program.graph();
     const Node& node = graph.nodes[index];
-    const std::string& kernel = runner.program().kernel_name(index);
-    if (kernel.empty()) continue;
+    const std::string& kernel = program.kernel_name(index);
+    if (kernel.empty()) return;
     std::vector<double> times(seconds.size());
     std::transform(seconds.begin(), seconds.end(), times.begin(),
-                   [&](const auto& by_node) { return by_node[index]; });
+                   [&](const auto& by_step) { return by_step[step]; });
     std::sort(times.begin(), times.end());
+    if (times.back() == 0 && &program != &runner.program()) return;  // its branch was not taken
     const Operands operands = graph.operands(node);
     const bool is_deferred = !graph.has_shapes(node);
     const Row& row = rows_.emplace_back(
@@ -51,7 +54,7 @@ Profile::Profile(Runner& runner, std::size_t runs) : peak_(cpu_peak(runner.backe
             is_deferred ? 0 : node.layer.multiply_accumulates(operands)});
     total_.milliseconds += row.milliseconds;
     total_.multiply_accumulates += row.multiply_accumulates;
-  }
+  });
 }
 
 std::vector<std::string> Profile::cells(const Row& row) const {

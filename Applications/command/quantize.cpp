@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "Applications/command/command_list.h"
@@ -10,6 +11,7 @@
 #include "Applications/command/progress_bar.h"
 #include "Applications/command/report.h"
 #include "Applications/command/sample_files.h"
+#include "graph/subgraph.h"
 #include "quantization/quantizer.h"
 #include "serialization/kvant/model_file.h"
 
@@ -25,12 +27,15 @@ Enum enumerator_of(const std::vector<std::string>& words, const std::string& wor
 }
 
 // With their scales.
-std::int64_t constant_bytes(const Graph& graph) {
+std::int64_t constant_bytes(const Graph& whole) {
   std::size_t bytes = 0;
-  for (const Value& value : graph.values) {
-    if (!value.constant) continue;
-    bytes += value.bytes() + (value.quant ? value.quant.scales().size() * sizeof(float) : 0);
-  }
+  std::set<const void*> seen;
+  for_each_graph(whole, [&](const Graph& graph) {
+    for (const Value& value : graph.values) {
+      if (!value.constant || !seen.insert(value.constant->bytes().address()).second) continue;
+      bytes += value.bytes() + (value.quant ? value.quant.scales().size() * sizeof(float) : 0);
+    }
+  });
   return static_cast<std::int64_t>(bytes);
 }
 

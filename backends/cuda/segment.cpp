@@ -10,10 +10,8 @@ namespace {
 
 template <class Visit>
 void for_each_operand_read(const Node& node, const Visit& visit) {
-  for (const ValueIds* list : {&node.guards, &node.inputs}) {
-    for (const ValueId id : *list) {
-      if (id != no_value) visit(id);
-    }
+  for (const ValueId id : node.inputs) {
+    if (id != no_value) visit(id);
   }
 }
 
@@ -25,8 +23,9 @@ std::vector<bool> choose_nodes(const Graph& graph) {
   std::vector<bool> follows_gemm(graph.values.size());
   for (const Node& node : graph.nodes) {
     const Operands operands = graph.operands(node);
-    runnable.push_back(static_cast<bool>(plan_step(node.layer, operands)));
-    bool follows = node.layer.multiply_accumulates(operands) > 0;
+    const bool is_fixed = graph.has_shapes(node) && node.bodies.empty();
+    runnable.push_back(is_fixed && plan_step(node.layer, operands));
+    bool follows = is_fixed && node.layer.multiply_accumulates(operands) > 0;
     for_each_operand_read(node, [&](ValueId id) { follows = follows || follows_gemm[id]; });
     chosen.push_back(runnable.back() && follows);
     for (const ValueId id : node.outputs) follows_gemm[id] = chosen.back();
@@ -49,25 +48,20 @@ std::vector<bool> choose_nodes(const Graph& graph) {
   return chosen;
 }
 
-// Nodes by turn and guards. Host and device take turns, and each node runs in the first that it
+// Nodes by turn. Host and device take turns, and each node runs in the first that it
 // can, which gives the fewest.
-using Groups = std::map<std::pair<std::int64_t, ValueIds>, std::vector<Node*>>;
+using Groups = std::map<std::int64_t, std::vector<Node*>>;
 
 Groups group_nodes(Graph& graph, const std::vector<bool>& chosen) {
-  const UseDef use_def(graph);
   Ints turn_of(graph.values.size());  // odd turns are the device's
   Groups groups;
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     Node& node = graph.nodes[index];
     std::int64_t turn = 0;
-    for_each_operand_read(node, [&](ValueId id) {
-      const bool leaves_segment =
-          turn_of[id] % 2 == 1 && use_def.producer(id)->guards != node.guards;
-      turn = std::max(turn, turn_of[id] + (leaves_segment ? 1 : 0));
-    });
+    for_each_operand_read(node, [&](ValueId id) { turn = std::max(turn, turn_of[id]); });
     if ((turn % 2 == 1) != chosen[index]) ++turn;
     for (const ValueId id : node.outputs) turn_of[id] = turn;
-    if (chosen[index]) groups[{turn, node.guards}].push_back(&node);
+    if (chosen[index]) groups[turn].push_back(&node);
   }
   return groups;
 }
@@ -107,12 +101,8 @@ Node join_nodes(const Graph& graph, const UseDef& use_def, const std::vector<Nod
       outputs.push_back(id);
     }
   }
-  return {Segment{std::make_shared<const Graph>(std::move(layers))},
-          std::move(inputs),
-          std::move(outputs),
-          nodes.back()->name,
-          nodes.back()->guards,
-          backend_name};
+  return {Segment{std::make_shared<const Graph>(std::move(layers))}, std::move(inputs),
+          std::move(outputs), nodes.back()->name, backend_name};
 }
 
 }  // namespace

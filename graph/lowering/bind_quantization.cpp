@@ -16,7 +16,7 @@ std::optional<QuantParams> constant_parameters(const Graph& graph, const Node& n
   if (!scales.constant || (has_zeros && !graph[node.inputs[2]].constant)) return std::nullopt;
   const QuantParams::Scheme scheme = layer.layout.scheme(scales.shape);
   const bool is_single = scheme == QuantParams::Scheme::per_tensor;
-  if (!is_single && !graph[node.inputs[0]].has_shape) return std::nullopt;
+  if (!is_single && !graph[node.inputs[0]].has_rank()) return std::nullopt;
   try {
     Operands operands = graph.operands(node);
     layer.infer(operands);

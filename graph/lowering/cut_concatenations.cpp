@@ -16,8 +16,9 @@ struct AxisCut {
 // One for each output, if the node only cuts along one axis.
 std::vector<AxisCut> cuts_made_by(const Graph& graph, const Node& node) {
   std::vector<AxisCut> cuts;
-  if (node.inputs.size() != 1 || !graph.has_shapes(node)) return cuts;
+  if (node.inputs.size() != 1 || !graph.has_ranks(node)) return cuts;
   if (const auto* split = node.layer.as<Split>()) {
+    if (!is_known(graph[node.inputs[0]].shape[split->axis])) return cuts;
     for (const std::int64_t size : split->sizes) {
       const std::int64_t start = cuts.empty() ? 0 : cuts.back().start + cuts.back().size;
       cuts.push_back({static_cast<int>(split->axis), start, size});
@@ -25,11 +26,15 @@ std::vector<AxisCut> cuts_made_by(const Graph& graph, const Node& node) {
     return cuts;
   }
   const auto* slice = node.layer.as<Slice>();
-  if (slice == nullptr || !slice->dropped_axes.empty() || !slice->new_axes.empty()) return cuts;
+  if (slice == nullptr || slice->ends_are != Slice::Ends::sizes || !slice->axes.empty() ||
+      !slice->dropped_axes.empty() || !slice->new_axes.empty())
+    return cuts;
   const Shape& shape = graph[node.inputs[0]].shape;
+  if (std::ssize(slice->steps) != shape.rank()) return cuts;
   for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (!is_known(shape[axis]) && graph[node.outputs[0]].shape[axis] != shape[axis]) return {};
     if (slice->steps[axis] != 1) return {};
-    if (slice->ends[axis] == shape[axis]) continue;
+    if (slice->ends[axis] == shape[axis] || !is_known(shape[axis])) continue;
     cuts.push_back({axis, slice->starts[axis], slice->ends[axis]});
   }
   return cuts.size() == 1 ? cuts : std::vector<AxisCut>();
@@ -56,7 +61,8 @@ class SeamFinder {
 
   ValueId piece(ValueId id, const AxisCut& cut, const Node* near, int depth = 4) const {
     const Node* maker = use_def_.producer(id);
-    if (maker == nullptr || depth == 0 || graph_[id].count() == 0) return no_value;
+    if (maker == nullptr || depth == 0 || !graph_.has_ranks(*maker) || graph_[id].count() == 0)
+      return no_value;
     const auto* concat = maker->layer.as<Concat>();
     if (concat != nullptr && concat->axis == cut.axis) return whole_input(*maker, cut);
     const std::optional<int> axis = concat != nullptr ? cut.axis : axis_before(*maker, cut.axis);
@@ -67,12 +73,14 @@ class SeamFinder {
       pieces.push_back(piece(input, {*axis, cut.start, cut.size}, near, depth - 1));
       if (pieces.back() == no_value) return no_value;
     }
-    if (near == nullptr) return id;
     const Value& value = graph_[id];
-    const Layer layer = concat != nullptr
-                            ? maker->layer
-                            : Reshape{.dims = value.shape.with(cut.axis, cut.size).dims()};
-    return graph_.add_layer_near(*near, layer, pieces, value.dtype, value.quant);
+    std::optional<Layer> layer = maker->layer;
+    if (concat == nullptr) {
+      layer = reshape_between(graph_[maker->inputs[0]].shape.with(*axis, cut.size),
+                              value.shape.with(cut.axis, cut.size));
+    }
+    if (!layer || near == nullptr) return layer ? id : no_value;
+    return graph_.add_layer_near(*near, *layer, pieces, value.dtype, value.quant);
   }
 
  private:
@@ -80,6 +88,7 @@ class SeamFinder {
     std::int64_t start = 0;
     for (const ValueId id : concat.inputs) {
       const std::int64_t size = graph_[id].shape[cut.axis];
+      if (!is_known(size)) break;
       if (start == cut.start && size == cut.size && size > 0) return id;
       start += size;
     }
@@ -92,7 +101,8 @@ class SeamFinder {
     const Shape& from = graph_[node.inputs[0]].shape;
     const Shape& to = graph_[node.outputs[0]].shape;
     for (int found = 0; found < from.rank(); ++found) {
-      if (from[found] == to[axis] && from.count(0, found) == to.count(0, axis)) return found;
+      if (from[found] == to[axis] && is_surely_equal(from.count(0, found), to.count(0, axis)))
+        return found;
     }
     return std::nullopt;
   }

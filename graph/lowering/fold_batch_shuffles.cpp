@@ -22,7 +22,7 @@ bool fold_batch_shuffles(Graph& graph) {
   bool folded = false;
   for (Node& last : graph.nodes) {
     const auto* gathering = last.layer.as<BatchShuffle>();
-    if (gathering == nullptr || !gathering->to_space || !graph.has_shapes(last)) continue;
+    if (gathering == nullptr || !gathering->to_space || !graph.has_ranks(last)) continue;
     const auto* convolution = use_def.produced_by<Convolution>(last.inputs[0]);
     if (convolution == nullptr || use_def.only_reader(last.inputs[0]) != &last ||
         !can_dilate(*convolution, gathering->block)) {

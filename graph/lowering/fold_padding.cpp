@@ -30,6 +30,7 @@ void widen(Window& window, const Pad& pad) {
 
 std::optional<Layer> with_padding(const Layer& layer, const Pad& pad) {
   if (const auto* convolution = layer.as<Convolution>()) {
+    if (convolution->window.padding != Window::Padding::given) return std::nullopt;
     Convolution padded = *convolution;
     widen(padded.window, pad);
     return padded;
@@ -37,6 +38,7 @@ std::optional<Layer> with_padding(const Layer& layer, const Pad& pad) {
   // A maximum ignores its own padding, but not zeros.
   const auto* pooling = layer.as<Pooling>();
   if (pooling == nullptr || pooling->kind != Pooling::Kind::average || pooling->round_up ||
+      pooling->window.padding != Window::Padding::given ||
       (!pooling->count_padding && !is_unpadded(pooling->window))) {
     return std::nullopt;
   }
@@ -53,10 +55,12 @@ bool fold_padding(Graph& graph) {
   const UseDef use_def(graph);
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
-    if (node.inputs.empty() || !graph.has_shapes(node)) return;
+    if (node.inputs.empty() || !graph.has_ranks(node)) return;
     const Node* before = use_def.producer(node.inputs[0]);
     const auto* pad = layer_of<Pad>(before, 1);
-    if (pad == nullptr || !adds_zero_pixels(*pad) || graph[before->inputs[0]].count() == 0) return;
+    if (pad == nullptr || !graph.has_ranks(*before) || !adds_zero_pixels(*pad) ||
+        graph[before->inputs[0]].count() == 0)
+      return;
     if (auto padded = with_padding(node.layer, *pad)) {
       node.layer = *padded;
       node.inputs[0] = before->inputs[0];

@@ -120,7 +120,7 @@ class ScalingFolder {
     const Value& value = graph_[id];
     const Value& result = graph_[node_.outputs[0]];
     int rank = node_.layer.as<MatMul>() != nullptr ? 1 : graph_[node_.inputs[1]].shape.rank();
-    if (result.has_shape) rank = result.shape.rank();
+    if (result.has_rank()) rank = result.shape.rank();
     if (!value.constant || !value.is_real() || value.shape.rank() > rank) return std::nullopt;
     if (value.count() != 1 && (value.count() != columns_ || value.shape[-1] != columns_)) return {};
     return graph_.constant(id);

@@ -21,10 +21,10 @@ class QuantizationHoister {
     Graph::for_each_result(graph_, [&](ValueId id) { demands_[id].needs_floats = true; });
     for (std::size_t i = graph_.nodes.size(); i-- > 0;) {
       Node& node = graph_.nodes[i];
-      for (const ValueId id : node.outputs) merge_equal_quantizers(demands_[id], node.guards);
+      for (const ValueId id : node.outputs) merge_equal_quantizers(demands_[id]);
       if (!visit(node)) note_reads(node);
     }
-    for (const Port& port : graph_.inputs) merge_equal_quantizers(demands_[port.value], {});
+    for (const Port& port : graph_.inputs) merge_equal_quantizers(demands_[port.value]);
     replacements_.apply(graph_);
     return changed_;
   }
@@ -49,8 +49,7 @@ class QuantizationHoister {
     }
   }
 
-  // The one that stays runs whenever its input exists, since the others' branches now need it.
-  void merge_equal_quantizers(Demand& demand, const ValueIds& guards) {
+  void merge_equal_quantizers(Demand& demand) {
     if (demand.quantizers.size() < 2) return;
     std::map<std::tuple<DType, float, std::int32_t>, Node*> kept;
     std::erase_if(demand.quantizers, [&](Node* node) {
@@ -58,7 +57,6 @@ class QuantizationHoister {
       const auto [entry, is_new] =
           kept.try_emplace({codes.dtype, codes.quant.scale(), codes.quant.zero_point()}, node);
       if (is_new) return false;
-      entry->second->guards = guards;
       replacements_.add(node->outputs[0], entry->second->outputs[0]);
       node->outputs.clear();
       changed_ = true;

@@ -22,8 +22,8 @@ class Layouts {
   const Transposed* form_of(ValueId id) const { return forms_.find(id); }
   // `id.transposed(order)`, as one transpose of a value that is none itself.
   Transposed combined(ValueId id, const Ints& order) const;
-  // Notes that `id`, made in the branch of `near`, has this form. Returns the first such value.
-  ValueId remember(ValueId id, const Transposed& form, const Node& near);
+  // Notes that `id` has this form. Returns the first such value.
+  ValueId remember(ValueId id, const Transposed& form);
   // Notes that a layer reads `id` as it is, so that its transpose must run.
   void keep(ValueId id);
   // The bytes that must be moved, beyond those that are anyway, to have `id.transposed(order)`.
@@ -41,7 +41,7 @@ class Layouts {
 
   Graph& graph_;
   ValueFacts<Transposed> forms_;
-  std::map<std::tuple<ValueId, Ints, ValueIds>, ValueId> made_;
+  std::map<std::pair<ValueId, Ints>, ValueId> made_;
   std::set<std::pair<ValueId, Ints>> kept_;
 };
 
@@ -54,7 +54,8 @@ struct ReshapeLayout {
   Ints output_order;
 };
 
-// `order` is that of the input's form. The shapes are the reshape's own, and not empty.
-ReshapeLayout plan_reshape(const Shape& input, const Ints& order, const Shape& output);
+// `order` is that of the input's form. The shapes are the reshape's own, and not empty. Nothing if
+// unknown sizes hide which axes belong together.
+std::optional<ReshapeLayout> plan_reshape(const Shape& from, const Ints& order, const Shape& to);
 
 }  // namespace kvant::core

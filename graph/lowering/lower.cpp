@@ -2,9 +2,9 @@
 
 #include "graph/lowering/passes.h"
 #include "graph/lowering/rewriting.h"
+#include "graph/partial_shapes.h"
 #include "graph/shape_inference.h"
 #include "graph/subgraph.h"
-#include "layers/control/filled.h"
 #include "layers/quant/linear_quantization.h"
 #include "layers/shape/transpose.h"
 
@@ -22,6 +22,7 @@ constexpr LoweringPass shapeless_passes[] = {
 
 // clang-format off
 constexpr LoweringPass pattern_passes[] = {
+    move_measures,
     simplify,
     simplify_nan_guards,
     recognize_activations,
@@ -44,11 +45,21 @@ constexpr LoweringPass pattern_passes[] = {
 // Models need a few. The limit keeps the work linear whatever a file holds.
 constexpr int max_lowering_rounds = 32;
 
+void lower_partly(Graph& graph);
+
+constexpr Inference while_lowering{
+    .folding = Folding::keep_codes, .is_partial = true, .prepare_body = lower_partly};
+constexpr Inference after_a_pass{.folding = Folding::keep_codes,
+                                 .is_partial = true,
+                                 .only_added = true,
+                                 .prepare_body = lower_partly};
+constexpr Inference after_lowering{.is_partial = true, .prepare_body = lower_partly};
+
 bool run_lowering_passes(Graph& graph, std::span<const LoweringPass> passes) {
   bool changed = false;
   for (const LoweringPass pass : passes) {
     if (!pass(graph)) continue;
-    infer_added_shapes(graph);
+    infer_shapes(graph, after_a_pass);
     changed = true;
   }
   return changed;
@@ -57,17 +68,17 @@ bool run_lowering_passes(Graph& graph, std::span<const LoweringPass> passes) {
 // Folds the constants that no layer could take as codes.
 bool fold_remaining_codes(Graph& graph) {
   const bool remain = any_node(graph, [&](const Node& node) {
-    return !node.inputs.empty() &&
+    return !node.inputs.empty() && node.bodies.empty() &&
            std::all_of(node.inputs.begin(), node.inputs.end(),
                        [&](ValueId id) { return id == no_value || graph[id].constant; });
   });
   const std::size_t before = graph.nodes.size();
-  if (remain) infer_shapes(graph);
+  if (remain) infer_shapes(graph, after_lowering);
   return graph.nodes.size() < before;  // what is too costly to fold stays
 }
 
 bool run_lowering_round(Graph& graph) {
-  constexpr LoweringPass first_passes[] = {plan_capacities, cut_concatenations};
+  constexpr LoweringPass first_passes[] = {cut_concatenations};
   bool changed = run_lowering_passes(graph, first_passes);
   changed = run_lowering_passes(graph, shapeless_passes) || changed;
   if (run_lowering_passes(graph, pattern_passes) || changed) return true;
@@ -75,27 +86,7 @@ bool run_lowering_round(Graph& graph) {
   return fold_remaining_codes(graph) || run_lowering_passes(graph, last_passes);
 }
 
-}  // namespace
-
-// NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting.
-void lower_bodies(Graph& graph) {
-  for (Node& node : graph.nodes) {
-    if (node.outputs.empty()) continue;
-    within(
-        [&] {
-          check_body(graph, node);
-          if (!node.body) return;
-          Graph body = *node.body;
-          lower_bodies(body);
-          defer_capacities(body);
-          lower(body);
-          node.body = std::make_shared<const Graph>(std::move(body));
-        },
-        node);
-  }
-}
-
-void lower(Graph& graph) {
+void lower_partly(Graph& graph) {
   // Before shape inference, which would copy shared weights and finds no constant behind a
   // dequantize.
   if (contains<QuantizeLinear, DequantizeLinear, Transpose>(graph)) {
@@ -104,14 +95,35 @@ void lower(Graph& graph) {
       if (pass(graph)) eliminate_dead_code(graph);
     }
   }
-  infer_shapes(graph, Folding::keep_codes);
+  infer_shapes(graph, while_lowering);
   // Until nothing changes, so that a saved graph lowers to itself and keeps its bits.
   int rounds = 0;
   while (rounds < max_lowering_rounds && run_lowering_round(graph)) ++rounds;
-  if (rounds == 0) return;
-  infer_shapes(graph);  // which also checks every node that a pass has rewritten
-  if (rounds < max_lowering_rounds) return;
-  if (contains<Filled>(graph)) fail(Fault::limit, "too many of its sizes depend on one another");
+  // This also checks every node that a pass has rewritten.
+  if (rounds > 0) infer_shapes(graph, after_lowering);
+}
+
+}  // namespace
+
+void lower(Graph& graph) {
+  check_bodies(graph);
+  for (const Port& port : graph.inputs) {
+    Value& input = graph[port.value];
+    if (input.has_shape) continue;
+    Ints dims = port.dims;
+    std::replace(dims.begin(), dims.end(), dynamic_size, unknown_size);
+    within([&] { input.shape = Shape::partial(dims); }, "input ", Quoted{port.name});
+    input.has_partial_shape = true;
+  }
+  lower_partly(graph);
+  forget_partial_shapes(graph);
+}
+
+void specialize(Graph& graph) {
+  infer_shapes(graph, {.prepare_body = specialize});
+  if (widen_centred_matmuls(graph)) infer_shapes(graph, {.only_added = true});
+  view_idle_transposes(graph);
+  if (drop_idle_layers(graph)) eliminate_dead_code(graph);
 }
 
 }  // namespace kvant::core

@@ -4,11 +4,12 @@
 
 namespace kvant::core {
 
-// Runs the passes that define a model's bits, for every backend. They run at load, and again once
-// dynamic shapes are known; so each skips what it cannot decide yet, and is safe to repeat.
+// Runs the passes that define a model's bits, for every backend. They run once, at load, and see
+// only ranks and the sizes that the file fixes. A lowered graph lowers to itself.
 void lower(Graph& graph);
 
-// The same for the bodies of its loops, which is done once, before any shape is known.
-void lower_bodies(Graph& graph);
+// For a lowered graph whose dynamic inputs have been given shapes: infers the others, and leaves
+// out the work that these make needless. It changes no result.
+void specialize(Graph& graph);
 
 }  // namespace kvant::core

@@ -4,7 +4,7 @@
 
 // The lowering passes, one file each. A pass takes a graph with no dead code, whose nodes may be
 // unresolved and even malformed, leaves dead nodes for `eliminate_dead_code`, and returns whether
-// it changed anything.
+// it changed anything. Shapes may be partial, so what it makes must be right for all their sizes.
 namespace kvant::core {
 
 // These four need no shapes, and also run before the graph is first resolved.
@@ -18,16 +18,16 @@ bool cancel_reinterprets(Graph& graph);
 // Lets layers read codes in place of their dequantized floats.
 bool sink_dequantization(Graph& graph);
 
-// Runs what follows a size that depends on the data at full capacity; see `Port::filled_rows`.
-bool plan_capacities(Graph& graph);
-// Leaves all such sizes to be found while running.
-bool defer_capacities(Graph& graph);
+// A layer that reads only a shape reads it further down, where it keeps no two layers apart.
+bool move_measures(Graph& graph);
 // A slice that undoes a concatenation reads what was joined, as in a detector's head.
 bool cut_concatenations(Graph& graph);
 // A function of joined, dequantized 8-bit codes is applied to each part, where it is a table.
 bool distribute_functions(Graph& graph);
 // Drops layers that do nothing, and picks the simplest layer for a function.
 bool simplify(Graph& graph);
+// Only the first, which changes no result.
+bool drop_idle_layers(Graph& graph);
 // Zero in place of a softmax's NaN, as PyTorch exports attention, becomes one function.
 bool simplify_nan_guards(Graph& graph);
 // SiLU, hard-swish, Mish and both GELUs, where they are spelled out.

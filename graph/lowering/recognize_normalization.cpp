@@ -12,7 +12,7 @@ class NormalizationMatcher {
   explicit NormalizationMatcher(Graph& graph) : graph_(graph), use_def_(graph) {}
 
   bool recognize(Node& node) const {
-    if (!has_operands(node, 2) || !graph_.has_shapes(node)) return false;
+    if (!has_operands(node, 2) || !graph_.has_ranks(node)) return false;
     if (is_binary(&node, BinaryOp::divide)) {
       return rewrite(node, node.inputs[0], argument_of(node.inputs[1], UnaryOp::sqrt));
     }
@@ -23,12 +23,12 @@ class NormalizationMatcher {
 
   // Takes a constant gain as input 1, or a constant shift as input 2.
   bool absorb(Node& node, BinaryOp op, std::size_t index) const {
-    if (node.layer.as<Normalization>() == nullptr || !graph_.has_shapes(node) ||
+    if (node.layer.as<Normalization>() == nullptr || !graph_.has_ranks(node) ||
         node.inputs.size() > index || !is_float32(graph_, node.outputs[0])) {
       return false;
     }
     Node* reader = use_def_.only_reader(node.outputs[0]);
-    if (!is_binary(reader, op) || !graph_.has_shapes(*reader)) return false;
+    if (!is_binary(reader, op) || !graph_.has_ranks(*reader)) return false;
     const ValueId operand = reader->inputs[reader->inputs[0] == node.outputs[0] ? 1 : 0];
     if (!graph_[operand].constant ||
         graph_[reader->outputs[0]].shape != graph_[node.outputs[0]].shape) {

@@ -25,9 +25,9 @@ class RotaryMatcher {
       const ValueId sines = crossed->inputs[1 - (order >> 2)];
       const Shape& shape = graph_[x].shape;
       const Shape& table = graph_[cosines].shape;
-      if (shape != graph_[node.outputs[0]].shape || table != graph_[sines].shape ||
-          table.rank() == 0 || table[-1] != shape[-1] || shape.count() == 0 ||
-          !swaps_halves(crossed->inputs[order >> 2], x)) {
+      if (!fits(shape, graph_[node.outputs[0]].shape) || !fits(table, graph_[sines].shape) ||
+          table.rank() == 0 || !is_known(table[-1]) || table[-1] != shape[-1] ||
+          shape.count() == 0 || !swaps_halves(crossed->inputs[order >> 2], x)) {
         continue;
       }
       node.layer = RotaryEmbedding{.has_angle_per_element = true};
@@ -38,9 +38,16 @@ class RotaryMatcher {
   }
 
  private:
+  // Unknown sizes are taken to agree. The layer fails for a table that is longer than its input.
+  static bool fits(const Shape& a, const Shape& b) {
+    return std::ranges::equal(a.dims(), b.dims(), [](std::int64_t x, std::int64_t y) {
+      return x == y || (!is_known(x) && !is_known(y));
+    });
+  }
+
   bool is_on_floats(const Node& node) const {
     const auto is_floats = [&](ValueId id) { return id != no_value && is_float32(graph_, id); };
-    return graph_.has_shapes(node) && std::ranges::all_of(node.inputs, is_floats) &&
+    return graph_.has_ranks(node) && std::ranges::all_of(node.inputs, is_floats) &&
            std::ranges::all_of(node.outputs, is_floats);
   }
 
@@ -61,7 +68,8 @@ class RotaryMatcher {
     if (cut->layer.as<Split>() != nullptr)
       return cut->outputs.size() == 2 && cut->outputs[which] == id;
     const auto* slice = cut->layer.as<Slice>();
-    return slice != nullptr && slice->dropped_axes.empty() && slice->new_axes.empty() &&
+    return slice != nullptr && slice->ends_are == Slice::Ends::sizes && slice->axes.empty() &&
+           slice->dropped_axes.empty() && slice->new_axes.empty() &&
            std::ranges::count(slice->steps, 1) == whole.rank() &&
            slice->starts.back() == which * half;
   }

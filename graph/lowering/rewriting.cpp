@@ -51,7 +51,7 @@ bool dequantizes(const Graph& graph, const Node& node) {
 
 std::optional<float> scalar_beside(const Graph& graph, ValueId id, ValueId other) {
   const Value& value = graph[id];
-  const int room = graph[other].has_shape ? graph[other].shape.rank() : 0;
+  const int room = graph[other].has_rank() ? graph[other].shape.rank() : 0;
   if (!value.constant || !value.is_real() || value.count() != 1 || value.shape.rank() > room) {
     return std::nullopt;
   }
@@ -72,7 +72,7 @@ void set_gemm_options(Node& node, const GemmOptions& options) {
 
 std::optional<int> column_axis(const Graph& graph, const Node& node) {
   const Value& right = graph[node.inputs[1]];
-  if (!right.has_shape || right.shape.rank() < 2) return std::nullopt;
+  if (!right.has_rank() || right.shape.rank() < 2) return std::nullopt;
   const auto* matmul = node.layer.as<MatMul>();
   return matmul == nullptr ? 0 : right.shape.rank() - (matmul->transpose_right ? 2 : 1);
 }
@@ -121,9 +121,21 @@ ValueIds common_codes(const Graph& graph, const Node& node,
 }
 
 Node& add_node_near(Graph& graph, const Node& near, Layer layer, ValueIds inputs, ValueId output) {
-  Node& node = graph.add_node(std::move(layer), std::move(inputs), {output}, near.name);
-  node.guards = near.guards;
-  return node;
+  return graph.add_node(std::move(layer), std::move(inputs), {output}, near.name);
+}
+
+void give_shape(Graph& graph, ValueId id, const Ints& dims, const Value& like) {
+  if (like.has_shape) return graph.set_shape(id, dims);
+  graph[id].shape = Shape::partial(dims);
+  graph[id].has_partial_shape = true;
+}
+
+std::int64_t usual_bytes(const Value& value) {
+  constexpr double usual_size = 32;
+  double bits = bits_of(value.dtype);
+  for (const std::int64_t size : value.shape.dims())
+    bits *= is_known(size) ? static_cast<double>(size) : usual_size;
+  return static_cast<std::int64_t>(std::min((bits + 7) / 8, 0x1p40));
 }
 
 void take_over(Node& node, Node& reader) {

@@ -90,6 +90,10 @@ ValueIds common_codes(const Graph& graph, const Node& node,
                       const ValueFacts<ValueId>& codes_behind);
 
 Node& add_node_near(Graph& graph, const Node& near, Layer layer, ValueIds inputs, ValueId output);
+// A shape that is partial if that of `like` is.
+void give_shape(Graph& graph, ValueId id, const Ints& dims, const Value& like);
+// For weighing costs where sizes may be unknown.
+std::int64_t usual_bytes(const Value& value);
 // Makes `node` write what its only reader wrote, and drops the reader.
 void take_over(Node& node, Node& reader);
 

@@ -19,7 +19,7 @@ bool does_nothing(const Graph& graph, const Node& node) {
   if (!input.same_encoding(output)) return false;
   if (layer.as<Convert>() != nullptr || layer.as<Cast>() != nullptr) return true;
   if (const auto* unary = layer.as<Unary>()) return clamps_nothing(unary->function, input);
-  return layer.traits().is_idle_at_same_shape && graph.has_shapes(node) &&
+  return layer.traits().is_idle_at_same_shape && graph.has_ranks(node) &&
          input.shape == output.shape;
 }
 
@@ -52,14 +52,17 @@ bool turn_into_unary(const Graph& graph, Node& node) {
 
 }  // namespace
 
-bool simplify(Graph& graph) {
+bool drop_idle_layers(Graph& graph) {
   Sweep sweep(graph);
   ValueFacts<ValueId> before_reshape;
   return sweep.run([&](Node& node) {
-    if (turn_into_unary(graph, node)) sweep.note_change();
     if (!has_operands(node, 1)) return;
-    if (node.layer.as<Reshape>() != nullptr && graph.has_shapes(node)) {
-      if (const ValueId* earlier = before_reshape.find(node.inputs[0])) {
+    if (node.layer.as<Reshape>() != nullptr && graph.has_ranks(node)) {
+      const ValueId* earlier = before_reshape.find(node.inputs[0]);
+      if (const auto direct = earlier != nullptr ? reshape_between(graph[*earlier].shape,
+                                                                   graph[node.outputs[0]].shape)
+                                                 : std::nullopt) {
+        node.layer = *direct;
         node.inputs[0] = *earlier;
         sweep.note_change();
       }
@@ -67,6 +70,12 @@ bool simplify(Graph& graph) {
     }
     if (does_nothing(graph, node)) sweep.replace(node, node.inputs[0]);
   });
+}
+
+bool simplify(Graph& graph) {
+  bool changed = false;
+  for (Node& node : graph.nodes) changed = turn_into_unary(graph, node) || changed;
+  return drop_idle_layers(graph) || changed;
 }
 
 }  // namespace kvant::core

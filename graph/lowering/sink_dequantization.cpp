@@ -107,6 +107,8 @@ class DequantizationSinker {
       if (codes.has_faithful_codes() && other.has_faithful_codes()) read_codes(node, index);
     } else if (index == 0 && node.layer.traits().looks_up) {
       read_codes(node, index);
+    } else if (!node.bodies.empty()) {
+      return;  // it takes the codes into its bodies
     } else if (role == Role::opaque || (index > 0 && role != Role::copies_all)) {
       fold(node.inputs[index], *found);
     }

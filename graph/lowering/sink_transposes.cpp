@@ -2,13 +2,14 @@
 
 #include "graph/lowering/layouts.h"
 #include "graph/lowering/passes.h"
-#include "graph/shape_inference.h"
 #include "layers/math/reduce.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/normalization.h"
 #include "layers/nn/softmax.h"
 #include "layers/quant/convert.h"
+#include "layers/shape/gather.h"
 #include "layers/shape/reshape.h"
+#include "layers/shape/shape_of.h"
 #include "layers/shape/transpose.h"
 
 namespace kvant::core {
@@ -82,13 +83,13 @@ class TransposeSinker {
   void visit(Node& node) {
     const auto has_form = [&](ValueId id) { return layouts_.form_of(id) != nullptr; };
     if (transpose_order(&node) != nullptr && has_single_parameters(node)) return combine(node);
-    if (std::none_of(node.inputs.begin(), node.inputs.end(), has_form)) return;
+    if (node.inputs.empty() || std::ranges::none_of(data_inputs(node), has_form)) return;
     if (node.layer.as<MatMul>() != nullptr && gemm_options(node) != nullptr) {
       absorb_into_matmul(node, 0);
       absorb_into_matmul(node, 1);
     } else if (has_single_parameters(node)) {
       split_off_squeeze(node);
-      if (pass_reshape(node) || pass(node)) return;
+      if (pass_measure(node) || pass_reshape(node) || pass(node)) return;
     }
     for (const ValueId id : node.inputs) layouts_.keep(id);
   }
@@ -97,7 +98,7 @@ class TransposeSinker {
     const Transposed form = layouts_.combined(node.inputs[0], *transpose_order(&node));
     if (!graph_[form.source].same_encoding(graph_[node.outputs[0]])) return;
     if (form.order == unchanged_order(form.order.size())) return sweep_.replace(node, form.source);
-    const ValueId first = layouts_.remember(node.outputs[0], form, node);
+    const ValueId first = layouts_.remember(node.outputs[0], form);
     if (first != node.outputs[0]) return sweep_.replace(node, first);
     if (form.source == node.inputs[0]) return;
     node.layer = Transpose{form.order};
@@ -126,18 +127,39 @@ class TransposeSinker {
   }
 
   bool pass_reshape(Node& node) {
-    if (layer_of<Reshape>(&node, 1) == nullptr || !graph_.has_shapes(node)) return false;
+    if (layer_of<Reshape>(&node, 1) == nullptr || !graph_.has_ranks(node)) return false;
     const ValueId input = node.inputs[0];
-    const ValueId output = node.outputs[0];
-    if (graph_[input].count() == 0 || layouts_.form_of(input) == nullptr) return false;
+    const Shape& from = graph_[input].shape;
+    const Shape& to = graph_[node.outputs[0]].shape;
+    if (from.count() == 0 || to.count() == 0 || layouts_.form_of(input) == nullptr) return false;
     const Transposed form = *layouts_.form_of(input);
-    const ReshapeLayout plan = plan_reshape(graph_[input].shape, form.order, graph_[output].shape);
-    const bool ends_here = plan.output_order == unchanged_order(plan.output_order.size());
-    if (ends_here && !plan.reads_source) return false;
-    node.inputs[0] =
-        plan.reads_source ? form.source : layouts_.transposed(input, plan.input_order, node);
-    if (!ends_here) write_sources(node, plan.output_order);
-    node.layer = Reshape{.dims = graph_[node.outputs[0]].shape.dims()};
+    const std::optional<ReshapeLayout> plan = plan_reshape(from, form.order, to);
+    if (!plan) return false;
+    const bool ends_here = plan->output_order == unchanged_order(plan->output_order.size());
+    if (ends_here && !plan->reads_source) return false;
+    const Ints read = plan->reads_source ? inverse_permutation(form.order) : plan->input_order;
+    const std::optional<Reshape> reshape = reshape_between(
+        Shape::partial(permuted(from.dims(), read)),
+        Shape::partial(permuted(to.dims(), inverse_permutation(plan->output_order))));
+    if (!reshape) return false;
+    node.inputs[0] = plan->reads_source ? form.source : layouts_.transposed(input, read, node);
+    if (!ends_here) write_sources(node, plan->output_order);
+    node.layer = *reshape;
+    sweep_.note_change();
+    return true;
+  }
+
+  // The sizes of a transposed value are its source's, in another order.
+  bool pass_measure(Node& node) {
+    const auto* measure = layer_of<ShapeOf>(&node, 1);
+    if (measure == nullptr || measure->result != ShapeOf::Result::sizes || !graph_.has_ranks(node))
+      return false;
+    const Transposed& form = *layouts_.form_of(node.inputs[0]);
+    const Ints axes(form.order.begin() + measure->start, form.order.begin() + measure->end);
+    node.inputs = {
+        graph_.add_layer_near(node, ShapeOf{}, {form.source}, graph_[node.outputs[0]].dtype),
+        graph_.add_constant(Tensor::of_ints(DType::int64, {std::ssize(axes)}, axes))};
+    node.layer = Gather{};
     sweep_.note_change();
     return true;
   }
@@ -152,12 +174,12 @@ class TransposeSinker {
     }
     std::optional<Layer> layer = node.layer;
     if (!node.layer.traits().is_pointwise) {
-      if (!graph_.has_shapes(node)) return false;
+      if (!graph_.has_ranks(node)) return false;
       layer = layer_for_source(node.layer, *order);
     }
     if (!layer || (grows(node) && !feeds_transpose(node))) return false;
     const Ints back = inverse_permutation(*order);
-    for (ValueId& id : node.inputs) {
+    for (ValueId& id : std::span(node.inputs).first(data_inputs(node).size())) {
       if (!is_scalar(id, order->size())) id = layouts_.transposed(id, back, node);
     }
     node.layer = *layer;
@@ -166,11 +188,16 @@ class TransposeSinker {
     return true;
   }
 
+  static std::span<const ValueId> data_inputs(const Node& node) {
+    return std::span(node.inputs)
+        .first(node.layer.traits().has_attribute_inputs ? 1 : node.inputs.size());
+  }
+
   // Codes are cheaper to transpose than floats, so the node stays, beside a twin for later layers.
   void offer_source(const Node& node, const Ints& order) {
     const ValueId twin = layouts_.add_source(node.outputs[0], order);
     add_node_near(graph_, node, node.layer, {layouts_.form_of(node.inputs[0])->source}, twin);
-    layouts_.remember(node.outputs[0], {twin, order}, node);
+    layouts_.remember(node.outputs[0], {twin, order});
     offered_for_.set(node.outputs[0], node.inputs[0]);
   }
 
@@ -178,12 +205,16 @@ class TransposeSinker {
   void split_off_squeeze(Node& node) {
     std::optional<Layer> keeping = keeping_axes<Reduce>(node.layer);
     if (!keeping) keeping = keeping_axes<ArgExtreme>(node.layer);
-    if (!keeping || !graph_.has_shapes(node)) return;
+    if (!keeping || !graph_.has_ranks(node)) return;
+    const auto* reduce = node.layer.as<Reduce>();
+    const Ints axes = reduce != nullptr ? reduce->axes : Ints{node.layer.as<ArgExtreme>()->axis};
+    if (axes.empty()) return;
     const Value& output = graph_[node.outputs[0]];
     node.inputs = {graph_.add_layer_near(node, *keeping, node.inputs, output.dtype, output.quant)};
-    node.layer = Reshape{.dims = output.shape.dims()};
+    node.layer = output.has_shape ? Reshape{.dims = output.shape.dims()}
+                                  : Reshape{Reshape::Mode::squeeze, axes};
     Node& reduction = graph_.nodes.back();
-    infer_shapes(graph_, reduction);
+    give_shape(graph_, node.inputs[0], unsqueezed(output.shape, axes).dims(), output);
     pass(reduction);
     sweep_.note_change();
   }
@@ -197,20 +228,20 @@ class TransposeSinker {
 
   // Whether a transpose of the node's output would move more than those of its inputs do.
   bool grows(const Node& node) const {
-    std::size_t moved = 0;
+    std::int64_t moved = 0;
     for (const ValueId id : node.inputs) {
       if (layouts_.form_of(id) == nullptr) continue;
       const ValueId* codes = offered_for_.find(id);
-      moved += graph_[codes != nullptr ? *codes : id].bytes();
+      moved += usual_bytes(graph_[codes != nullptr ? *codes : id]);
     }
-    return graph_.has_shapes(node) && graph_[node.outputs[0]].bytes() > moved;
+    return graph_.has_ranks(node) && usual_bytes(graph_[node.outputs[0]]) > moved;
   }
 
   // Whether the operand can stay as it is, since it looks the same in every order of so many axes.
   bool is_scalar(ValueId id, std::size_t rank) const {
     if (id == no_value) return true;
     const Value& value = graph_[id];
-    return value.has_shape && value.count() == 1 && value.shape.dims().size() <= rank &&
+    return value.has_rank() && value.count() == 1 && value.shape.dims().size() <= rank &&
            layouts_.form_of(id) == nullptr;
   }
 
@@ -219,19 +250,19 @@ class TransposeSinker {
     std::set<Ints> orders;
     std::size_t rank = 0;
     bool all_have_forms = true;
-    for (const ValueId id : node.inputs) {
+    for (const ValueId id : data_inputs(node)) {
       if (id == no_value) continue;
       const Transposed* form = layouts_.form_of(id);
       const Value& value = graph_[id];
       if (form != nullptr) orders.insert(form->order);
       rank = std::max(rank, form != nullptr ? form->order.size() : value.shape.dims().size());
-      const bool is_free = value.constant || (value.has_shape && value.count() == 1);
+      const bool is_free = value.constant || (value.has_rank() && value.count() == 1);
       all_have_forms = all_have_forms && (form != nullptr || is_free);
     }
     if (all_have_forms && orders.size() == 1 && orders.begin()->size() == rank) {
       return *orders.begin();
     }
-    if (!graph_.has_shapes(node)) return std::nullopt;
+    if (!graph_.has_ranks(node)) return std::nullopt;
     std::optional<Ints> best;
     std::int64_t least = cost(node, unchanged_order(rank));
     constexpr int most_tried = 8;
@@ -248,7 +279,8 @@ class TransposeSinker {
 
   std::int64_t cost(const Node& node, const Ints& order) const {
     std::int64_t bytes = 0;
-    for (const ValueId id : node.inputs) bytes += id == no_value ? 0 : layouts_.cost(id, order);
+    for (const ValueId id : data_inputs(node))
+      bytes += id == no_value ? 0 : layouts_.cost(id, order);
     return bytes;
   }
 

@@ -8,9 +8,11 @@ bool view_idle_transposes(Graph& graph) {
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
     const Ints* order = transpose_order(&node);
-    if (order == nullptr || !graph.has_shapes(node)) return;
+    if (order == nullptr || !graph.has_ranks(node)) return;
     if (!moves_no_data(graph[node.inputs[0]].shape, *order)) return;
-    node.layer = Reshape{.dims = graph[node.outputs[0]].shape.dims()};
+    const auto view = reshape_between(graph[node.inputs[0]].shape, graph[node.outputs[0]].shape);
+    if (!view) return;
+    node.layer = *view;
     sweep.note_change();
   });
 }

@@ -19,14 +19,14 @@ class MatMulWidener {
 
   bool run() {
     const auto* matmul = layer_of<MatMul>(&node_, 2);
-    if (matmul == nullptr || !graph_.has_shapes(node_) || !is_float32(graph_, node_.outputs[0]) ||
+    if (matmul == nullptr || !graph_.has_ranks(node_) || !is_float32(graph_, node_.outputs[0]) ||
         !matmul->options.clamp.is_open() || !is_centred(node_.inputs[0]) ||
         !is_centred(node_.inputs[1])) {
       return false;
     }
     const std::int64_t left_axis = matmul->transpose_left ? -2 : -1;
     const std::int64_t depth = graph_[node_.inputs[0]].shape[left_axis];
-    if (depth > exact_float_depth * most_exact_parts) return false;
+    if (!is_known(depth) || depth > exact_float_depth * most_exact_parts) return false;
     for (ValueId& id : node_.inputs) id = in_floats(id);
     if (depth <= exact_float_depth) return true;
 
@@ -61,8 +61,7 @@ class MatMulWidener {
     if (!is_binary(maker, BinaryOp::subtract)) return false;
     const Value& codes = graph_[maker->inputs[0]];
     return graph_[id].dtype == DType::int16 && graph_[id].shape.rank() > 1 && !codes.quant &&
-           is_8_bit(codes.dtype) && codes.same_encoding(graph_[maker->inputs[1]]) &&
-           maker->guards == node_.guards;
+           is_8_bit(codes.dtype) && codes.same_encoding(graph_[maker->inputs[1]]);
   }
 
   ValueId in_floats(ValueId centred) {

@@ -22,7 +22,7 @@ struct Loop {
 
   void fields(Fields& fields) { fields("carried", carried); }
   static void infer(Operands& /*operands*/) {
-    throw NeedsValue(nullptr, "its shapes depend on the input's values");
+    throw NeedsValue(nullptr, "its shapes are those of its body");
   }
   static Kernel reference(const Operands& /*operands*/) {
     fail(Fault::unsupported, "only a runner runs it");

@@ -34,7 +34,11 @@ Layer Layer::resolve(Operands& operands) const {
   if (role() == Role::copies_first || role() == Role::copies_all) {
     check_copied_encodings(role(), operands);
   }
-  for (const Operand& output : operands.outputs) output.quant.check(output.dtype, output.shape);
+  for (const Operand& output : operands.outputs) {
+    require(operands.partial_values != nullptr || output.shape.is_known(), "the shape ",
+            output.shape, " has a negative size");
+    output.quant.check(output.dtype, output.shape);
+  }
   return resolved;
 }
 

@@ -45,6 +45,12 @@ struct Traits {
   // The output is input 0 with a part written over, and the two may lie in one place. Its kernels
   // then write only that part, and can `undo` it.
   bool updates_in_place = false;
+  // Inputs after the first stand for attributes, so `permuted` leaves them as they are.
+  bool has_attribute_inputs = false;
+  // A rank to assume for input 0 where that is unknown, if the outputs' ranks do not depend on it.
+  std::optional<int> assumed_rank;
+  // Output 0 has room for the most along this axis, and output 1 says how much of it is filled.
+  std::optional<int> counted_axis;
   // Has a step or a pole, where a small error becomes a large one, or needs more range than even
   // steps cover: in any input, or in input 1 alone.
   bool magnifies_errors = false;
@@ -77,6 +83,8 @@ struct Copies {
 //
 // and, where they apply,
 //
+//   static constexpr bool infers_partly = true;   if `infer` takes partial shapes; the layer must
+//                                             then stay right for all sizes that they allow
 //   Traits traits() const;
 //   GemmOptions options;                      of a convolution or matmul
 //   std::int64_t multiply_accumulates(const Operands&) const;
@@ -92,6 +100,7 @@ class Layer {
   Role role() const { return self_->role; }
 
   Traits traits() const;
+  bool infers_partly() const { return self_->infers_partly; }
   // Null unless it is a convolution of either kind or a matmul.
   const GemmOptions* gemm_options() const { return self_->gemm_options(); }
   Layer with_gemm_options(const GemmOptions& options) const {
@@ -143,11 +152,14 @@ class Layer {
 
     std::string_view name;
     Role role;
+    bool infers_partly = false;
   };
 
   template <class T>
   struct Holder final : Interface {
-    explicit Holder(T value) : Interface(T::name, T::role), attributes(std::move(value)) {}
+    explicit Holder(T value) : Interface(T::name, T::role), attributes(std::move(value)) {
+      infers_partly = T::role == Role::elementwise || requires { T::infers_partly; };
+    }
 
     Layer visit(Fields& fields) const override {
       T copy = attributes;

@@ -71,6 +71,18 @@ bool Operands::absorb(std::size_t index, std::string_view what, float& attribute
   return absorb_one(*this, index, what, attribute);
 }
 
+Ints Operands::absorb_partly(std::size_t index, std::string_view what, Ints& attribute) {
+  if (!lacks_value(index)) {
+    absorb(index, what, attribute);
+    return attribute;
+  }
+  attribute.clear();
+  if ((*partial_values)[index]) return *(*partial_values)[index];
+  const std::int64_t count = input(index).count();
+  if (!is_known(count) || count > 64) input(index).require_constant(what);
+  return Ints(count, unknown_size);
+}
+
 void Operands::expect_reals() const {
   const auto expect_real = [](const Operand& operand) {
     if (!operand.is_real()) {

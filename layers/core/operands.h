@@ -33,6 +33,9 @@ struct NeedsValue : Error {
 struct Operands {
   std::vector<std::optional<Operand>> inputs;  // an optional input may be left out
   std::vector<Operand> outputs;
+  // Only while a model is lowered, when shapes may be partial. By input: what is known of a list of
+  // sizes that is no constant.
+  const std::vector<std::optional<Ints>>* partial_values = nullptr;
 
   bool has_input(std::size_t index) const { return index < inputs.size() && inputs[index]; }
   const Operand& input(std::size_t index) const;
@@ -48,6 +51,14 @@ struct Operands {
   // The same for one element; floats are dequantized.
   bool absorb(std::size_t index, std::string_view what, std::int64_t& attribute);
   bool absorb(std::size_t index, std::string_view what, float& attribute);
+
+  // Whether this input is no constant, and the layer should still infer what it can.
+  bool lacks_value(std::size_t index) const {
+    return partial_values != nullptr && has_input(index) && !inputs[index]->constant;
+  }
+  // `absorb`, and returns the list. An input that lacks its value stays, and may have unknown
+  // sizes.
+  Ints absorb_partly(std::size_t index, std::string_view what, Ints& attribute);
 
   // Fails unless every operand is floats or codes.
   void expect_reals() const;

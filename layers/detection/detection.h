@@ -17,11 +17,12 @@ inline std::int64_t suppression_steps(const Operands& operands) {
 // 5, the sigma of soft suppression, which lowers the scores of overlapping boxes instead.
 //
 // Outputs: [capacity, 3] plain integers, each row an item, a class and a box; a scalar, how many
-// rows are filled (see `Port::filled_rows`); and optionally their float32 scores [capacity]. The
+// rows are filled; and optionally their float32 scores [capacity]. The
 // other rows are zeros.
 struct NonMaxSuppression {
   static constexpr std::string_view name = "non_max_suppression";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   std::int64_t most_per_class = 0;
   bool centred = false;  // boxes are [x, y, width, height] about the centre, not opposite corners
@@ -32,6 +33,7 @@ struct NonMaxSuppression {
   void fields(Fields& fields);
   void infer(Operands& operands);
   Kernel reference(const Operands& operands) const;
+  static Traits traits() { return {.counted_axis = 0}; }
   static std::int64_t steps(const Operands& operands) { return suppression_steps(operands); }
 };
 
@@ -44,6 +46,7 @@ struct NonMaxSuppression {
 struct DetectionPostProcess {
   static constexpr std::string_view name = "detection_post_process";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   std::int64_t classes = 1;
   std::int64_t most_detections = 1;

@@ -190,8 +190,10 @@ void DetectionPostProcess::infer(Operands& operands) {
   const Shape& codes = operands.input(0).shape;
   const Shape& scores = operands.input(1).shape;
   const Shape& anchors = operands.input(2).shape;
-  require(codes.rank() == 3 && codes[0] == 1 && codes[2] >= 4 && anchors == Shape{codes[1], 4} &&
-              (scores == Shape{1, codes[1], classes} || scores == Shape{1, codes[1], classes + 1}),
+  require(codes.rank() == 3 && may_be_equal(codes[0], 1) && codes[2] >= 4 &&
+              anchors == Shape{codes[1], 4} &&
+              (may_be_equal(scores, {1, codes[1], classes}) ||
+               may_be_equal(scores, {1, codes[1], classes + 1})),
           "its boxes ", codes, ", scores ", scores, " and anchors ", anchors,
           " do not fit one picture and ", classes, " classes");
   const std::int64_t capacity = most_detections * classes_per_detection;

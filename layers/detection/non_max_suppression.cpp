@@ -40,11 +40,12 @@ void NonMaxSuppression::fields(Fields& fields) {
 void NonMaxSuppression::infer(Operands& operands) {
   operands.expect(2, 6, operands.outputs.size() > 2 ? 3 : 2);
   if (operands.has_input(2) && operands.input(2).count() == 0) operands.inputs[2].reset();
-  operands.absorb(2, "its number of boxes to keep", most_per_class);
+  const bool is_computed = operands.lacks_value(2);
+  if (!is_computed) operands.absorb(2, "its number of boxes to keep", most_per_class);
   const Operand& boxes = operands.input(0);
   const Operand& scores = operands.input(1);
   require(boxes.is_real() && scores.is_real() && scores.shape.rank() == 3 &&
-              boxes.shape == Shape{scores.shape[0], scores.shape[2], 4},
+              may_be_equal(boxes.shape, Shape::partial({scores.shape[0], scores.shape[2], 4})),
           "its boxes are ", boxes, " and its scores ", scores,
           "; expected real [batch, boxes, 4] and [batch, classes, boxes]");
   for (std::size_t i = 3; i < operands.inputs.size(); ++i) {
@@ -52,10 +53,13 @@ void NonMaxSuppression::infer(Operands& operands) {
     require(operands.input(i).is_real() && operands.input(i).count() <= 1, "input ", i, " is ",
             operands.input(i), "; expected one real number");
   }
+  const bool has_most = !full_capacity && is_known(scores.shape[2]);
   most_per_class =
-      std::clamp<std::int64_t>(most_per_class, 0, full_capacity ? max_elements : scores.shape[2]);
-  const std::int64_t capacity = scores.shape.count(0, 2) * most_per_class;
-  const Shape shapes[] = {{capacity, 3}, {}, {capacity}};
+      std::clamp<std::int64_t>(most_per_class, 0, has_most ? scores.shape[2] : max_elements);
+  const std::int64_t capacity = scores.shape.is_known() && !is_computed
+                                    ? scores.shape.count(0, 2) * most_per_class
+                                    : unknown_size;
+  const Shape shapes[] = {Shape::partial({capacity, 3}), {}, Shape::partial({capacity})};
   for (std::size_t i = 0; i < operands.outputs.size(); ++i) {
     Operand& output = operands.outputs[i];
     const bool is_index = output.dtype == DType::int32 || output.dtype == DType::int64;

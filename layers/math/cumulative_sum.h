@@ -8,6 +8,7 @@ namespace kvant::core {
 struct CumulativeSum {
   static constexpr std::string_view name = "cumulative_sum";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   std::int64_t axis = 0;
   bool exclusive = false;  // each total leaves its own element out

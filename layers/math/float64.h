@@ -9,6 +9,7 @@ namespace kvant::core {
 struct Float64 {
   static constexpr std::string_view name = "float64";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
   enum class Op : std::uint8_t {
     widen,   // from plain numbers of any type
     narrow,  // to the output's type, as `Cast` does

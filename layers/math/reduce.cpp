@@ -16,7 +16,7 @@ Shape reduced_shape(const Shape& input, const Ints& axes, bool keep_dims) {
     const bool reduced = std::binary_search(axes.begin(), axes.end(), axis);
     if (!reduced || keep_dims) dims.push_back(reduced ? 1 : input[axis]);
   }
-  return dims;
+  return Shape::partial(dims);
 }
 
 // The input elements that each output folds.
@@ -142,7 +142,7 @@ void ArgExtreme::infer(Operands& operands) {
   const Shape& shape = operands.input(0).shape;
   const Operand& output = operands.output();
   axis = shape.resolve_axis(axis);
-  require(shape[axis] > 0, "axis ", axis, " of its input ", shape, " is empty");
+  require(shape[axis] != 0, "axis ", axis, " of its input ", shape, " is empty");
   require(!output.quant && (output.dtype == DType::int32 || output.dtype == DType::int64),
           "its output is ", output.dtype, "; expected plain int32 or int64");
   operands.outputs[0].shape = reduced_shape(shape, {axis}, keep_dims);

@@ -11,6 +11,7 @@ namespace kvant::core {
 struct Reduce {
   static constexpr std::string_view name = "reduce";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
   enum class Kind : std::uint8_t { sum, mean, max, min, product };
   // What an empty list of axes stands for. `spatial` is all axes after the first two.
   enum class NoAxes : std::uint8_t { none, all, spatial };
@@ -32,6 +33,7 @@ struct Reduce {
 struct ArgExtreme {
   static constexpr std::string_view name = "arg_extreme";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   std::int64_t axis = -1;
   bool smallest = false;

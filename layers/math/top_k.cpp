@@ -50,12 +50,13 @@ void TopK::fields(Fields& fields) {
 
 void TopK::infer(Operands& operands) {
   operands.expect(1, 2, 2);
-  operands.absorb(1, "its count", count);
+  const bool is_computed = operands.lacks_value(1);
+  if (!is_computed) operands.absorb(1, "its count", count);
   const Operand& input = operands.input(0);
   const Operand& places = operands.output(1);
   axis = input.shape.resolve_axis(axis);
-  require(count >= 0 && count <= input.shape[axis], "it cannot pick ", count, " values along axis ",
-          axis, " of ", input.shape);
+  require(count >= 0 && (count <= input.shape[axis] || !is_known(input.shape[axis])),
+          "it cannot pick ", count, " values along axis ", axis, " of ", input.shape);
   require(input.same_encoding(operands.output()) && !is_4_bit(input.dtype) &&
               input.quant.has_one_scale(),
           "it cannot take values of ", input, " to ", operands.output().dtype);
@@ -63,7 +64,8 @@ void TopK::infer(Operands& operands) {
               input.shape[axis] - 1 <= highest_code(places.dtype),
           "its places are ", places.dtype, "; expected plain integers that reach ",
           input.shape[axis] - 1);
-  for (Operand& output : operands.outputs) output.shape = input.shape.with(axis, count);
+  for (Operand& output : operands.outputs)
+    output.shape = input.shape.with(axis, is_computed ? unknown_size : count);
 }
 
 Kernel TopK::reference(const Operands& operands) const {

@@ -9,6 +9,7 @@ namespace kvant::core {
 struct TopK {
   static constexpr std::string_view name = "top_k";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   std::int64_t count = 1;
   std::int64_t axis = -1;
@@ -18,6 +19,7 @@ struct TopK {
   void infer(Operands& operands);
   Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order);
+  static Traits traits() { return {.has_attribute_inputs = true}; }
 };
 
 }  // namespace kvant::core

@@ -24,6 +24,7 @@ struct Unary {
 struct Lookup {
   static constexpr std::string_view name = "lookup";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands);

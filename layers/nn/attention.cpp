@@ -12,7 +12,9 @@ namespace {
 bool broadcasts_to(const Shape& shape, const Ints& dims) {
   return shape.rank() <= std::ssize(dims) &&
          std::equal(shape.dims().rbegin(), shape.dims().rend(), dims.rbegin(),
-                    [](std::int64_t own, std::int64_t size) { return own == 1 || own == size; });
+                    [](std::int64_t own, std::int64_t size) {
+                      return own == 1 || may_be_equal(own, size);
+                    });
 }
 
 void check_key_counts(const Operands& operands, std::size_t index, std::string_view what,
@@ -53,10 +55,11 @@ void Attention::infer(Operands& operands) const {
   const Shape& q = queries.shape;
   const Shape& k = keys.shape;
   const Shape& v = values.shape;
-  require(q[0] == k[0] && q[3] == k[3] && q[3] > 0 && k[0] == v[0] && k[1] == v[1] && k[2] == v[2],
+  require(may_be_equal(q[0], k[0]) && may_be_equal(q[3], k[3]) && q[3] != 0 &&
+              may_be_equal(k.with(3, 1), v.with(3, 1)),
           "its queries are ", q, ", its keys ", k, " and its values ", v, ", which do not fit");
-  require(k[1] > 0 && q[1] % k[1] == 0, "its ", q[1], " heads make no whole groups for the ", k[1],
-          " of its keys");
+  require(k[1] != 0 && (!is_known(q[1]) || !is_known(k[1]) || q[1] % k[1] == 0), "its ", q[1],
+          " heads make no whole groups for the ", k[1], " of its keys");
   if (operands.has_input(mask_input)) {
     const Operand& mask = operands.input(mask_input);
     const Ints scores = {q[0], q[1], q[2], k[2]};

@@ -125,6 +125,7 @@ struct AttentionSpec {
 struct Attention {
   static constexpr std::string_view name = "attention";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
   static constexpr std::size_t mask_input = 3;
   static constexpr std::size_t lengths_input = 4;
   static constexpr std::size_t positions_input = 5;

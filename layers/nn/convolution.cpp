@@ -17,7 +17,7 @@ void resolve_weights(const Operands& operands, Window& window, std::int64_t& gro
          weights);
   window.size = size;
   if (groups == 0) groups = input[-1] / weights[-1];
-  require(groups > 0 && groups <= input[-1] && input[-1] == groups * weights[-1] &&
+  require(groups > 0 && groups <= weights[0] && may_be_equal(input[-1], groups * weights[-1]) &&
               weights[0] % groups == 0,
           "its input has ", input[-1], " channels, which does not fit weights ", weights, " in ",
           groups, " group(s)");
@@ -117,19 +117,24 @@ void TransposedConvolution::fields(Fields& fields) {
 
 void TransposedConvolution::infer(Operands& operands) {
   operands.expect(2, 4);
-  operands.absorb(3, "its output size", output_size);
+  Ints sizes = operands.absorb_partly(3, "its output size", output_size);
   resolve_weights(operands, window, groups);
   const Shape& input = operands.input(0).shape;
   window.complete(input, true);
   const std::size_t rank = window.size.size();
-  if (output_size.size() == rank + 2)
-    output_size = Ints(output_size.begin() + 1, output_size.end() - 1);
+  if (sizes.size() == rank + 2) sizes = Ints(sizes.begin() + 1, sizes.end() - 1);
   if (output_padding.empty()) output_padding.assign(rank, 0);
-  require(Shape(output_padding).rank() == input.rank() - 2 &&
-              (output_size.empty() || Shape(output_size).rank() == input.rank() - 2),
-          "its output size and padding must have ", rank, " entries");
-
+  require(
+      Shape(output_padding).rank() == input.rank() - 2 && (sizes.empty() || sizes.size() == rank),
+      "its output size and padding must have ", rank, " entries");
   Ints output = input.with(-1, operands.input(1).shape[0]).dims();
+  if (operands.lacks_value(3) || !input.with(0, 1).with(-1, 1).is_known()) {
+    for (std::size_t i = 0; i < rank; ++i) output[i + 1] = sizes.empty() ? unknown_size : sizes[i];
+    operands.outputs[0].shape = Shape::partial(output);
+    product(operands);
+    return;
+  }
+  output_size = Shape(sizes).dims();
   for (std::size_t i = 0; i < rank; ++i) {
     const std::int64_t extent = input.dims()[i + 1];
     const std::int64_t full = (extent - 1) * window.strides[i] +
@@ -143,9 +148,10 @@ void TransposedConvolution::infer(Operands& operands) {
           window.padding == Window::Padding::same ? total / 2 : total - total / 2;
     }
     window.pads_after[i] = full - output_padding[i] - size - window.pads_before[i];
+    require(size >= 0, "its pads leave no output");
     output[i + 1] = size;
   }
-  operands.outputs[0].shape = output;
+  operands.outputs[0].shape = Shape::partial(output);
   window.padding = Window::Padding::given;
   window.complete(input, true);
   output_padding.clear();

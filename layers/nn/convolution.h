@@ -11,6 +11,7 @@ namespace kvant::core {
 struct Convolution {
   static constexpr std::string_view name = "convolution";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   Window window;
   std::int64_t groups = 1;  // 0: as many as the shapes say
@@ -29,6 +30,7 @@ struct Convolution {
 struct TransposedConvolution {
   static constexpr std::string_view name = "transposed_convolution";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   Window window;
   std::int64_t groups = 1;

@@ -9,6 +9,7 @@ namespace kvant::core {
 struct FilteredResize {
   static constexpr std::string_view name = "filtered_resize";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   Resize geometry;  // its operands, `grid`, `axes`, `sizes`, `scales` and `exact_places`
   bool cubic = true;

@@ -4,7 +4,7 @@ namespace kvant::core {
 namespace {
 
 Shape batch_of(const Shape& shape) {
-  return Ints(shape.dims().begin(), shape.dims().end() - min(shape.rank(), 2));
+  return Shape::partial(Ints(shape.dims().begin(), shape.dims().end() - min(shape.rank(), 2)));
 }
 
 Ints matrix_strides(const Shape& shape, const Shape& batch) {
@@ -19,6 +19,21 @@ int free_axis(const Shape& shape, bool is_last) {
   return shape.rank() < 2 ? -1 : shape.rank() - (is_last ? 1 : 2);
 }
 
+// With no strides.
+MatMulGeometry matmul_sizes(const MatMul& layer, const Operands& operands) {
+  const auto& [transpose_left, transpose_right, options] = layer;
+  const Shape& left = operands.input(0).shape;
+  const Shape& right = operands.input(1).shape;
+  MatMulGeometry geometry{.batch = broadcast(batch_of(left), batch_of(right)),
+                          .depth = left[transpose_left ? -2 : -1]};
+  if (left.rank() > 1) geometry.rows = left[free_axis(left, transpose_left)];
+  if (right.rank() > 1) geometry.columns = right[free_axis(right, !transpose_right)];
+  require(may_be_equal(geometry.depth, right[transpose_right || right.rank() == 1 ? -1 : -2]),
+          "it cannot multiply ", left, transpose_left ? " transposed" : "", " by ", right,
+          transpose_right ? " transposed" : "");
+  return geometry;
+}
+
 }  // namespace
 
 void MatMul::fields(Fields& fields) {
@@ -28,22 +43,14 @@ void MatMul::fields(Fields& fields) {
 }
 
 MatMulGeometry MatMul::geometry(const Operands& operands) const {
-  const Shape& left = operands.input(0).shape;
-  const Shape& right = operands.input(1).shape;
-  MatMulGeometry geometry{.batch = broadcast(batch_of(left), batch_of(right)),
-                          .depth = left[transpose_left ? -2 : -1]};
-  if (left.rank() > 1) geometry.rows = left[free_axis(left, transpose_left)];
-  if (right.rank() > 1) geometry.columns = right[free_axis(right, !transpose_right)];
-  require(geometry.depth == right[transpose_right || right.rank() == 1 ? -1 : -2],
-          "it cannot multiply ", left, transpose_left ? " transposed" : "", " by ", right,
-          transpose_right ? " transposed" : "");
-  geometry.left_strides = matrix_strides(left, geometry.batch);
-  geometry.right_strides = matrix_strides(right, geometry.batch);
+  MatMulGeometry geometry = matmul_sizes(*this, operands);
+  geometry.left_strides = matrix_strides(operands.input(0).shape, geometry.batch);
+  geometry.right_strides = matrix_strides(operands.input(1).shape, geometry.batch);
   return geometry;
 }
 
 GemmSpec MatMul::product(const Operands& operands) const {
-  const MatMulGeometry sizes = geometry(operands);
+  const MatMulGeometry sizes = matmul_sizes(*this, operands);
   return {options,
           operands,
           {sizes.depth, sizes.columns, free_axis(operands.input(0).shape, transpose_left),
@@ -56,14 +63,14 @@ void MatMul::infer(Operands& operands) {
   const Shape& right = operands.input(1).shape;
   transpose_left = transpose_left && left.rank() > 1;
   transpose_right = transpose_right && right.rank() > 1;
-  const MatMulGeometry sizes = geometry(operands);
+  const MatMulGeometry sizes = matmul_sizes(*this, operands);
   require(options.dynamic != GemmOptions::Dynamic::per_row ||
-              (!transpose_left && batch_of(left).count() == sizes.batch.count()),
+              (!transpose_left && may_be_equal(batch_of(left).count(), sizes.batch.count())),
           "quantizing row by row needs a left operand that is neither transposed nor broadcast");
   Ints output = sizes.batch.dims();
   if (left.rank() > 1) output.push_back(sizes.rows);
   if (right.rank() > 1) output.push_back(sizes.columns);
-  operands.outputs[0].shape = output;
+  operands.outputs[0].shape = Shape::partial(std::move(output));
   product(operands);
 }
 

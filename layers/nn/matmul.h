@@ -21,6 +21,7 @@ struct MatMulGeometry {
 struct MatMul {
   static constexpr std::string_view name = "matmul";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   bool transpose_left = false;
   bool transpose_right = false;

@@ -22,7 +22,9 @@ void Normalization::infer(Operands& operands) {
   require(epsilon >= 0 && is_finite(epsilon), "its epsilon is ", epsilon,
           "; expected a finite number, 0 or more");
   for (const auto& operand : operands.inputs) {
-    if (operand) broadcast_strides(operand->shape, shape);
+    if (!operand) continue;
+    require(may_be_equal(broadcast(operand->shape, shape), shape), "the shape ", operand->shape,
+            " does not broadcast to ", shape);
   }
   operands.outputs[0].shape = shape;
 }

@@ -10,6 +10,7 @@ namespace kvant::core {
 struct Normalization {
   static constexpr std::string_view name = "normalization";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
   // `standard` is layer and instance normalization. The others subtract no mean.
   enum class Kind : std::uint8_t { standard, rms, l2 };
 

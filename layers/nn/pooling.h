@@ -27,6 +27,7 @@ struct TapRange {
 struct Pooling {
   static constexpr std::string_view name = "pooling";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
   enum class Kind : std::uint8_t { max, average };
 
   Kind kind = Kind::max;

@@ -77,17 +77,18 @@ void Recurrent::infer(Operands& operands) {
   const Shape& x = operands.input(sequence).shape;
   require(x.rank() == 3, "its input is ", x, "; expected steps, a batch and features");
   const RecurrentSizes sizes(*this, operands);
-  require(sizes.steps > 0 && sizes.units > 0, "it has no steps or no units");
-  const auto expect = [&](Input index, std::string_view what, const Shape& shape) {
+  require(sizes.units > 0, "it has no units");
+  const auto expect = [&](Input index, std::string_view what, const Ints& dims) {
     if (!operands.has_input(index)) return;
+    const Shape shape = Shape::partial(dims);
     const Operand& input = operands.input(index);
     const bool typed = index == lengths ? is_integer(input.dtype) && !input.quant : input.is_real();
-    require(typed && input.shape == shape, what, " is ", input, "; expected ",
+    require(typed && may_be_equal(input.shape, shape), what, " is ", input, "; expected ",
             index == lengths ? "plain integers " : "floats or codes ", shape);
   };
   const std::int64_t rows = cell.gates() * sizes.units;
   const std::int64_t width = operands.has_input(projection) ? sizes.width : sizes.units;
-  expect(sequence, "its input", x);
+  expect(sequence, "its input", x.dims());
   expect(weights, "its matrix of weights", {rows, x[2]});
   expect(recurrent_weights, "its matrix of recurrent weights", {rows, width});
   expect(bias, "its bias", {rows});
@@ -105,8 +106,8 @@ void Recurrent::infer(Operands& operands) {
   require(operands.output(0).same_encoding(operands.output(1)),
           "its first two outputs must have one encoding");
   operands.outputs[0].shape = x.with(2, width);
-  operands.outputs[1].shape = {sizes.batch, width};
-  if (is_lstm) operands.outputs[2].shape = {sizes.batch, sizes.units};
+  operands.outputs[1].shape = Shape::partial({sizes.batch, width});
+  if (is_lstm) operands.outputs[2].shape = Shape::partial({sizes.batch, sizes.units});
 }
 
 Kernel Recurrent::reference(const Operands& operands) const {

@@ -14,6 +14,7 @@ namespace kvant::core {
 struct Recurrent {
   static constexpr std::string_view name = "recurrent";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
   // The inputs. All but the first three are optional; weights may be codes.
   enum Input : std::uint8_t {
     sequence,           // [steps, batch, features]

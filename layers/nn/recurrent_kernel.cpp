@@ -111,7 +111,7 @@ class RecurrentLoop {
   std::int64_t choose_chunk_steps(const TensorType& x) const {
     const bool splits = (!layer_.batch_first || sizes_.batch == 1) && x.quant.has_one_scale() &&
                         !is_4_bit(x.dtype) && layer_.dynamic != GemmOptions::Dynamic::per_tensor;
-    if (!splits) return sizes_.steps;
+    if (!splits || sizes_.steps == 0) return max<std::int64_t>(sizes_.steps, 1);
     // Enough rows to repay reading the weights.
     const std::int64_t rows = max<std::int64_t>(most_projected_floats / gate_rows_, 96);
     const std::int64_t most = divide_up(rows, max<std::int64_t>(sizes_.batch, 1));

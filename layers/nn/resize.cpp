@@ -124,38 +124,51 @@ void Resize::size_fields(Fields& fields) {
 
 void Resize::infer(Operands& operands) {
   operands.expect(1, 3);
-  operands.absorb(1, "its list of sizes", sizes);
-  operands.absorb(2, "its list of scales", scales);
+  const Ints asked = operands.absorb_partly(1, "its list of sizes", sizes);
+  const bool lacks_scales = operands.lacks_value(2);
+  if (!lacks_scales) operands.absorb(2, "its list of scales", scales);
   const Operand& input = operands.input(0);
   if (mode == Mode::linear || !input.same_encoding(operands.output())) operands.expect_reals();
   const std::size_t listed = axes.empty() ? input.shape.rank() : axes.size();
-  require((sizes.size() == listed && (scales.empty() || scales.size() == listed)) ||
-              (sizes.empty() && scales.size() == listed),
+  if (lacks_scales) scales.assign(listed, 1);
+  require((asked.size() == listed && (scales.empty() || scales.size() == listed)) ||
+              (asked.empty() && scales.size() == listed),
           "it needs ", listed, " sizes or scales for the input ", input.shape);
-
   Ints all_sizes = input.shape.dims();
   std::vector<float> all_scales(scales.empty() ? 0 : all_sizes.size(), 1.0F);
+  Ints listed_axes;
   for (std::size_t i = 0; i < listed; ++i) {
     const int axis =
         input.shape.resolve_axis(axes.empty() ? static_cast<std::int64_t>(i) : axes[i]);
+    listed_axes.push_back(axis);
     if (!scales.empty()) {
       require(scales[i] > 0 && is_finite(scales[i]), "a scale is ", scales[i],
               "; expected a positive number");
       all_scales[axis] = scales[i];
       const float size = round_down(static_cast<float>(input.shape[axis]) * scales[i]);
-      if (scales[i] != 1) all_sizes[axis] = Rounding{0, 0, max_elements + 1}(size);
+      if (lacks_scales || (scales[i] != 1 && !is_known(input.shape[axis]))) {
+        all_sizes[axis] = unknown_size;
+      } else if (scales[i] != 1) {
+        all_sizes[axis] = Rounding{0, 0, max_elements + 1}(size);
+      }
     }
-    if (!sizes.empty()) all_sizes[axis] = sizes[i];
+    if (!asked.empty()) all_sizes[axis] = asked[i];
+  }
+  const Shape& output = operands.outputs[0].shape = Shape::partial(all_sizes);
+  require(input.count() != 0 || output.count() <= 0, "its input ", input.shape, " is empty");
+  if (operands.lacks_value(1) || lacks_scales || !output.is_known()) {
+    axes = listed_axes;
+    if (lacks_scales) scales.clear();
+    return;
   }
   axes.clear();
   sizes = all_sizes;
   scales = all_scales;
-  operands.outputs[0].shape = sizes;
-  require(input.count() > 0 || operands.output().count() == 0, "its input ", input.shape,
-          " is empty");
 }
 
 bool Resize::permute(const Ints& order) {
+  for (std::int64_t& axis : axes) axis = order[axis];
+  if (!axes.empty()) return true;
   const Resize before = *this;
   for (std::size_t axis = 0; axis < order.size(); ++axis) {
     sizes[order[axis]] = before.sizes[axis];
@@ -254,7 +267,8 @@ Traits Resize::traits() const {
   return {.picks = is_nearest,
           .keeps_range = true,
           .is_idle_at_same_shape =
-              is_nearest && std::count(scales.begin(), scales.end(), 1.0F) == std::ssize(scales)};
+              is_nearest && std::count(scales.begin(), scales.end(), 1.0F) == std::ssize(scales),
+          .has_attribute_inputs = true};
 }
 
 }  // namespace kvant::core

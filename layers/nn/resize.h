@@ -24,6 +24,7 @@ struct SourcePlace {
 struct Resize {
   static constexpr std::string_view name = "resize";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
   enum class Mode : std::uint8_t { nearest, linear };
   // ONNX's coordinate transformations.
   enum class Grid : std::uint8_t {

@@ -18,12 +18,13 @@ void RotaryEmbedding::infer(Operands& operands) const {
           "; expected float32");
   const Shape& x = operands.input(0).shape;
   const Shape& table = operands.input(1).shape;
+  operands.outputs[0].shape = x;
+  if (!x.is_known() || !table.is_known() || !operands.input(2).shape.is_known()) return;
   const std::int64_t turned = has_angle_per_element ? table[-1] : 2 * table[-1];
   require(table == operands.input(2).shape && turned > 0 && turned % 2 == 0 && turned <= x[-1],
           "it cannot turn ", x, " by the cosines ", table, " and the sines ",
           operands.input(2).shape);
   table_strides(operands);
-  operands.outputs[0].shape = x;
 }
 
 RotarySpec RotaryEmbedding::spec(const Operands& operands) const {

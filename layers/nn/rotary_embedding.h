@@ -30,6 +30,7 @@ struct RotarySpec {
 struct RotaryEmbedding {
   static constexpr std::string_view name = "rotary_embedding";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   bool interleaved = false;  // a pair is two neighbours, instead of one element from each half
   bool has_angle_per_element = false;  // the last axis of the tables has two for each pair

@@ -20,7 +20,8 @@ void Softmax::infer(Operands& operands) {
           "; expected a finite number, 0 or more");
   const Shape& shape = operands.input(0).shape;
   axis = shape.resolve_axis(axis);
-  through_last_axis = through_last_axis && shape.count(axis + 1, shape.rank()) > 1;
+  const std::int64_t inner = shape.count(axis + 1, shape.rank());
+  through_last_axis = through_last_axis && inner != 0 && inner != 1;
   operands.outputs[0].shape = shape;
 }
 

@@ -9,6 +9,7 @@ namespace kvant::core {
 struct Softmax {
   static constexpr std::string_view name = "softmax";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   std::int64_t axis = -1;
   bool through_last_axis = false;  // treats all axes from `axis` on as one

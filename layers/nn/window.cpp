@@ -64,9 +64,17 @@ void Window::complete(const Shape& input, bool crops) {
 Shape Window::resolve(const Shape& input, bool round_up) {
   complete(input);
   Ints output = input.dims();
+  bool has_all_pads = true;
   for (std::size_t i = 0; i < size.size(); ++i) {
-    const std::int64_t extent = input.dims()[i + 1];
     const std::int64_t span = (size[i] - 1) * dilations[i] + 1;
+    const bool has_extent = is_known(input.dims()[i + 1]);
+    // With a stride of 1, every extent has the same pads and loses as much.
+    const std::int64_t extent = has_extent ? input.dims()[i + 1] : span;
+    if (!has_extent && strides[i] > 1) {
+      output[i + 1] = unknown_size;
+      has_all_pads = false;
+      continue;
+    }
     if (padding != Padding::given) {
       const std::int64_t total =
           max<std::int64_t>((divide_up(extent, strides[i]) - 1) * strides[i] + span - extent, 0);
@@ -79,10 +87,14 @@ Shape Window::resolve(const Shape& input, bool round_up) {
            input);
     std::int64_t last = round_up ? divide_up(room, strides[i]) : room / strides[i];
     if (round_up && last > 0 && last * strides[i] >= extent + pads_before[i]) --last;
-    output[i + 1] = last + 1;
+    if (has_extent) {
+      output[i + 1] = last + 1;
+    } else if (room + 1 != extent) {
+      output[i + 1] = unknown_size;
+    }
   }
-  padding = Padding::given;
-  return output;
+  if (has_all_pads) padding = Padding::given;
+  return Shape::partial(output);
 }
 
 WindowGeometry Window::geometry(const Shape& input, const Shape& output) const {

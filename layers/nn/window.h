@@ -39,7 +39,8 @@ struct WindowGeometry {
 // A window over the one to three spatial axes of a channels-last tensor [batch, ..., channels].
 struct Window {
   // `same` pads so that the output is the input over the stride, rounded up. The odd pixel goes
-  // after the data, or before it with `same_lower`. Resolving turns both into `given`.
+  // after the data, or before it with `same_lower`. Resolving turns both into `given`, unless
+  // an unknown size decides the pads.
   enum class Padding : std::uint8_t { given, same, same_lower };
 
   Ints size;         // convolutions take it from their weights

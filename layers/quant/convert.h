@@ -19,6 +19,7 @@ struct Convert {
 struct Reinterpret {
   static constexpr std::string_view name = "reinterpret";
   static constexpr Role role = Role::view;
+  static constexpr bool infers_partly = true;
 
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands);
@@ -31,6 +32,7 @@ struct Reinterpret {
 struct Cast {
   static constexpr std::string_view name = "cast";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands);

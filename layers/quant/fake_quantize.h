@@ -23,6 +23,7 @@ struct FakeRanges {
 struct FakeQuantize {
   static constexpr std::string_view name = "fake_quantize";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   FakeRanges ranges;
 

@@ -19,6 +19,7 @@ struct ParameterLayout {
 struct QuantizeLinear {
   static constexpr std::string_view name = "quantize_linear";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   ParameterLayout layout;
 
@@ -31,6 +32,7 @@ struct QuantizeLinear {
 struct DequantizeLinear {
   static constexpr std::string_view name = "dequantize_linear";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   ParameterLayout layout;
 
@@ -43,6 +45,7 @@ struct DequantizeLinear {
 struct DynamicQuantize {
   static constexpr std::string_view name = "dynamic_quantize";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands);

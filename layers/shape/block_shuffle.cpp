@@ -10,10 +10,11 @@ namespace {
 void trade_sizes(std::int64_t& grown, std::int64_t& shrunk, std::int64_t factor) {
   require(factor > 0 && factor <= max_elements, "its block size is ", factor, "; expected 1 to ",
           max_elements);
-  require(shrunk % factor == 0, "a size of ", shrunk, " does not divide into blocks of ", factor);
+  require(!is_known(shrunk) || shrunk % factor == 0, "a size of ", shrunk,
+          " does not divide into blocks of ", factor);
   if (grown > max_elements) fail(Fault::limit, "its output has over ", max_elements, " elements");
-  grown *= factor;
-  shrunk /= factor;
+  grown = is_known(grown) ? grown * factor : unknown_size;
+  shrunk = is_known(shrunk) ? shrunk / factor : unknown_size;
 }
 
 // Between the `spatial` view of one tensor and its transpose by `order`.
@@ -37,7 +38,7 @@ void DepthShuffle::infer(Operands& operands) {
   for (const int axis : {1, 2}) {
     trade_sizes(dims[to_space ? axis : 3], dims[to_space ? 3 : axis], block);
   }
-  operands.outputs[0].shape = dims;
+  operands.outputs[0].shape = Shape::partial(dims);
 }
 
 Copies DepthShuffle::copies(const Operands& operands) const {
@@ -62,7 +63,7 @@ void BatchShuffle::infer(Operands& operands) {
   for (std::size_t axis = 1; axis <= block.size(); ++axis) {
     trade_sizes(dims[to_space ? axis : 0], dims[to_space ? 0 : axis], block[axis - 1]);
   }
-  operands.outputs[0].shape = dims;
+  operands.outputs[0].shape = Shape::partial(dims);
 }
 
 Copies BatchShuffle::copies(const Operands& operands) const {

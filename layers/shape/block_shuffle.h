@@ -8,6 +8,7 @@ namespace kvant::core {
 struct DepthShuffle {
   static constexpr std::string_view name = "depth_shuffle";
   static constexpr Role role = Role::copies_first;
+  static constexpr bool infers_partly = true;
 
   bool to_space = true;
   std::int64_t block = 1;
@@ -24,6 +25,7 @@ struct DepthShuffle {
 struct BatchShuffle {
   static constexpr std::string_view name = "batch_shuffle";
   static constexpr Role role = Role::copies_first;
+  static constexpr bool infers_partly = true;
 
   bool to_space = true;
   Ints block;

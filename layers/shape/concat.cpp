@@ -6,22 +6,28 @@ namespace kvant::core {
 
 void Concat::infer(Operands& operands) {
   operands.expect(std::max<std::size_t>(operands.inputs.size(), 1), operands.inputs.size());
-  // As in ONNX Runtime, an empty tensor that does not fit is passed over: a list may start as [0,
-  // 0].
+  // As in ONNX Runtime, a part that adds nothing need not fit: a list may start as [0, 0].
   const auto filled =
-      std::ranges::find_if(operands.inputs, [](const auto& input) { return input->count() > 0; });
+      std::ranges::find_if(operands.inputs, [](const auto& input) { return input->count() != 0; });
   const bool has_filled = filled != operands.inputs.end();
   const Shape& first = has_filled ? (*filled)->shape : operands.input(0).shape;
   axis = first.resolve_axis(axis);
-  std::int64_t total = 0;
+  Ints dims = first.dims();
+  dims[axis] = 0;
   for (std::size_t i = 0; i < operands.inputs.size(); ++i) {
     const Shape& part = operands.input(i).shape;
-    if (has_filled && part.count() == 0 && part.rank() == first.rank() && part[axis] == 0) continue;
-    require(part.rank() == first.rank() && part.with(axis, 0) == first.with(axis, 0), "the shapes ",
-            first, " and ", part, " cannot be joined along axis ", axis);
-    total += part[axis];
+    bool fits = part.rank() == first.rank();
+    if (fits && has_filled && part[axis] == 0) continue;
+    for (int other = 0; fits && other < part.rank(); ++other) {
+      if (other == axis || part[other] == dims[other]) continue;
+      fits = may_be_equal(part[other], dims[other]);
+      if (!is_known(dims[other])) dims[other] = is_known(part[other]) ? part[other] : unknown_size;
+    }
+    require(fits, "the shapes ", first, " and ", part, " cannot be joined along axis ", axis);
+    dims[axis] =
+        is_known(dims[axis]) && is_known(part[axis]) ? dims[axis] + part[axis] : unknown_size;
   }
-  operands.outputs[0].shape = first.with(axis, total);
+  operands.outputs[0].shape = Shape::partial(dims);
 }
 
 Copies Concat::copies(const Operands& operands) const {
@@ -51,11 +57,18 @@ void Split::fields(Fields& fields) {
 void Split::infer(Operands& operands) {
   const std::int64_t parts = std::max<std::int64_t>(std::ssize(operands.outputs), 1);
   operands.expect(1, 3, parts);
-  operands.absorb(1, "its list of sizes", sizes);
+  const Ints asked = operands.absorb_partly(1, "its list of sizes", sizes);
   operands.absorb(2, "its axis", axis);
   const Shape& input = operands.input(0).shape;
   axis = input.resolve_axis(axis);
   const std::int64_t length = input[axis];
+  if (operands.lacks_value(1) || !is_known(length)) {
+    for (int i = 0; i < parts; ++i) {
+      const bool is_given = std::ssize(asked) == parts && asked[i] != -1;
+      operands.outputs[i].shape = input.with(axis, is_given ? asked[i] : unknown_size);
+    }
+    return;
+  }
   if (sizes.empty()) {
     sizes.assign(parts, divide_up(length, parts));
     sizes.back() = -1;

@@ -8,6 +8,7 @@ namespace kvant::core {
 struct Concat {
   static constexpr std::string_view name = "concat";
   static constexpr Role role = Role::copies_all;
+  static constexpr bool infers_partly = true;
 
   std::int64_t axis = 0;
 
@@ -24,6 +25,7 @@ struct Concat {
 struct Split {
   static constexpr std::string_view name = "split";
   static constexpr Role role = Role::copies_first;
+  static constexpr bool infers_partly = true;
 
   std::int64_t axis = 0;
   Ints sizes;
@@ -32,7 +34,7 @@ struct Split {
   void infer(Operands& operands);
   Copies copies(const Operands& operands) const;
   bool permute(const Ints& order);
-  static Traits traits() { return {.is_idle_at_same_shape = true}; }
+  static Traits traits() { return {.is_idle_at_same_shape = true, .has_attribute_inputs = true}; }
 };
 
 }  // namespace kvant::core

@@ -27,7 +27,7 @@ void check_batch_dims(const Shape& table, const Shape& indexes, std::int64_t bat
                       std::int64_t most) {
   require(batch_dims >= 0 && batch_dims <= most &&
               std::equal(table.dims().begin(), table.dims().begin() + batch_dims,
-                         indexes.dims().begin()),
+                         indexes.dims().begin(), [](auto a, auto b) { return may_be_equal(a, b); }),
           "the shapes ", table, " and ", indexes, " do not share ", batch_dims, " batch axes");
 }
 
@@ -163,7 +163,7 @@ void Gather::infer(Operands& operands) {
   append_axes(dims, table, 0, axis);
   append_axes(dims, indexes, batch_dims, indexes.rank());
   append_axes(dims, table, axis + 1, table.rank());
-  operands.outputs[0].shape = dims;
+  operands.outputs[0].shape = Shape::partial(dims);
 }
 
 Kernel Gather::reference(const Operands& operands) const {
@@ -194,12 +194,12 @@ void GatherNd::infer(Operands& operands) {
   const Shape& table = operands.input(0).shape;
   const Shape& indexes = operands.input(1).shape;
   check_batch_dims(table, indexes, batch_dims, std::min(table.rank(), indexes.rank() - 1));
-  require(batch_dims + indexes[-1] <= table.rank(), "its indexes name ", indexes[-1],
-          " axes, too many for the shape ", table);
+  require(is_known(indexes[-1]) && batch_dims + indexes[-1] <= table.rank(), "its indexes name ",
+          indexes[-1], " axes, too many for the shape ", table);
   Ints dims;
   append_axes(dims, indexes, 0, indexes.rank() - 1);
   append_axes(dims, table, batch_dims + indexes[-1], table.rank());
-  operands.outputs[0].shape = dims;
+  operands.outputs[0].shape = Shape::partial(dims);
 }
 
 Kernel GatherNd::reference(const Operands& operands) const {
@@ -229,7 +229,8 @@ void GatherElements::infer(Operands& operands) {
   const Shape& indexes = operands.input(1).shape;
   axis = table.resolve_axis(axis);
   bool fits = indexes.rank() == table.rank();
-  for (int i = 0; fits && i < table.rank(); ++i) fits = i == axis || indexes[i] <= table[i];
+  for (int i = 0; fits && i < table.rank(); ++i)
+    fits = i == axis || indexes[i] <= table[i] || !is_known(table[i]);
   require(fits, "its indexes ", indexes, " do not fit the shape ", table, " beside axis ", axis);
   operands.outputs[0].shape = indexes;
 }

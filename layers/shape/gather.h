@@ -12,6 +12,7 @@ namespace kvant::core {
 struct Gather {
   static constexpr std::string_view name = "gather";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   std::int64_t axis = 0;
   std::int64_t batch_dims = 0;
@@ -27,6 +28,7 @@ struct Gather {
 struct GatherNd {
   static constexpr std::string_view name = "gather_nd";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   std::int64_t batch_dims = 0;
   bool wraps = true;
@@ -41,6 +43,7 @@ struct GatherNd {
 struct GatherElements {
   static constexpr std::string_view name = "gather_elements";
   static constexpr Role role = Role::computes;
+  static constexpr bool infers_partly = true;
 
   std::int64_t axis = 0;
 

@@ -119,10 +119,21 @@ void Pad::fields(Fields& fields) {
 
 void Pad::infer(Operands& operands) {
   operands.expect(1, 4);
-  absorb_pad_counts(operands, before, after);
-  absorb_pad_value(operands, value);
+  if (!operands.lacks_value(1)) absorb_pad_counts(operands, before, after);
+  if (!operands.lacks_value(2)) absorb_pad_value(operands, value);
   operands.absorb(3, "its list of axes", axes);
   const Shape& input = operands.input(0).shape;
+  if (operands.lacks_value(1)) {
+    for (int axis = 0, all = axes.empty() ? input.rank() : 0; axis < all; ++axis)
+      axes.push_back(axis);
+    Ints dims = input.dims();
+    for (std::int64_t& axis : axes) {
+      axis = input.resolve_axis(axis);
+      dims[axis] = unknown_size;
+    }
+    operands.outputs[0].shape = Shape::partial(dims);
+    return;
+  }
   const std::size_t entries = axes.empty() ? input.dims().size() : axes.size();
   require(before.size() == entries && after.size() == entries, "it has ", before.size(), " and ",
           after.size(), " pads for ", entries, " axes of the shape ", input);
@@ -140,9 +151,15 @@ void Pad::infer(Operands& operands) {
   crops = false;
 
   Ints dims = input.dims();
-  for (int axis = 0; axis < input.rank(); ++axis) dims[axis] += before[axis] + after[axis];
-  operands.outputs[0].shape = dims;
-  if (mode == Mode::constant || operands.output().count() == 0) return;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    const std::int64_t added = before[axis] + after[axis];
+    if (added == 0) continue;
+    require(!is_known(dims[axis]) || dims[axis] + added >= 0, "it crops more than axis ", axis,
+            " of ", input, " has");
+    dims[axis] = is_known(dims[axis]) ? dims[axis] + added : unknown_size;
+  }
+  operands.outputs[0].shape = Shape::partial(dims);
+  if (mode == Mode::constant || operands.output().count() <= 0) return;
   std::int64_t pieces = 1;
   for (int axis = 0; axis < input.rank(); ++axis) {
     const PadAxis along(input[axis], before[axis], after[axis]);
@@ -182,6 +199,8 @@ Copies Pad::copies(const Operands& operands) const {
 }
 
 bool Pad::permute(const Ints& order) {
+  for (std::int64_t& axis : axes) axis = order[axis];
+  if (!axes.empty()) return true;
   const Ints inverse = inverse_permutation(order);
   before = permuted(before, inverse);
   after = permuted(after, inverse);
@@ -189,8 +208,9 @@ bool Pad::permute(const Ints& order) {
 }
 
 Traits Pad::traits() const {
-  return {.is_idle_at_same_shape =
-              std::count(before.begin(), before.end(), 0) == std::ssize(before)};
+  return {
+      .is_idle_at_same_shape = std::count(before.begin(), before.end(), 0) == std::ssize(before),
+      .has_attribute_inputs = true};
 }
 
 }  // namespace kvant::core

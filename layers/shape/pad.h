@@ -10,6 +10,7 @@ namespace kvant::core {
 struct Pad {
   static constexpr std::string_view name = "pad";
   static constexpr Role role = Role::copies_first;
+  static constexpr bool infers_partly = true;
   // For [a b c] and two after: v v, b a, c b, c c, a b.
   enum class Mode : std::uint8_t { constant, reflect, symmetric, edge, wrap };
 

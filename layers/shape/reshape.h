@@ -8,7 +8,8 @@ namespace kvant::core {
 struct Reshape {
   static constexpr std::string_view name = "reshape";
   static constexpr Role role = Role::view;
-  // What `dims` holds. Once resolved: `sizes`, with no -1.
+  static constexpr bool infers_partly = true;
+  // What `dims` holds. Once resolved for known sizes: `sizes`, with no -1.
   enum class Mode : std::uint8_t {
     sizes,          // one may be -1, for whatever is left
     sizes_or_same,  // the same, and 0 stands for the input's size along that axis
@@ -23,8 +24,11 @@ struct Reshape {
   void fields(Fields& fields);
   void infer(Operands& operands);
   Copies copies(const Operands& operands) const;
-  static Traits traits() { return {.picks = true, .is_idle_at_same_shape = true}; }
+  Traits traits() const;
 };
+
+// Between partial shapes with as many elements, if attributes alone can say it.
+std::optional<Reshape> reshape_between(const Shape& from, const Shape& to);
 
 // For each of `rank` axes, whether `axes` names it. Negative axes count from the end.
 std::vector<bool> mark_axes(const Ints& axes, std::int64_t rank);

@@ -51,7 +51,7 @@ void Scatter::infer(Operands& operands) {
   } else {
     GatherNd{}.infer(gathering);
   }
-  require(updates.shape == gathering.output().shape, "its updates are ", updates.shape,
+  require(may_be_equal(updates.shape, gathering.output().shape), "its updates are ", updates.shape,
           "; expected ", gathering.output().shape);
   operands.outputs[0].shape = data.shape;
 }

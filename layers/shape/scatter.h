@@ -10,6 +10,7 @@ namespace kvant::core {
 struct Scatter {
   static constexpr std::string_view name = "scatter";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
   enum class Reduction : std::uint8_t { replace, add, multiply, max, min };
 
   bool by_element = false;

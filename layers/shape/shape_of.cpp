@@ -59,6 +59,10 @@ Kernel ShapeOf::reference(const Operands& operands) const {
 
 void Range::infer(Operands& operands) {
   operands.expect(3, 3);
+  if (operands.lacks_value(0) || operands.lacks_value(1) || operands.lacks_value(2)) {
+    operands.outputs[0].shape = Shape::partial({unknown_size});
+    return;
+  }
   const auto scalar = [&](std::size_t index, std::string_view what) -> const Tensor& {
     const Operand& input = operands.input(index);
     require(input.count() == 1 && !input.quant && input.same_encoding(operands.output()), what,

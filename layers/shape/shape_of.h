@@ -9,6 +9,7 @@ namespace kvant::core {
 struct ShapeOf {
   static constexpr std::string_view name = "shape_of";
   static constexpr Role role = Role::measures;
+  static constexpr bool infers_partly = true;
   // The list itself, or as a scalar its product or its length.
   enum class Result : std::uint8_t { sizes, count, rank };
 
@@ -25,6 +26,7 @@ struct ShapeOf {
 struct Range {
   static constexpr std::string_view name = "range";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands);

@@ -63,6 +63,18 @@ SliceAxis resolve_entry(const Slice& slice, std::size_t entry, std::int64_t leng
   return slice_between(length, start, end, step);
 }
 
+// For an entry whose axis, start or end is unknown.
+std::int64_t partial_slice_size(const Slice& slice, std::size_t entry, std::int64_t length) {
+  if (has_bit(slice.masks.shrink, entry)) return 1;
+  const std::int64_t end = slice.ends[entry];
+  const bool is_size = slice.ends_are == Slice::Ends::sizes;
+  if (is_size && end >= 0) return end;
+  const bool reaches_end =
+      is_size ? end == -1 : end >= max_elements || has_bit(slice.masks.whole_end, entry);
+  const bool from_start = slice.starts[entry] == 0 || has_bit(slice.masks.whole_start, entry);
+  return reaches_end && from_start && slice.steps[entry] == 1 ? length : unknown_size;
+}
+
 // Fills in `axes`, with -1 for entries that read none, and the axes that the masks drop and add.
 void assign_slice_axes(Slice& slice, const Shape& input) {
   const std::size_t entries = slice.starts.size();
@@ -109,40 +121,55 @@ void Slice::fields(Fields& fields) {
 
 void Slice::infer(Operands& operands) {
   operands.expect(1, 5);
-  operands.absorb(1, "its start", starts);
-  operands.absorb(2, "its end", ends);
   operands.absorb(3, "its list of axes", axes);
   operands.absorb(4, "its step", steps);
+  Slice asked = *this;
+  asked.starts = operands.absorb_partly(1, "its start", starts);
+  asked.ends = operands.absorb_partly(2, "its end", ends);
+  const bool is_computed = operands.lacks_value(1) || operands.lacks_value(2);
   const Shape& input = operands.input(0).shape;
-  const std::size_t entries = starts.size();
-  if (steps.empty()) steps.assign(entries, 1);
-  require(entries <= std::size_t{2} * max_rank && ends.size() == entries &&
-              steps.size() == entries && (axes.empty() || axes.size() == entries),
-          "it has ", entries, " starts, ", ends.size(), " ends, ", steps.size(), " steps and ",
-          axes.size(), " axes for the shape ", input);
+  const std::size_t entries = asked.starts.size();
+  if (steps.empty()) asked.steps.assign(entries, 1);
+  require(entries <= std::size_t{2} * max_rank && asked.ends.size() == entries &&
+              asked.steps.size() == entries && (axes.empty() || axes.size() == entries),
+          "it has ", entries, " starts, ", asked.ends.size(), " ends, ", asked.steps.size(),
+          " steps and ", axes.size(), " axes for the shape ", input);
   if (axes.empty()) {
-    assign_slice_axes(*this, input);
+    assign_slice_axes(asked, input);
   } else {
     mark_axes(axes, input.rank());
-    for (std::int64_t& axis : axes) axis = input.resolve_axis(axis);
+    for (std::int64_t& axis : asked.axes) axis = input.resolve_axis(axis);
   }
 
   Slice resolved{.starts = Ints(input.rank(), 0),
                  .ends = input.dims(),
                  .steps = Ints(input.rank(), 1),
                  .ends_are = Ends::sizes,
-                 .dropped_axes = dropped_axes,
-                 .new_axes = new_axes};
+                 .dropped_axes = asked.dropped_axes,
+                 .new_axes = asked.new_axes};
+  bool is_resolved = !is_computed;
   for (std::size_t entry = 0; entry < entries; ++entry) {
-    const std::int64_t axis = axes[entry];
+    const std::int64_t axis = asked.axes[entry];
     if (axis < 0) continue;
-    const SliceAxis found = resolve_entry(*this, entry, input[axis]);
+    const bool has_places = is_known(asked.starts[entry]) && is_known(asked.ends[entry]);
+    if (!is_known(input[axis]) || (is_computed && !has_places)) {
+      resolved.ends[axis] = partial_slice_size(asked, entry, input[axis]);
+      is_resolved = is_resolved && is_surely_equal(resolved.ends[axis], input[axis]);
+      continue;
+    }
+    const SliceAxis found = resolve_entry(asked, entry, input[axis]);
     resolved.starts[axis] = found.size > 0 ? found.start : 0;
     resolved.ends[axis] = found.size;
     resolved.steps[axis] = found.size > 1 ? found.step : 1;
   }
-  *this = std::move(resolved);
-  operands.outputs[0].shape = unsqueezed(squeezed(ends, dropped_axes), new_axes);
+  operands.outputs[0].shape =
+      unsqueezed(squeezed(Shape::partial(resolved.ends), resolved.dropped_axes), resolved.new_axes);
+  if (is_resolved) {
+    std::replace_if(resolved.ends.begin(), resolved.ends.end(), [](auto n) { return n < 0; }, -1);
+    *this = std::move(resolved);
+  } else if (!axes.empty() || (masks.ellipsis | masks.new_axis | masks.shrink) == 0) {
+    axes = asked.axes;
+  }
 }
 
 Copies Slice::copies(const Operands& operands) const {
@@ -155,13 +182,19 @@ Copies Slice::copies(const Operands& operands) const {
 }
 
 bool Slice::permute(const Ints& order) {
+  if (!dropped_axes.empty() || !new_axes.empty() ||
+      (masks.ellipsis | masks.new_axis | masks.shrink) != 0)
+    return false;
+  for (std::int64_t& axis : axes) axis = order[axis];
+  if (!axes.empty() || starts.size() != order.size()) return !axes.empty();
   const Ints inverse = inverse_permutation(order);
   for (Ints* list : {&starts, &ends, &steps}) *list = permuted(*list, inverse);
-  return dropped_axes.empty() && new_axes.empty();
+  return true;
 }
 
 Traits Slice::traits() const {
-  return {.is_idle_at_same_shape = std::count(steps.begin(), steps.end(), 1) == std::ssize(steps)};
+  return {.is_idle_at_same_shape = std::count(steps.begin(), steps.end(), 1) == std::ssize(steps),
+          .has_attribute_inputs = true};
 }
 
 }  // namespace kvant::core

@@ -8,10 +8,12 @@ namespace kvant::core {
 // starts, ends, axes and steps. Negative places count from the end.
 //
 // Once resolved, `ends_are` is `sizes`, the lists have one entry for each input axis, and only
-// `dropped_axes` and `new_axes` remain of the masks.
+// `dropped_axes` and `new_axes` remain of the masks. One that cuts an unknown size stays
+// as it was, but lists its `axes`.
 struct Slice {
   static constexpr std::string_view name = "slice";
   static constexpr Role role = Role::copies_first;
+  static constexpr bool infers_partly = true;
   enum class Ends : std::uint8_t {
     places,   // clamped to the axis, as are the starts
     offsets,  // the same, counted from the starts

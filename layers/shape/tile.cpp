@@ -6,9 +6,11 @@ namespace kvant::core {
 
 void Expand::infer(Operands& operands) {
   operands.expect(1, 2);
-  operands.absorb(1, "its shape", dims);
-  operands.outputs[0].shape = broadcast(operands.input(0).shape, dims);
-  dims = operands.output().shape.dims();
+  const Ints asked = operands.absorb_partly(1, "its shape", dims);
+  const Shape& input = operands.input(0).shape;
+  const bool is_computed = operands.lacks_value(1);
+  operands.outputs[0].shape = broadcast(input, is_computed ? Shape::partial(asked) : Shape(asked));
+  if (!is_computed && input.is_known()) dims = operands.output().shape.dims();
 }
 
 Copies Expand::copies(const Operands& operands) const {
@@ -19,16 +21,17 @@ Copies Expand::copies(const Operands& operands) const {
 
 void Tile::infer(Operands& operands) {
   operands.expect(1, 2);
-  operands.absorb(1, "its list of repeats", repeats);
+  const Ints asked = operands.absorb_partly(1, "its list of repeats", repeats);
   Ints dims = operands.input(0).shape.dims();
-  require(repeats.size() == dims.size(), "it has ", repeats.size(), " repeats for the shape ",
+  require(asked.size() == dims.size(), "it has ", asked.size(), " repeats for the shape ",
           operands.input(0).shape);
   for (std::size_t axis = 0; axis < dims.size(); ++axis) {
-    require(repeats[axis] >= 0 && repeats[axis] <= max_elements, "it repeats an axis ",
-            repeats[axis], " times; expected 0 to ", max_elements);
-    dims[axis] *= repeats[axis];
+    const std::int64_t times = asked[axis];
+    require((times >= 0 && times <= max_elements) || (operands.lacks_value(1) && !is_known(times)),
+            "it repeats an axis ", times, " times; expected 0 to ", max_elements);
+    dims[axis] = Shape::partial({dims[axis], times}).count();
   }
-  operands.outputs[0].shape = dims;
+  operands.outputs[0].shape = Shape::partial(dims);
 }
 
 Copies Tile::copies(const Operands& operands) const {
@@ -45,6 +48,7 @@ Copies Tile::copies(const Operands& operands) const {
 }
 
 bool Tile::permute(const Ints& order) {
+  if (repeats.size() != order.size()) return false;
   repeats = permuted(repeats, inverse_permutation(order));
   return true;
 }

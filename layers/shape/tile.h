@@ -9,6 +9,7 @@ namespace kvant::core {
 struct Expand {
   static constexpr std::string_view name = "expand";
   static constexpr Role role = Role::copies_first;
+  static constexpr bool infers_partly = true;
 
   Ints dims;  // once resolved: the output's shape
 
@@ -22,6 +23,7 @@ struct Expand {
 struct Tile {
   static constexpr std::string_view name = "tile";
   static constexpr Role role = Role::copies_first;
+  static constexpr bool infers_partly = true;
 
   Ints repeats;
 

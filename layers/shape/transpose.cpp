@@ -26,7 +26,7 @@ void Transpose::infer(Operands& operands) {
   }
   for (std::int64_t& axis : order) axis = input.resolve_axis(axis);
   check_permutation(order, input.rank());
-  operands.outputs[0].shape = permuted(input.dims(), order);
+  operands.outputs[0].shape = Shape::partial(permuted(input.dims(), order));
 }
 
 Copies Transpose::copies(const Operands& operands) const {

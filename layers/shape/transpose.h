@@ -9,12 +9,16 @@ namespace kvant::core {
 struct Transpose {
   static constexpr std::string_view name = "transpose";
   static constexpr Role role = Role::copies_first;
+  static constexpr bool infers_partly = true;
 
   Ints order;
 
   void fields(Fields& fields) { fields("order", order); }
   void infer(Operands& operands);
   Copies copies(const Operands& operands) const;
+  Traits traits() const {
+    return {.assumed_rank = order.empty() ? std::nullopt : std::optional<int>(order.size())};
+  }
 };
 
 // Input 0, seen with the sizes `dims` and transposed by `order`, as output 0.

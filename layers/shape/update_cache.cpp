@@ -12,6 +12,8 @@ void UpdateCache::infer(Operands& operands) {
   const Operand& starts = operands.input(2);
   axis = cache.shape.resolve_axis(axis);
   require(axis > 0, "its axis is that of the items");
+  operands.outputs[0].shape = cache.shape;
+  if (!cache.shape.is_known() || !fresh.shape.is_known() || !starts.shape.is_known()) return;
   require(cache.same_encoding(fresh) && cache.same_encoding(operands.output()) &&
               cache.quant.has_one_scale() && fresh.shape.rank() == cache.shape.rank() &&
               fresh.shape[axis] <= cache.shape[axis] &&
@@ -21,7 +23,6 @@ void UpdateCache::infer(Operands& operands) {
   require(is_integer(starts.dtype) && !starts.quant &&
               (starts.count() == 1 || starts.count() == cache.shape[0]),
           "its starts are ", starts, "; expected a plain integer for each item, or one for all");
-  operands.outputs[0].shape = cache.shape;
 }
 
 Kernel UpdateCache::reference(const Operands& operands) const {

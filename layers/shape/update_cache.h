@@ -11,6 +11,7 @@ namespace kvant::core {
 struct UpdateCache {
   static constexpr std::string_view name = "update_cache";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   std::int64_t axis = -2;
 

@@ -14,7 +14,7 @@ void UpdateSlice::infer(Operands& operands) {
   bool fits = part.shape.rank() == whole.shape.rank() && whole.same_encoding(part) &&
               whole.same_encoding(operands.output()) && whole.quant.has_one_scale();
   for (int axis = 0; fits && axis < part.shape.rank(); ++axis) {
-    fits = part.shape[axis] <= whole.shape[axis];
+    fits = part.shape[axis] <= whole.shape[axis] || !is_known(whole.shape[axis]);
   }
   require(fits, "it cannot write ", part, " over ", whole, " to give ", operands.output().dtype);
   require(is_integer(place.dtype) && !place.quant && place.count() == whole.shape.rank(),

@@ -9,6 +9,7 @@ namespace kvant::core {
 struct UpdateSlice {
   static constexpr std::string_view name = "update_slice";
   static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
 
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands);

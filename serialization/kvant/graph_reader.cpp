@@ -9,6 +9,7 @@
 #include "serialization/kvant/kvant_file.h"
 #include "serialization/kvant/model_file.h"
 #include "serialization/kvant/stored_text.h"
+#include "serialization/kvant/version_1.h"
 
 namespace kvant::core {
 namespace {
@@ -84,6 +85,7 @@ class FieldReader final : public Fields {
 struct StoredGraphs {
   const NamedTensors& tensors;
   JsonTree json;
+  bool is_version_1 = false;
   std::set<const JsonTree*> used;  // each only once, or a small file could stand for a huge tree
 };
 
@@ -94,7 +96,7 @@ class StoredGraphReader {
       : file_(file), tensors_(file.tensors), depth_(depth) {}
 
   Graph read(std::string_view name) {
-    if (depth_ > max_nesting) fail(Fault::limit, "loops nest over ", max_nesting, " deep");
+    if (depth_ > max_nesting) fail(Fault::limit, "bodies nest over ", max_nesting, " deep");
     const JsonTree& json = file_.json.at(name);
     if (!file_.used.insert(&json).second)
       fail(Fault::bad_file, "the graph ", quote(name), " is used twice");
@@ -104,6 +106,7 @@ class StoredGraphReader {
     each(json, "outputs", &StoredGraphReader::add_output);
     each(json, "states", &StoredGraphReader::add_state);
     each(json, "nodes", &StoredGraphReader::add_node);
+    if (file_.is_version_1) version_1_.migrate();
     eliminate_dead_code(graph_);
     return std::move(graph_);
   }
@@ -157,7 +160,8 @@ class StoredGraphReader {
   }
 
   Port port(const JsonTree& json) const {
-    json.allow_only({"name", "value", "dims", "dim_names", "usual_dims", "aliases", "filled_rows"});
+    json.allow_only({"name", "value", "dims", "dim_names", "usual_dims", "aliases",
+                     file_.is_version_1 ? "filled_rows" : "name"});
     Port port{stored_name_of(json), id(json.at("value"))};
     for (const JsonTree& size : json.at("dims").list()) {
       port.dims.push_back(size.integer(dynamic_size, max_elements));
@@ -174,17 +178,19 @@ class StoredGraphReader {
     for (const JsonTree& alias : json.list_at("aliases")) {
       port.aliases.push_back(restored_bytes(alias.string()));
     }
-    if (const JsonTree* rows = json.find("filled_rows")) port.filled_rows = id(*rows);
     return port;
   }
 
   void add_input(const JsonTree& json) {
     const Port& input = graph_.inputs.emplace_back(port(json));
-    require(input.filled_rows == no_value, "only an output has filled_rows");
+    require(json.find("filled_rows") == nullptr, "only an output has filled_rows");
     if (!input.is_dynamic()) graph_.set_shape(input.value, input.dims);
   }
 
-  void add_output(const JsonTree& json) { graph_.outputs.push_back(port(json)); }
+  void add_output(const JsonTree& json) {
+    graph_.outputs.push_back(port(json));
+    if (const JsonTree* rows = json.find("filled_rows")) version_1_.count_last_output(id(*rows));
+  }
 
   void add_state(const JsonTree& json) {
     json.allow_only({"current", "next", "initial", "variable"});
@@ -201,7 +207,22 @@ class StoredGraphReader {
   }
 
   void add_node(const JsonTree& json) {
-    json.allow_only({"layer", "name", "inputs", "outputs", "guards", "attributes", "body"});
+    json.allow_only({"layer", "name", "inputs", "outputs", "attributes",
+                     file_.is_version_1 ? "guards" : "bodies"});
+    const ValueIds inputs = ids(json, "inputs", no_value);
+    const ValueIds outputs = ids(json, "outputs");
+    if (!file_.is_version_1 || !version_1_.add_node(json, inputs, outputs, stored_name_of(json)))
+      graph_.add_node(layer_of(json), inputs, outputs, stored_name_of(json));
+    if (file_.is_version_1) version_1_.guard_last_node(ids(json, "guards"));
+    for (const JsonTree& name : json.list_at("bodies")) {
+      auto& body = graph_.nodes.back().bodies.emplace_back();
+      if (name.string().empty()) continue;
+      body =
+          std::make_shared<const Graph>(StoredGraphReader(file_, depth_ + 1).read(name.string()));
+    }
+  }
+
+  static Layer layer_of(const JsonTree& json) {
     std::optional<Layer> layer = layer_named(json.at("layer").string());
     if (!layer) {
       fail(Fault::unsupported, "the layer ", quote(json.at("layer").string()),
@@ -210,22 +231,14 @@ class StoredGraphReader {
     if (const JsonTree* attributes = json.find("attributes")) {
       layer = FieldReader::fill(*layer, *attributes);
     }
-    if (json.list_at("guards").size() > max_nesting) {
-      fail(Fault::limit, "branches nest over ", max_nesting, " deep");
-    }
-    Node& node = graph_.add_node(*layer, ids(json, "inputs", no_value), ids(json, "outputs"),
-                                 stored_name_of(json));
-    node.guards = ids(json, "guards");
-    if (const JsonTree* body = json.find("body")) {
-      node.body =
-          std::make_shared<const Graph>(StoredGraphReader(file_, depth_ + 1).read(body->string()));
-    }
+    return *layer;
   }
 
   StoredGraphs& file_;
   const NamedTensors& tensors_;
   int depth_;
   Graph graph_;
+  Version1Graph version_1_{graph_};
   std::set<std::int32_t> variables_;
 };
 // NOLINTEND(misc-no-recursion)
@@ -273,7 +286,8 @@ EntryGraphs import_kvant(const Bytes& bytes) {
   const JsonTree list = within([&] { return JsonTree::parse(file.entries); }, "its entries");
   EntryGraphs entries = within([&] { return listed_entries(list.list()); }, "its entries");
   StoredGraphs graphs{file.tensors,
-                      within([&] { return JsonTree::parse(file.graphs); }, "its graph")};
+                      within([&] { return JsonTree::parse(file.graphs); }, "its graph"),
+                      file.is_version_1};
   std::vector<std::shared_ptr<void>> charges;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     EntryGraph& entry = entries[i];

@@ -117,7 +117,6 @@ Json node_as_json(const Node& node) {
                               {"inputs", Json::list(node.inputs)},
                               {"outputs", Json::list(node.outputs)}});
   if (!node.name.empty()) object.add("name", stored_bytes(node.name));
-  if (!node.guards.empty()) object.add("guards", Json::list(node.guards));
   const Json attributes = within([&] { return FieldWriter::changed_attributes(node.layer); }, node);
   if (!attributes.is_empty()) object.add("attributes", attributes);
   return object;
@@ -137,7 +136,6 @@ Json ports_as_stored(const std::vector<Port>& ports) {
     if (!port.usual_dims.empty()) object.add("usual_dims", Json::list(port.usual_dims));
     if (!port.dim_names.empty()) object.add("dim_names", names_as_stored(port.dim_names));
     if (!port.aliases.empty()) object.add("aliases", names_as_stored(port.aliases));
-    if (port.filled_rows != no_value) object.add("filled_rows", port.filled_rows);
     list.push_back(object);
   }
   return Json::list(list);
@@ -145,7 +143,7 @@ Json ports_as_stored(const std::vector<Port>& ports) {
 
 std::string body_name(std::size_t index) { return text("body ", index); }
 
-// Adds the bodies of its loops to `bodies`, and names them by their places there.
+// Adds its nodes' bodies to `bodies`, and names them by their places there.
 Json graph_as_json(const Graph& graph, ConstantStore& constants,
                    std::vector<const Graph*>& bodies) {
   Json::List values;
@@ -153,9 +151,12 @@ Json graph_as_json(const Graph& graph, ConstantStore& constants,
   Json::List nodes;
   for (const Node& node : graph.nodes) {
     nodes.push_back(node_as_json(node));
-    if (!node.body) continue;
-    nodes.back().add("body", body_name(bodies.size()));
-    bodies.push_back(node.body.get());
+    std::vector<std::string> names;
+    for (const auto& body : node.bodies) {
+      names.push_back(body ? body_name(bodies.size()) : "");
+      if (body) bodies.push_back(body.get());
+    }
+    if (!names.empty()) nodes.back().add("bodies", Json::list(names));
   }
   Json::List states;
   for (const State& state : graph.states) {

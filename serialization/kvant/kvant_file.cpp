@@ -115,8 +115,9 @@ void check_version_and_header(const SafetensorsReader& reader) {
   }
 }
 
-// All that differs in version 1: a model has one entry, with no name, whose graph is `main`.
+// A model had one entry, with no name, whose graph is `main`. For that graph, see version_1.h.
 void migrate_from_version_1(TensorFile& file) {
+  file.is_version_1 = true;
   file.entries = file.graphs.empty() ? "" : R"([{"graph":"main"}])";
 }
 

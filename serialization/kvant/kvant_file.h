@@ -15,7 +15,8 @@ struct TensorFile {
   std::map<std::string, std::string> metadata;
   // JSON; empty if there is no model.
   std::string graphs;
-  std::string entries;  // which of the graphs can be called, and by what names
+  std::string entries;        // which of the graphs can be called, and by what names
+  bool is_version_1 = false;  // of a file that was read
 };
 
 bool looks_like_tensor_file(const Bytes& bytes);

@@ -3,8 +3,8 @@
 
 #include "base/limits.h"
 #include "graph/subgraph.h"
+#include "layers/control/if.h"
 #include "layers/control/loop.h"
-#include "layers/control/merge.h"
 #include "layers/shape/gather.h"
 #include "layers/shape/reshape.h"
 #include "layers/shape/slice.h"
@@ -32,40 +32,60 @@ void require_alike(const Translation& node, const Named& a, const Named& b, std:
   require((a.layout == no_value) == (b.layout == no_value), what, " is a sequence and a tensor");
 }
 
-NamedList add_branch(Translation& node, const char* attribute, ValueId guard) {
-  const GraphMessage& branch = *node.get(attribute, Attribute::Type::graph).graph;
-  require(branch.inputs.empty() && branch.outputs.size() == node.outputs().size(), "its ",
+// The values that hold all of it.
+void append_whole(Translation& node, ValueIds& list, const Named& named) {
+  list.push_back(whole_value(node, named));
+  if (named.layout != no_value) list.push_back(named.layout);
+}
+
+// New values like the results of a body, from `first` on.
+ValueIds outputs_like(Translation& node, const Graph& body, std::size_t first) {
+  ValueIds outputs;
+  for (std::size_t i = first; i < body.outputs.size(); ++i)
+    outputs.push_back(node.graph.add_value(body[body.outputs[i].value].dtype));
+  return outputs;
+}
+
+// What the next of `outputs` stand for, if `append_whole` made them of `result`.
+Named take_output(Translation& node, ValueIds::const_iterator& outputs, const Named& result,
+                  std::optional<int> rank) {
+  const ValueId value = node.with_rank(*outputs++, rank);
+  return from_whole_value(node, value, result.precision.type,
+                          result.layout == no_value ? no_value : *outputs++);
+}
+
+struct OnnxBranch {
+  NamedList results;
+  ExtractedGraph body;
+};
+
+OnnxBranch translate_branch(Translation& node, const char* attribute) {
+  const GraphMessage& message = *node.get(attribute, Attribute::Type::graph).graph;
+  require(message.inputs.empty() && message.outputs.size() == node.outputs().size(), "its ",
           attribute, " must have no inputs and ", node.outputs().size(), " outputs");
-  ValueIds guards = node.guards();
-  guards.push_back(guard);
-  NamedList results = node.destination().add_subgraph(branch, {}, guards);
-  GraphBuilder inside(node.graph, {}, guards);
-  for (auto& [value, precision, layout] : results) {
-    if (precision.type == FloatType::float64 && precision.keys == no_value)
-      precision.keys = inside.add(Float64{Float64::Op::widen}, {value}, DType::int64);
-  }
-  return results;
+  const std::size_t first_node = node.graph.nodes.size();
+  OnnxBranch branch{node.destination().add_subgraph(message, {})};
+  ValueIds results;
+  for (const Named& result : branch.results) append_whole(node, results, result);
+  branch.body = extract_subgraph(node.graph, first_node, {}, results);
+  return branch;
 }
 
 void translate_if(Translation& node) {
   const ValueId condition = node.input(0);
-  const ValueId opposite =
-      node.add(Compare{}, {condition, node.scalar(0, DType::boolean)}, DType::boolean);
-  const NamedList if_true = add_branch(node, "then_branch", condition);
-  const NamedList if_false = add_branch(node, "else_branch", opposite);
-  if (has_unknown(node, if_true) || has_unknown(node, if_false)) return give_unknown(node);
-  const auto merged = [&](ValueId a, ValueId b) {
-    return a == no_value || b == no_value ? no_value
-                                          : node.add(Merge{}, {condition, a, b}, node[a].dtype);
-  };
-  for (std::size_t i = 0; i < if_true.size(); ++i) {
-    const Named& a = if_true[i];
-    const Named& b = if_false[i];
-    require_alike(node, a, b, text("output ", i));
-    node.give(Named{merged(a.value, b.value),
-                    {a.precision.type, merged(a.precision.keys, b.precision.keys)},
-                    merged(a.layout, b.layout)},
-              i);
+  const OnnxBranch if_true = translate_branch(node, "then_branch");
+  const OnnxBranch if_false = translate_branch(node, "else_branch");
+  if (has_unknown(node, if_true.results) || has_unknown(node, if_false.results))
+    return give_unknown(node);
+  const ValueIds outputs = outputs_like(node, *if_true.body.graph, 0);
+  set_branches(node.add_node(If{}, {condition}, outputs), if_true.body, if_false.body);
+  auto output = outputs.begin();
+  for (std::size_t i = 0; i < if_true.results.size(); ++i) {
+    const Named& result = if_true.results[i];
+    require_alike(node, result, if_false.results[i], text("output ", i));
+    const std::optional<int> rank = node.rank(result.value);
+    const bool agree = rank == node.rank(if_false.results[i].value);
+    node.give(take_output(node, output, result, agree ? rank : std::nullopt), i);
   }
 }
 
@@ -79,7 +99,7 @@ class LoopBuilder {
         first_values_(std::move(first_values)) {
     require(node.outputs().size() >= first_values_.size(),
             "it has fewer outputs than carried values");
-    for (const Named& first : first_values_) append(first_inputs_, first);
+    for (const Named& first : first_values_) append_whole(node, first_inputs_, first);
     first_node_ = node.graph.nodes.size();
     round = parameter(DType::int64, 0);
     condition = parameter(DType::boolean, 0);
@@ -101,33 +121,29 @@ class LoopBuilder {
     ValueIds next = {next_condition};
     for (std::size_t i = 0; i < carried.size(); ++i) {
       require_alike(node_, carried[i], results[i], text("carried value ", i));
-      append(next, results[i]);
+      append_whole(node_, next, results[i]);
     }
     const Loop layer{std::ssize(next) - 1};
     for (std::size_t i = carried.size(); i < results.size(); ++i) {
       require(results[i].layout == no_value, "it stacks a sequence");
-      append(next, results[i]);
+      append_whole(node_, next, results[i]);
     }
     ExtractedGraph subgraph = extract_subgraph(node_.graph, first_node_, parameters_, next);
     for (std::size_t i = 1; i <= results.size() - carried.size(); ++i) {
-      subgraph.graph.outputs[next.size() - i].dims =
+      subgraph.graph->outputs[next.size() - i].dims =
           body.outputs[body.outputs.size() - i].dims.value_or(Ints());
     }
     inputs.insert(inputs.end(), subgraph.captured.begin(), subgraph.captured.end());
-    ValueIds outputs;
-    for (auto id = next.begin() + 1; id != next.end(); ++id)
-      outputs.push_back(node_.graph.add_value(node_[*id].dtype));
+    const ValueIds outputs = outputs_like(node_, *subgraph.graph, 1);
     Node& loop = node_.add_node(layer, inputs, outputs);
     loop.inputs = inputs;  // with any that are left out at the end
-    loop.body = std::make_shared<const Graph>(std::move(subgraph.graph));
+    loop.bodies = {subgraph.graph};
     auto output = outputs.begin();
     for (std::size_t i = 0; i < results.size(); ++i) {
       std::optional<int> rank = node_.rank(results[i].value);
       if (rank && i >= carried.size()) ++*rank;
       if (i < carried.size() && rank != node_.rank(first_values_[i].value)) rank.reset();
-      const ValueId value = node_.with_rank(*output++, rank);
-      results[i] = from_whole_value(node_, value, results[i].precision.type,
-                                    results[i].layout == no_value ? no_value : *output++);
+      results[i] = take_output(node_, output, results[i], rank);
     }
     return results;
   }
@@ -139,10 +155,6 @@ class LoopBuilder {
   NamedList carried;
 
  private:
-  void append(ValueIds& list, const Named& named) {
-    list.push_back(whole_value(node_, named));
-    if (named.layout != no_value) list.push_back(named.layout);
-  }
   ValueId parameter(DType dtype, std::optional<int> rank) {
     return parameters_.emplace_back(node_.with_rank(node_.graph.add_value(dtype), rank));
   }
@@ -178,7 +190,7 @@ void translate_loop(Translation& node) {
     inputs[i].value = node.with_rank(loop.inside.add(Reshape{.dims = {1}}, {inputs[i].value}), 1);
   }
   inputs.insert(inputs.end(), loop.carried.begin(), loop.carried.end());
-  const NamedList results = node.destination().add_subgraph(loop.body, inputs, {});
+  const NamedList results = node.destination().add_subgraph(loop.body, inputs);
   if (has_unknown(node, results)) return give_unknown(node);
   const NamedList outputs =
       loop.finish(most_rounds, condition, results[0].value, {results.begin() + 1, results.end()});
@@ -238,7 +250,7 @@ void translate_scan(Translation& node) {
     node.with_rank(item, rank && *rank > 0 ? std::optional(*rank - 1) : std::nullopt);
     inputs.push_back(from_whole_value(node, item, sources[i].precision.type));
   }
-  const NamedList results = node.destination().add_subgraph(loop.body, inputs, {});
+  const NamedList results = node.destination().add_subgraph(loop.body, inputs);
   if (has_unknown(node, results)) return give_unknown(node);
   NamedList outputs = loop.finish(rounds, no_value, loop.condition, results);
   for (std::size_t i = 0; i < output_axes.size(); ++i) {

@@ -72,7 +72,7 @@ class ModelImporter {
     for (const PortMessage& port : graph.inputs) {
       attempt([&] { add_input(port); }, text("input ", quote(port.name)));
     }
-    add_nodes(graph, {});
+    add_nodes(graph);
     for (const PortMessage& port : graph.outputs) {
       attempt([&] { add_output(port); }, text("output ", quote(port.name)));
     }
@@ -168,23 +168,23 @@ class ModelImporter {
   }
 
   // NOLINTBEGIN(misc-no-recursion): `max_nesting` bounds the depth.
-  void add_nodes(const GraphMessage& graph, const ValueIds& guards) {
+  void add_nodes(const GraphMessage& graph) {
     for (const NodeMessage* node : running_order(graph)) {
-      within([&] { add_node(*node, guards); }, *node);
+      within([&] { add_node(*node); }, *node);
     }
   }
 
-  void add_node(const NodeMessage& message, const ValueIds& guards) {
+  void add_node(const NodeMessage& message) {
     std::vector<Named> inputs;
     inputs.reserve(message.inputs.size());
     for (const std::string_view name : message.inputs)
       inputs.push_back(name.empty() ? Binding{} : look_up(name));
     if (const FunctionMessage* function = functions_.called_by(message))
-      return call(*function, message, inputs, guards);
+      return call(*function, message, inputs);
     // Such a node is translated only to find what else is unsupported.
     const bool is_guess = std::ranges::count(inputs, unknown_, &Named::value) > 0;
     const auto opset = opsets_.find(message.domain);
-    Translation node(to_, message, opset == opsets_.end() ? 0 : opset->second, inputs, guards);
+    Translation node(to_, message, opset == opsets_.end() ? 0 : opset->second, inputs);
     const Operator* entry = find_operator(message, node);
     bool is_known = entry != nullptr && !is_guess;
     try {
@@ -224,8 +224,7 @@ class ModelImporter {
   }
 
   // Inputs that are not given are left out.
-  std::vector<Named> add_subgraph(const GraphMessage& graph, const std::vector<Named>& inputs,
-                                  const ValueIds& guards) {
+  std::vector<Named> add_subgraph(const GraphMessage& graph, const std::vector<Named>& inputs) {
     const std::size_t depth = scopes_.size();
     if (depth > max_nesting)
       fail(Fault::limit, "branches, loops and functions nest over ", max_nesting, " deep");
@@ -239,7 +238,7 @@ class ModelImporter {
         to_.ranks.resize(to_.graph.values.size());
         if (!to_.ranks[input.value]) to_.ranks[input.value] = static_cast<int>(port.dims->size());
       }
-      add_nodes(graph, guards);
+      add_nodes(graph);
       for (const PortMessage& port : graph.outputs) {
         require(results.emplace_back(look_up(port.name)).value != no_value, "it gives ",
                 quote(port.name), ", which is left out");
@@ -253,7 +252,7 @@ class ModelImporter {
   }
 
   void call(const FunctionMessage& function, const NodeMessage& message,
-            const std::vector<Named>& inputs, const ValueIds& guards) {
+            const std::vector<Named>& inputs) {
     require(inputs.size() <= function.body.inputs.size() &&
                 message.outputs.size() <= function.body.outputs.size(),
             "it has more inputs or outputs than its function");
@@ -263,7 +262,7 @@ class ModelImporter {
     {
       const ScopedSetting own_opsets(opsets_, std::move(opsets));
       const ScopedSetting own_names(outermost_scope_, scopes_.size());
-      results = add_subgraph(functions_.instantiate(function, message), inputs, guards);
+      results = add_subgraph(functions_.instantiate(function, message), inputs);
     }
     for (std::size_t i = 0; i < message.outputs.size(); ++i) {
       if (!message.outputs[i].empty()) bind(message.outputs[i], {results[i]});

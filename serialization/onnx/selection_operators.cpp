@@ -1,8 +1,9 @@
-#include "layers/control/filled.h"
 #include "layers/detection/detection.h"
 #include "layers/math/top_k.h"
 #include "layers/shape/gather.h"
+#include "layers/shape/non_zero.h"
 #include "layers/shape/reshape.h"
+#include "layers/shape/slice.h"
 #include "serialization/onnx/operators.h"
 
 namespace kvant::core::onnx {
@@ -21,17 +22,22 @@ void translate_top_k(Translation& node) {
   node.give(outputs[1], 1);
 }
 
+// `outputs` are a tensor with room for the most along `axis`, and how much of it is filled.
+ValueId filled_part(Translation& node, const ValueIds& outputs, std::int64_t axis) {
+  return node.add(Slice{.starts = {0}, .axes = {axis}}, {outputs[0], no_value, outputs[1]});
+}
+
 void translate_non_max_suppression(Translation& node) {
   const ValueIds outputs =
       node.add_many(NonMaxSuppression{.centred = node.flag("center_point_box")},
                     {node.input(0), node.input(1), node.optional_input(2), node.optional_input(3),
                      node.optional_input(4)},
                     {DType::int64, DType::int64});
-  node.give(node.add(Filled{0}, outputs));
+  node.give(filled_part(node, outputs, 0));
 }
 
 ValueId places_not_zero(Translation& node, ValueId x) {
-  return node.add(Filled{1}, node.add_many(NonZero{}, {x}, {DType::int64, DType::int64}));
+  return filled_part(node, node.add_many(NonZero{}, {x}, {DType::int64, DType::int64}), 1);
 }
 
 void translate_compress(Translation& node) {

@@ -91,9 +91,8 @@ std::string_view name_of(const NodeMessage& node) {
 }
 
 Translation::Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
-                         const std::vector<Named>& inputs, ValueIds guards)
-    : GraphBuilder(destination.graph, text(name_of(node).substr(0, max_name_bytes)),
-                   std::move(guards)),
+                         const std::vector<Named>& inputs)
+    : GraphBuilder(destination.graph, text(name_of(node).substr(0, max_name_bytes))),
       Attributes(node),
       destination_(destination),
       node_(node),

@@ -31,9 +31,7 @@ struct Destination {
   // Stands for every tensor that follows from something refused.
   ValueId unknown = graph.add_value(DType::float32);
   // Translates a branch or a body that reads these inputs, and returns its outputs.
-  std::function<std::vector<Named>(const GraphMessage&, const std::vector<Named>&,
-                                   const ValueIds& guards)>
-      add_subgraph;
+  std::function<std::vector<Named>(const GraphMessage&, const std::vector<Named>&)> add_subgraph;
 };
 
 // A node's attributes. Those that no translator asks for are refused.
@@ -76,7 +74,7 @@ class Attributes {
 class Translation final : public GraphBuilder, public Attributes {
  public:
   Translation(Destination& destination, const NodeMessage& node, std::int64_t opset,
-              const std::vector<Named>& inputs, ValueIds guards);
+              const std::vector<Named>& inputs);
 
   std::int64_t opset() const { return opset_; }
   std::size_t input_count() const { return inputs_.size(); }

@@ -1,9 +1,8 @@
 #include <utility>
 
 #include "graph/subgraph.h"
+#include "layers/control/if.h"
 #include "layers/control/loop.h"
-#include "layers/control/merge.h"
-#include "layers/math/compare.h"
 #include "serialization/scoped_setting.h"
 #include "serialization/tflite/operator_table.h"
 
@@ -19,20 +18,23 @@ void finish_with_all(Operation& op, const ValueIds& results) {
   for (std::size_t i = 0; i < results.size(); ++i) op.finish_with(i, results[i]);
 }
 
+// For as long as a branch or the body of a loop is translated.
+ScopedSetting<std::size_t> enter_body(Operation& op) {
+  std::size_t& first = op.translation.first_body_node;
+  return {first, std::min(first, op.graph.nodes.size())};
+}
+
 struct Branch {
   ValueIds results;
   ValueIds states;  // the last value of each that existed when it ended
 };
 
-// Leaves the states as they were before the branch.
-Branch translate_branch(Operation& op, int subgraph, ValueId guard, const ValueIds& arguments) {
+// Leaves the states as they were before the branch. Its nodes stay in the graph for now.
+Branch translate_branch(Operation& op, int subgraph, const ValueIds& arguments) {
   std::vector<State>& states = op.graph.states;
   op.translation.file.spend(states.size());
   ValueIds before;
   for (const State& state : states) before.push_back(state.next);
-  ValueIds guards = op.translation.guards;
-  guards.push_back(guard);
-  const ScopedSetting inside(op.translation.guards, guards);
   Branch branch{op.translation.call(subgraph, arguments)};
   for (std::size_t i = 0; i < states.size(); ++i) {
     branch.states.push_back(
@@ -43,27 +45,37 @@ Branch translate_branch(Operation& op, int subgraph, ValueId guard, const ValueI
 
 void translate_if(Operation& op) {
   const auto& options = op.options<IfOptions>();
+  Graph& graph = op.graph;
   const ValueId condition = op.input(0);
   ValueIds arguments = op.inputs();
   arguments.erase(arguments.begin());
-  const ValueId otherwise =
-      op.add(Compare{}, {condition, op.scalar(0, DType::boolean)}, DType::boolean);
-  const Branch yes = translate_branch(op, options.then_subgraph(), condition, arguments);
-  const Branch no = translate_branch(op, options.else_subgraph(), otherwise, arguments);
-  const auto merged = [&](ValueId a, ValueId b) {
-    if (a == b) return a;
-    return op.add(Merge{}, {condition, a, op.reinterpreted(b, op.graph[a])}, op.graph[a]);
-  };
-  for (std::size_t i = 0; i < no.states.size(); ++i) {
-    State& state = op.graph.states[i];
-    state.next = merged(i < yes.states.size() ? yes.states[i] : state.current, no.states[i]);
-  }
+  const auto inside = enter_body(op);
+  const std::size_t first_of_yes = graph.nodes.size();
+  const Branch yes = translate_branch(op, options.then_subgraph(), arguments);
+  const std::size_t first_of_no = graph.nodes.size();
+  const Branch no = translate_branch(op, options.else_subgraph(), arguments);
   require(yes.results.size() == no.results.size(), "its branches give ", yes.results.size(),
           " and ", no.results.size(), " outputs");
-  ValueIds results;
-  for (std::size_t i = 0; i < yes.results.size(); ++i) {
-    results.push_back(merged(yes.results[i], no.results[i]));
+  ValueIds from_yes;
+  ValueIds from_no;
+  ValueIds outputs;
+  const auto either = [&](ValueId a, ValueId b) {
+    if (a == b) return a;
+    op.translation.expect_data({a, b});
+    from_yes.push_back(a);
+    from_no.push_back(op.reinterpreted(b, graph[a]));
+    return outputs.emplace_back(graph.add_value_like(a));
+  };
+  for (std::size_t i = 0; i < no.states.size(); ++i) {
+    State& state = graph.states[i];
+    state.next = either(i < yes.states.size() ? yes.states[i] : state.current, no.states[i]);
   }
+  ValueIds results;
+  for (std::size_t i = 0; i < yes.results.size(); ++i)
+    results.push_back(either(yes.results[i], no.results[i]));
+  const ExtractedGraph if_false = extract_subgraph(graph, first_of_no, {}, from_no);
+  const ExtractedGraph if_true = extract_subgraph(graph, first_of_yes, {}, from_yes);
+  set_branches(op.add_node(If{}, {condition}, outputs), if_true, if_false);
   finish_with_all(op, results);
 }
 
@@ -98,7 +110,7 @@ ValueIds add_loop(Operation& op, ValueId first_condition, ValueIds values) {
   translation.file.spend(states.size());
   ValueIds results;
   {
-    const ScopedSetting unguarded(translation.guards, {});
+    const auto inside = enter_body(op);
     const ValueIds next = translation.call(body, values);
     results.push_back(loop_condition(op, next));
     for (const std::size_t i : carried) results.push_back(next[i]);
@@ -109,13 +121,12 @@ ValueIds add_loop(Operation& op, ValueId first_condition, ValueIds values) {
     fail(Fault::unsupported, "a variable that is assigned in a loop of unknown length");
   }
   translation.expect_data(results);
-  ExtractedGraph own = extract_subgraph(graph, first_node, parameters, results);
+  const ExtractedGraph own = extract_subgraph(graph, first_node, parameters, results);
   inputs.insert(inputs.end(), own.captured.begin(), own.captured.end());
   ValueIds outputs;
   for (const std::size_t i : carried)
     outputs.push_back(values[i] = graph.add_value_like(values[i]));
-  op.add_node(Loop{std::ssize(carried)}, inputs, outputs).body =
-      std::make_shared<const Graph>(std::move(own.graph));
+  op.add_node(Loop{std::ssize(carried)}, inputs, outputs).bodies = {own.graph};
   return values;
 }
 
@@ -183,7 +194,8 @@ void translate_assign_variable(Operation& op) {
     state.next = op.reinterpreted(value, op.graph[state.current]);
     return;
   }
-  if (!op.translation.guards.empty()) fail(Fault::unsupported, "a first value set in a branch");
+  if (op.translation.first_body_node != SIZE_MAX)
+    fail(Fault::unsupported, "a first value set in a branch");
   const Tensor initial = op.constant_input(1, "a first value").codes();
   const Value& current = op.graph[state.current];
   require(initial.dtype() == current.dtype && initial.shape() == current.shape, "the variable is ",

@@ -11,7 +11,7 @@ std::string operation_name(ModelFile& file, const Subgraph& subgraph, const Oper
 
 Operation::Operation(Translation& owner, const Subgraph& subgraph,
                      const OperatorInfo& operator_info, ValueIds& values)
-    : GraphBuilder(owner.graph, operation_name(owner.file, subgraph, operator_info), owner.guards),
+    : GraphBuilder(owner.graph, operation_name(owner.file, subgraph, operator_info)),
       translation(owner),
       info(operator_info),
       subgraph_(subgraph),

@@ -77,10 +77,8 @@ void read_metadata(ModelFile& file, Graph& graph) {
 void drop_unused_states(Graph& graph) {
   std::vector<bool> is_read(graph.values.size());
   for (const Node& node : graph.nodes) {
-    for (const ValueIds* list : {&node.inputs, &node.guards}) {
-      for (const ValueId id : *list) {
-        if (id != no_value) is_read[id] = true;
-      }
+    for (const ValueId id : node.inputs) {
+      if (id != no_value) is_read[id] = true;
     }
   }
   for (const Port& port : graph.outputs) is_read[port.value] = true;

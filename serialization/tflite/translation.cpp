@@ -165,7 +165,7 @@ std::optional<Tensor> Translation::constant_of(ValueId id) {
       within([&] { fold_if_constant(graph, node, shared_.folding); }, node);
     } catch (const Error& error) {
       // What is wrong in a branch matters only if it is taken.
-      if (node.guards.empty() || error.fault() == Fault::limit) throw;
+      if (folded_nodes_ < first_body_node || error.fault() == Fault::limit) throw;
     }
   }
   return graph[id].constant;

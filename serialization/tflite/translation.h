@@ -52,7 +52,8 @@ class Translation {
   Refusals refusals;
   // While it is built, each state's `next` is the value that was last assigned to it.
   Graph graph;
-  ValueIds guards;                               // of the branch that is being translated
+  // Where the outermost branch or loop that is being translated starts, among the nodes.
+  std::size_t first_body_node = SIZE_MAX;
   std::map<std::string, std::size_t> variables;  // resource variables' states, by name
   std::map<ValueId, std::string> handles;        // the names that resource tensors stand for
   std::map<ValueId, ComplexParts> complexes;     // the pairs that complex tensors stand for

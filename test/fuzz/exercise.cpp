@@ -98,9 +98,7 @@ void run_apart(Runner& runner) {
   for (std::size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     program.run_node(index);
-    const bool taken = std::all_of(node.guards.begin(), node.guards.end(),
-                                   [&](ValueId id) { return *program.data(id) != std::byte{0}; });
-    if (!taken || program.kernel_name(index).empty()) continue;
+    if (program.kernel_name(index).empty()) continue;
     for (const auto& backend : runner.backends()) {
       if (backend->name() == node.backend) run_node_apart(program, node, *backend);
     }

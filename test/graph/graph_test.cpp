@@ -1,7 +1,6 @@
 #include "graph/memory_plan.h"
 #include "graph/shape_inference.h"
 #include "graph/use_def.h"
-#include "layers/control/merge.h"
 #include "layers/math/binary.h"
 #include "layers/math/unary.h"
 #include "layers/quant/convert.h"
@@ -95,7 +94,7 @@ TEST(ShapeInference, KeepsCodesOnlyWhenAsked) {
   Graph graph;
   const QuantizedTensor codes(Tensor::of_ints(DType::int8, {1}, {3}), QuantParams::per_tensor(2));
   graph.add_output("y", graph.add_layer(Convert{}, {graph.add_constant(codes)}, DType::float32));
-  infer_shapes(graph, Folding::keep_codes);
+  infer_shapes(graph, {.folding = Folding::keep_codes});
   EXPECT_EQ(layer_names(graph), "convert");
   infer_shapes(graph);
   EXPECT_EQ(graph[graph.outputs[0].value].constant, floats({1}, {6}));
@@ -105,16 +104,12 @@ TEST(ShapeInference, KeepsCodesOnlyWhenAsked) {
 Graph half_broken_branches(std::optional<bool> known) {
   Graph graph;
   const ValueId x = graph.add_input("x", DType::float32, {1});
-  const auto flag = [&](const char* name, bool wanted) {
-    return known ? graph.add_constant(bools({}, {*known == wanted ? 1 : 0}))
-                 : graph.add_input(name, DType::boolean, {});
-  };
-  const ValueId yes = flag("yes", true);
-  const ValueId good = graph.add_layer(negation, {x}, DType::float32);
-  graph.nodes.back().guards = {yes};
-  const ValueId bad = graph.add_layer(Reshape{.dims = {5}}, {x}, DType::float32);
-  graph.nodes.back().guards = {flag("no", false)};
-  graph.add_output("y", graph.add_layer(Merge{}, {yes, good, bad}, DType::float32));
+  const ValueId yes = known ? graph.add_constant(bools({}, {*known ? 1 : 0}))
+                            : graph.add_input("yes", DType::boolean, {});
+  graph.add_output("y",
+                   add_if(
+                       graph, yes, [&] { return graph.add_layer(negation, {x}, DType::float32); },
+                       [&] { return graph.add_layer(Reshape{.dims = {5}}, {x}, DType::float32); }));
   return graph;
 }
 
@@ -122,13 +117,11 @@ TEST(ShapeInference, BlamesABrokenBranchOnlyIfItIsTaken) {
   Graph graph = half_broken_branches(true);
   infer_shapes(graph);
   EXPECT_EQ(layer_names(graph), "unary convert");
-  EXPECT_TRUE(graph.nodes[0].guards.empty());
   graph = half_broken_branches(false);
   EXPECT_TRUE(fails_with([&] { infer_shapes(graph); }, "[1] cannot become [5]"));
 
   const auto run = [](std::int64_t yes) {
-    return run_graph(half_broken_branches({}),
-                     {floats({1}, {2}), bools({}, {yes}), bools({}, {1 - yes})});
+    return run_graph(half_broken_branches({}), {floats({1}, {2}), bools({}, {yes})});
   };
   EXPECT_EQ(doubles(run(1)[0]), Doubles{-2});
   EXPECT_TRUE(fails_with([&] { run(0); }, "[1] cannot become [5]"));

@@ -11,7 +11,10 @@
 #include "layers/nn/matmul.h"
 #include "layers/nn/recurrent.h"
 #include "layers/shape/gather.h"
+#include "layers/shape/non_zero.h"
 #include "layers/shape/reshape.h"
+#include "layers/shape/slice.h"
+#include "layers/shape/transpose.h"
 #include "test/support/values.h"
 
 namespace {
@@ -184,14 +187,37 @@ TEST(Runner, GivesEachOutputItsOwnMemory) {
   EXPECT_NE(runner.output_data(1), runner.output_data(2));
 }
 
-TEST(Runner, ReportsRowsThatTheDataDecides) {
-  Graph graph = negating_graph({3, 1});
-  graph.outputs[0].filled_rows = graph.add_input("rows", DType::int32, {});
+TEST(Runner, KeepsRoomForTheMostThatCanBeFound) {
+  Graph graph;
+  const ValueIds found = {graph.add_value(DType::int64), graph.add_value(DType::int64)};
+  graph.add_node(NonZero{}, {graph.add_input("x", DType::boolean, {3})}, found);
+  const ValueId places = graph.add_layer(Slice{.starts = {0}, .axes = {1}},
+                                         {found[0], no_value, found[1]}, DType::int64);
+  graph.add_output("y", graph.add_layer(Transpose{}, {places}, DType::int64));
   Runner runner(model_of(graph));
-  for (const std::int64_t rows : {1, 9, -1, 2}) {
-    EXPECT_EQ(runner.run_on({floats({3, 1}, {1, 2, 3}), int32s({}, {rows})})[0].codes().shape(),
-              (Shape{clamped<std::int64_t>(rows, 0, 3), 1}));
+  EXPECT_EQ(runner.output_type(0).shape, (Shape{3, 1}));
+  const void* data = runner.output_data(0);
+  EXPECT_EQ(runner.run_on({bools({3}, {0, 1, 0})})[0].codes().to_ints(), Ints{1});
+  EXPECT_EQ(runner.run_on({bools({3}, {1, 1, 1})})[0].codes().to_ints(), (Ints{0, 1, 2}));
+  EXPECT_EQ(runner.output_data(0), data);
+}
+
+TEST(Runner, AllocatesNothingInBranchesOfFixedShapes) {
+  Graph graph = negating_graph({2});
+  const ValueId y = graph.outputs[0].value;
+  graph.outputs[0].value = add_if(
+      graph, graph.add_input("on", DType::boolean, {}),
+      [&] { return graph.add_layer(Binary{}, {y, y}, DType::float32); }, [&] { return y; });
+  Runner runner(model_of(graph));
+  EXPECT_EQ(runner.output_type(0).shape, Shape{2});
+  static_cast<float*>(runner.input_data(0))[1] = 3;
+  const std::int64_t before = allocation_count;
+  for (const bool on : {true, false}) {
+    *static_cast<bool*>(runner.input_data(1)) = on;
+    runner.run();
+    EXPECT_EQ(static_cast<float*>(runner.output_data(0))[1], on ? -6 : -3);
   }
+  EXPECT_EQ(allocation_count, before);
 }
 
 TEST(Runner, NamesTheLayerThatMeetsABadIndexAndRunsAgain) {

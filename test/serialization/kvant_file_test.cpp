@@ -3,6 +3,7 @@
 #include "layers/layer_list.h"
 #include "layers/math/binary.h"
 #include "layers/math/unary.h"
+#include "layers/shape/slice.h"
 #include "runtime/load.h"
 #include "serialization/files.h"
 #include "serialization/kvant/model_file.h"
@@ -133,10 +134,15 @@ Graph graph_with_everything() {
       {Tensor::of_ints(DType::int4, {1}, {-3}), QuantParams::per_tensor(0.25F)}, "w");
   graph.states[0].next = graph.add_layer(Binary{BinaryOp::multiply}, {total, w}, DType::float32);
   const ValueId sum = graph.add_layer(Binary{}, {x, total}, DType::float32);
-  graph.add_output("y", graph.add_layer(Unary{{UnaryOp::clamp, -infinity, 2.1F}}, {sum},
-                                        DType::int16, QuantParams::per_tensor(1e-3F, 7)));
-  graph.nodes.back().guards = {on};
-  graph.outputs[0].filled_rows = rows;
+  const auto clamped_at = [&](float highest) {
+    return [&graph, sum, highest] {
+      return graph.add_layer(Unary{{UnaryOp::clamp, -infinity, highest}}, {sum}, DType::int16,
+                             QuantParams::per_tensor(1e-3F, 7));
+    };
+  };
+  const ValueId y = add_if(graph, on, clamped_at(2.1F), clamped_at(0));
+  graph.add_output("y", graph.add_value_like(y));
+  graph.add_node(Slice{.starts = {0}}, {y, no_value, rows}, {graph.outputs[0].value});
   graph.metadata = {{"labels\n", "\0\xff\\x00 cat"s}};
   return graph;
 }

@@ -1,5 +1,7 @@
 #include "test/support/running.h"
 
+#include "graph/subgraph.h"
+#include "layers/control/if.h"
 #include "tensor/elements.h"
 #include "test/support/seeds.h"
 
@@ -51,6 +53,21 @@ std::vector<QuantizedTensor> run_graph(const Graph& graph, const std::vector<Ten
                                        const Settings& settings) {
   keep_seed(graph);
   return Runner(std::make_shared<const Model>(graph), settings).run_on(inputs);
+}
+
+ValueId add_if(Graph& graph, ValueId condition, const std::function<ValueId()>& if_true,
+               const std::function<ValueId()>& if_false) {
+  ValueId result = no_value;
+  const auto branch = [&](const std::function<ValueId()>& add) {
+    const std::size_t first_node = graph.nodes.size();
+    result = add();
+    return extract_subgraph(graph, first_node, {}, {result});
+  };
+  const ExtractedGraph first = branch(if_true);
+  const ExtractedGraph second = branch(if_false);
+  const ValueId output = graph.add_value_like(result);
+  set_branches(graph.add_node(If{}, {condition}, {output}), first, second);
+  return output;
 }
 
 ::testing::AssertionResult identical(const QuantizedTensor& actual,

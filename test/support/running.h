@@ -17,6 +17,10 @@ std::vector<QuantizedTensor> compute_all(const Layer& layer,
 std::vector<QuantizedTensor> run_graph(const Graph& graph, const std::vector<Tensor>& inputs,
                                        const Settings& settings = {.backend = "reference"});
 
+// Adds an `If` whose branches are what these two add. Each returns its one result.
+ValueId add_if(Graph& graph, ValueId condition, const std::function<ValueId()>& if_true,
+               const std::function<ValueId()>& if_false);
+
 // Says where two tensors first differ.
 ::testing::AssertionResult identical(const QuantizedTensor& actual,
                                      const QuantizedTensor& expected);

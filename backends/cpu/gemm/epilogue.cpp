@@ -1,8 +1,28 @@
 #include "backends/cpu/gemm/epilogue.h"
 
+#include <algorithm>
+#include <array>
+
 #include "backends/cpu/gemm/integer_problem.h"
 
 namespace kvant::core::cpu {
+namespace {
+
+// Calls `apply(floats, offset, count)` on all of them. Vector kernels read whole blocks, and
+// another thread may be writing what follows, so the last few take a detour.
+template <class Apply>
+void apply_in_place(float* floats, std::int64_t count, const Apply& apply) {
+  constexpr std::int64_t block = read_slack / sizeof(float);
+  const std::int64_t whole = count / block * block;
+  if (whole > 0) apply(floats, 0, as_count(whole));
+  if (whole == count) return;
+  std::array<float, block> tail{};
+  std::copy(floats + whole, floats + count, tail.begin());
+  apply(tail.data(), whole, as_count(count - whole));
+  std::copy_n(tail.begin(), count - whole, floats + whole);
+}
+
+}  // namespace
 
 void EpilogueStep::run(const MicroKernels& kernels, const Buffers& buffers, std::int64_t first,
                        std::int64_t count) const {
@@ -15,14 +35,18 @@ void EpilogueStep::run(const MicroKernels& kernels, const Buffers& buffers, std:
     kernels.byte_arithmetic(*on_bytes, codes, buffers.input<std::uint8_t>(*input) + first, codes,
                             size);
   } else if (const auto* function = std::get_if<UnaryFunction>(&action)) {
-    float* floats = buffers.output<float>() + first;
-    kernels.unary(*function, floats, floats, size);
+    apply_in_place(buffers.output<float>() + first, count,
+                   [&](float* floats, std::int64_t /*offset*/, Count length) {
+                     kernels.unary(*function, floats, floats, length);
+                   });
   } else if (const auto* on_floats = std::get_if<FloatArithmetic>(&action)) {
-    float* floats = buffers.output<float>() + first;
-    const float* left = floats;
-    const float* right = buffers.input<float>(*input) + first;
-    if (on_floats->output_is_right) std::swap(left, right);
-    kernels.binary(on_floats->op, on_floats->clamp, left, right, floats, size);
+    apply_in_place(buffers.output<float>() + first, count,
+                   [&](float* floats, std::int64_t offset, Count length) {
+                     const float* left = floats;
+                     const float* right = buffers.input<float>(*input) + first + offset;
+                     if (on_floats->output_is_right) std::swap(left, right);
+                     kernels.binary(on_floats->op, on_floats->clamp, left, right, floats, length);
+                   });
   }
 }
 

@@ -58,8 +58,7 @@ void chain_row_tiles(Graph& graph, const Caches& caches) {
     const auto shape = stage_shape(graph, &middle);
     if (!shape || !shape->is_depthwise() || use_def.only_reader(middle.inputs[0]) != &middle ||
         !(is_pointwise(graph, first) || is_stem(graph, first, *shape)) ||
-        !is_pointwise(graph, last) || last->inputs[0] != middle.outputs[0] ||
-        first->guards != last->guards) {
+        !is_pointwise(graph, last) || last->inputs[0] != middle.outputs[0]) {
       continue;
     }
     const std::int64_t rows = choose_rows_per_tile(*shape, caches);

@@ -59,8 +59,7 @@ std::vector<Node*> attention_from(const Graph& graph, const UseDef& use_def, Nod
   while (nodes.size() < most_attention_nodes) {
     const ValueId scores = nodes.back()->outputs[0];
     Node* next = use_def.only_reader(scores);
-    if (next == nullptr || next->guards != first.guards || !splits_into_rows(graph, *next) ||
-        !keeps_rows(graph, *next, scores))
+    if (next == nullptr || !splits_into_rows(graph, *next) || !keeps_rows(graph, *next, scores))
       break;
     nodes.push_back(next);
     if (next->layer.as<MatMul>() != nullptr) return has_softmax ? nodes : std::vector<Node*>{};

@@ -55,9 +55,7 @@ void fuse_into(Graph& graph, const UseDef& use_def, Node& product) {
   ValueIds inputs = product.inputs;
   while (Node* reader = use_def.only_reader(chain.back()->outputs[0])) {
     auto epilogue_step = as_epilogue_step(graph, *reader, chain.back()->outputs[0]);
-    if (!epilogue_step || reader->guards != product.guards ||
-        epilogue.size() == most_epilogue_steps)
-      break;
+    if (!epilogue_step || epilogue.size() == most_epilogue_steps) break;
     if (epilogue_step->input) {
       inputs.push_back(reader->inputs[*epilogue_step->input]);
       epilogue_step->input = inputs.size() - 1;
@@ -70,11 +68,7 @@ void fuse_into(Graph& graph, const UseDef& use_def, Node& product) {
   const auto work = weighted_gemm(product.layer, operands);
   if (!work || !work->takes_epilogue()) return;
 
-  Node fused{Fused{product.layer, operands, epilogue},
-             inputs,
-             chain.back()->outputs,
-             product.name,
-             product.guards,
+  Node fused{Fused{product.layer, operands, epilogue}, inputs, chain.back()->outputs, product.name,
              product.backend};
   for (Node* node : chain) node->outputs.clear();
   *chain.back() = std::move(fused);

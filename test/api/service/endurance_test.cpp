@@ -40,9 +40,10 @@ TEST(Endurance, EverNewShapesTakeNothingMore) {
     }
     runner.resize({{1, 2, 2, 8}});
   };
-  // Some kernels, and their packed weights, are only for the smallest shapes or the largest.
+  // Some kernels, and their packed weights, are only for the smallest shapes or the largest. The
+  // programs of the last ones are kept.
   resize_through(0, 50);
-  resize_through(1999, 1999);
+  resize_through(1999 - RecentPrograms::most_kept, 1999);
   const Holdings before = holdings();
   resize_through(0, 1999);
   EXPECT_TRUE(holds_no_more_than(before));

@@ -1,6 +1,5 @@
 #include <thread>
 
-#include "layers/control/merge.h"
 #include "layers/math/binary.h"
 #include "layers/math/cumulative_sum.h"
 #include "layers/nn/convolution.h"
@@ -67,15 +66,16 @@ TEST_F(CudaExecution, OnlyTheBranchThatIsTakenRuns) {
   const ValueId x = sample.input(random_reals(random, DType::int8, {1, 4, 4, 8}));
   const ValueId condition = sample.input(Tensor(DType::boolean, {}));
   const ValueId shared = add_random_convolution(sample, random, x, {8, 1, 1, 8});
-  const ValueId guarded = add_random_convolution(sample, random, shared, {8, 3, 3, 8});
-  sample.graph.nodes.back().guards = {condition};
-  sample.graph[guarded].quant = sample.graph[shared].quant;
-  sample.output(sample.layer(Merge{}, {condition, guarded, shared},
-                             {DType::int8, sample.graph[shared].quant}));
+  const auto convolved = [&] {
+    const ValueId y = add_random_convolution(sample, random, shared, {8, 3, 3, 8});
+    sample.graph[y].quant = sample.graph[shared].quant;
+    return y;
+  };
+  sample.output(add_if(sample.graph, condition, convolved, [&] { return shared; }));
   for (const std::int64_t taken : {0, 1}) {
     sample.inputs[1] = Tensor::of_ints(DType::boolean, {}, {taken});
     if (machine_ != nullptr) machine_->graph_launches = 0;
-    EXPECT_TRUE(matches_on_device(sample, "cuda cuda cpu"));
+    EXPECT_TRUE(matches_on_device(sample, "cuda control"));
     EXPECT_TRUE(machine_ == nullptr || machine_->graph_launches == 1 + taken);
   }
 }

@@ -1,4 +1,5 @@
 #include "base/limits.h"
+#include "graph/use_def.h"
 
 #include <filesystem>
 
@@ -79,8 +80,20 @@ TEST(Limits, OnNesting) {
   EXPECT_NO_THROW(JsonTree::parse(lists(max_nesting)));
   EXPECT_TRUE(is_past_limit([&] { JsonTree::parse(lists(max_nesting + 1)); }, "over 32 deep"));
   EXPECT_TRUE(is_past_limit([&] { JsonTree::parse(lists(1'000'000)); }, "over 32 deep"));
-  const std::string guards = text(R"("guards":)", to_text(Ints(max_nesting + 1)), R"(,"layer")");
-  EXPECT_TRUE(is_past_limit([&] { load_changed(R"("layer")", guards); }, "nest over 32 deep"));
+  const auto load_nested = [](int depth) {
+    Graph graph = negation({1});
+    const ValueId on = graph.add_input("on", DType::boolean, {});
+    std::function<ValueId()> add = [&] { return graph.inputs[0].value; };
+    for (const auto innermost = add; depth > 0; --depth)
+      add = [&graph, on, add, innermost] { return add_if(graph, on, add, innermost); };
+    graph.add_output("z", add());
+    eliminate_dead_code(graph);
+    const ScratchFolder folder;
+    save_model(folder.path("a"), graph);
+    Runner(load_model(folder.path("a"))).run();
+  };
+  EXPECT_NO_THROW(load_nested(max_nesting));
+  EXPECT_TRUE(is_past_limit([&] { load_nested(max_nesting + 1); }, "nest over 32 deep"));
 }
 
 TEST(Limits, OnTheArena) {

@@ -1,7 +1,6 @@
 #include <sys/resource.h>
 
 #include "backends/cpu/gemm/blas.h"
-#include "layers/control/merge.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/resize.h"
@@ -143,11 +142,11 @@ TEST(MemoryLimit, LeavesARunnerAsItWasAndAllMemoryComesBack) {
 TEST(MemoryLimit, CoversFoldedConstantsInBranchesToo) {
   Graph graph;
   const ValueId condition = graph.add_input("c", DType::boolean, {});
-  const ValueId zeros =
-      graph.add_layer(Expand{{2 * mib}}, {graph.add_constant(bools({}, {0}))}, DType::boolean);
-  graph.nodes.back().guards = {condition};
+  const auto zeros = [&] {
+    return graph.add_layer(Expand{{2 * mib}}, {graph.add_constant(bools({}, {0}))}, DType::boolean);
+  };
   const ValueId other = graph.add_input("x", DType::boolean, {2 * mib});
-  graph.add_output("y", graph.add_layer(Merge{}, {condition, zeros, other}, DType::boolean));
+  graph.add_output("y", add_if(graph, condition, zeros, [&] { return other; }));
   EXPECT_TRUE(fails_with([&] { load_limited(graph, mib); }, advice));
   EXPECT_GE(load_limited(graph, 3 * mib)->budget()->used, 2 * mib);
 }
@@ -159,7 +158,7 @@ TEST(MemoryLimit, CoversScalesAndLayers) {
   EXPECT_EQ(budget->used, 8000);
   Graph graph;
   const auto grow = [&] {
-    for (int i = 0; i < 2000; ++i) graph.add_node(Merge{}, {}, {});
+    for (int i = 0; i < 2000; ++i) graph.add_node(MatMul{}, {}, {});
   };
   EXPECT_TRUE(fails_with(grow, advice));
 }

@@ -151,8 +151,11 @@ TEST(Format, AModelOfVersion1LosesNothingOnItsWayToVersion2) {
     EXPECT_NE(folder.read("new").find(R"("kvant.version":"2")"), std::string::npos);
     const TensorFile before = parse_tensor_file(file);
     const TensorFile after = parse_tensor_file(read_file(folder.path("new")));
-    EXPECT_EQ(after.graphs, before.graphs);
     EXPECT_EQ(after.metadata, before.metadata);
+    expect_same_runs(load_model(folder.path("new")), load_tensors(stem + ".runs"), "cpu");
+    // Only branches and counted results have another form.
+    if (stem.ends_with("/stream") || stem.ends_with("/detections")) continue;
+    EXPECT_EQ(after.graphs, before.graphs);
     EXPECT_TRUE(after.tensors == before.tensors);
   }
 }

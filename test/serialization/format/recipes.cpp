@@ -1,8 +1,8 @@
 #include "test/serialization/format/recipes.h"
 
-#include "layers/control/filled.h"
+#include "graph/use_def.h"
+#include "layers/control/if.h"
 #include "layers/control/loop.h"
-#include "layers/control/merge.h"
 #include "layers/detection/detection.h"
 #include "layers/math/binary.h"
 #include "layers/math/compare.h"
@@ -27,6 +27,7 @@
 #include "layers/shape/block_shuffle.h"
 #include "layers/shape/concat.h"
 #include "layers/shape/gather.h"
+#include "layers/shape/non_zero.h"
 #include "layers/shape/pad.h"
 #include "layers/shape/reshape.h"
 #include "layers/shape/scatter.h"
@@ -260,14 +261,15 @@ Recipe detections() {
       NonMaxSuppression{4, true, true, true},
       {boxes, k.add(Transpose{{0, 2, 1}}, {scores}), no_value, k.constant(floats({}, {0.5F}))},
       {DType::int64, DType::int64});
-  k.give({picks[0]});
-  k.graph.outputs[0].filled_rows = picks[1];
+  k.give(Slice{.starts = {0}, .axes = {0}}, {picks[0], no_value, picks[1]}, DType::int64);
   k.give(k.add_many(DetectionPostProcess{2, 2, 2, true, 1, 0.2F, 0.4F, {10, 10, 5, 5}},
                     {boxes, scores, k.add(Reshape{.dims = {3, 4}}, {boxes})},
                     std::vector(4, DType::float32)));
   const ValueIds found =
       k.add_many(NonZero{}, {k.input(bools({2, 2}, {0, 1, 1, 1}))}, {DType::int64, DType::int64});
-  k.give(Transpose{}, {k.add(Filled{1}, found, DType::int64)}, DType::int64);
+  k.give(Transpose{},
+         {k.add(Slice{.starts = {0}, .axes = {1}}, {found[0], no_value, found[1]}, DType::int64)},
+         DType::int64);
   return k;
 }
 
@@ -326,14 +328,13 @@ Recipe stream() {
   graph.inputs[0].usual_dims = {3, 2};
   graph.inputs[0].aliases = {"serving:0"};
   const ValueId on = graph.add_input("on", DType::boolean, {});
-  const ValueId off = k.add(Compare{}, {on, k.constant(bools({}, {0}))}, DType::boolean);
   const ValueId total = graph.add_state(floats({1, 2}, {1, 2}), "total");
   graph.states[0].next = k.add(Binary{}, {total, k.add(Reduce{.axes = {0}}, {x})});
-  const ValueId sum = k.add(Binary{}, {x, total});
-  graph.nodes.back().guards = {on};
-  const ValueId product = k.add(Binary{BinaryOp::multiply}, {x, total});
-  graph.nodes.back().guards = {off};
-  k.give(Merge{"neither branch failed"}, {on, sum, product});
+  k.give({add_if(
+      graph, on, [&] { return k.add(Binary{}, {x, total}); },
+      [&] { return k.add(Binary{BinaryOp::multiply}, {x, total}); })});
+  graph.nodes.back().layer = If{"neither branch failed"};
+  eliminate_dead_code(graph);
   graph.outputs[0].dims = {dynamic_size, 2};
   graph.metadata = {{"labels", "no\nyes\n"}, {"blob\n", std::string("\0\xff\\x00", 6)}};
   k.runs = {{k.random.tensor(DType::float32, {1, 2}), bools({}, {1})},
@@ -390,7 +391,7 @@ Recipe loops() {
   const ValueId rounds = k.input(Tensor::of_ints(DType::int64, {}, {2}));
   const ValueIds results =
       k.add_many(Loop{1}, {rounds, no_value, k.reals({3})}, {DType::float32, DType::int64});
-  k.graph.nodes.back().body = std::make_shared<const Graph>(body);
+  k.graph.nodes.back().bodies = {std::make_shared<const Graph>(body)};
   for (const ValueId result : results) k.give(Convert{}, {result}, k.graph[result].dtype);
 
   const ValueId sizes = k.constant(int32_list({2, 2}));

@@ -1,4 +1,4 @@
-#include "runtime/loop_runner.h"
+#include "runtime/loop_step.h"
 
 #include "graph/shape_inference.h"
 #include "layers/control/loop.h"
@@ -6,11 +6,6 @@
 
 namespace kvant::core {
 namespace {
-
-std::int64_t only_element(const LiveValue& value, std::string_view what) {
-  require(value.type->count() == 1, what, " is ", *value.type, "; expected one element");
-  return load_integer(value.type->dtype, value.data, 0);
-}
 
 Shape stacked_shape(std::int64_t rounds, Ints item) {
   item.insert(item.begin(), rounds);
@@ -22,10 +17,9 @@ std::vector<bool> find_varying(const Graph& body, std::size_t carried) {
   std::vector<bool> varies(body.values.size());
   for (std::size_t i = 0; i < Loop::first_carried + carried; ++i)
     varies[body.inputs[i].value] = true;
-  const auto is_varying = [&](ValueId id) { return id != no_value && varies[id]; };
   for (const Node& node : body.nodes) {
-    const bool follows = std::ranges::any_of(node.inputs, is_varying) ||
-                         std::ranges::any_of(node.guards, is_varying);
+    const bool follows =
+        std::ranges::any_of(node.inputs, [&](ValueId id) { return id != no_value && varies[id]; });
     for (const ValueId id : node.outputs) varies[id] = follows;
   }
   return varies;
@@ -39,62 +33,70 @@ Graph keeping_invariants(Graph body, std::size_t carried) {
     for (const Port& port : *ports) needs_no_place[port.value] = true;
   }
   for (const Node& node : body.nodes) {
-    if (!varies[node.outputs[0]]) continue;
-    for (const ValueIds* list : {&node.guards, &node.inputs}) {
-      for (const ValueId id : *list) {
-        if (id == no_value || needs_no_place[id] || body[id].constant) continue;
-        needs_no_place[id] = true;
-        body.add_output({}, id);
-      }
+    for (const ValueId id : node.inputs) {
+      if (!varies[node.outputs[0]] || id == no_value || needs_no_place[id] || body[id].constant)
+        continue;
+      needs_no_place[id] = true;
+      body.add_output({}, id);
     }
   }
   return body;
 }
 
+// By node. Backends add values of their own, which are not kept.
+std::vector<bool> find_nodes_that_run_once(const Graph& body, std::size_t carried) {
+  std::vector<bool> is_written_again = find_varying(body, carried);
+  std::vector<bool> is_kept(body.values.size());
+  for (const Port& port : body.outputs) is_kept[port.value] = true;
+  std::vector<bool> runs_once(body.nodes.size());
+  for (std::size_t index = body.nodes.size(); index-- > 0;) {
+    const Node& node = body.nodes[index];
+    runs_once[index] =
+        std::ranges::none_of(node.outputs, [&](ValueId id) { return is_written_again[id]; });
+    for (const ValueId id : node.inputs) {
+      if (!runs_once[index] && id != no_value && !is_kept[id]) is_written_again[id] = true;
+    }
+  }
+  return runs_once;
+}
+
 }  // namespace
 
-LoopRunner::LoopRunner(const Node& node, BackendList backends)
-    : carried_(node.layer.as<Loop>()->carried),
-      source_(node.body),
-      body_(keeping_invariants(*source_, carried_), backends) {
-  const std::vector<bool> varies = find_varying(body_.graph(), carried_);
-  for (const Node& inner : body_.graph().nodes) is_invariant_.push_back(!varies[inner.outputs[0]]);
+// NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting of loops.
+LoopStep::LoopStep(const Node& node, BackendList backends)
+    : carried_(node.layer.as<Loop>()->carried), source_(node.bodies[0]) {
+  bodies_.push_back(std::make_unique<Program>(keeping_invariants(*source_, carried_), backends));
+  runs_once_ = find_nodes_that_run_once(body().graph(), carried_);
   for (std::size_t i = 1 + carried_; i < source_->outputs.size(); ++i)
     stacks_.push_back({.type = {(*source_)[source_->outputs[i].value].dtype}});
 }
 
 // With the shapes that a first round would give, or else those that the file declares.
-void LoopRunner::shape_empty_stacks(std::span<const LiveValue> inputs) {
-  Graph body = *source_;
+void LoopStep::shape_empty_stacks(std::span<const LiveValue> inputs) {
+  Graph graph = *source_;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const ValueId id = body.inputs[i].value;
-    if (i < Loop::first_carried) {
-      body.set_shape(id, {});
-    } else if (inputs[i].type != nullptr) {
-      body.set_shape(id, inputs[i].type->shape);
-    }
+    const ValueId id = graph.inputs[i].value;
+    graph.set_shape(id, i < Loop::first_carried ? Shape{} : inputs[i].type->shape);
   }
   try {
-    infer_shapes(body);
+    infer_shapes(graph);
   } catch (const Error& error) {
     if (error.fault() != Fault::invalid_argument) throw;
-    body = *source_;  // a body that never runs need not fit
+    graph = *source_;  // a body that never runs need not fit
   }
   for (std::size_t i = 0; i < stacks_.size(); ++i) {
-    const Port& port = body.outputs[1 + carried_ + i];
-    Ints dims = body[port.value].has_shape ? body[port.value].shape.dims() : port.dims;
+    const Port& port = graph.outputs[1 + carried_ + i];
+    Ints dims = graph[port.value].has_shape ? graph[port.value].shape.dims() : port.dims;
     std::replace(dims.begin(), dims.end(), dynamic_size, std::int64_t{0});
     stacks_[i].type.shape = stacked_shape(0, dims);
   }
 }
 
-LiveValue LoopRunner::body_output(std::size_t index) const {
-  const LiveValue value = body_.value(body_.graph().outputs[index].value);
-  require(value.type != nullptr, "its body gives a value of a branch that was not taken");
-  return value;
+LiveValue LoopStep::body_output(std::size_t index) const {
+  return body().value(body().graph().outputs[index].value);
 }
 
-void LoopRunner::push(Stack& stack, const LiveValue& item) const {
+void LoopStep::push(Stack& stack, const LiveValue& item) const {
   const std::int64_t round = *round_.data<std::int64_t>();
   if (round == 0) stack.item = item.type->shape;
   require(item.type->shape == stack.item, "it stacks ", item.type->shape, " in round ", round,
@@ -109,18 +111,17 @@ void LoopRunner::push(Stack& stack, const LiveValue& item) const {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting of loops.
-void LoopRunner::run(std::span<const LiveValue> inputs) {
+void LoopStep::run(std::span<const LiveValue> inputs, std::span<double> seconds) {
   const TensorType round_type{DType::int64};
   const TensorType truth_type{DType::boolean};
-  const std::vector<Port>& ports = body_.graph().inputs;
-  DeferredSteps& values = body_.deferred_steps();
-  values.lend_to(ports[0].value, {&round_type, round_.data<std::byte>()});
-  values.lend_to(ports[1].value, {&truth_type, truth_.data<std::byte>()});
+  const std::vector<Port>& ports = body().graph().inputs;
+  body().lend(ports[0].value, {&round_type, round_.data<std::byte>()});
+  body().lend(ports[1].value, {&truth_type, truth_.data<std::byte>()});
   for (std::size_t i = Loop::first_carried; i < ports.size(); ++i) {
     if (i < Loop::first_carried + carried_) {
-      values.copy_to(ports[i].value, inputs[i]);
+      body().assign(ports[i].value, inputs[i]);
     } else {
-      values.lend_to(ports[i].value, inputs[i]);
+      body().lend(ports[i].value, inputs[i]);
     }
   }
   const std::int64_t most =
@@ -128,13 +129,13 @@ void LoopRunner::run(std::span<const LiveValue> inputs) {
   bool goes_on = inputs[1].type == nullptr || only_element(inputs[1], "its condition") != 0;
   std::int64_t& round = *round_.data<std::int64_t>();
   for (round = 0; goes_on && round < most; ++round) {
-    for (std::size_t node = 0; node < body_.graph().nodes.size() && !is_cancelled(); ++node) {
-      if (round == 0 || !is_invariant_[node]) body_.run_node(node);
+    for (std::size_t node = 0; node < body().graph().nodes.size() && !is_cancelled(); ++node) {
+      if (round == 0 || !runs_once_[node]) body().run_node(node, seconds);
     }
     if (is_cancelled()) return;
     goes_on = only_element(body_output(0), "its body's condition") != 0;
     for (std::size_t i = 0; i < carried_; ++i)
-      values.copy_to(ports[Loop::first_carried + i].value, body_output(1 + i));
+      body().assign(ports[Loop::first_carried + i].value, body_output(1 + i));
     for (std::size_t i = 0; i < stacks_.size(); ++i)
       push(stacks_[i], body_output(1 + carried_ + i));
   }
@@ -142,8 +143,9 @@ void LoopRunner::run(std::span<const LiveValue> inputs) {
   for (Stack& stack : stacks_) stack.type.shape = stacked_shape(round, stack.item.dims());
 }
 
-LiveValue LoopRunner::result(std::size_t index) const {
-  if (index < carried_) return body_.value(body_.graph().inputs[Loop::first_carried + index].value);
+LiveValue LoopStep::result(std::size_t index) const {
+  if (index < carried_)
+    return body().value(body().graph().inputs[Loop::first_carried + index].value);
   return {&stacks_[index - carried_].type, stacks_[index - carried_].bytes.data()};
 }
 

@@ -1,22 +1,8 @@
-#include "layers/control/filled.h"
+#include "layers/shape/non_zero.h"
 
-#include "layers/quant/convert.h"
 #include "tensor/elements.h"
 
 namespace kvant::core {
-
-void Filled::infer(Operands& operands) {
-  operands.expect(2, 2);
-  const Operand& count = operands.input(1);
-  require(count.same_encoding({DType::int64}) && count.shape.rank() == 0, "its count is ", count,
-          "; expected an int64 scalar");
-  require(operands.input(0).same_encoding(operands.output()), "its input is ", operands.input(0),
-          " but its output is ", operands.output().dtype);
-  axis = operands.input(0).shape.resolve_axis(axis);
-  operands.outputs[0].shape = operands.input(0).shape;
-}
-
-Copies Filled::copies(const Operands& operands) const { return whole_copy(operands); }
 
 void NonZero::infer(Operands& operands) {
   operands.expect(1, 1, 2);
@@ -25,7 +11,7 @@ void NonZero::infer(Operands& operands) {
   require(!input.quant && input.shape.rank() > 0 && operands.output(0).same_encoding(index) &&
               operands.output(1).same_encoding(index),
           "it takes a plain tensor with at least one axis to int64, not ", input);
-  operands.outputs[0].shape = {input.shape.rank(), input.count()};
+  operands.outputs[0].shape = Shape::partial({input.shape.rank(), input.count()});
   operands.outputs[1].shape = {};
 }
 
