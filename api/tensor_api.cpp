@@ -52,7 +52,7 @@ using namespace kvant::core::api;
 const char* kvant_dtype_name(kvant_dtype dtype) {
   // The names are short enough to need no allocation.
   static const auto names = [] {
-    std::array<std::string, KVANT_BOOL + 1> list;
+    std::array<std::string, KVANT_UINT64 + 1> list;
     for (std::size_t i = 0; i < list.size(); ++i) list[i] = to_text(static_cast<DType>(i));
     return list;
   }();

@@ -6,7 +6,6 @@
 #include "layers/math/binary.h"
 #include "layers/math/compare.h"
 #include "layers/math/cumulative_sum.h"
-#include "layers/math/float64.h"
 #include "layers/math/reduce.h"
 #include "layers/math/top_k.h"
 #include "layers/math/unary.h"
@@ -55,7 +54,6 @@ const std::vector<Layer>& layer_list() {
       Convert{},
       Convolution{},
       CumulativeSum{},
-      Float64{},
       DepthShuffle{},
       DequantizeLinear{},
       DetectionPostProcess{},

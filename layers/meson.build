@@ -1,6 +1,8 @@
 setup_sources += files(
   'core/operands.cpp',
   'layer_list.cpp',
+  'math/float64.cpp',
+  'math/wide_kernels.cpp',
   'nn/recurrent.cpp',
   'shape/block_shuffle.cpp',
   'shape/concat.cpp',
@@ -21,7 +23,6 @@ compute_sources += files(
   'math/binary.cpp',
   'math/compare.cpp',
   'math/cumulative_sum.cpp',
-  'math/float64.cpp',
   'math/reduce.cpp',
   'math/top_k.cpp',
   'math/unary.cpp',

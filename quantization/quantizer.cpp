@@ -71,7 +71,7 @@ WeightQuantizer::Chooser chooser_for(const std::vector<std::string>& keep_float)
 ValueIds float_activations(const Graph& graph, const std::vector<bool>& varies) {
   ValueIds ids;
   for (ValueId id = 0; id < std::ssize(varies); ++id) {
-    if (varies[id] && is_float(graph[id].dtype)) ids.push_back(id);
+    if (varies[id] && is_float(graph[id].dtype) && !is_rare(graph[id].dtype)) ids.push_back(id);
   }
   return ids;
 }

@@ -9,8 +9,9 @@ namespace kvant::core {
 Treatment treatment_of(const Graph& graph, const Node& node, const std::vector<bool>& varies) {
   const Role role = node.layer.role();
   if (role == Role::measures) return Treatment::ignores;
-  const bool gives_floats = std::all_of(node.outputs.begin(), node.outputs.end(),
-                                        [&](ValueId id) { return is_float(graph[id].dtype); });
+  const bool gives_floats = std::all_of(node.outputs.begin(), node.outputs.end(), [&](ValueId id) {
+    return is_float(graph[id].dtype) && !is_rare(graph[id].dtype);
+  });
   const bool has_operand = !node.inputs.empty() && node.inputs[0] != no_value;
   const Traits traits = node.layer.traits();
   const bool is_sensitive =

@@ -21,7 +21,9 @@ ValueId operand_of(const Node& node, std::size_t index) {
 }
 
 bool is_float_weight(const Graph& graph, ValueId id) {
-  if (id == no_value || !graph[id].constant || !is_float(graph[id].dtype)) return false;
+  if (id == no_value || !graph[id].constant || !is_float(graph[id].dtype) ||
+      graph[id].dtype == DType::float64)
+    return false;
   const Tensor& floats = *graph[id].constant;
   for (std::int64_t i = 0, count = floats.count(); i < count; ++i) {
     if (!is_finite(load_float(floats.dtype(), floats.data(), i))) return false;

@@ -12,7 +12,7 @@ struct DTypeFacts {
   std::int64_t highest;
 };
 
-constexpr std::array<DTypeFacts, 11> dtype_facts = {{
+constexpr std::array<DTypeFacts, 15> dtype_facts = {{
     {"float32", 32, 0, 0},
     {"float16", 16, 0, 0},
     {"int8", 8, INT8_MIN, INT8_MAX},
@@ -24,6 +24,10 @@ constexpr std::array<DTypeFacts, 11> dtype_facts = {{
     {"int4", 4, -8, 7},
     {"uint4", 4, 0, 15},
     {"bool", 8, 0, 1},
+    {"float64", 64, 0, 0},
+    {"bfloat16", 16, 0, 0},
+    {"uint32", 32, 0, UINT32_MAX},
+    {"uint64", 64, 0, INT64_MAX},
 }};
 
 const DTypeFacts& facts_of(DType dtype) { return dtype_facts[static_cast<std::size_t>(dtype)]; }

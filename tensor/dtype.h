@@ -20,6 +20,10 @@ enum class DType : std::uint8_t {
   int4,
   uint4,
   boolean,
+  float64,
+  bfloat16,
+  uint32,
+  uint64,
 };
 
 std::string to_text(DType dtype);
@@ -28,14 +32,19 @@ std::optional<DType> dtype_named(std::string_view name);
 int bits_of(DType dtype);
 std::size_t bytes_of(DType dtype, std::int64_t count = 1);
 
-// The range of an integer or boolean type.
+// The range of an integer or boolean type, as far as int64 reaches.
 std::int64_t lowest_code(DType dtype);
 std::int64_t highest_code(DType dtype);
 
-constexpr bool is_float(DType dtype) { return dtype == DType::float32 || dtype == DType::float16; }
+constexpr bool is_float(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::float64 ||
+         dtype == DType::bfloat16;
+}
 constexpr bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
 constexpr bool is_8_bit(DType dtype) { return dtype == DType::int8 || dtype == DType::uint8; }
 constexpr bool is_16_bit(DType dtype) { return dtype == DType::int16 || dtype == DType::uint16; }
 constexpr bool is_4_bit(DType dtype) { return dtype == DType::int4 || dtype == DType::uint4; }
+// Never codes, and mostly left to the reference kernels.
+constexpr bool is_rare(DType dtype) { return dtype >= DType::float64; }
 
 }  // namespace kvant::core

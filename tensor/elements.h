@@ -6,7 +6,7 @@
 // One element of a type that is known only at run time.
 namespace kvant::core {
 
-// For integer and boolean types.
+// For integer and boolean types. A uint64 gives its bits.
 KVANT_FUNCTOR std::int64_t load_integer(DType dtype, const void* data, std::int64_t index) {
   const auto* bytes = static_cast<const std::uint8_t*>(data);
   switch (dtype) {
@@ -20,7 +20,10 @@ KVANT_FUNCTOR std::int64_t load_integer(DType dtype, const void* data, std::int6
       return static_cast<const std::uint16_t*>(data)[index];
     case DType::int32:
       return static_cast<const std::int32_t*>(data)[index];
+    case DType::uint32:
+      return static_cast<const std::uint32_t*>(data)[index];
     case DType::int64:
+    case DType::uint64:
       return static_cast<const std::int64_t*>(data)[index];
     case DType::int4:
       return ((bytes[index >> 1] >> (index & 1) * 4 & 15) ^ 8) - 8;
@@ -44,9 +47,11 @@ KVANT_FUNCTOR void store_integer(DType dtype, void* data, std::int64_t index, st
       static_cast<std::uint16_t*>(data)[index] = static_cast<std::uint16_t>(value);
       break;
     case DType::int32:
+    case DType::uint32:
       static_cast<std::int32_t*>(data)[index] = static_cast<std::int32_t>(value);
       break;
     case DType::int64:
+    case DType::uint64:
       static_cast<std::int64_t*>(data)[index] = value;
       break;
     case DType::int4:
@@ -64,16 +69,28 @@ KVANT_FUNCTOR void store_integer(DType dtype, void* data, std::int64_t index, st
 KVANT_FUNCTOR float load_float(DType dtype, const void* data, std::int64_t index) {
   if (dtype == DType::float32) return static_cast<const float*>(data)[index];
   if (dtype == DType::float16) return widen_half(static_cast<const std::uint16_t*>(data)[index]);
+  if (dtype == DType::bfloat16) return widen_bfloat(static_cast<const std::uint16_t*>(data)[index]);
+  if (dtype == DType::float64) return static_cast<float>(static_cast<const double*>(data)[index]);
+  if (dtype == DType::uint64)
+    return static_cast<float>(static_cast<const std::uint64_t*>(data)[index]);
   return static_cast<float>(load_integer(dtype, data, index));
 }
 
-// For float32 and float16.
+// For float types.
 KVANT_FUNCTOR void store_float(DType dtype, void* data, std::int64_t index, float value) {
   if (dtype == DType::float32) {
     static_cast<float*>(data)[index] = value;
+  } else if (dtype == DType::float64) {
+    static_cast<double*>(data)[index] = value;
   } else {
-    static_cast<std::uint16_t*>(data)[index] = narrow_to_half(value);
+    static_cast<std::uint16_t*>(data)[index] =
+        dtype == DType::float16 ? narrow_to_half(value) : narrow_to_bfloat(value);
   }
 }
+
+// For all types.
+double load_double(DType dtype, const void* data, std::int64_t index);
+// Integers round toward zero and saturate, and NaN gives 0.
+void store_double(DType dtype, void* data, std::int64_t index, double value);
 
 }  // namespace kvant::core

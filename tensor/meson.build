@@ -7,6 +7,7 @@ setup_sources += files(
 compute_sources += files(
   'block_format.cpp',
   'dtype.cpp',
+  'elements.cpp',
   'quant_params.cpp',
   'shape.cpp',
   'strided_copy.cpp',

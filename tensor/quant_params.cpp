@@ -113,6 +113,7 @@ Shape QuantParams::parameter_shape(const Shape& tensor) const {
 void QuantParams::check(DType dtype, const Shape& tensor) const {
   if (scheme_ == Scheme::none) return;
   require(is_integer(dtype), "codes must have an integer type, not ", dtype);
+  require(!is_rare(dtype), "codes cannot be ", dtype);
   const std::int64_t expected = parameter_shape(tensor).count();
   require(count() == expected, "there are ", count(), " scales; the shape ", tensor, " needs ",
           expected, " along axis ", axis_);

@@ -11,7 +11,7 @@ void RealRange::include(const RealRange& other) {
 }
 
 QuantParams params_for_range(RealRange range, DType dtype, bool symmetric) {
-  require(is_integer(dtype) && dtype != DType::int64,
+  require(is_integer(dtype) && bits_of(dtype) <= 32,
           "a range needs integer codes of up to 32 bits, not ", dtype);
   require(range.lowest <= range.highest && is_finite(range.lowest) && is_finite(range.highest),
           "min is ", range.lowest, " and max is ", range.highest,

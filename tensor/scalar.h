@@ -62,24 +62,35 @@ KVANT_FUNCTOR float round_down(float x) {
   return nearest > x ? nearest - 1 : nearest;
 }
 
+// These four compute every case and then choose, so that loops over them vectorize.
 KVANT_FUNCTOR float widen_half(std::uint16_t half) {
-  const std::uint32_t size = half & 0x7fffU;
-  const float value = size >= 0x7c00 ? bit_cast<float>(size << 13 | 0x7f800000U)
-                                     : bit_cast<float>(size << 13) * 0x1p112F;
-  return bit_cast<float>(bit_cast<std::uint32_t>(value) | (half & 0x8000U) << 16);
+  const std::int32_t size = half & 0x7fff;
+  const auto subnormal = bit_cast<std::int32_t>(static_cast<float>(size) * 0x1p-24F);
+  const std::int32_t normal = (size << 13) + (size >= 0x7c00 ? 224 << 23 : 112 << 23);
+  const std::int32_t is_small = (size - 0x400) >> 31;
+  const auto bits = static_cast<std::uint32_t>((subnormal & is_small) | (normal & ~is_small));
+  return bit_cast<float>(bits | (half & 0x8000U) << 16);
 }
 
 KVANT_FUNCTOR std::uint16_t narrow_to_half(float x) {
-  if (is_nan(x)) return 0x7e00;
-  const std::uint32_t sign = bit_cast<std::uint32_t>(x) >> 16 & 0x8000U;
-  const float size = magnitude(x);
-  if (size >= 65520.0F) return static_cast<std::uint16_t>(sign | 0x7c00U);
-  if (size < 0x1p-14F) {
-    return static_cast<std::uint16_t>(sign |
-                                      static_cast<std::uint32_t>(round_small(size * 0x1p24F)));
-  }
-  const std::uint32_t bits = bit_cast<std::uint32_t>(size) - (112U << 23);
-  return static_cast<std::uint16_t>(sign | (bits + 0xfffU + (bits >> 13 & 1U)) >> 13);
+  const std::int32_t size = bit_cast<std::int32_t>(x) & INT32_MAX;
+  // The last place of 0.5 is that of a subnormal half.
+  const std::int32_t subnormal = bit_cast<std::int32_t>(magnitude(x) + 0.5F) - 0x3f000000;
+  const std::int32_t normal = min((size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13, 0x7c00);
+  const std::int32_t is_small = (size - (113 << 23)) >> 31;
+  const std::int32_t sign = bit_cast<std::int32_t>(x) >> 16 & 0x8000;
+  const std::int32_t half = sign | (subnormal & is_small) | (normal & ~is_small);
+  return static_cast<std::uint16_t>(size > 0x7f800000 ? 0x7e00 : half);
+}
+
+KVANT_FUNCTOR float widen_bfloat(std::uint16_t upper_half) {
+  return bit_cast<float>(std::uint32_t{upper_half} << 16);
+}
+
+KVANT_FUNCTOR std::uint16_t narrow_to_bfloat(float x) {
+  const auto bits = bit_cast<std::uint32_t>(x);
+  const std::uint32_t rounded = bits + 0x7fffU + (bits >> 16 & 1U);
+  return static_cast<std::uint16_t>((is_nan(x) ? canonical_nan_bits : rounded) >> 16);
 }
 
 }  // namespace kvant::core

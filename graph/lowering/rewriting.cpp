@@ -52,7 +52,8 @@ bool dequantizes(const Graph& graph, const Node& node) {
 std::optional<float> scalar_beside(const Graph& graph, ValueId id, ValueId other) {
   const Value& value = graph[id];
   const int room = graph[other].has_rank() ? graph[other].shape.rank() : 0;
-  if (!value.constant || !value.is_real() || value.count() != 1 || value.shape.rank() > room) {
+  if (!value.constant || !value.is_real() || value.dtype == DType::float64 || value.count() != 1 ||
+      value.shape.rank() > room) {
     return std::nullopt;
   }
   return *dequantize(graph.constant(id)).data<float>();

@@ -1,5 +1,7 @@
 #include "layers/core/layer.h"
 
+#include "layers/math/wide_kernels.h"
+
 namespace kvant::core {
 namespace {
 
@@ -40,6 +42,11 @@ Layer Layer::resolve(Operands& operands) const {
     output.quant.check(output.dtype, output.shape);
   }
   return resolved;
+}
+
+Kernel Layer::reference(const Operands& operands) const {
+  Kernel wide = wide_kernel(*this, operands);
+  return wide.run ? std::move(wide) : self_->reference(operands);
 }
 
 Kernel Layer::copying_kernel(Copies copies, const Operands& operands) {

@@ -122,8 +122,8 @@ class Layer {
   // below need a resolved layer.
   Layer resolve(Operands& operands) const;
 
-  // The plain computation that defines the layer's bytes.
-  Kernel reference(const Operands& operands) const { return self_->reference(operands); }
+  // The plain computation that defines the layer's bytes: its `wide_kernel`, if it has one.
+  Kernel reference(const Operands& operands) const;
   std::optional<Copies> copies(const Operands& operands) const { return self_->copies(operands); }
   std::int64_t multiply_accumulates(const Operands& operands) const {
     return self_->multiply_accumulates(operands);

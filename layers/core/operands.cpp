@@ -1,5 +1,7 @@
 #include "layers/core/operands.h"
 
+#include <algorithm>
+
 #include "tensor/quantized_tensor.h"
 
 namespace kvant::core {
@@ -37,6 +39,12 @@ const Operand& Operands::input(std::size_t index) const {
 const Operand& Operands::output(std::size_t index) const {
   require(index < outputs.size(), "output ", index, " is missing");
   return outputs[index];
+}
+
+bool Operands::has_type(bool (*test)(DType)) const {
+  return std::ranges::any_of(inputs,
+                             [&](const auto& input) { return input && test(input->dtype); }) ||
+         std::ranges::any_of(outputs, test, &Operand::dtype);
 }
 
 void Operands::expect(std::size_t fewest, std::size_t most, std::size_t output_count) const {

@@ -41,6 +41,9 @@ struct Operands {
   const Operand& input(std::size_t index) const;
   const Operand& output(std::size_t index = 0) const;
 
+  // Whether the type of any operand passes the test.
+  bool has_type(bool (*test)(DType)) const;
+
   // Fails unless the first `fewest` inputs are there and no more than `most`.
   void expect(std::size_t fewest, std::size_t most, std::size_t output_count = 1) const;
 

@@ -20,11 +20,9 @@ Kernel integer_power_kernel(const Operands& operands, const Clamp& clamp) {
                 count = output.count()](const Buffers& buffers) {
     exponent_type.read_floats(buffers.input(1), exponents.in(buffers));
     for (std::int64_t i = 0; i < count; ++i) {
-      const auto base =
-          static_cast<double>(load_integer(base_type, buffers.input(0), base_index(i)));
+      const double base = load_double(base_type, buffers.input(0), base_index(i));
       const double power = float64_power(base, exponents.in(buffers)[exponent_index(i)]);
-      store_integer(type, buffers.output(), i,
-                    truncated_to(type, clamped<double>(power, clamp.lowest, clamp.highest)));
+      store_double(type, buffers.output(), i, clamped<double>(power, clamp.lowest, clamp.highest));
     }
   };
   return kernel;

@@ -44,29 +44,6 @@ class BroadcastRows {
   std::int64_t width_ = 1;
 };
 
-template <class Number>
-KVANT_FUNCTOR bool comparison_holds(Compare::Op op, Number a, Number b) {
-  switch (op) {
-    case Compare::Op::equal:
-      return a == b;
-    case Compare::Op::not_equal:
-      return a != b;
-    case Compare::Op::less:
-      return a < b;
-    case Compare::Op::less_equal:
-      return a <= b;
-    case Compare::Op::greater:
-      return a > b;
-    case Compare::Op::greater_equal:
-      return a >= b;
-    case Compare::Op::both:
-      return a != 0 && b != 0;
-    case Compare::Op::either:
-      return a != 0 || b != 0;
-  }
-  return false;
-}
-
 bool selects_bytes(const Operands& operands) {
   const Operand& output = operands.output();
   return operands.input(1).same_encoding(output) && operands.input(2).same_encoding(output) &&

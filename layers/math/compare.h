@@ -37,4 +37,27 @@ struct Select {
   Kernel reference(const Operands& operands) const;
 };
 
+template <class Number>
+KVANT_FUNCTOR bool comparison_holds(Compare::Op op, Number a, Number b) {
+  switch (op) {
+    case Compare::Op::equal:
+      return a == b;
+    case Compare::Op::not_equal:
+      return a != b;
+    case Compare::Op::less:
+      return a < b;
+    case Compare::Op::less_equal:
+      return a <= b;
+    case Compare::Op::greater:
+      return a > b;
+    case Compare::Op::greater_equal:
+      return a >= b;
+    case Compare::Op::both:
+      return a != 0 && b != 0;
+    case Compare::Op::either:
+      return a != 0 || b != 0;
+  }
+  return false;
+}
+
 }  // namespace kvant::core

@@ -3,81 +3,67 @@
 #include <cmath>
 #include <limits>
 
-#include "layers/math/binary.h"
-#include "tensor/elements.h"
-
 // Of <cmath>, only functions that are exact or correctly rounded, and so the same everywhere.
 namespace kvant::core {
 namespace {
 
-using Op = Float64::Op;
-
 constexpr double float64_nan = std::numeric_limits<double>::quiet_NaN();
+// The first part is short enough that its product with any exponent is exact.
+constexpr double ln2_parts[] = {0x1.62e42feep-1, 0x1.a39ef35793c76p-33};
+constexpr double half_pi_parts[] = {0x1.921fb54442d18p0, 0x1.1a62633145c07p-54,
+                                    -0x1.f1976b7ed8fbcp-110};
 
-std::int64_t flip_if_negative(std::int64_t bits) { return bits < 0 ? bits ^ INT64_MAX : bits; }
-
-double load_float64(const Buffers& buffers, std::size_t input, std::int64_t index) {
-  return bit_cast<double>(flip_if_negative(buffers.input<std::int64_t>(input)[index]));
+// e^x - 1, for |x| up to ln(2) / 2.
+double small_expm1(double x) {
+  double sum = 0;
+  for (int k = 14; k > 0; --k) sum = (sum + 1) * x / k;
+  return sum;
 }
 
-double float64_result(Op op, double a, double b) {
-  switch (op) {
-    case Op::widen:
-    case Op::narrow:
-      return a;
-    case Op::abs:
-      return std::fabs(a);
-    case Op::negate:
-      return -a;
-    case Op::floor:
-      return std::floor(a);
-    case Op::ceil:
-      return std::ceil(a);
-    case Op::round:
-      return std::nearbyint(a);
-    case Op::sqrt:
-      return std::sqrt(a);
-    case Op::add:
-      return a + b;
-    case Op::subtract:
-      return a - b;
-    case Op::multiply:
-      return a * b;
-    case Op::divide:
-      return a / b;
-    case Op::power:
-      return float64_power(a, b);
-    case Op::minimum:
-      return std::isnan(b) || b < a ? b : a;
-    case Op::maximum:
-      return std::isnan(b) || b > a ? b : a;
-    case Op::floor_remainder: {
-      const double rest = std::fmod(a, b);
-      return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-    }
-    case Op::truncated_remainder:
-      return std::fmod(a, b);
-    case Op::equal:
-      return a == b ? 1 : 0;
-    case Op::less:
-      return a < b ? 1 : 0;
-    case Op::less_equal:
-      return a <= b ? 1 : 0;
-  }
-  return a;
+double float64_tanh(double x) {
+  const double twice = 2 * min(std::fabs(x), 20.0);
+  const double rise = twice < 0.34 ? small_expm1(twice) : float64_exp(twice) - 1;
+  return std::copysign(rise / (rise + 2), x);
 }
 
-void store_narrowed(DType dtype, void* data, std::int64_t index, double number) {
-  if (is_float(dtype)) return store_float(dtype, data, index, static_cast<float>(number));
-  store_integer(dtype, data, index,
-                dtype == DType::boolean ? std::int64_t{number != 0} : truncated_to(dtype, number));
+// sin(x + quarters * pi / 2). Past 2^45 the phase is no longer exact.
+double float64_shifted_sin(double x, int quarters) {
+  if (!std::isfinite(x)) return float64_nan;
+  if (std::fabs(x) > 0x1p45) x = std::fmod(x, 4 * half_pi_parts[0]);
+  const double turns = std::nearbyint(x / half_pi_parts[0]);
+  for (const double part : half_pi_parts) x = turns == 0 ? x : std::fma(-turns, part, x);
+  const std::int64_t quadrant = static_cast<std::int64_t>(turns) + quarters;
+  const bool is_cosine = (quadrant & 1) != 0;
+  double sum = 1;
+  for (int k = is_cosine ? 18 : 19; k > 1; k -= 2) sum = 1 - sum * (x * x) / (k * (k - 1));
+  if (!is_cosine) sum *= x;
+  return (quadrant & 2) != 0 ? -sum : sum;
 }
 
 }  // namespace
 
-std::int64_t float64_key(double number) {
-  // Processors differ in the NaN that they make.
-  return flip_if_negative(bit_cast<std::int64_t>(std::isnan(number) ? float64_nan : number));
+double float64_exp(double x) {
+  if (std::isnan(x)) return x;
+  x = clamped(x, -750.0, 710.0);
+  const double exponent = std::nearbyint(x / ln2_parts[0]);
+  const double rest = (x - exponent * ln2_parts[0]) - exponent * ln2_parts[1];
+  return std::ldexp(1 + small_expm1(rest), static_cast<int>(exponent));
+}
+
+double float64_log(double x) {
+  if (x <= 0) return x == 0 ? -std::numeric_limits<double>::infinity() : float64_nan;
+  if (!std::isfinite(x)) return x;
+  int exponent = 0;
+  double fraction = std::frexp(x, &exponent);
+  if (fraction < 0.7071) {
+    fraction *= 2;
+    --exponent;
+  }
+  // log(fraction) = 2 atanh(s)
+  const double s = (fraction - 1) / (fraction + 1);
+  double sum = 0;
+  for (int k = 23; k > 1; k -= 2) sum = (sum + 1.0 / k) * (s * s);
+  return exponent * ln2_parts[0] + (2 * s + (2 * s * sum + exponent * ln2_parts[1]));
 }
 
 double float64_power(double base, double exponent) {
@@ -101,77 +87,80 @@ double float64_power(double base, double exponent) {
   return exponent < 0 ? 1 / result : result;
 }
 
-std::int64_t truncated_to(DType dtype, double number) {
-  if (std::isnan(number)) return 0;
-  if (std::fabs(number) >= 0x1p63) return number < 0 ? lowest_code(dtype) : highest_code(dtype);
-  return clamped(static_cast<std::int64_t>(number), lowest_code(dtype), highest_code(dtype));
-}
-
-void Float64::fields(Fields& fields) {
-  fields.choice("op", op,
-                {"widen",
-                 "narrow",
-                 "abs",
-                 "negate",
-                 "floor",
-                 "ceil",
-                 "round",
-                 "sqrt",
-                 "add",
-                 "subtract",
-                 "multiply",
-                 "divide",
-                 "power",
-                 "minimum",
-                 "maximum",
-                 "floor_remainder",
-                 "truncated_remainder",
-                 "equal",
-                 "less",
-                 "less_equal"});
-}
-
-void Float64::infer(Operands& operands) {
-  const std::size_t inputs = op >= Op::add ? 2 : 1;
-  operands.expect(inputs, inputs);
-  for (std::size_t i = 0; i < inputs; ++i) {
-    const Operand& input = operands.input(i);
-    require(!input.quant && (op == Op::widen || input.dtype == DType::int64), "input ", i, " is ",
-            input, "; expected plain ", op == Op::widen ? "numbers" : "int64");
+std::optional<double> float64_function(const UnaryFunction& function, double x) {
+  switch (function.op) {
+    case UnaryOp::abs:
+      return std::fabs(x);
+    case UnaryOp::ceil:
+      return std::ceil(x);
+    case UnaryOp::clamp:
+      return clamped<double>(x, function.alpha, function.beta);
+    case UnaryOp::cos:
+      return float64_shifted_sin(x, 1);
+    case UnaryOp::exp:
+      return float64_exp(x);
+    case UnaryOp::floor:
+      return std::floor(x);
+    case UnaryOp::leaky_relu:
+      return x < 0 ? x * function.alpha : x;
+    case UnaryOp::log:
+      return float64_log(x);
+    case UnaryOp::negate:
+      return -x;
+    case UnaryOp::reciprocal:
+      return 1 / x;
+    case UnaryOp::round:
+      return std::nearbyint(x);
+    case UnaryOp::rsqrt:
+      return 1 / std::sqrt(x);
+    case UnaryOp::sigmoid:
+      return 1 / (1 + float64_exp(-x));
+    case UnaryOp::sign:
+      return x > 0 ? 1 : (x < 0 ? -1 : x);
+    case UnaryOp::sin:
+      return float64_shifted_sin(x, 0);
+    case UnaryOp::sqrt:
+      return std::sqrt(x);
+    case UnaryOp::square:
+      return x * x;
+    case UnaryOp::tanh:
+      return float64_tanh(x);
+    default:
+      return std::nullopt;
   }
-  const Operand& output = operands.output();
-  DType expected = op >= Op::equal ? DType::boolean : DType::int64;
-  if (op == Op::narrow) expected = output.dtype;
-  require(!output.quant && output.dtype == expected, "its output must be plain ", expected);
-  operands.outputs[0].shape = broadcast(operands.input(0).shape, operands.input(inputs - 1).shape);
 }
 
-Kernel Float64::reference(const Operands& operands) const {
-  const Operand& output = operands.output();
-  const std::int64_t count = output.count();
-  if (op == Op::widen) {
-    return {.run = [count, from = operands.input(0).dtype](const Buffers& buffers) {
-      for (std::int64_t i = 0; i < count; ++i) {
-        buffers.output<std::int64_t>()[i] = float64_key(
-            is_float(from) ? static_cast<double>(load_float(from, buffers.input(0), i))
-                           : static_cast<double>(load_integer(from, buffers.input(0), i)));
-      }
-    }};
-  }
-  const std::size_t last = op >= Op::add ? 1 : 0;
-  const BroadcastIndex a_index(operands.input(0).shape, output.shape);
-  const BroadcastIndex b_index(operands.input(last).shape, output.shape);
-  return {.run = [=, op = op, dtype = output.dtype](const Buffers& buffers) {
-    for (std::int64_t i = 0; i < count; ++i) {
-      const double result = float64_result(op, load_float64(buffers, 0, a_index(i)),
-                                           load_float64(buffers, last, b_index(i)));
-      if (op == Op::narrow || op >= Op::equal) {
-        store_narrowed(dtype, buffers.output(), i, result);
-      } else {
-        buffers.output<std::int64_t>()[i] = float64_key(result);
-      }
+double float64_arithmetic(BinaryOp op, double a, double b) {
+  switch (op) {
+    case BinaryOp::add:
+      return a + b;
+    case BinaryOp::subtract:
+      return a - b;
+    case BinaryOp::multiply:
+      return a * b;
+    case BinaryOp::divide:
+      return a / b;
+    case BinaryOp::minimum:
+      return std::isnan(b) ? b : min(a, b);
+    case BinaryOp::maximum:
+      return std::isnan(b) ? b : max(a, b);
+    case BinaryOp::prelu:
+      return a < 0 ? a * b : a;
+    case BinaryOp::squared_difference:
+      return (a - b) * (a - b);
+    case BinaryOp::power:
+      return float64_power(a, b);
+    case BinaryOp::floor_divide:
+      return std::floor(a / b);
+    case BinaryOp::floor_remainder: {
+      const double rest = std::fmod(a, b);
+      return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
     }
-  }};
+    case BinaryOp::truncated_remainder:
+      return std::fmod(a, b);
+    default:
+      return apply(op, static_cast<float>(a), static_cast<float>(b));
+  }
 }
 
 }  // namespace kvant::core

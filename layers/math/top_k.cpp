@@ -19,7 +19,13 @@ struct Ranked {
 
 // An integer that is ordered like the element.
 KVANT_FUNCTOR std::int64_t order_key(DType dtype, const void* data, std::int64_t index) {
+  if (dtype == DType::uint64) return load_integer(dtype, data, index) ^ INT64_MIN;
   if (!is_float(dtype)) return load_integer(dtype, data, index);
+  if (dtype == DType::float64) {
+    const double x = static_cast<const double*>(data)[index];
+    const std::int64_t size = bit_cast<std::int64_t>(x) & INT64_MAX;
+    return __builtin_isnan(x) != 0 ? INT64_MAX : (x < 0 ? -size : size);
+  }
   const float x = load_float(dtype, data, index);
   const std::int64_t size = bit_cast<std::int32_t>(magnitude(x));
   return is_nan(x) ? INT32_MAX : (x < 0 ? -size : size);

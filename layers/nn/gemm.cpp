@@ -50,7 +50,8 @@ GemmSpec::GemmSpec(const GemmOptions& options, const Operands& operands, const L
             "its bias is ", bias, "; expected ", layout.columns, " values");
   }
   for (const TensorType* operand : {&left_, &right_}) {
-    if (!operand->is_real() && (!is_integer(operand->dtype) || bits_of(operand->dtype) > 32)) {
+    if (!operand->is_real() &&
+        (!is_integer(operand->dtype) || highest_code(operand->dtype) > INT32_MAX)) {
       fail(Fault::unsupported, "it cannot multiply plain ", operand->dtype);
     }
   }

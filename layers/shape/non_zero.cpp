@@ -23,7 +23,7 @@ Kernel NonZero::reference(const Operands& operands) const {
     const std::int64_t capacity = input.count();
     std::int64_t found = 0;
     for (std::int64_t i = 0; i < capacity; ++i) {
-      if (load_float(input.dtype, buffers.input(0), i) == 0) continue;
+      if (load_double(input.dtype, buffers.input(0), i) == 0) continue;
       std::int64_t rest = i;
       for (int axis = input.shape.rank(); axis-- > 0; rest /= input.shape[axis]) {
         places[axis * capacity + found] = rest % input.shape[axis];

@@ -1,5 +1,6 @@
 #include "layers/shape/scatter.h"
 
+#include "layers/math/float64.h"
 #include "layers/shape/gather.h"
 #include "tensor/binary_function.h"
 #include "tensor/elements.h"
@@ -11,20 +12,29 @@ void update_element(Scatter::Reduction reduction, DType dtype, const Buffers& bu
                     std::int64_t place, std::int64_t update) {
   constexpr BinaryOp ops[] = {BinaryOp::add, BinaryOp::add, BinaryOp::multiply, BinaryOp::maximum,
                               BinaryOp::minimum};
+  const BinaryOp op = ops[static_cast<int>(reduction)];
   const auto joined = [&](auto old, auto fresh) {
-    return reduction == Scatter::Reduction::replace
-               ? fresh
-               : apply(ops[static_cast<int>(reduction)], old, fresh);
+    return reduction == Scatter::Reduction::replace ? fresh : apply(op, old, fresh);
   };
   void* data = buffers.output();
-  if (is_float(dtype)) {
+  if (dtype == DType::float64) {
+    const double fresh = buffers.input<double>(2)[update];
+    store_double(dtype, data, place,
+                 reduction == Scatter::Reduction::replace
+                     ? fresh
+                     : float64_arithmetic(op, load_double(dtype, data, place), fresh));
+  } else if (is_float(dtype)) {
     store_float(
         dtype, data, place,
         joined(load_float(dtype, data, place), load_float(dtype, buffers.input(2), update)));
   } else {
-    store_integer(
-        dtype, data, place,
-        joined(load_integer(dtype, data, place), load_integer(dtype, buffers.input(2), update)));
+    // With its top bit flipped, a uint64 is ordered like an int64.
+    const bool orders = op == BinaryOp::maximum || op == BinaryOp::minimum;
+    const std::int64_t flip = dtype == DType::uint64 && orders ? INT64_MIN : 0;
+    store_integer(dtype, data, place,
+                  joined(load_integer(dtype, data, place) ^ flip,
+                         load_integer(dtype, buffers.input(2), update) ^ flip) ^
+                      flip);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "layers/shape/shape_of.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/limits.h"
 #include "tensor/elements.h"
@@ -9,6 +10,11 @@ namespace kvant::core {
 namespace {
 
 std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor& step) {
+  if (start.dtype() == DType::float64) {
+    const double steps = (*limit.data<double>() - *start.data<double>()) / *step.data<double>();
+    require(std::isfinite(steps), "its range has no end");
+    return static_cast<std::int64_t>(clamped(std::ceil(steps), 0.0, 0x1p62));
+  }
   if (is_float(start.dtype())) {
     const float steps = (limit.to_floats()[0] - start.to_floats()[0]) / step.to_floats()[0];
     require(is_finite(steps), "its range has no end");
@@ -77,6 +83,13 @@ void Range::infer(Operands& operands) {
 Kernel Range::reference(const Operands& operands) const {
   return {.run = [dtype = operands.output().dtype,
                   count = operands.output().count()](const Buffers& buffers) {
+    if (dtype == DType::float64) {
+      for (std::int64_t i = 0; i < count; ++i) {
+        buffers.output<double>()[i] =
+            *buffers.input<double>(0) + static_cast<double>(i) * *buffers.input<double>(2);
+      }
+      return;
+    }
     if (is_float(dtype)) {
       const float start = load_float(dtype, buffers.input(0), 0);
       const float step = load_float(dtype, buffers.input(2), 0);

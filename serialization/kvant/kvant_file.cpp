@@ -164,7 +164,10 @@ TensorFile parse_tensor_file(const Bytes& bytes) {
   if (reader.metadata().contains(version_key) || reader.metadata().contains(header_checksum_key)) {
     return read_kvant_content(reader);
   }
-  const SafetensorsEntries entries = reader.entries();
+  SafetensorsEntries entries = reader.entries();
+  for (auto& [name, tensor] : entries) {
+    if (is_float(tensor.dtype()) && is_rare(tensor.dtype())) tensor = dequantize(tensor);
+  }
   return {{entries.begin(), entries.end()}, reader.metadata()};
 }
 

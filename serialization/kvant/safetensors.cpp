@@ -16,9 +16,11 @@ constexpr std::size_t length_bytes = 8;
 constexpr std::uint64_t longest_header = 100'000'000;  // the format's own limit
 
 constexpr std::pair<std::string_view, DType> safetensors_types[] = {
-    {"F32", DType::float32}, {"F16", DType::float16}, {"I8", DType::int8},
-    {"U8", DType::uint8},    {"I16", DType::int16},   {"U16", DType::uint16},
-    {"I32", DType::int32},   {"I64", DType::int64},   {"BOOL", DType::boolean},
+    {"F32", DType::float32}, {"F16", DType::float16},   {"I8", DType::int8},
+    {"U8", DType::uint8},    {"I16", DType::int16},     {"U16", DType::uint16},
+    {"I32", DType::int32},   {"I64", DType::int64},     {"BOOL", DType::boolean},
+    {"F64", DType::float64}, {"BF16", DType::bfloat16}, {"U32", DType::uint32},
+    {"U64", DType::uint64},
 };
 
 void check_header_length(std::uint64_t length) {
@@ -27,35 +29,16 @@ void check_header_length(std::uint64_t length) {
   }
 }
 
-// For a float type that tensors lack. `bits` holds its elements as integers of the same width.
-template <class Bits, class Convert>
-Tensor as_float32(const Tensor& bits, const Convert& convert) {
-  Tensor floats(DType::float32, bits.shape());
-  std::transform(bits.data<Bits>(), bits.data<Bits>() + bits.count(), floats.data<float>(),
-                 convert);
-  return floats;
-}
-
 Tensor entry_tensor(const std::string& type, const Shape& shape, const Bytes& bytes) {
-  if (type == "BF16") {
-    return as_float32<std::uint16_t>({DType::uint16, shape, bytes}, [](std::uint32_t upper_half) {
-      return bit_cast<float>(upper_half << 16);
-    });
-  }
-  if (type == "F64") {
-    return as_float32<std::int64_t>({DType::int64, shape, bytes}, [](std::int64_t bits) {
-      return static_cast<float>(bit_cast<double>(bits));
-    });
-  }
   if (type == "BOOL" && !holds_only_booleans(bytes)) {
     fail(Fault::bad_file, "it holds a boolean that is neither 0 nor 1");
   }
   std::string known;
   for (const auto& [name, dtype] : safetensors_types) {
     if (name == type) return {dtype, shape, bytes};
-    known += text(name, ", ");
+    known += text(known.empty() ? "" : ", ", name);
   }
-  fail(Fault::unsupported, "its type is ", quote(type), "; expected ", known, "BF16 or F64");
+  fail(Fault::unsupported, "its type is ", quote(type), "; expected one of ", known);
 }
 
 std::string_view safetensors_name_of(DType dtype) {

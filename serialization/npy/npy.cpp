@@ -13,9 +13,9 @@ namespace {
 constexpr std::string_view npy_mark = "\x93NUMPY";
 
 constexpr std::pair<std::string_view, DType> npy_types[] = {
-    {"f4", DType::float32}, {"f2", DType::float16}, {"i1", DType::int8},
-    {"u1", DType::uint8},   {"i2", DType::int16},   {"u2", DType::uint16},
-    {"i4", DType::int32},   {"i8", DType::int64},   {"b1", DType::boolean},
+    {"f4", DType::float32}, {"f2", DType::float16}, {"i1", DType::int8},   {"u1", DType::uint8},
+    {"i2", DType::int16},   {"u2", DType::uint16},  {"i4", DType::int32},  {"i8", DType::int64},
+    {"b1", DType::boolean}, {"f8", DType::float64}, {"u4", DType::uint32}, {"u8", DType::uint64},
 };
 
 // Reads the Python literal that describes the array.
@@ -96,9 +96,8 @@ class NpyDescription {
       header.dtype = dtype;
       if (known == code) return;
     }
-    fail(Fault::unsupported, "its elements are ", code == "f8" ? "float64" : quote(code),
-         "; expected float32, float16, int8, uint8, int16, uint16, int32, int64 or bool "
-         "(convert it with astype)");
+    fail(Fault::unsupported, "its elements are ", quote(code),
+         "; expected floats or integers of up to 64 bits, or bool (convert it with astype)");
   }
 
   std::string_view rest_;
@@ -113,6 +112,7 @@ Bytes with_swapped_bytes(const Bytes& bytes, std::size_t width) {
 }
 
 DType npy_type_for(DType dtype) {
+  if (dtype == DType::bfloat16) return DType::float32;
   if (!is_4_bit(dtype)) return dtype;
   return dtype == DType::int4 ? DType::int8 : DType::uint8;
 }
@@ -179,6 +179,8 @@ std::string npy_header_for(DType dtype, const Ints& dims) {
 }
 
 Tensor as_npy_stores(const Tensor& tensor) {
+  if (tensor.dtype() == DType::bfloat16)
+    return Tensor::of_floats(tensor.shape(), tensor.to_floats());
   if (!is_4_bit(tensor.dtype())) return tensor;
   return Tensor::of_ints(npy_type_for(tensor.dtype()), tensor.shape(), tensor.to_ints());
 }

@@ -27,14 +27,12 @@ void give_unknown(Translation& node) {
 void require_alike(const Translation& node, const Named& a, const Named& b, std::string_view what) {
   require(node[a.value].dtype == node[b.value].dtype, what, " is ", node[a.value].dtype,
           " and then ", node[b.value].dtype);
-  require((a.precision.type == FloatType::float64) == (b.precision.type == FloatType::float64),
-          what, " is float64 and another type");
   require((a.layout == no_value) == (b.layout == no_value), what, " is a sequence and a tensor");
 }
 
 // The values that hold all of it.
-void append_whole(Translation& node, ValueIds& list, const Named& named) {
-  list.push_back(whole_value(node, named));
+void append_whole(ValueIds& list, const Named& named) {
+  list.push_back(named.value);
   if (named.layout != no_value) list.push_back(named.layout);
 }
 
@@ -50,8 +48,7 @@ ValueIds outputs_like(Translation& node, const Graph& body, std::size_t first) {
 Named take_output(Translation& node, ValueIds::const_iterator& outputs, const Named& result,
                   std::optional<int> rank) {
   const ValueId value = node.with_rank(*outputs++, rank);
-  return from_whole_value(node, value, result.precision.type,
-                          result.layout == no_value ? no_value : *outputs++);
+  return {value, result.precision, result.layout == no_value ? no_value : *outputs++};
 }
 
 struct OnnxBranch {
@@ -66,7 +63,7 @@ OnnxBranch translate_branch(Translation& node, const char* attribute) {
   const std::size_t first_node = node.graph.nodes.size();
   OnnxBranch branch{node.destination().add_subgraph(message, {})};
   ValueIds results;
-  for (const Named& result : branch.results) append_whole(node, results, result);
+  for (const Named& result : branch.results) append_whole(results, result);
   branch.body = extract_subgraph(node.graph, first_node, {}, results);
   return branch;
 }
@@ -99,17 +96,15 @@ class LoopBuilder {
         first_values_(std::move(first_values)) {
     require(node.outputs().size() >= first_values_.size(),
             "it has fewer outputs than carried values");
-    for (const Named& first : first_values_) append_whole(node, first_inputs_, first);
+    for (const Named& first : first_values_) append_whole(first_inputs_, first);
     first_node_ = node.graph.nodes.size();
     round = parameter(DType::int64, 0);
     condition = parameter(DType::boolean, 0);
     // A carried value may change its rank, so it has one only if the body declares it.
     for (const Named& first : first_values_) {
-      const FloatType type = first.precision.type;
-      const ValueId value =
-          parameter(type == FloatType::float64 ? DType::int64 : node[first.value].dtype, {});
-      carried.push_back(from_whole_value(
-          node, value, type, first.layout == no_value ? no_value : parameter(DType::int64, 2)));
+      const ValueId value = parameter(node[first.value].dtype, {});
+      carried.push_back({value, first.precision,
+                         first.layout == no_value ? no_value : parameter(DType::int64, 2)});
     }
   }
 
@@ -121,12 +116,12 @@ class LoopBuilder {
     ValueIds next = {next_condition};
     for (std::size_t i = 0; i < carried.size(); ++i) {
       require_alike(node_, carried[i], results[i], text("carried value ", i));
-      append_whole(node_, next, results[i]);
+      append_whole(next, results[i]);
     }
     const Loop layer{std::ssize(next) - 1};
     for (std::size_t i = carried.size(); i < results.size(); ++i) {
       require(results[i].layout == no_value, "it stacks a sequence");
-      append_whole(node_, next, results[i]);
+      append_whole(next, results[i]);
     }
     ExtractedGraph subgraph = extract_subgraph(node_.graph, first_node_, parameters_, next);
     for (std::size_t i = 1; i <= results.size() - carried.size(); ++i) {
@@ -236,7 +231,6 @@ void translate_scan(Translation& node) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     require(sources[i].layout == no_value, "it cannot scan a sequence");
     ValueId& x = sources[i].value;
-    x = node.with_rank(whole_value(node, sources[i]), node.rank(x));
     rounds = binary(node, BinaryOp::maximum, rounds,
                     node.add(Gather{}, {sizes_of(node, x), node.list({axes[i]})}));
     if (backwards[i] != 0) x = node.with_rank(reversed(node, x, axes[i]), node.rank(x));
@@ -248,17 +242,16 @@ void translate_scan(Translation& node) {
     const std::optional<int> rank = node.rank(sources[i].value);
     const ValueId item = loop.inside.add(Gather{axes[i]}, {sources[i].value, loop.round});
     node.with_rank(item, rank && *rank > 0 ? std::optional(*rank - 1) : std::nullopt);
-    inputs.push_back(from_whole_value(node, item, sources[i].precision.type));
+    inputs.push_back({item, sources[i].precision});
   }
   const NamedList results = node.destination().add_subgraph(loop.body, inputs);
   if (has_unknown(node, results)) return give_unknown(node);
   NamedList outputs = loop.finish(rounds, no_value, loop.condition, results);
   for (std::size_t i = 0; i < output_axes.size(); ++i) {
     Named& output = outputs[states + i];
-    ValueId y = whole_value(node, output);
+    ValueId& y = output.value;
     if (output_backwards[i] != 0) y = node.with_rank(reversed(node, y, 0), node.rank(y));
     y = with_rounds_at(node, y, output_axes[i], loop.body.outputs[states + i]);
-    output = from_whole_value(node, y, output.precision.type);
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) node.give(outputs[i], i);
 }

@@ -74,13 +74,11 @@ void translate_clip(Translation& node) {
 
 void give_cast(Translation& node, DType dtype, FloatType type) {
   const ValueId x = node.input(0);
-  const Precision given = node.precision(0);
-  if (type == FloatType::float64 && given.type != type) return give_float64(node, x);
-  node.set_precision(0, type == given.type ? given : Precision{type});
-  if (given.keys != no_value && !is_float(dtype))
-    return node.give(narrowed(node, given.keys, dtype));
-  if (type != FloatType::float16) return node.give(cast(node, x, dtype));
-  const ValueId rounded = node.add(Convert{}, {cast(node, x, dtype)}, DType::float16);
+  node.set_precision(0, {type});
+  if (type != FloatType::float16 && type != FloatType::bfloat16)
+    return node.give(cast(node, x, dtype));
+  const ValueId rounded = node.add(Convert{}, {cast(node, x, dtype)},
+                                   type == FloatType::float16 ? DType::float16 : DType::bfloat16);
   node.give(node.add(Convert{}, {rounded}, DType::float32));
 }
 

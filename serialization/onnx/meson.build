@@ -6,7 +6,6 @@ if has_onnx
     'control_operators.cpp',
     'einsum.cpp',
     'elementwise_operators.cpp',
-    'float64_operators.cpp',
     'functions.cpp',
     'fused_operators.cpp',
     'messages.cpp',

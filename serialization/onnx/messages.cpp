@@ -241,7 +241,7 @@ TensorMessage parse_tensor(std::string_view message) {
     if (field.is(2)) tensor.type = field.integer();
     if (field.is(3)) fail(Fault::unsupported, "it is stored in segments");
     if (field.is(4)) field.append_to(tensor.floats);
-    if (field.is(5) || field.is(7)) field.append_to(tensor.integers);
+    if (field.is(5) || field.is(7) || field.is(11)) field.append_to(tensor.integers);
     if (field.is(8)) tensor.name = field.bytes();
     if (field.is(9)) tensor.raw_data = field.bytes();
     if (field.is(10)) field.append_to(tensor.doubles);

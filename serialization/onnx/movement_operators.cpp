@@ -33,7 +33,7 @@ StoredTensor constant_attribute(Translation& node) {
 void translate_constant(Translation& node) {
   const StoredTensor stored = constant_attribute(node);
   node.give(node.constant(stored.values));
-  node.set_precision(0, {stored.type, stored.keys ? node.constant(*stored.keys) : no_value});
+  node.set_precision(0, {stored.type});
 }
 
 void translate_constant_of_shape(Translation& node) {
@@ -42,11 +42,8 @@ void translate_constant_of_shape(Translation& node) {
       given != nullptr ? node.read_tensor(*given) : StoredTensor{Tensor(DType::float32, {})};
   require(stored.values.count() == 1, "its value has ", stored.values.count(),
           " elements; expected 1");
-  const auto repeated = [&](const Tensor& value) {
-    return node.add(Expand{}, {node.constant(value.reshaped({})), node.input(0)});
-  };
-  node.give(repeated(stored.values));
-  node.set_precision(0, {stored.type, stored.keys ? repeated(*stored.keys) : no_value});
+  node.give(node.add(Expand{}, {node.constant(stored.values.reshaped({})), node.input(0)}));
+  node.set_precision(0, {stored.type});
 }
 
 void translate_concat(Translation& node) {

@@ -113,8 +113,7 @@ class ModelImporter {
   void read_initializer(std::string_view name, std::string_view message, Binding& binding) {
     const StoredTensor stored = to_.tensors.read(message);
     binding.value = to_.graph.add_constant(stored.values, text(name));
-    binding.precision = {stored.type,
-                         stored.keys ? to_.graph.add_constant(*stored.keys) : no_value};
+    binding.precision = {stored.type};
   }
 
   Binding look_up(std::string_view name) {
@@ -143,7 +142,8 @@ class ModelImporter {
     if (!port.dims) fail(Fault::unsupported, "a shape of unknown rank");
     ValueId id = to_.graph.add_input(text(port.name), dtype, *port.dims);
     to_.graph.inputs.back().dim_names = dim_names_of(port);
-    if (dtype == DType::float16) id = to_.graph.add_layer(Convert{}, {id}, DType::float32);
+    if (dtype != computed_type(port.element_type))
+      id = to_.graph.add_layer(Convert{}, {id}, DType::float32);
     to_.ranks.resize(to_.graph.values.size());
     to_.ranks[id] = static_cast<int>(port.dims->size());
     binding.value = id;
@@ -160,7 +160,7 @@ class ModelImporter {
       if (id == unknown_) return;
       require(computed_type(port.element_type) == to_.graph[id].dtype, "it is declared as ",
               declared, " but computed as ", to_.graph[id].dtype);
-      if (declared == DType::float16) id = to_.graph.add_layer(Convert{}, {id}, declared);
+      if (declared != to_.graph[id].dtype) id = to_.graph.add_layer(Convert{}, {id}, declared);
     }
     to_.graph.add_output(text(port.name), id);
     to_.graph.outputs.back().dims = port.dims.value_or(Ints());
@@ -216,7 +216,9 @@ class ModelImporter {
       const DType dtype = node[node.input(0)].dtype;
       if (!accepts_type(entry.takes, dtype)) node.refuse("an input of ", dtype);
     }
-    if (is_guess || !translate_in_float64(entry, node)) entry.translate(node);
+    if (!keeps_float64(entry)) node.narrow_inputs();
+    entry.translate(node);
+    node.widen_outputs();
     if (node.refusals().empty() || node.outputs().empty() || node.outputs()[0] != no_value) {
       node.refuse_unread();
       node.check_inputs_were_read();

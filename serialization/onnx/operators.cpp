@@ -51,6 +51,18 @@ const Operator* operator_named(std::string_view name) {
   return found != list.end() && found->name == name ? &*found : nullptr;
 }
 
+bool keeps_float64(const Operator& entry) {
+  // An operator that takes integers too is made of layers that serve every type.
+  constexpr std::string_view float_operators[] = {
+      "Ceil",  "Cos",        "Dropout",   "Exp",          "Floor",
+      "IsInf", "IsNaN",      "LeakyRelu", "Log",          "LogSoftmax",
+      "Mean",  "Reciprocal", "ReduceL2",  "ReduceLogSum", "ReduceLogSumExp",
+      "Round", "Sigmoid",    "Sin",       "Softmax",      "Sqrt",
+      "Sum",   "Tan",        "Tanh"};
+  return entry.takes != Operator::Takes::floats ||
+         std::ranges::count(float_operators, entry.name) > 0;
+}
+
 void translate_as(std::string_view name, Translation& node) {
   operator_named(name)->translate(node);
 }
@@ -127,8 +139,11 @@ ValueId along_channels(Translation& node, ValueId vector, ValueId x) {
 std::optional<float> known_scalar(const Translation& node, ValueId id) {
   if (id == no_value) return std::nullopt;
   const auto& constant = node[id].constant;
-  return constant && constant->count() == 1 ? std::optional(constant->to_floats()[0])
-                                            : std::nullopt;
+  if (!constant || constant->count() != 1) return std::nullopt;
+  const float value = constant->to_floats()[0];
+  if (constant->dtype() == DType::float64 && *constant->data<double>() != value)
+    return std::nullopt;
+  return value;
 }
 
 Window read_window(Translation& node) {

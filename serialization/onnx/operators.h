@@ -4,7 +4,6 @@
 
 #include "layers/math/binary.h"
 #include "layers/math/compare.h"
-#include "layers/math/float64.h"
 #include "layers/nn/convolution.h"
 #include "serialization/onnx/translation.h"
 #include "tensor/unary_function.h"
@@ -45,16 +44,8 @@ void translate_as(std::string_view name, Translation& node);
 
 void translate_einsum(Translation& node);
 
-// Returns false, having added nothing, for a node that is computed in float32.
-bool translate_in_float64(const Operator& entry, Translation& node);
-// Gives plain numbers of any type as a float64 output 0.
-void give_float64(Translation& node, ValueId x);
-// Between plain numbers and the keys of `Float64`.
-ValueId widened(Translation& node, ValueId x);
-ValueId narrowed(Translation& node, ValueId keys, DType dtype);
-// The one value that holds all bits of a tensor, for operators that only pass it on; and back.
-ValueId whole_value(Translation& node, const Named& named);
-Named from_whole_value(Translation& node, ValueId whole, FloatType type, ValueId layout = no_value);
+// Whether the operator is translated into layers that compute in double precision.
+bool keeps_float64(const Operator& entry);
 
 // Steps that several families use.
 ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b);
@@ -78,7 +69,7 @@ ValueId sizes_of(Translation& node, ValueId x, std::int64_t start = 0,
 ValueId count_up_to(Translation& node, ValueId length);
 // A vector, shaped to broadcast along axis 1 of `x`.
 ValueId along_channels(Translation& node, ValueId vector, ValueId x);
-// The value of a constant with one element.
+// The value of a constant with one element, unless it is a float64 that float32 lacks.
 std::optional<float> known_scalar(const Translation& node, ValueId id);
 // `inputs` are left and right codes, their scales, their zero points, and a bias.
 ValueId scaled_integer_product(Translation& node, const ValueIds& inputs);

@@ -24,12 +24,12 @@ Named sequence_input(Translation& node) {
 ValueId tensor_input(Translation& node, std::size_t index) {
   const Named tensor = node.named_input(index);
   require(tensor.layout == no_value, "input ", index, " is a sequence; expected a tensor");
-  return whole_value(node, tensor);
+  return tensor.value;
 }
 
 // In the precision of input 0.
 void give_elements(Translation& node, ValueId elements, ValueId layout = no_value) {
-  node.give(from_whole_value(node, elements, node.precision(0).type, layout));
+  node.give(Named{elements, node.precision(0), layout});
 }
 
 ValueId flattened(Translation& node, ValueId x) {
@@ -80,8 +80,7 @@ void give_spliced(Translation& node, const Named& sequence, ValueId first, Value
   const bool adds = x != no_value;
   const ValueId from = entry_at(node, offsets, first);
   const ValueId to = entry_at(node, offsets, end);
-  const ValueId elements =
-      splice(whole_value(node, sequence), from, to, adds ? flattened(node, x) : x);
+  const ValueId elements = splice(sequence.value, from, to, adds ? flattened(node, x) : x);
   give_elements(
       node, elements,
       splice(sequence.layout, first, end, adds ? layout_row(node, sizes_of(node, x)) : x));
@@ -114,7 +113,7 @@ void translate_sequence_insert(Translation& node) {
     return give_spliced(node, sequence, place, place, x);
   }
   const ValueId layout = joined(node, {sequence.layout, layout_row(node, sizes_of(node, x))});
-  const ValueId before = whole_value(node, sequence);
+  const ValueId before = sequence.value;
   give_elements(node, joined(node, {before, flattened(node, x)}), layout);
 }
 
@@ -135,8 +134,7 @@ void translate_sequence_at(Translation& node) {
   const ValueId offsets = element_offsets(node, sequence.layout);
   const ValueId from = entry_at(node, offsets, place);
   const ValueId to = entry_at(node, offsets, binary(node, BinaryOp::add, place, one));
-  give_elements(node,
-                node.add(Reshape{}, {sliced(node, whole_value(node, sequence), from, to), sizes}));
+  give_elements(node, node.add(Reshape{}, {sliced(node, sequence.value, from, to), sizes}));
 }
 
 void translate_sequence_length(Translation& node) {
@@ -196,7 +194,7 @@ void translate_split_to_sequence(Translation& node) {
 void translate_concat_from_sequence(Translation& node) {
   const Named sequence = sequence_input(node);
   give_elements(node, node.add(ConcatFromSequence{node.integer("axis"), node.flag("new_axis")},
-                               {whole_value(node, sequence), sequence.layout}));
+                               {sequence.value, sequence.layout}));
 }
 
 }  // namespace

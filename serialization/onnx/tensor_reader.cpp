@@ -6,7 +6,6 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "layers/math/float64.h"
 #include "serialization/files.h"
 #include "tensor/elements.h"
 #include "tensor/quantized_tensor.h"
@@ -22,6 +21,7 @@ constexpr std::string_view element_type_names[] = {
     "uint4",     "int4",       "float4",   "float8",  "uint2",   "int2"};
 constexpr std::int64_t float16_number = 10;
 constexpr std::int64_t float64_number = 11;
+constexpr std::int64_t bfloat16_number = 16;
 
 std::uint64_t parse_byte_count(std::string_view key, std::string_view digits) {
   std::uint64_t number = 0;
@@ -45,31 +45,23 @@ void check_listed(std::size_t listed, std::int64_t expected, const std::string& 
 }
 
 Tensor from_lists(const TensorMessage& message, DType dtype, const Shape& shape) {
-  const bool has_floats = dtype == DType::float32;
-  const std::size_t listed = has_floats ? message.floats.size() : message.integers.size();
   const std::int64_t expected = is_4_bit(dtype) ? divide_up(shape.count(), 2) : shape.count();
-  check_listed(listed, expected, text(dtype, shape));
-  if (has_floats) return Tensor::of_floats(shape, message.floats);
+  const auto whole = [&](const auto& list) {
+    check_listed(list.size(), expected, text(dtype, shape));
+    return Tensor(dtype, shape, Bytes::copy_of(list.data(), list.size() * sizeof list[0]));
+  };
+  if (dtype == DType::float32) return whole(message.floats);
+  if (dtype == DType::float64) return whole(message.doubles);
+  if (bits_of(dtype) == 64) return whole(message.integers);
+  check_listed(message.integers.size(), expected, text(dtype, shape));
   // Halves are listed by their bits, and 4-bit values in pairs.
-  DType unit = dtype == DType::float16 ? DType::uint16 : dtype;
+  DType unit = is_float(dtype) ? DType::uint16 : dtype;
   if (is_4_bit(dtype)) unit = DType::uint8;
   return {dtype, shape, Tensor::of_ints(unit, {expected}, message.integers).bytes()};
 }
 
-StoredTensor from_doubles(const void* data, const Shape& shape) {
-  const Tensor values(DType::float32, shape);
-  const Tensor keys(DType::int64, shape);
-  for (std::int64_t i = 0; i < shape.count(); ++i) {
-    double wide = 0;
-    std::memcpy(&wide, static_cast<const char*>(data) + i * sizeof wide, sizeof wide);
-    values.data<float>()[i] = static_cast<float>(wide);
-    keys.data<std::int64_t>()[i] = float64_key(wide);
-  }
-  return {values, FloatType::float64, keys};
-}
-
-StoredTensor normalized(const Tensor& tensor) {
-  if (tensor.dtype() == DType::float16) return {dequantize(tensor), FloatType::float16};
+StoredTensor normalized(const Tensor& tensor, std::int64_t number) {
+  if (tensor.dtype() != computed_type(number)) return {dequantize(tensor), float_type(number)};
   if (tensor.dtype() != DType::boolean) return {tensor};
   return {Tensor::of_ints(DType::boolean, tensor.shape(), tensor.to_ints())};
 }
@@ -85,34 +77,31 @@ DType stored_type(std::int64_t number) {
 }
 
 DType computed_type(std::int64_t number) {
-  return number == float64_number || is_float(stored_type(number)) ? DType::float32
-                                                                   : stored_type(number);
+  const DType stored = stored_type(number);
+  return is_float(stored) && stored != DType::float64 ? DType::float32 : stored;
 }
 
 FloatType float_type(std::int64_t number) {
   if (number == float16_number) return FloatType::float16;
+  if (number == bfloat16_number) return FloatType::bfloat16;
   return number == float64_number ? FloatType::float64 : FloatType::float32;
 }
 
 StoredTensor TensorReader::read(std::string_view message) {
   const TensorMessage tensor = parse_tensor(message);
-  const bool has_doubles = tensor.type == float64_number;
-  const DType dtype = has_doubles ? DType::float32 : stored_type(tensor.type);
+  const DType dtype = stored_type(tensor.type);
   const Shape shape = tensor.dims;
-  if (!tensor.is_external && !tensor.raw_data) {
-    if (!has_doubles) return normalized(from_lists(tensor, dtype, shape));
-    check_listed(tensor.doubles.size(), shape.count(), text("float64", shape));
-    return from_doubles(tensor.doubles.data(), shape);
-  }
+  if (!tensor.is_external && !tensor.raw_data)
+    return normalized(from_lists(tensor, dtype, shape), tensor.type);
 
-  const std::uint64_t length = divide_up(shape.count() * (has_doubles ? 64 : bits_of(dtype)), 8);
+  const std::uint64_t length = divide_up(shape.count() * bits_of(dtype), 8);
   const Bytes bytes = tensor.is_external ? external_bytes(tensor.external_data, length)
                                          : file_.slice(tensor.raw_data->data() - file_.as<char>(),
                                                        tensor.raw_data->size());
   if (bytes.size() != length) {
     fail(Fault::bad_file, "it has ", bytes.size(), " bytes; the shape ", shape, " needs ", length);
   }
-  return has_doubles ? from_doubles(bytes.data(), shape) : normalized({dtype, shape, bytes});
+  return normalized({dtype, shape, bytes}, tensor.type);
 }
 
 Bytes TensorReader::external_bytes(const Entries& entries, std::uint64_t usual_length) {

@@ -10,17 +10,16 @@ namespace kvant::core::onnx {
 
 // The type that ONNX numbers so. Fails as unsupported for one that Kvant lacks.
 DType stored_type(std::int64_t number);
-// The same, but floats of every width are computed as float32.
+// The same, but narrower floats are computed as float32.
 DType computed_type(std::int64_t number);
 
 // Which of ONNX's types a float32 stands for.
-enum class FloatType : std::uint8_t { float32, float16, float64 };
+enum class FloatType : std::uint8_t { float32, float16, bfloat16, float64 };
 FloatType float_type(std::int64_t number);
 
 struct StoredTensor {
   Tensor values;  // of its computed type
   FloatType type = FloatType::float32;
-  std::optional<Tensor> keys;  // of float64: see `Float64`
 };
 
 // Makes tensors from their messages, sharing the file's bytes where it can.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include "base/limits.h"
+#include "layers/quant/convert.h"
 
 namespace kvant::core::onnx {
 
@@ -102,11 +103,12 @@ Translation::Translation(Destination& destination, const NodeMessage& node, std:
       output_layouts_(outputs_) {
   for (const Named& input : inputs) {
     inputs_.push_back(input.value);
-    precisions_.push_back(input.precision);
+    const bool is_wide = input.value != no_value && graph[input.value].dtype == DType::float64;
+    precisions_.push_back(is_wide ? Precision{FloatType::float64} : input.precision);
     layouts_.push_back(input.layout);
   }
   const auto first_float = std::find_if(inputs_.begin(), inputs_.end(), [&](ValueId id) {
-    return id != no_value && (*this)[id].dtype == DType::float32;
+    return id != no_value && is_float((*this)[id].dtype);
   });
   output_precisions_.assign(outputs_.size(), {precision(first_float - inputs_.begin()).type});
 }
@@ -135,6 +137,22 @@ void Translation::replace_inputs(ValueIds inputs) {
   inputs_read_.assign(inputs_.size(), false);
   precisions_.clear();
   layouts_.clear();
+}
+
+void Translation::narrow_inputs() {
+  for (ValueId& id : inputs_) {
+    if (id == no_value || graph[id].dtype != DType::float64) continue;
+    id = graph[id].constant ? constant(dequantize(graph.constant(id)))
+                            : with_rank(add(Cast{}, {id}, DType::float32), rank(id));
+  }
+}
+
+void Translation::widen_outputs() {
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    ValueId& id = outputs_[i];
+    if (id != destination_.unknown && output_precision(i).type == FloatType::float64)
+      id = with_rank(add(Cast{}, {id}, DType::float64), rank(id));
+  }
 }
 
 void Translation::check_inputs_were_read() const {

@@ -7,11 +7,9 @@
 
 namespace kvant::core::onnx {
 
-// What a tensor is in the file, beside the float32 value that most operators read.
+// What a tensor is in the file, where that is not the type that it is computed in.
 struct Precision {
   FloatType type = FloatType::float32;
-  ValueId keys = no_value;      // a float64 in full, for `Float64` layers
-  ValueId integers = no_value;  // a float64 as int64, if it was cast from integers
 };
 
 // What a name in the file stands for.
@@ -83,6 +81,10 @@ class Translation final : public GraphBuilder, public Attributes {
   ValueIds all_inputs();
   // Lets one operator's translator serve another that wraps it.
   void replace_inputs(ValueIds inputs);
+  // For an operator that has no form in double precision: its inputs become float32 that stand for
+  // float64, and so its outputs do, until they are widened.
+  void narrow_inputs();
+  void widen_outputs();
   void check_inputs_were_read() const;
 
   bool wants_output(std::size_t index) const;

@@ -8,12 +8,14 @@ namespace kvant::core::tflite {
 namespace {
 
 constexpr std::pair<ElementType, DType> element_types[] = {
-    {ElementType::FLOAT32, DType::float32}, {ElementType::FLOAT16, DType::float16},
-    {ElementType::INT8, DType::int8},       {ElementType::UINT8, DType::uint8},
-    {ElementType::INT16, DType::int16},     {ElementType::UINT16, DType::uint16},
-    {ElementType::INT32, DType::int32},     {ElementType::INT64, DType::int64},
-    {ElementType::INT4, DType::int4},       {ElementType::UINT4, DType::uint4},
-    {ElementType::BOOL, DType::boolean},
+    {ElementType::FLOAT32, DType::float32},   {ElementType::FLOAT16, DType::float16},
+    {ElementType::INT8, DType::int8},         {ElementType::UINT8, DType::uint8},
+    {ElementType::INT16, DType::int16},       {ElementType::UINT16, DType::uint16},
+    {ElementType::INT32, DType::int32},       {ElementType::INT64, DType::int64},
+    {ElementType::INT4, DType::int4},         {ElementType::UINT4, DType::uint4},
+    {ElementType::BOOL, DType::boolean},      {ElementType::FLOAT64, DType::float64},
+    {ElementType::BFLOAT16, DType::bfloat16}, {ElementType::UINT32, DType::uint32},
+    {ElementType::UINT64, DType::uint64},
 };
 
 // Whether it is `count` zeros, as those of weights and biases are: each byte then equals the next.
@@ -88,7 +90,7 @@ DType ModelFile::dtype(const TensorInfo& tensor) {
 
 QuantParams ModelFile::quantization(const Subgraph& subgraph, const TensorInfo& tensor) {
   const Quantization* stored = tensor.quantization();
-  if (stored == nullptr || !is_integer(dtype(tensor))) return {};
+  if (stored == nullptr || !is_integer(dtype(tensor)) || is_rare(dtype(tensor))) return {};
   if (const Blockwise* blocks = stored->details_as_Blockwise()) {
     return block_quantization(subgraph, tensor, *blocks);
   }

@@ -64,8 +64,8 @@ TEST(Npy, ReadsEitherOrderOfBytesAndOfElements) {
                                         "\0\1\0\4\0\2\0\5\0\3\1\0"s);
   EXPECT_TRUE(identical(tensor, Tensor::of_ints(DType::int16, {2, 3}, {1, 2, 3, 4, 5, 256})));
   EXPECT_TRUE(fails_with(
-      [] { parse_npy_parts("{'descr': '<f8', 'fortran_order': False, 'shape': ()}", "12345678"); },
-      "float64"));
+      [] { parse_npy_parts("{'descr': '<c8', 'fortran_order': False, 'shape': ()}", "12345678"); },
+      "'c8'"));
 }
 
 TEST(Labels, ReadTheSameHoweverTheyWereSaved) {

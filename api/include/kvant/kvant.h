@@ -63,7 +63,11 @@ enum {
   KVANT_INT64 = 7,
   KVANT_INT4 = 8,
   KVANT_UINT4 = 9,
-  KVANT_BOOL = 10
+  KVANT_BOOL = 10,
+  KVANT_FLOAT64 = 11,
+  KVANT_BFLOAT16 = 12,
+  KVANT_UINT32 = 13,
+  KVANT_UINT64 = 14
 };
 
 /* Such as "int8"; NULL for a number that is no type. */

@@ -3,6 +3,10 @@
 namespace kvant::core::cpu {
 
 KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing packing) {
+  if (operands.has_type(is_rare)) {
+    const KernelFactory copy = copy_operator(layer, operands);
+    return copy ? copy : unary_operator(layer, operands);
+  }
   // The first that accepts a layer runs it.
   constexpr Operator operators[] = {
       weighted_gemm_operator,   chain_operator,           transposed_convolution_operator,

@@ -20,7 +20,7 @@ constexpr std::size_t most_attention_nodes = 16;
 bool splits_into_rows(const Graph& graph, const Node& node) {
   const auto splits = [&](ValueId id) {
     return id != no_value && graph[id].count() > 0 && !is_4_bit(graph[id].dtype) &&
-           graph[id].quant.has_one_scale();
+           !is_rare(graph[id].dtype) && graph[id].quant.has_one_scale();
   };
   return is_on_host(node) && node.outputs.size() == 1 && splits(node.outputs[0]) &&
          graph[node.outputs[0]].is_real() && graph[node.outputs[0]].shape.rank() >= 2 &&

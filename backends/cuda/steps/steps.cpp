@@ -8,7 +8,7 @@
 namespace kvant::core::cuda {
 
 StepPlan plan_step(const Layer& layer, const Operands& operands) {
-  if (operands.output().count() == 0) return {};
+  if (operands.output().count() == 0 || operands.has_type(is_rare)) return {};
   if (layer.role() == Role::view) return plan_whole_copy(operands);
   if (layer.as<Convert>() != nullptr) return plan_conversion(operands);
   const auto readable = [](const std::optional<Operand>& input) {

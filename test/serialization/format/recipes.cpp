@@ -7,7 +7,6 @@
 #include "layers/math/binary.h"
 #include "layers/math/compare.h"
 #include "layers/math/cumulative_sum.h"
-#include "layers/math/float64.h"
 #include "layers/math/reduce.h"
 #include "layers/math/top_k.h"
 #include "layers/math/unary.h"
@@ -357,22 +356,12 @@ Recipe filters() {
 
 Recipe precise() {
   Kitchen k("precise");
-  using Op = Float64::Op;
-  const ValueId a = k.add(Float64{}, {k.input(int32_list({16777217, 3, 49}))}, DType::int64);
-  const ValueId b = k.add(Float64{}, {k.input(floats({3}, {-2.5F, 3, 0.5F}))}, DType::int64);
-  ValueIds keys;
-  ValueIds truths;
-  for (const Op op : up_to(Op::less_equal)) {
-    if (op >= Op::equal) {
-      truths.push_back(k.add(Float64{op}, {a, b}, DType::boolean));
-    } else if (op >= Op::abs) {
-      keys.push_back(
-          k.add(Float64{op}, op >= Op::add ? ValueIds{a, b} : ValueIds{b}, DType::int64));
-    }
-  }
-  k.give_joined(keys);
-  k.give_joined(truths);
-  k.give(Float64{Op::narrow}, {a}, DType::int32);
+  const ValueId a = k.add(Cast{}, {k.input(int32_list({16777217, 3, -49}))}, DType::float64);
+  const ValueId b = k.add(Cast{}, {k.input(floats({3}, {-2.5F, 3, 0.5F}))}, DType::float64);
+  const ValueId ratio = k.add(Binary{BinaryOp::divide}, {a, b});
+  k.give(Unary{{UnaryOp::sin}}, {ratio}, DType::float64);
+  for (const DType dtype : {DType::bfloat16, DType::uint32, DType::uint64})
+    k.give(Cast{}, {a}, dtype);
   const Resize resize{.sizes = {44}, .exact_places = true};
   const ValueId line = k.reals({26});
   k.give_joined({k.add(resize, {line}), k.add(FilteredResize{resize}, {line})});

@@ -32,7 +32,12 @@ std::vector<Tensor> numbered_tensors(const std::string& start) {
     const Bytes file = read_file(path);
     const Tensor wide = onnx::TensorReader(file, "").read(as_text(file.span())).values;
     const DType dtype = onnx::stored_type(onnx::parse_tensor(as_text(file.span())).type);
-    tensors.push_back(dtype == DType::float16 ? quantize(wide, dtype, {}).codes() : wide);
+    // NumPy has no bfloat16, so old releases store its bits.
+    if (dtype == DType::uint16 && start.find("BFLOAT16") != std::string::npos) {
+      tensors.emplace_back(DType::bfloat16, wide.shape(), wide.bytes());
+      continue;
+    }
+    tensors.push_back(dtype != wide.dtype() ? quantize(wide, dtype, {}).codes() : wide);
   }
   return tensors;
 }
@@ -63,6 +68,12 @@ std::optional<Tensor> onnx_runtime_result(const std::string& name) {
     return floats({1, 1, 1, 2}, {1, 4});
   if (name == "test_resize_downsample_scales_cubic_align_corners")
     return floats({1, 1, 3, 3}, {1, 2.5, 4, 7, 8.5, 10, 13, 14.5, 16});
+  // These expect truncation, where the specification now asks for the nearest.
+  if (name.find("FLOAT_to_BFLOAT16") != std::string::npos) {
+    const Ints bits = {0x3ef5, 0x3ef6, 0x3f00, 0x3f52, 0x3ef1, 0x3f51,
+                       0x3e58, 0x3f39, 0x7fc0, 0x7f80, 0x7f80, 0xff80};
+    return Tensor(DType::bfloat16, {3, 4}, Tensor::of_ints(DType::uint16, {12}, bits).bytes());
+  }
   return std::nullopt;
 }
 
@@ -79,7 +90,11 @@ bool run_standard_case(const std::string& path, const std::string& name) {
   for (const std::string& data : paths_matching(folder_of(path) + "/test_data_set_*")) {
     std::vector<Tensor> expected = numbered_tensors(data + "/output_");
     if (const auto other = onnx_runtime_result(name)) expected = {*other};
-    const auto actual = runner.run_on(numbered_tensors(data + "/input_"));
+    std::vector<Tensor> inputs = numbered_tensors(data + "/input_");
+    // These declare another shape than they store, for an input of which only the type is read.
+    if (name.starts_with("test_castlike") && name.find("BFLOAT16") != std::string::npos)
+      inputs[1] = Tensor(inputs[1].dtype(), runner.input_type(1).shape);
+    const auto actual = runner.run_on(inputs);
     EXPECT_EQ(actual.size(), expected.size()) << data;
     for (std::size_t i = 0; i < actual.size() && i < expected.size(); ++i) {
       EXPECT_TRUE(meets_standard(actual[i].codes(), expected[i])) << data << ", output " << i;

@@ -10,7 +10,7 @@ namespace {
 using protozero::pbf_writer;
 
 int onnx_number(DType dtype) {
-  constexpr int by_dtype[] = {1, 10, 3, 2, 5, 4, 6, 7, 22, 21, 9};
+  constexpr int by_dtype[] = {1, 10, 3, 2, 5, 4, 6, 7, 22, 21, 9, 11, 16, 12, 13};
   return by_dtype[static_cast<int>(dtype)];
 }
 

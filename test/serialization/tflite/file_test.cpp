@@ -101,11 +101,11 @@ TEST(TfliteFile, ListsAllThatIsUnsupportedAtOnce) {
   x = writer.apply(static_cast<Builtin>(999), {x});
   x = writer.apply(Builtin::ADD, {x, x}, {},
                    CreateAddOptions(writer.builder, Activation::SIGN_BIT));
-  x = writer.apply(Builtin::CAST, {x}, {.foreign_type = ElementType::FLOAT64});
+  x = writer.apply(Builtin::CAST, {x}, {.foreign_type = ElementType::VARIANT});
   writer.add_custom("edgetpu-custom-op\n", {x}, {writer.tensor()});
   EXPECT_TRUE(fails_with([&] { import_tflite(writer.finish({x})); },
                          "  ADD with the fused activation SIGN_BIT, in layer ''\n"
-                         "  CAST with tensors of type FLOAT64, in layer ''\n"
+                         "  CAST with tensors of type VARIANT, in layer ''\n"
                          "  tensors of type STRING, in input ''\n"
                          "  the builtin operator 999, in layer ''\n"
                          "  the custom operator 'edgetpu-custom-op\\x0a', in layer ''\n"

@@ -28,6 +28,10 @@ enum class DType : kvant_dtype {  // NOLINT(performance-enum-size)
   int4 = KVANT_INT4,
   uint4 = KVANT_UINT4,
   boolean = KVANT_BOOL,
+  float64 = KVANT_FLOAT64,
+  bfloat16 = KVANT_BFLOAT16,
+  uint32 = KVANT_UINT32,
+  uint64 = KVANT_UINT64,
 };
 
 inline std::string to_string(DType dtype) {
@@ -72,17 +76,19 @@ template <class T>
 constexpr DType dtype_of() {
   if constexpr (std::is_same_v<T, float>)
     return DType::float32;
+  else if constexpr (std::is_same_v<T, double>)
+    return DType::float64;
   else if constexpr (std::is_same_v<T, bool>)
     return DType::boolean;
   else {
-    static_assert(std::is_integral_v<T> && (std::is_signed_v<T> || sizeof(T) <= 2),
-                  "tensors have no such element type");
+    static_assert(std::is_integral_v<T> && sizeof(T) <= 8, "tensors have no such element type");
     static_assert(!std::is_same_v<T, char>,
                   "char is signed on x86 but not on Arm; use std::int8_t or std::uint8_t");
     constexpr bool is_signed = std::is_signed_v<T>;
     if (sizeof(T) == 1) return is_signed ? DType::int8 : DType::uint8;
     if (sizeof(T) == 2) return is_signed ? DType::int16 : DType::uint16;
-    return sizeof(T) == 4 ? DType::int32 : DType::int64;
+    if (sizeof(T) == 4) return is_signed ? DType::int32 : DType::uint32;
+    return is_signed ? DType::int64 : DType::uint64;
   }
 }
 
