@@ -37,6 +37,13 @@ void dequantize_codes(DType dtype, Dequantize function, const void* codes, float
     return map_blocks<V>(floats, count, real, static_cast<const std::int16_t*>(codes));
   if (dtype == DType::uint16)
     return map_blocks<V>(floats, count, real, static_cast<const std::uint16_t*>(codes));
+  const auto* halves = static_cast<const std::uint16_t*>(codes);
+  if (dtype == DType::float16)
+    return map_blocks<V>(
+        floats, count, [](std::uint16_t x) KVANT_INLINE_LAMBDA { return widen_half(x); }, halves);
+  if (dtype == DType::bfloat16)
+    return map_blocks<V>(
+        floats, count, [](std::uint16_t x) KVANT_INLINE_LAMBDA { return widen_bfloat(x); }, halves);
   const std::int32_t flip = flip_to_unsigned(dtype);
   for (Count at = 0; at < count; at += V::lanes) {
     const auto centred = (V::widen(static_cast<const std::uint8_t*>(codes) + at) ^ flip) -
@@ -49,6 +56,13 @@ template <class V>
 void quantize_floats(DType dtype, const Quantize& given, const float* floats, void* codes,
                      Count count) {
   using F32 = typename V::F32;
+  auto* halves = static_cast<std::uint16_t*>(codes);
+  if (dtype == DType::float16)
+    return map_blocks<V>(
+        halves, count, [](float x) KVANT_INLINE_LAMBDA { return narrow_to_half(x); }, floats);
+  if (dtype == DType::bfloat16)
+    return map_blocks<V>(
+        halves, count, [](float x) KVANT_INLINE_LAMBDA { return narrow_to_bfloat(x); }, floats);
   const Quantize function = given;
   const NarrowRounding rounding = NarrowRounding::of(function.rounding);
   if (dtype == DType::int16 || dtype == DType::uint16) {

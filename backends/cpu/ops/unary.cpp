@@ -45,7 +45,10 @@ KernelFactory unary_operator(const Layer& layer, const Operands& operands) {
                     }};
     };
   }
-  if (!is_streamable(operands.input(0)) || !is_streamable(operands.output())) return {};
+  const auto streams = [](const TensorType& type) {
+    return is_streamable(type) || type.dtype == DType::float16 || type.dtype == DType::bfloat16;
+  };
+  if (!streams(operands.input(0)) || !streams(operands.output())) return {};
   return [unary, &operands](Context& context) {
     return stream_unary(context, operands,
                         unary != nullptr ? std::optional(unary->function) : std::nullopt);
