@@ -8,11 +8,13 @@
 #include "layers/math/binary.h"
 #include "layers/math/reduce.h"
 #include "layers/math/unary.h"
+#include "layers/nn/attention.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/normalization.h"
 #include "layers/nn/pooling.h"
 #include "layers/nn/resize.h"
+#include "layers/nn/rotary_embedding.h"
 #include "layers/nn/softmax.h"
 #include "layers/quant/convert.h"
 #include "layers/quant/fake_quantize.h"
@@ -77,6 +79,13 @@ class KernelCheck {
     const Resize linear{.mode = Resize::Mode::linear, .sizes = {1, 11, 13, 5}};
     return agrees(average, {int8s({1, 7, 9, 5})}, {}, {int8s({}, 0.01F)}) &&
            agrees(linear, {floats({1, 7, 9, 5})}, {}, {floats()});
+  }
+
+  bool attention_agrees() {
+    const TensorType keys = floats({1, 1, 37, 6});
+    return agrees(Attention{.causal = true}, {floats({1, 3, 37, 6}), keys, keys}, {}, {floats()}) &&
+           agrees(RotaryEmbedding{}, {floats(box_), floats({5, 9}), floats({5, 9})}, {},
+                  {floats()});
   }
 
  private:
@@ -156,6 +165,7 @@ std::string_view find_wrong_kernels(std::unique_ptr<Backend> gpu) {
   if (!check.elementwise_layers_agree()) return "elementwise";
   if (!check.reductions_agree()) return "reduction";
   if (!check.sampling_layers_agree()) return "sampling";
+  if (!check.attention_agrees()) return "attention";
   return {};
 }
 

@@ -75,7 +75,7 @@ TEST_F(CudaExecution, OnlyTheBranchThatIsTakenRuns) {
   for (const std::int64_t taken : {0, 1}) {
     sample.inputs[1] = Tensor::of_ints(DType::boolean, {}, {taken});
     if (machine_ != nullptr) machine_->graph_launches = 0;
-    EXPECT_TRUE(matches_on_device(sample, "cuda control"));
+    EXPECT_TRUE(matches_on_device(sample, "cuda cpu"));
     EXPECT_TRUE(machine_ == nullptr || machine_->graph_launches == 1 + taken);
   }
 }
