@@ -144,7 +144,7 @@ std::size_t first_body_input(const Node& node, std::size_t body) {
   return first;
 }
 
-void inline_body(Graph& graph, Node& node, std::size_t body) {
+ValueIds append_body(Graph& graph, const Node& node, std::size_t body) {
   const Graph& inner = *node.bodies[body];
   ValueIds outer(inner.values.size(), no_value);
   for (std::size_t i = 0; i < inner.inputs.size(); ++i)
@@ -164,12 +164,16 @@ void inline_body(Graph& graph, Node& node, std::size_t body) {
     std::ranges::for_each(copy.inputs, adopt);
     std::ranges::for_each(copy.outputs, adopt);
   }
+  ValueIds results;
+  for (const Port& port : inner.outputs) adopt(results.emplace_back(port.value));
+  return results;
+}
+
+void inline_body(Graph& graph, Node& node, std::size_t body) {
+  const ValueIds results = append_body(graph, node, body);
   const ValueIds outputs = std::exchange(node.outputs, {});
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    ValueId result = inner.outputs[i].value;
-    adopt(result);
-    graph.add_node(Convert{}, {result}, {outputs[i]}, node.name);
-  }
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    graph.add_node(Convert{}, {results[i]}, {outputs[i]}, node.name);
 }
 
 // NOLINTBEGIN(misc-no-recursion): the readers bound the nesting.

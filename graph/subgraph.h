@@ -25,6 +25,8 @@ ExtractedGraph extract_subgraph(Graph& graph, std::size_t first_node, const Valu
 void set_branches(Node& node, const ExtractedGraph& if_true, const ExtractedGraph& if_false);
 // Which of its node's inputs is the first of this body.
 std::size_t first_body_input(const Node& node, std::size_t body);
+// Adds the nodes of a body to the end of the graph, to read the node's inputs. Returns its results.
+ValueIds append_body(Graph& graph, const Node& node, std::size_t body);
 // Replaces an `If` with the nodes of one of its bodies, which go to the end of the graph.
 void inline_body(Graph& graph, Node& node, std::size_t body);
 

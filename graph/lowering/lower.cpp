@@ -5,6 +5,7 @@
 #include "graph/partial_shapes.h"
 #include "graph/shape_inference.h"
 #include "graph/subgraph.h"
+#include "layers/control/if.h"
 #include "layers/quant/linear_quantization.h"
 #include "layers/shape/transpose.h"
 
@@ -87,6 +88,10 @@ bool run_lowering_round(Graph& graph) {
 }
 
 void lower_partly(Graph& graph) {
+  if (contains<If>(graph)) {
+    eliminate_dead_code(graph);
+    sink_into_branches(graph);
+  }
   // Before shape inference, which would copy shared weights and finds no constant behind a
   // dequantize.
   if (contains<QuantizeLinear, DequantizeLinear, Transpose>(graph)) {

@@ -22,6 +22,7 @@ setup_sources += files(
   'simplify.cpp',
   'simplify_nan_guards.cpp',
   'sink_dequantization.cpp',
+  'sink_into_branches.cpp',
   'sink_transposes.cpp',
   'view_idle_transposes.cpp',
   'widen_centred_matmuls.cpp',

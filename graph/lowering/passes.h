@@ -7,6 +7,9 @@
 // it changed anything. Shapes may be partial, so what it makes must be right for all their sizes.
 namespace kvant::core {
 
+// What only one branch needs is computed there, and lowered with it. It runs first.
+bool sink_into_branches(Graph& graph);
+
 // These four need no shapes, and also run before the graph is first resolved.
 
 // Quantizing and dequantizing with constant parameters become `Convert` and `Reinterpret`.

@@ -152,5 +152,15 @@ TEST_F(FloatPasses, LetAMatMulTranspose) {
             "matmul");
 }
 
+TEST_F(Lowering, MovesWhatOneBranchNeedsIntoIt) {
+  const ValueId x = input({3});
+  const ValueId shared = unary({UnaryOp::abs}, x);
+  const ValueId own = unary({UnaryOp::sigmoid}, unary({UnaryOp::tanh}, shared));
+  const ValueId y = add_if(
+      graph, input({}, {DType::boolean}), [&] { return binary(BinaryOp::add, own, x); },
+      [&] { return unary({UnaryOp::negate}, shared); });
+  EXPECT_EQ(lowered({y}), "unary if");
+}
+
 }  // namespace
 }  // namespace kvant::core::testing
