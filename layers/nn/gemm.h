@@ -50,6 +50,7 @@ class GemmSpec {
   const TensorType& right() const { return right_; }
   const TensorType& output() const { return output_; }
   bool has_bias() const { return bias_.has_value(); }
+  const std::optional<TensorType>& bias() const { return bias_; }
 
   // The most that an exact sum can be in size, without its bias.
   double largest_sum() const { return largest_sum_; }

@@ -23,7 +23,7 @@ std::vector<std::int16_t> centred_taps(const IntegerProblem& problem, std::int64
       std::int16_t* to = &centred[tap * width + pixel * channels];
       for (std::int64_t c = 0; c < channels; ++c) {
         to[c] = static_cast<std::int16_t>((codes[tap * channels + c] ^ flip) - flip -
-                                          problem.weight_zero_points[c]);
+                                          problem.columns->weight_zero_points[c]);
       }
     }
   }
@@ -43,10 +43,10 @@ DepthwiseLayout::DepthwiseLayout(const IntegerProblem& problem, const DotFormat&
     if (block_rows * down.stride == group) line_step = 1;
   }
 
-  const bool may_slide = has_sliding_kernels && (across.size == 3 || across.size == 5) &&
-                         problem.output &&
-                         std::all_of(problem.requantizations.begin(), problem.requantizations.end(),
-                                     [](const Requantization& ending) { return ending.bias == 0; });
+  const bool may_slide =
+      has_sliding_kernels && (across.size == 3 || across.size == 5) && problem.output &&
+      std::all_of(problem.columns->requantizations.begin(), problem.columns->requantizations.end(),
+                  [](const Requantization& ending) { return ending.bias == 0; });
   std::int64_t least_cost = INT64_MAX;
   const std::int64_t channels = problem.shape.channels;
   for (std::int64_t count = 1;

@@ -68,13 +68,16 @@ std::int64_t fold_pixels(IntegerProblem& problem, const GemmKernels& kernels) {
   problem.filters.view.folded_pixels = best;
   problem.filters.view.folded_stride = shape.width.stride;
   problem.filters.read = [read = problem.filters.read, shape, folded = problem.shape,
-                          zeros = problem.weight_zero_points] {
+                          zeros = problem.columns->weight_zero_points] {
     return spread_filters(read().codes(), shape, folded, zeros);
   };
-  for (std::int64_t column = shape.columns; column < problem.shape.columns; ++column) {
-    problem.requantizations.push_back(problem.requantizations[column % shape.columns]);
-    problem.weight_zero_points.push_back(problem.weight_zero_points[column % shape.columns]);
+  std::vector<std::int32_t> zero_points;
+  std::vector<Requantization> endings;
+  for (std::int64_t column = 0; column < problem.shape.columns; ++column) {
+    zero_points.push_back(problem.columns->weight_zero_points[column % shape.columns]);
+    endings.push_back(problem.columns->requantizations[column % shape.columns]);
   }
+  problem.columns = std::make_shared<const ColumnConstants>(zero_points, endings);
   return best;
 }
 

@@ -23,15 +23,15 @@ constexpr TapFactors large_tile_factors[] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4
 }  // namespace
 
 bool fits_winograd(const IntegerProblem& problem, int tile) {
-  const auto [lowest, highest] =
-      std::minmax_element(problem.weight_zero_points.begin(), problem.weight_zero_points.end());
+  const auto [lowest, highest] = std::minmax_element(problem.columns->weight_zero_points.begin(),
+                                                     problem.columns->weight_zero_points.end());
   const std::int64_t largest_weight = max(highest_code(problem.weight_dtype) - *lowest,
                                           *highest - lowest_code(problem.weight_dtype));
   const std::int64_t growth = tile == 2 ? 3 * 3 : 12 * 12;
   const std::int64_t limit = tile == 2 ? 1 << 29 : 1 << 25;
   return growth * largest_weight <= INT16_MAX &&
          (255 * largest_weight * problem.shape.depth() < limit ||
-          largest_sum(problem.filters, problem.weight_zero_points) < limit);
+          largest_sum(problem.filters, problem.columns->weight_zero_points) < limit);
 }
 
 PackedPanels pack_winograd(const IntegerProblem& problem, int tile, const GemmKernels& kernels,
@@ -40,7 +40,7 @@ PackedPanels pack_winograd(const IntegerProblem& problem, int tile, const GemmKe
   const std::int64_t channels = problem.shape.channels;
   const ByteMatrix matrix{filters.codes().data<std::uint8_t>(),
                           problem.weight_dtype,
-                          problem.weight_zero_points.data(),
+                          problem.columns->weight_zero_points.data(),
                           9 * channels,
                           1,
                           9,

@@ -46,8 +46,8 @@ CheckedWeights pack_checked(const CheckedKernels& kernels, const IntegerProblem&
                                  std::vector<std::int32_t>{packed_flip});
   pack_panels(problem.filters, panels, codec, packed.panels);
   for (std::int32_t& sum : packed.column_sums)
-    sum = static_cast<std::int32_t>(sum -
-                                    std::int64_t{depth} * (problem.weight_zero_points[0] + flip));
+    sum = static_cast<std::int32_t>(sum - std::int64_t{depth} *
+                                              (problem.columns->weight_zero_points[0] + flip));
   return packed;
 }
 
@@ -60,7 +60,8 @@ class CheckedGemm {
         depth_(as_count(problem.shape.depth())),
         columns_(problem.shape.columns),
         output_bytes_(problem.output_bytes()),
-        weight_zero_point_(problem.weight_zero_points[0] + flip_to_unsigned(problem.weight_dtype)),
+        weight_zero_point_(problem.columns->weight_zero_points[0] +
+                           flip_to_unsigned(problem.weight_dtype)),
         has_signed_weights_(!problem.input_varies &&
                             input_.zero_point <= highest_unsigned_zero_point),
         is_dense_(problem.shape.is_flat() && problem.shape.groups == 1),

@@ -108,8 +108,9 @@ class ComputedCodes {
         panels_(make_panels(tasks_.sizes.columns, 1, format_.lanes, kernels_.gemm.vectors)),
         vector_bytes_(vector_bytes(format_, 1, tasks_.sizes.depth)),
         terms_(problem_, format_, std::vector<std::int32_t>(tasks_.sizes.columns)),
-        factors_(row_sum_factors(format_, problem_.weight_dtype, problem_.weight_zero_points)),
-        requantizer_(kernels_, product, problem_.requantizations),
+        factors_(
+            row_sum_factors(format_, problem_.weight_dtype, problem_.columns->weight_zero_points)),
+        requantizer_(kernels_, product, *problem_.columns),
         staging_(tasks_.parallel.reserve<std::byte>(
             kernel, tasks_.rows_per_tile * tasks_.sizes.depth * format_.element_bytes)),
         packed_(tasks_.parallel.reserve<std::byte>(kernel, panels_[0].vectors * vector_bytes_)),
@@ -129,13 +130,14 @@ class ComputedCodes {
 
  private:
   static IntegerProblem describe(const GemmSpec& product, const Operands& operands) {
-    IntegerProblem problem{.shape = {.columns = product.layout().columns},
-                           .weight_dtype = product.right().dtype,
-                           .weight_zero_points = column_zero_points(product),
-                           .input = byte_codes(product.left()),
-                           .requantizations = product.requantizations(product.left().quant.scale(),
-                                                                      constant_bias(operands))};
-    problem.output = direct_codes(product, problem.requantizations);
+    IntegerProblem problem{
+        .shape = {.columns = product.layout().columns},
+        .weight_dtype = product.right().dtype,
+        .columns = std::make_shared<const ColumnConstants>(
+            column_zero_points(product),
+            product.requantizations(product.left().quant.scale(), constant_bias(operands))),
+        .input = byte_codes(product.left())};
+    problem.output = direct_codes(product, problem.columns->requantizations);
     return problem;
   }
 
@@ -158,7 +160,7 @@ class ComputedCodes {
     void* output = apart_ ? apart_->in(buffers) : buffers.output();
     const ByteMatrix matrix{right,
                             problem_.weight_dtype,
-                            problem_.weight_zero_points.data(),
+                            problem_.columns->weight_zero_points.data(),
                             tasks_.column_stride,
                             tasks_.term_stride,
                             1,

@@ -8,15 +8,59 @@
 namespace kvant::core::cpu {
 namespace {
 
+struct ColumnsKey {
+  FilterView view;
+  TensorType weights;
+  std::int64_t columns;
+  std::optional<TensorType> bias;
+  std::array<TensorType, 2> ends;  // the input's and the output's encodings
+  bool is_dynamic;
+  bool is_raw;
+
+  bool operator==(const ColumnsKey&) const = default;
+};
+
+struct ColumnsOfBias {
+  std::string bias;
+  SharedColumns columns;
+};
+
+// With `is_raw`, for sums that are left as they are.
+SharedColumns columns_of(Context& context, const WeightedGemm& work, bool is_raw) {
+  const GemmSpec& product = work.product;
+  const auto make = [&] {
+    const float scale = product.is_dynamic() ? 1 : product.left().quant.scale();
+    return std::make_shared<const ColumnConstants>(
+        column_zero_points(product), is_raw ? std::vector<Requantization>(work.shape.columns)
+                                            : product.requantizations(scale, work.bias));
+  };
+  if (!context.weights->expects_other_shapes()) return make();
+  const auto encoding = [](const TensorType& type) {
+    return TensorType{type.dtype, {}, type.quant};
+  };
+  const ColumnsKey key{work.filters.view,
+                       product.right(),
+                       work.shape.columns,
+                       product.bias(),
+                       {encoding(product.left()), encoding(product.output())},
+                       product.is_dynamic(),
+                       is_raw};
+  // The bias is no part of the key, or one that follows from the shapes would fill the cache.
+  const std::string_view bias(static_cast<const char*>(work.bias),
+                              key.bias ? key.bias->bytes() : 0);
+  const auto first = context.weights->get(work.filters.source, key,
+                                          [&] { return ColumnsOfBias{std::string(bias), make()}; });
+  return first->bias == bias ? first->columns : make();
+}
+
 // With raw sums as its output, and unsigned codes around zero as its input.
-IntegerProblem bare_problem(const WeightedGemm& work) {
+IntegerProblem bare_problem(const WeightedGemm& work, SharedColumns columns) {
   const TensorType& weights = work.product.right();
   IntegerProblem problem{.shape = work.shape,
                          .filters = work.filters,
                          .weight_dtype = weights.dtype,
-                         .input_varies = !is_8_bit(work.product.left().dtype),
-                         .requantizations = std::vector<Requantization>(work.shape.columns)};
-  problem.weight_zero_points = column_zero_points(work.product);
+                         .columns = std::move(columns),
+                         .input_varies = !is_8_bit(work.product.left().dtype)};
   if (is_4_bit(weights.dtype)) {
     problem.weight_dtype = DType::int8;
     problem.filters.view.widened_from = weights.dtype;
@@ -30,11 +74,10 @@ IntegerProblem bare_problem(const WeightedGemm& work) {
 
 Kernel from_bytes(Context& context, const WeightedGemm& work) {
   const GemmSpec& product = work.product;
-  IntegerProblem problem = bare_problem(work);
+  IntegerProblem problem = bare_problem(work, columns_of(context, work, false));
   problem.input = byte_codes(product.left());
-  problem.requantizations = product.requantizations(product.left().quant.scale(), work.bias);
   if (!matvec_algorithm.suits(context.kernels, problem.shape, problem.filters))
-    problem.output = direct_codes(product, problem.requantizations);
+    problem.output = direct_codes(product, problem.columns->requantizations);
 
   Kernel kernel;
   AfterRegion after = run_epilogue(context.kernels, work.epilogue, work.shape.columns);
@@ -42,8 +85,8 @@ Kernel from_bytes(Context& context, const WeightedGemm& work) {
   if (!problem.output) {
     if (!Requantizer::works_in_place(product))
       apart = kernel.reserve<std::int32_t>(product.output().count());
-    after = [requantizer = Requantizer(context.kernels, product, problem.requantizations), apart,
-             after](const Buffers& buffers, const Region& region) {
+    after = [requantizer = Requantizer(context.kernels, product, *problem.columns), apart, after](
+                const Buffers& buffers, const Region& region) {
       requantizer.run(apart ? apart->in(buffers) : buffers.output<std::int32_t>(), buffers.output(),
                       region);
       if (after) after(buffers, region);
@@ -66,24 +109,26 @@ Kernel from_floats(Context& context, const WeightedGemm& work) {
       product.options().dynamic == GemmOptions::Dynamic::per_row ? work.dynamic_rows : 1;
   const DynamicQuantizer quantizer(context, kernel, product.left().count(), runs);
   const auto padding = kernel.reserve<std::uint8_t>(work.shape.batch);
-  PreparedGemm sums = prepare_algorithm(context, kernel, bare_problem(work));
+  PreparedGemm sums =
+      prepare_algorithm(context, kernel, bare_problem(work, columns_of(context, work, true)));
   const std::int64_t run_pixels = work.shape.batch * work.shape.pixels() / runs;
-  const AfterRegion after =
-      [requantizer = Requantizer(context.kernels, product, product.requantizations(1, work.bias),
-                                 sums.column_sums),
-       epilogue = run_epilogue(context.kernels, work.epilogue, work.shape.columns), quantizer,
-       run_pixels](const Buffers& buffers, const Region& region) {
-        const std::int64_t end = region.first_pixel + region.pixels;
-        for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
-          const std::int64_t run = part.first_pixel / run_pixels;
-          part.pixels = min((run + 1) * run_pixels, end) - part.first_pixel;
-          requantizer.run(buffers.output<std::int32_t>(), buffers.output(), part,
-                          quantizer.parameters(buffers)[run]);
-        }
-        if (epilogue) epilogue(buffers, region);
-      };
+  AfterRegion after = [requantizer =
+                           Requantizer(context.kernels, product, *columns_of(context, work, false),
+                                       sums.column_sums),
+                       epilogue = run_epilogue(context.kernels, work.epilogue, work.shape.columns),
+                       quantizer, run_pixels](const Buffers& buffers, const Region& region) {
+    const std::int64_t end = region.first_pixel + region.pixels;
+    for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
+      const std::int64_t run = part.first_pixel / run_pixels;
+      part.pixels = min((run + 1) * run_pixels, end) - part.first_pixel;
+      requantizer.run(buffers.output<std::int32_t>(), buffers.output(), part,
+                      quantizer.parameters(buffers)[run]);
+    }
+    if (epilogue) epilogue(buffers, region);
+  };
   kernel.name = "dynamic int8 " + sums.kind;
-  kernel.run = [=, run = std::move(sums.run), batch = work.shape.batch](const Buffers& buffers) {
+  kernel.run = [=, run = std::move(sums.run), after = std::move(after),
+                batch = work.shape.batch](const Buffers& buffers) {
     quantizer.run(buffers, buffers.input<float>(0));
     for (std::int64_t item = 0; item < batch; ++item) {
       padding.in(buffers)[item] =
@@ -104,7 +149,7 @@ Kernel from_halves(Context& context, const WeightedGemm& work) {
   const std::uint16_t flip = product.left().dtype == DType::int16 ? 0x8000 : 0;
   const std::int32_t zero_point = product.left().quant.zero_point() + flip;
   const auto half = [&](int shift) {
-    IntegerProblem problem = bare_problem(work);
+    IntegerProblem problem = bare_problem(work, columns_of(context, work, true));
     problem.input.zero_point = static_cast<std::uint8_t>(zero_point >> shift);
     return prepare_algorithm(context, kernel, problem);
   };
@@ -114,28 +159,27 @@ Kernel from_halves(Context& context, const WeightedGemm& work) {
   const auto low_bytes = kernel.reserve<std::uint8_t>(inputs);
   const auto high_sums = kernel.reserve<std::int32_t>(product.output().count());
   const auto low_sums = kernel.reserve<std::int32_t>(product.output().count());
-  const std::vector<Requantization> requantizations =
-      product.requantizations(product.left().quant.scale(), work.bias);
-  const AfterRegion after =
-      [=, requantizer = Requantizer(context.kernels, product, requantizations),
-       epilogue = run_epilogue(context.kernels, work.epilogue, work.shape.columns)](
-          const Buffers& buffers, const Region& region) {
-        for (std::int64_t pixel = region.first_pixel; pixel < region.first_pixel + region.pixels;
-             ++pixel) {
-          const std::int64_t first = pixel * columns + region.first_column;
-          const std::int32_t* highs = high_sums.in(buffers) + first;
-          std::int32_t* lows = low_sums.in(buffers) + first;
-          for (std::int64_t c = 0; c < region.columns; ++c) {
-            const Requantization& ending = requantizations[region.first_column + c];
-            const std::int64_t sum = std::int64_t{highs[c]} * 256 + lows[c] + ending.integer_bias;
-            lows[c] = bit_cast<std::int32_t>(
-                scale_sum(static_cast<float>(sum), ending.multiplier, ending.bias));
-          }
-          requantizer.store(reinterpret_cast<const float*>(lows), buffers.output(), first,
-                            region.columns);
-        }
-        if (epilogue) epilogue(buffers, region);
-      };
+  const SharedColumns endings = columns_of(context, work, false);
+  const AfterRegion after = [=, requantizer = Requantizer(context.kernels, product, *endings),
+                             epilogue =
+                                 run_epilogue(context.kernels, work.epilogue, work.shape.columns)](
+                                const Buffers& buffers, const Region& region) {
+    for (std::int64_t pixel = region.first_pixel; pixel < region.first_pixel + region.pixels;
+         ++pixel) {
+      const std::int64_t first = pixel * columns + region.first_column;
+      const std::int32_t* highs = high_sums.in(buffers) + first;
+      std::int32_t* lows = low_sums.in(buffers) + first;
+      for (std::int64_t c = 0; c < region.columns; ++c) {
+        const Requantization& ending = endings->requantizations[region.first_column + c];
+        const std::int64_t sum = std::int64_t{highs[c]} * 256 + lows[c] + ending.integer_bias;
+        lows[c] = bit_cast<std::int32_t>(
+            scale_sum(static_cast<float>(sum), ending.multiplier, ending.bias));
+      }
+      requantizer.store(reinterpret_cast<const float*>(lows), buffers.output(), first,
+                        region.columns);
+    }
+    if (epilogue) epilogue(buffers, region);
+  };
   kernel.name = "int16 " + high.kind;
   kernel.run = [=](const Buffers& buffers) {
     const auto* codes = buffers.input<std::uint16_t>(0);

@@ -12,8 +12,8 @@ constexpr const IntegerAlgorithm* integer_algorithms[] = {&matvec_algorithm, &de
 }  // namespace
 
 bool IntegerProblem::has_one_weight_zero_point() const {
-  return std::equal(weight_zero_points.begin() + 1, weight_zero_points.end(),
-                    weight_zero_points.begin());
+  const std::vector<std::int32_t>& zeros = columns->weight_zero_points;
+  return std::equal(zeros.begin() + 1, zeros.end(), zeros.begin());
 }
 
 IntegerWeightsKey IntegerProblem::weights_key(const DotFormat& format) const {
@@ -21,7 +21,8 @@ IntegerWeightsKey IntegerProblem::weights_key(const DotFormat& format) const {
           weight_dtype,
           format,
           {shape.columns, shape.groups, shape.height.size, shape.width.size, shape.channels},
-          has_one_weight_zero_point() ? std::vector{weight_zero_points[0]} : weight_zero_points};
+          has_one_weight_zero_point() ? std::vector{columns->weight_zero_points[0]}
+                                      : columns->weight_zero_points};
 }
 
 double gemm_cycles(const ProblemShape& shape, const DotFormat& format, std::size_t weight_bytes) {
@@ -53,25 +54,30 @@ ColumnArrays::ColumnArrays(const IntegerProblem& problem, const DotFormat& forma
     : codes_(problem.output) {
   const std::int64_t columns = problem.shape.columns;
   const std::int64_t bytes = round_up(columns * repeats * 4, byte_alignment);
-  const Bytes all = Bytes::allocate(3 * bytes);
+  const std::int64_t zero_point = FormattedInput(problem.input, format).zero_point;
+  const std::vector<Requantization>& endings = problem.columns->requantizations;
+  const auto make = [&] {
+    const Bytes all = Bytes::allocate(3 * bytes);
+    auto* starts = all.as<std::int32_t>();
+    float* multipliers = all.as<float>() + bytes / 4;
+    float* biases = multipliers + bytes / 4;
+    for (std::int64_t first = 0; first < columns * repeats; first += columns) {
+      for (std::int64_t c = 0; c < columns; ++c) {
+        // This may wrap around, as may the sum on its way to a result that fits.
+        starts[first + c] =
+            static_cast<std::int32_t>(endings[c].integer_bias - zero_point * column_sums[c]);
+        multipliers[first + c] = endings[c].multiplier;
+        biases[first + c] = endings[c].bias;
+      }
+    }
+    return all;
+  };
+  const Bytes all = problem.columns->table(
+      {ColumnConstants::TableKey::Kind::column_terms, zero_point, repeats}, column_sums, make);
   start_ = all.slice(0, bytes);
   multiplier_ = all.slice(bytes, bytes);
   bias_ = all.slice(2 * bytes, bytes);
-  const std::int64_t zero_point = FormattedInput(problem.input, format).zero_point;
-  auto* starts = start_.as<std::int32_t>();
-  auto* multipliers = multiplier_.as<float>();
-  auto* biases = bias_.as<float>();
-  for (std::int64_t first = 0; first < columns * repeats; first += columns) {
-    for (std::int64_t c = 0; c < columns; ++c) {
-      const Requantization& ending = problem.requantizations[c];
-      // This may wrap around, as may the sum on its way to a result that fits.
-      starts[first + c] =
-          static_cast<std::int32_t>(ending.integer_bias - zero_point * column_sums[c]);
-      multipliers[first + c] = ending.multiplier;
-      biases[first + c] = ending.bias;
-      has_bias_ = has_bias_ || ending.bias != 0;
-    }
-  }
+  has_bias_ = codes_ && std::ranges::any_of(endings, [](const auto& one) { return one.bias != 0; });
 }
 
 }  // namespace kvant::core::cpu

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "backends/cpu/gemm/column_constants.h"
 #include "backends/cpu/gemm/row_tiles.h"
 
 namespace kvant::core::cpu {
@@ -22,10 +23,9 @@ struct IntegerProblem {
   ProblemShape shape;
   Filters filters;
   DType weight_dtype = DType::int8;
-  std::vector<std::int32_t> weight_zero_points;  // by column
+  SharedColumns columns;
   ByteCodes input;
-  bool input_varies = false;                    // then the packed weights must suit any zero point
-  std::vector<Requantization> requantizations;  // by column
+  bool input_varies = false;  // then the packed weights must suit any zero point
   // If set, the output is codes; else it is the int32 sums with their integer biases.
   std::optional<ByteCodes> output;
 

@@ -49,14 +49,14 @@ std::optional<PreparedGemm> prepare_matvec(Context& context, Kernel& kernel,
       !problem.input_varies && FormattedInput(problem.input, format).zero_point == 0
           ? std::make_shared<const std::vector<std::int32_t>>(columns)
           : context.weights->get(weights, problem.weights_key({}), [&] {
-              return column_sums_in_place(kernels, weights, problem.weight_zero_points);
+              return column_sums_in_place(kernels, weights, problem.columns->weight_zero_points);
             });
   const ParallelFor parallel(context, static_cast<double>(depth * columns) / 24);
   const auto row = kernel.reserve<std::byte>(depth + 2 * std::int64_t{read_slack});
   const auto run = [=, &kernels, input = FormattedInput(problem.input, format),
                     terms = ColumnArrays(problem, format, *column_sums),
-                    factors =
-                        row_sum_factors(format, problem.weight_dtype, problem.weight_zero_points)](
+                    factors = row_sum_factors(format, problem.weight_dtype,
+                                              problem.columns->weight_zero_points)](
                        const Buffers& buffers, const IntegerCall& call) {
     auto* codes = reinterpret_cast<std::uint8_t*>(row.in(buffers));
     std::int32_t row_sum = 0;

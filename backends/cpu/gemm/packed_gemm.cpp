@@ -33,7 +33,8 @@ class PackedGemm {
                                                 RowTiles::segment_length(problem.shape)},
                                       [&] { return pack(problem, *context.weights); })),
         terms_(problem, format_, weights_->column_sums),
-        factors_(row_sum_factors(format_, problem.weight_dtype, problem.weight_zero_points)),
+        factors_(
+            row_sum_factors(format_, problem.weight_dtype, problem.columns->weight_zero_points)),
         parallel_(context, gemm_cycles(problem.shape, format_, weights_->panels.size())),
         row_tiles_(problem.shape,
                    {1, format_.element_bytes, output_bytes_,
@@ -73,14 +74,14 @@ class PackedGemm {
     const PanelPacker packer(kernels_, segments, length);
     PanelCodec codec{vector_bytes_};
     codec.pack = [&](const Panel& panel, const std::uint8_t* filters, std::byte* to) {
-      packer.pack({filters, problem.weight_dtype, &problem.weight_zero_points[panel.first],
+      packer.pack({filters, problem.weight_dtype, &problem.columns->weight_zero_points[panel.first],
                    segments * length, 1, segments, length},
                   {.columns = panel.columns, .vectors = panel.vectors}, to,
                   &packed.column_sums[panel.first]);
     };
-    codec.unpack =
-        std::bind_front(unpack_panel, format_, segments, length,
-                        packing_offsets(format_, problem.weight_dtype, problem.weight_zero_points));
+    codec.unpack = std::bind_front(
+        unpack_panel, format_, segments, length,
+        packing_offsets(format_, problem.weight_dtype, problem.columns->weight_zero_points));
     pack_panels(problem.filters, panels_, codec, packed.panels);
     return packed;
   }

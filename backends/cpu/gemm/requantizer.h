@@ -9,9 +9,8 @@ namespace kvant::core::cpu {
 class Requantizer {
  public:
   // `column_sums` is needed only for a zero point that is found at run time.
-  Requantizer(const MicroKernels& kernels, const GemmSpec& product,
-              const std::vector<Requantization>& requantizations,
-              std::vector<std::int32_t> column_sums = {});
+  Requantizer(const MicroKernels& kernels, const GemmSpec& product, const ColumnConstants& columns,
+              const std::vector<std::int32_t>& column_sums = {});
 
   // Whether the sums can lie where the output will.
   static bool works_in_place(const GemmSpec& product) {
@@ -29,9 +28,8 @@ class Requantizer {
   std::int64_t columns_;
   Clamp clamp_;
   Quantize rounding_;
-  std::vector<std::int32_t> column_sums_;
-  std::vector<float> multipliers_;
-  std::vector<float> biases_;
+  std::int64_t padded_columns_;
+  Bytes table_;  // the columns' sums, their multipliers and their biases
 };
 
 }  // namespace kvant::core::cpu

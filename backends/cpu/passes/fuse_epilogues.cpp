@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backends/cpu/gemm/weighted_gemm.h"
 #include "backends/cpu/passes/passes.h"
 #include "graph/use_def.h"
@@ -37,9 +39,12 @@ std::optional<EpilogueStep> as_epilogue_step(const Graph& graph, const Node& rea
                                              ValueId value) {
   const Layer& layer = reader.layer;
   const bool is_binary = layer.as<Binary>() != nullptr;
+  const auto is_whole = [&](ValueId id) {
+    return graph[id].count() == graph[reader.outputs[0]].count();
+  };
   if (!is_on_host(reader) || reader.outputs.size() != 1 ||
       (!is_binary && layer.as<Unary>() == nullptr && layer.as<Lookup>() == nullptr) ||
-      (is_binary && graph[reader.inputs[0]].shape != graph[reader.inputs[1]].shape))
+      (is_binary && !std::ranges::all_of(reader.inputs, is_whole)))
     return std::nullopt;
   const DType from = graph[value].dtype;
   const DType to = graph[reader.outputs[0]].dtype;
