@@ -242,9 +242,9 @@ KVANT_API kvant_status kvant_runner_entry(kvant_runner* runner, const char* name
 KVANT_API const char* kvant_runner_backend(const kvant_runner* runner);
 
 /* Lent tensors that follow the runner: their data moves at a resize or a bind, and an output whose
- * size depends on the data has its shape after each run. If its largest size cannot be planned, as
- * after a loop, each run may move it too. Until the first resize, a dynamic
- * dimension has the file's usual size, or 1. */
+ * size depends on the data has its shape after each run. If its largest size is not known, as
+ * after a loop, each run may move it too. Until the first resize, a dynamic dimension has the
+ * file's usual size, or 1. */
 KVANT_API kvant_status kvant_runner_input(kvant_runner* runner, size_t index, kvant_tensor** input);
 KVANT_API kvant_status kvant_runner_output(kvant_runner* runner, size_t index,
                                            kvant_tensor** output);
@@ -279,7 +279,7 @@ KVANT_API kvant_status kvant_runner_bind_input(kvant_runner* runner, size_t inde
 KVANT_API kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t index,
                                                 kvant_memory_kind kind, void* memory, size_t bytes);
 
-/* Leaves the inputs unchanged. Allocates only for sizes that cannot be planned, when they change.
+/* Leaves the inputs unchanged. Allocates only when sizes that depend on the data change.
  * Outputs stay valid until the next run. */
 KVANT_API kvant_status kvant_runner_run(kvant_runner* runner);
 /* From any thread, or a signal handler: makes the run in progress, if any, end soon with
