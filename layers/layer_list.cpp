@@ -8,6 +8,7 @@
 #include "layers/math/cumulative_sum.h"
 #include "layers/math/reduce.h"
 #include "layers/math/top_k.h"
+#include "layers/math/tree_ensemble.h"
 #include "layers/math/unary.h"
 #include "layers/nn/attention.h"
 #include "layers/nn/convolution.h"
@@ -22,6 +23,7 @@
 #include "layers/quant/convert.h"
 #include "layers/quant/fake_quantize.h"
 #include "layers/quant/linear_quantization.h"
+#include "layers/quant/round_float.h"
 #include "layers/shape/block_shuffle.h"
 #include "layers/shape/concat.h"
 #include "layers/shape/gather.h"
@@ -83,6 +85,7 @@ const std::vector<Layer>& layer_list() {
       Reshape{},
       Resize{},
       RotaryEmbedding{},
+      RoundFloat{},
       Scatter{},
       Select{},
       ShapeOf{},
@@ -94,6 +97,7 @@ const std::vector<Layer>& layer_list() {
       TopK{},
       TransposedConvolution{},
       Transpose{},
+      TreeEnsemble{},
       Unary{},
       UpdateCache{},
       UpdateSlice{},

@@ -12,5 +12,6 @@ compute_sources += files(
   'shape.cpp',
   'strided_copy.cpp',
   'tensor_type.cpp',
+  'two_bit_codes.cpp',
   'unary_array.cpp',
 )

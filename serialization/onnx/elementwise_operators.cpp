@@ -75,6 +75,11 @@ void translate_clip(Translation& node) {
 void give_cast(Translation& node, DType dtype, FloatType type) {
   const ValueId x = node.input(0);
   node.set_precision(0, {type});
+  if (type == FloatType::two_bits) node.refuse("a result of 2 bits");
+  if (const auto format = small_format(type)) {
+    const RoundFloat rounding{*format, node.flag("saturate", true)};
+    return node.give(node.with_rank(node.add(rounding, {cast(node, x, dtype)}), node.rank(x)));
+  }
   if (type != FloatType::float16 && type != FloatType::bfloat16)
     return node.give(cast(node, x, dtype));
   const ValueId rounded = node.add(Convert{}, {cast(node, x, dtype)},

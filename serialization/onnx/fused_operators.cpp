@@ -4,6 +4,7 @@
 #include "layers/quant/linear_quantization.h"
 #include "layers/shape/gather.h"
 #include "serialization/onnx/operators.h"
+#include "tensor/two_bit_codes.h"
 
 // What ONNX Runtime's optimizer and its 4-bit quantizer leave in a file.
 namespace kvant::core::onnx {
@@ -59,6 +60,19 @@ const Tensor& constant_at(Translation& node, std::size_t index, std::string_view
   return *constant;
 }
 
+// The type that holds codes of the node's `bits`.
+DType packed_code_type(Translation& node) {
+  node.expect("bits", {4, 2, 8});
+  return node.integer("bits", 4) == 8 ? DType::uint8 : DType::uint4;
+}
+
+// Bytes of packed codes, with 2-bit ones spread to 4 bits.
+Tensor packed_codes(Translation& node, const Tensor& bytes) {
+  if (node.integer("bits", 4) != 2 || bytes.dtype() != DType::uint8) return bytes;
+  const Tensor codes = from_2_bit_codes(DType::uint4, {bytes.count() * 4}, bytes.bytes());
+  return {DType::uint8, {bytes.count() * 2}, codes.bytes()};
+}
+
 // The first `length` elements of each row. The rows fill `bytes` evenly.
 Tensor leading_columns(const Tensor& bytes, DType dtype, std::int64_t rows, std::int64_t length,
                        std::string_view what) {
@@ -74,10 +88,12 @@ Tensor leading_columns(const Tensor& bytes, DType dtype, std::int64_t rows, std:
 
 QuantParams::ZeroPoints block_zero_points(Translation& node, DType dtype, std::int64_t rows,
                                           std::int64_t blocks) {
-  if (node.optional_input(3) == no_value) return {1 << (bits_of(dtype) - 1)};
+  if (node.optional_input(3) == no_value) return {1 << (node.integer("bits", 4) - 1)};
   const Tensor& given = constant_at(node, 3, "zero points");
   const Tensor unpacked =
-      is_float(given.dtype()) ? given : leading_columns(given, dtype, rows, blocks, "zero points");
+      is_float(given.dtype())
+          ? given
+          : leading_columns(packed_codes(node, given), dtype, rows, blocks, "zero points");
   QuantParams::ZeroPoints zeros;
   for (const float zero : unpacked.to_floats()) {
     if (!(zero >= 0 && zero <= 255) || round_down(zero) != zero) {
@@ -90,20 +106,19 @@ QuantParams::ZeroPoints block_zero_points(Translation& node, DType dtype, std::i
 
 void translate_matmul_n_bits(Translation& node) {
   node.accept("accuracy_level");  // the least precision that the model allows
-  node.expect("bits", {4, 8});
+  const DType dtype = packed_code_type(node);
   if (!node.refusals().empty()) return;
-  const DType dtype = node.integer("bits", 4) == 4 ? DType::uint4 : DType::uint8;
   const Shape shape = {node.integer("N"), node.integer("K")};
   const std::int64_t block = node.integer("block_size");
   require(shape.count() > 0 && block > 0 && block <= max_elements, "its weights are ", shape,
           " in blocks of ", block, "; expected positive sizes");
   const std::int64_t blocks = divide_up(shape[1], block);
   const Tensor& packed = constant_at(node, 1, "weights");
-  const std::int64_t row_bytes = blocks * divide_up(block * bits_of(dtype), 8);
+  const std::int64_t row_bytes = blocks * divide_up(block * node.integer("bits", 4), 8);
   require(packed.count() / shape[0] == row_bytes, "its weights are ", packed.shape(), "; expected ",
           shape[0], " rows of ", row_bytes, " bytes");
   const QuantizedTensor weights(
-      leading_columns(packed, dtype, shape[0], shape[1], "weights"),
+      leading_columns(packed_codes(node, packed), dtype, shape[0], shape[1], "weights"),
       QuantParams::per_block(1, block, constant_at(node, 2, "scales").to_floats(),
                              block_zero_points(node, dtype, shape[0], blocks)));
   node.give(node.add(MatMul{.transpose_right = true},
@@ -112,17 +127,17 @@ void translate_matmul_n_bits(Translation& node) {
 
 // Rows of bytes, laid out like the weights of `MatMulNBits`, which may share them.
 ValueId packed_table(Translation& node, std::int64_t axis, std::int64_t block) {
-  node.expect("bits", {4, 8});
-  const DType dtype = node.integer("bits", 4) == 4 ? DType::uint4 : DType::uint8;
+  const DType dtype = packed_code_type(node);
+  if (!node.refusals().empty()) return node.destination().unknown;
   const Tensor& bytes = constant_at(node, 0, "codes");
   if (bytes.shape().rank() != 2 || (axis != 1 && axis != -1) || bytes.count() == 0) {
     fail(Fault::unsupported, "a uint8 table that is not a matrix with blocks along its rows");
   }
   require(block > 0 && block <= max_elements, "its block size is ", block);
   const std::int64_t rows = bytes.shape()[0];
-  const std::int64_t length = bytes.shape()[1] * 8 / bits_of(dtype);
+  const std::int64_t length = bytes.shape()[1] * 8 / node.integer("bits", 4);
   return node.constant(
-      {leading_columns(bytes, dtype, rows, length, "codes"),
+      {leading_columns(packed_codes(node, bytes), dtype, rows, length, "codes"),
        QuantParams::per_block(1, block, constant_at(node, 2, "scales").to_floats(),
                               block_zero_points(node, dtype, rows, divide_up(length, block)))});
 }
@@ -131,7 +146,7 @@ void translate_gather_block_quantized(Translation& node) {
   const ParameterLayout layout{node.integer("quantize_axis", 1), node.integer("block_size", 128)};
   ValueId table = node.input(0);
   if (is_4_bit(node[table].dtype)) {
-    node.expect("bits", {4});
+    node.expect("bits", {4, 2});
     table = node.add(DequantizeLinear{layout}, {table, node.input(2), node.optional_input(3)},
                      DType::float32);
   } else {

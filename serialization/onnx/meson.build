@@ -9,6 +9,7 @@ if has_onnx
     'functions.cpp',
     'fused_operators.cpp',
     'messages.cpp',
+    'ml_operators.cpp',
     'movement_operators.cpp',
     'node_order.cpp',
     'onnx_importer.cpp',
@@ -23,5 +24,6 @@ if has_onnx
     'tensor_reader.cpp',
     'transformer_operators.cpp',
     'translation.cpp',
+    'tree_operators.cpp',
   )
 endif

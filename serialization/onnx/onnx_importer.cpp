@@ -153,6 +153,10 @@ class ModelImporter {
   void add_output(const PortMessage& port) {
     const Named result = look_up(port.name);
     ValueId id = result.value;
+    if (to_.stand_ins.contains(id)) {
+      to_.graph.add_output(text(port.name), id);
+      return;
+    }
     if (result.layout != no_value || (port.is_typed && !port.is_tensor))
       fail(Fault::unsupported, "a type that is not a tensor");
     if (port.element_type != 0) {
@@ -192,6 +196,11 @@ class ModelImporter {
           std::ranges::count(inputs, no_value, &Named::layout) < std::ssize(inputs);
       if (entry != nullptr && has_sequence && entry->takes != Operator::Takes::sequences_too)
         node.refuse("a sequence");
+      const auto stands_in = [&](const Named& input) {
+        return to_.stand_ins.contains(input.value);
+      };
+      if (message.op_type != "Identity" && std::ranges::any_of(inputs, stands_in))
+        node.refuse("strings or maps");
       if (entry != nullptr) translate(*entry, node, is_guess);
     } catch (const Error& error) {
       const bool is_refusal = error.fault() == Fault::unsupported;

@@ -26,6 +26,7 @@ struct Operator {
 std::span<const Operator> control_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> fused_operators();
+std::span<const Operator> ml_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> matmul_operators();
 std::span<const Operator> quantized_operators();

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "layers/math/reduce.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/softmax.h"
@@ -56,19 +58,70 @@ ParameterLayout read_layout(Translation& node) {
   return {node.integer("axis", 1), node.integer("block_size", 0)};
 }
 
+// Input 1, the scales, in a shape that broadcasts against input 0.
+ValueId spread_scales(Translation& node, ParameterLayout layout) {
+  const ValueId scales = cast(node, node.input(1), DType::float32);
+  if (known_scalar(node, scales))
+    return node.constant(node[scales].constant.value_or(Tensor()).reshaped({}));
+  const ValueId ones =
+      node.add(Expand{}, {node.scalar(1, DType::int8), sizes_of(node, node.input(0))});
+  return node.with_rank(node.add(DequantizeLinear{layout}, {ones, scales}, DType::float32),
+                        node.rank(node.input(0)));
+}
+
+void expect_no_zero_point(Translation& node) {
+  const ValueId zero_point = node.optional_input(2);
+  if (zero_point == no_value) return;
+  const auto& given = node[zero_point].constant;
+  if (!given || std::ranges::count(given->to_floats(), 0.0F) != given->count())
+    node.refuse("a zero point of floats that is not a constant 0");
+}
+
+// 8-bit and 4-bit floats are held as float32.
+void quantize_to_floats(Translation& node, FloatType type, ValueId scales) {
+  const ValueId steps =
+      binary(node, BinaryOp::divide, cast(node, node.input(0), DType::float32), scales);
+  const RoundFloat rounding{small_format(type).value_or(RoundFloat::Format::e4m3fn),
+                            node.flag("saturate", true)};
+  node.give(node.with_rank(node.add(rounding, {steps}), node.rank(steps)));
+  node.set_precision(0, {type});
+}
+
+void dequantize_floats(Translation& node, ValueId scales) {
+  require(small_format(node.precision(0).type).has_value(), "its input is ",
+          node[node.input(0)].dtype, "; expected codes");
+  node.give(binary(node, BinaryOp::multiply, node.input(0), scales));
+  node.set_precision(0, node.precision(1));
+}
+
 void translate_quantize(Translation& node) {
-  node.accept("saturate");  // about 8-bit floats
-  node.expect("precision", {0, 1});
+  node.accept("saturate");                   // about 8-bit floats
+  node.expect("precision", {0, 1, 10, 16});  // the division is in float32 for all
   const std::int64_t named = node.integer("output_dtype", 0);
-  const OutputCodes output(node, 1, named == 0 ? DType::uint8 : stored_type(named));
-  require(named == 0 || stored_type(named) == output.dtype(),
+  const FloatType type = named == 0 ? node.precision(2).type : float_type(named);
+  if (small_format(type)) {
+    expect_no_zero_point(node);
+    return quantize_to_floats(node, type, spread_scales(node, read_layout(node)));
+  }
+  const OutputCodes output(node, 1, named == 0 ? DType::uint8 : computed_type(named));
+  require(named == 0 || computed_type(named) == output.dtype(),
           "its output_dtype is not its zero point's type");
   output.give(cast(node, node.input(0), DType::float32), read_layout(node));
+  if (type != FloatType::two_bits) return;
+  const float lowest = output.dtype() == DType::int4 ? -2 : 0;
+  node.give(unary(node, {UnaryOp::clamp, lowest, lowest + 3}, node.outputs()[0]));
+  node.set_precision(0, {type});
 }
 
 void translate_dequantize(Translation& node) {
-  node.expect("output_dtype", {0, 1, 10});
-  node.give(floats_at(node, 0, read_layout(node)));
+  node.expect("output_dtype", {0, 1, 10, 16});
+  node.set_precision(0, node.precision(1));
+  if (is_float(node[node.input(0)].dtype)) {
+    expect_no_zero_point(node);
+    dequantize_floats(node, spread_scales(node, read_layout(node)));
+  } else {
+    node.give(floats_at(node, 0, read_layout(node)));
+  }
   if (const std::int64_t named = node.integer("output_dtype", 0); named != 0) {
     node.set_precision(0, {float_type(named)});
   }
@@ -230,7 +283,7 @@ std::span<const Operator> quantized_operators() {
   using enum Operator::Takes;
   static constexpr Operator list[] = {
       {"ConvInteger", integers, translate_conv_integer},
-      {"DequantizeLinear", integers, translate_dequantize},
+      {"DequantizeLinear", numbers, translate_dequantize},
       {"DynamicQuantizeLinear", floats, translate_dynamic_quantize},
       {"MatMulInteger", integers, translate_matmul_integer},
       {"QLinearConv", integers, translate_qlinear_conv},
@@ -254,6 +307,10 @@ std::span<const Operator> quantized_operators() {
       {"com.microsoft.QLinearSoftmax", integers, translate_qlinear_softmax},
       {"com.microsoft.QLinearWhere", booleans, translate_qlinear_where},
       {"com.microsoft.QuantizeLinear", floats, translate_quantize},
+      {"trt.TRT_FP8DequantizeLinear", floats,
+       [](Translation& node) { dequantize_floats(node, node.input(1)); }},
+      {"trt.TRT_FP8QuantizeLinear", floats,
+       [](Translation& node) { quantize_to_floats(node, FloatType::e4m3fn, node.input(1)); }},
   };
   return list;
 }

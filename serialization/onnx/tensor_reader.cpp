@@ -9,6 +9,7 @@
 #include "serialization/files.h"
 #include "tensor/elements.h"
 #include "tensor/quantized_tensor.h"
+#include "tensor/two_bit_codes.h"
 
 namespace kvant::core::onnx {
 namespace {
@@ -19,9 +20,12 @@ constexpr std::string_view element_type_names[] = {
     "int64",     "string",     "bool",     "float16", "float64", "uint32", "uint64",
     "complex64", "complex128", "bfloat16", "float8",  "float8",  "float8", "float8",
     "uint4",     "int4",       "float4",   "float8",  "uint2",   "int2"};
-constexpr std::int64_t float16_number = 10;
-constexpr std::int64_t float64_number = 11;
-constexpr std::int64_t bfloat16_number = 16;
+constexpr std::int64_t int2_number = 26;
+constexpr std::pair<std::int64_t, FloatType> float_types[] = {
+    {10, FloatType::float16},          {11, FloatType::float64},  {16, FloatType::bfloat16},
+    {17, FloatType::e4m3fn},           {18, FloatType::e4m3fnuz}, {19, FloatType::e5m2},
+    {20, FloatType::e5m2fnuz},         {23, FloatType::e2m1},     {25, FloatType::two_bits},
+    {int2_number, FloatType::two_bits}};
 
 std::uint64_t parse_byte_count(std::string_view key, std::string_view digits) {
   std::uint64_t number = 0;
@@ -60,8 +64,13 @@ Tensor from_lists(const TensorMessage& message, DType dtype, const Shape& shape)
   return {dtype, shape, Tensor::of_ints(unit, {expected}, message.integers).bytes()};
 }
 
-StoredTensor normalized(const Tensor& tensor, std::int64_t number) {
-  if (tensor.dtype() != computed_type(number)) return {dequantize(tensor), float_type(number)};
+// `shape` is the file's, where `tensor` may be the bytes of 2-bit codes.
+StoredTensor normalized(const Tensor& tensor, std::int64_t number, const Shape& shape) {
+  const FloatType type = float_type(number);
+  if (const auto format = small_format(type)) return {widen_small_floats(*format, tensor), type};
+  if (type == FloatType::two_bits)
+    return {from_2_bit_codes(computed_type(number), shape, tensor.bytes()), type};
+  if (tensor.dtype() != computed_type(number)) return {dequantize(tensor), type};
   if (tensor.dtype() != DType::boolean) return {tensor};
   return {Tensor::of_ints(DType::boolean, tensor.shape(), tensor.to_ints())};
 }
@@ -77,22 +86,37 @@ DType stored_type(std::int64_t number) {
 }
 
 DType computed_type(std::int64_t number) {
+  if (small_format(float_type(number))) return DType::float32;
+  if (float_type(number) == FloatType::two_bits)
+    return number == int2_number ? DType::int4 : DType::uint4;
   const DType stored = stored_type(number);
   return is_float(stored) && stored != DType::float64 ? DType::float32 : stored;
 }
 
 FloatType float_type(std::int64_t number) {
-  if (number == float16_number) return FloatType::float16;
-  if (number == bfloat16_number) return FloatType::bfloat16;
-  return number == float64_number ? FloatType::float64 : FloatType::float32;
+  for (const auto& [known, type] : float_types) {
+    if (known == number) return type;
+  }
+  return FloatType::float32;
+}
+
+std::optional<RoundFloat::Format> small_format(FloatType type) {
+  if (type < FloatType::e4m3fn) return std::nullopt;
+  return static_cast<RoundFloat::Format>(static_cast<int>(type) -
+                                         static_cast<int>(FloatType::e4m3fn));
 }
 
 StoredTensor TensorReader::read(std::string_view message) {
   const TensorMessage tensor = parse_tensor(message);
-  const DType dtype = stored_type(tensor.type);
-  const Shape shape = tensor.dims;
+  // Types that tensors lack are read as their bits.
+  const FloatType type = float_type(tensor.type);
+  const bool has_2_bits = type == FloatType::two_bits;
+  const DType bits = type == FloatType::e2m1 ? DType::uint4 : DType::uint8;
+  const DType dtype = has_2_bits || small_format(type) ? bits : stored_type(tensor.type);
+  const Shape whole = tensor.dims;
+  const Shape shape = has_2_bits ? Shape{divide_up(whole.count(), 4)} : whole;
   if (!tensor.is_external && !tensor.raw_data)
-    return normalized(from_lists(tensor, dtype, shape), tensor.type);
+    return normalized(from_lists(tensor, dtype, shape), tensor.type, whole);
 
   const std::uint64_t length = divide_up(shape.count() * bits_of(dtype), 8);
   const Bytes bytes = tensor.is_external ? external_bytes(tensor.external_data, length)
@@ -101,7 +125,7 @@ StoredTensor TensorReader::read(std::string_view message) {
   if (bytes.size() != length) {
     fail(Fault::bad_file, "it has ", bytes.size(), " bytes; the shape ", shape, " needs ", length);
   }
-  return normalized({dtype, shape, bytes}, tensor.type);
+  return normalized({dtype, shape, bytes}, tensor.type, whole);
 }
 
 Bytes TensorReader::external_bytes(const Entries& entries, std::uint64_t usual_length) {

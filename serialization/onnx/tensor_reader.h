@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "layers/quant/round_float.h"
 #include "serialization/onnx/messages.h"
 #include "tensor/tensor.h"
 
@@ -10,11 +11,24 @@ namespace kvant::core::onnx {
 
 // The type that ONNX numbers so. Fails as unsupported for one that Kvant lacks.
 DType stored_type(std::int64_t number);
-// The same, but narrower floats are computed as float32.
+// The same, but narrower floats are computed as float32, and 2-bit integers in 4 bits.
 DType computed_type(std::int64_t number);
 
-// Which of ONNX's types a float32 stands for.
-enum class FloatType : std::uint8_t { float32, float16, bfloat16, float64 };
+// Which of ONNX's types a float32 stands for; or that an int4 or uint4 stands for one of two bits.
+enum class FloatType : std::uint8_t {
+  float32,
+  float16,
+  bfloat16,
+  float64,
+  two_bits,
+  e4m3fn,  // from here on, as in `RoundFloat::Format`
+  e4m3fnuz,
+  e5m2,
+  e5m2fnuz,
+  e2m1
+};
+// Nothing for a type that is no float of 8 bits or fewer.
+std::optional<RoundFloat::Format> small_format(FloatType type);
 FloatType float_type(std::int64_t number);
 
 struct StoredTensor {

@@ -107,10 +107,12 @@ Translation::Translation(Destination& destination, const NodeMessage& node, std:
     precisions_.push_back(is_wide ? Precision{FloatType::float64} : input.precision);
     layouts_.push_back(input.layout);
   }
-  const auto first_float = std::find_if(inputs_.begin(), inputs_.end(), [&](ValueId id) {
-    return id != no_value && is_float((*this)[id].dtype);
-  });
-  output_precisions_.assign(outputs_.size(), {precision(first_float - inputs_.begin()).type});
+  std::size_t first = 0;
+  while (first < inputs_.size() && precisions_[first].type == FloatType::float32 &&
+         (inputs_[first] == no_value || !is_float(graph[inputs_[first]].dtype))) {
+    ++first;
+  }
+  output_precisions_.assign(outputs_.size(), precision(first));
 }
 
 ValueId Translation::optional_input(std::size_t index) {
@@ -196,8 +198,12 @@ Precision Translation::precision(std::size_t input) const {
 
 Precision Translation::output_precision(std::size_t index) const {
   const ValueId id = outputs_[index];
-  return id != no_value && (*this)[id].dtype == DType::float32 ? output_precisions_[index]
-                                                               : Precision{};
+  if (id == no_value) return {};
+  const Precision given = output_precisions_[index];
+  const DType dtype = graph[id].dtype;
+  const bool applies =
+      given.type == FloatType::two_bits ? is_4_bit(dtype) : dtype == DType::float32;
+  return applies ? given : Precision{};
 }
 
 void Translation::set_precision(std::size_t output, const Precision& precision) {

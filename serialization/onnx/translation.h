@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bitset>
+#include <set>
 
 #include "graph/builder.h"
 #include "serialization/onnx/tensor_reader.h"
@@ -28,6 +29,8 @@ struct Destination {
   std::vector<std::optional<int>> ranks;
   // Stands for every tensor that follows from something refused.
   ValueId unknown = graph.add_value(DType::float32);
+  // Tensors that stand for a classifier's strings or maps, and so can only be the model's outputs.
+  std::set<ValueId> stand_ins;
   // Translates a branch or a body that reads these inputs, and returns its outputs.
   std::function<std::vector<Named>(const GraphMessage&, const std::vector<Named>&)> add_subgraph;
 };

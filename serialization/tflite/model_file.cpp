@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "tensor/elements.h"
+#include "tensor/two_bit_codes.h"
 
 namespace kvant::core::tflite {
 namespace {
@@ -30,6 +32,31 @@ QuantParams::ZeroPoints narrow_zero_points(const Ints& values) {
             " is outside int32");
   }
   return {values.begin(), values.end()};
+}
+
+// The parameters of blocks of any shape, repeated for blocks that run along `axis` alone.
+Tensor along_one_axis(ModelFile& file, const Tensor& parameters, const Shape& shape,
+                      const Ints& block, int axis) {
+  Ints counts;
+  for (int i = 0; i < shape.rank(); ++i) counts.push_back(divide_up(shape[i], block[i]));
+  const Shape given = counts;
+  const Shape wanted = shape.with(axis, counts[axis]);
+  if (wanted == given || (parameters.count() == 1 && is_integer(parameters.dtype())))
+    return parameters;
+  require(parameters.count() == given.count(), "it has ", parameters.count(),
+          " scales or zero points for ", given, " blocks");
+  file.spend(wanted.count());
+  Tensor repeated(parameters.dtype(), wanted);
+  const Ints strides = given.strides();
+  for (std::int64_t element = 0; element < wanted.count(); ++element) {
+    std::int64_t from = 0;
+    std::int64_t rest = element;
+    for (int i = shape.rank(); i-- > 0; rest /= wanted[i])
+      from += rest % wanted[i] / (i == axis ? 1 : block[i]) * strides[i];
+    store_double(repeated.dtype(), repeated.data(), element,
+                 load_double(parameters.dtype(), parameters.data(), from));
+  }
+  return repeated;
 }
 
 }  // namespace
@@ -80,6 +107,7 @@ std::string ModelFile::string(const flatbuffers::String* stored) {
 }
 
 DType ModelFile::dtype(const TensorInfo& tensor) {
+  if (tensor.type() == ElementType::INT2) return DType::int4;
   for (const auto& [type, dtype] : element_types) {
     if (type == tensor.type()) return dtype;
   }
@@ -89,6 +117,9 @@ DType ModelFile::dtype(const TensorInfo& tensor) {
 }
 
 QuantParams ModelFile::quantization(const Subgraph& subgraph, const TensorInfo& tensor) {
+  if (tensor.type() == ElementType::INT2 &&
+      (buffer(tensor.buffer()).size() == 0 || tensor.sparsity() != nullptr))
+    fail(Fault::unsupported, "tensors of type INT2 that are not dense constants");
   const Quantization* stored = tensor.quantization();
   if (stored == nullptr || !is_integer(dtype(tensor)) || is_rare(dtype(tensor))) return {};
   if (const Blockwise* blocks = stored->details_as_Blockwise()) {
@@ -114,18 +145,28 @@ QuantParams ModelFile::quantization(const Subgraph& subgraph, const TensorInfo& 
 
 QuantParams ModelFile::block_quantization(const Subgraph& subgraph, const TensorInfo& tensor,
                                           const Blockwise& blocks) {
-  if (size_of(blocks.block_shape()) > 0) fail(Fault::unsupported, "blocks over several axes");
+  const Shape dims = shape(tensor);
+  Ints block = ints(blocks.block_shape());
+  if (block.empty() && dims.rank() > 0) {
+    block.assign(dims.rank(), 1);
+    block.back() = blocks.block_size();
+  }
+  require(std::ssize(block) == dims.rank() && !block.empty() && std::ranges::min(block) > 0,
+          "its blocks are ", to_text(block), "; expected a positive size for each axis of ", dims);
+  // Blocks run along the last axis on which they are longer than 1.
+  int axis = dims.rank() - 1;
+  while (axis > 0 && block[axis] == 1) --axis;
+  if (block[axis] == 1) axis = dims.rank() - 1;
   const auto parameters = [&](int index) {
     auto found = contents(entry(subgraph.tensors(), index, "tensor"));
     if (!found) fail(Fault::bad_file, "its blocks' parameters are not constants");
     spend(found->count());
-    return *found;
+    return along_one_axis(*this, *found, dims, block, axis);
   };
   // Writers that have no zero points give -1, or leave the field unset, which reads as 0.
   const Ints zero_points =
       blocks.zero_points() <= 0 ? Ints{} : parameters(blocks.zero_points()).to_ints();
-  return QuantParams::per_block(shape(tensor).rank() - 1, blocks.block_size(),
-                                parameters(blocks.scales()).to_floats(),
+  return QuantParams::per_block(axis, block[axis], parameters(blocks.scales()).to_floats(),
                                 narrow_zero_points(zero_points));
 }
 
@@ -137,8 +178,10 @@ std::optional<Tensor> ModelFile::contents(const TensorInfo& tensor) {
   if (tensor.sparsity() != nullptr) return densify(*this, tensor, data);
   if (data.size() == 0 && dims.count() > 0) return std::nullopt;
   // Some writers pad their buffers.
-  const std::size_t needed = bytes_of(type, dims.count());
-  Tensor result(type, dims, data.size() - needed < 16 ? data.slice(0, needed) : data);
+  const bool has_2_bits = tensor.type() == ElementType::INT2;
+  const std::size_t needed = bytes_of(type, has_2_bits ? divide_up(dims.count(), 2) : dims.count());
+  const Bytes used = data.size() - needed < 16 ? data.slice(0, needed) : data;
+  Tensor result = has_2_bits ? from_2_bit_codes(type, dims, used) : Tensor(type, dims, used);
   if (result.bytes().address() != data.address()) spend(needed / 4);
   if (type != DType::boolean) return result;
   spend(needed);

@@ -9,6 +9,7 @@
 #include "layers/math/cumulative_sum.h"
 #include "layers/math/reduce.h"
 #include "layers/math/top_k.h"
+#include "layers/math/tree_ensemble.h"
 #include "layers/math/unary.h"
 #include "layers/nn/attention.h"
 #include "layers/nn/convolution.h"
@@ -23,6 +24,7 @@
 #include "layers/quant/convert.h"
 #include "layers/quant/fake_quantize.h"
 #include "layers/quant/linear_quantization.h"
+#include "layers/quant/round_float.h"
 #include "layers/shape/block_shuffle.h"
 #include "layers/shape/concat.h"
 #include "layers/shape/gather.h"
@@ -354,6 +356,20 @@ Recipe filters() {
   return k;
 }
 
+Recipe forests() {
+  Kitchen k("forests");
+  constexpr int vote = TreeEnsemble::Node::vote;
+  const ValueIds inputs = {
+      k.reals({6, 2}),
+      k.constant(int32s({4, 4}, {1, 3, 1, 2, 0, vote, 3, -1, 1, vote, -1, -1, 0, vote, -1, -1})),
+      k.constant(floats({4}, {0, 1, -2, 4})), k.constant(int32_list({0, 3}))};
+  k.give_each(TreeEnsemble::Aggregate::max, inputs, [](auto how) { return TreeEnsemble{2, how}; });
+  const ValueId x = k.input(floats({5}, {-1e5F, 300, 1.3F, -0.01F, 1e-5F}));
+  k.give_each(RoundFloat::Format::e2m1, {x}, [](auto format) { return RoundFloat{format}; });
+  k.give(RoundFloat{RoundFloat::Format::e5m2, false}, {x});
+  return k;
+}
+
 Recipe precise() {
   Kitchen k("precise");
   const ValueId a = k.add(Cast{}, {k.input(int32_list({16777217, 3, -49}))}, DType::float64);
@@ -433,9 +449,9 @@ Recipe attention() {
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
-  return {arithmetic(),        copies(), windows(), sequences(), detections(), codes(),
-          quantized_network(), stream(), filters(), precise(),   loops(),      entries(),
-          attention()};
+  return {arithmetic(),        copies(),   windows(), sequences(), detections(), codes(),
+          quantized_network(), stream(),   filters(), precise(),   forests(),    loops(),
+          entries(),           attention()};
 }
 
 }  // namespace kvant::core::testing

@@ -3,6 +3,8 @@ if has_onnx
     'onnx_attention_test.cpp',
     'onnx_control_test.cpp',
     'onnx_file_test.cpp',
+    'onnx_low_bit_test.cpp',
+    'onnx_ml_test.cpp',
     'onnx_models_test.cpp',
     'onnx_numbers_test.cpp',
     'onnx_operators_test.cpp',

@@ -24,7 +24,7 @@ void add_entries(pbf_writer& message, int field, const OnnxWriter::Entries& entr
 
 void add_attribute(pbf_writer& node, const std::string& name,
                    const OnnxWriter::AttributeValue& value) {
-  constexpr int types[] = {2, 1, 3, 7, 5, 1};
+  constexpr int types[] = {2, 1, 3, 7, 5, 1, 6, 8, 4};
   pbf_writer attribute(node, 5);
   attribute.add_string(1, name);
   if (const auto* number = std::get_if<int>(&value)) attribute.add_int64(3, *number);
@@ -38,6 +38,17 @@ void add_attribute(pbf_writer& node, const std::string& name,
   }
   if (const auto* reference = std::get_if<OnnxWriter::Reference>(&value))
     attribute.add_string(21, reference->name);
+  if (const auto* reals = std::get_if<std::vector<float>>(&value))
+    attribute.add_packed_float(7, reals->begin(), reals->end());
+  if (const auto* words = std::get_if<OnnxWriter::Names>(&value)) {
+    for (const std::string& word : *words) attribute.add_string(9, word);
+  }
+  if (const auto* tensor = std::get_if<Tensor>(&value)) {
+    pbf_writer message(attribute, 5);
+    message.add_packed_int64(1, tensor->shape().dims().begin(), tensor->shape().dims().end());
+    message.add_int32(2, onnx_number(tensor->dtype()));
+    message.add_bytes(9, tensor->data<char>(), tensor->bytes().size());
+  }
   attribute.add_int32(20, types[value.index()]);
 }
 
@@ -90,6 +101,13 @@ std::string OnnxWriter::constant(const Tensor& tensor) {
   std::string fields;
   pbf_writer(fields).add_bytes(9, tensor.data<char>(), tensor.bytes().size());
   return add_tensor(onnx_number(tensor.dtype()), tensor.shape(), fields);
+}
+
+std::string OnnxWriter::raw_constant(int type, const Shape& shape,
+                                     const std::vector<std::uint8_t>& bytes) {
+  std::string fields;
+  pbf_writer(fields).add_bytes(9, std::string(bytes.begin(), bytes.end()));
+  return add_tensor(type, shape, fields);
 }
 
 std::string OnnxWriter::listed_constant(const Tensor& tensor) {

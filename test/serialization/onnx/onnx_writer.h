@@ -18,7 +18,8 @@ class OnnxWriter {
     std::string name;
   };
   using Names = std::vector<std::string>;
-  using AttributeValue = std::variant<int, float, std::string, Ints, Branch, Reference>;
+  using AttributeValue = std::variant<int, float, std::string, Ints, Branch, Reference,
+                                      std::vector<float>, Names, Tensor>;
   using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
   using Entries = std::vector<std::pair<std::string, std::string>>;
 
@@ -28,6 +29,8 @@ class OnnxWriter {
   std::string input(const std::string& name, DType dtype, const Ints& dims);
   std::string untyped_input(const std::string& name);  // of a subgraph
   std::string constant(const Tensor& tensor);
+  // Of a type that tensors lack, by ONNX's number.
+  std::string raw_constant(int type, const Shape& shape, const std::vector<std::uint8_t>& bytes);
   std::string listed_constant(const Tensor& tensor);  // in a typed field, not as raw bytes
   std::string external_constant(const Shape& shape, const Entries& entries);
   std::string scalar(float value) { return constant(floats({}, {value})); }

@@ -101,6 +101,40 @@ TEST(TfliteOperators, TakeNoZeroPointsFromBlocksThatNameNone) {
   EXPECT_EQ(first_output(runner, {int32_list({0})}), (Doubles{2, 4, 9, 12}));
 }
 
+TEST(TfliteOperators, Take2BitCodesInBlocksOfAnyShape) {
+  const auto table = [](const std::vector<int>& block, const Tensor& block_scales) {
+    TfliteWriter writer;
+    const int scales = writer.constant(block_scales);
+    const auto blocks = tflite::CreateBlockwiseDirect(writer.builder, scales, -1, 0, &block);
+    // The rows are 1 -2 -1, 1 1 0 and -1 -2 1.
+    const int codes = writer.tensor(
+        {.shape = {3, 3}, .foreign_type = ElementType::INT2, .blocks = blocks},
+        writer.buffer(Tensor::of_ints(DType::uint8, {3}, {0x79, 0xb1, 0x01}).bytes()));
+    Runner runner = tflite_runner(writer.finish(
+        {writer.apply(Builtin::EMBEDDING_LOOKUP, {writer.input({DType::int32, {3}}), codes})}));
+    return first_output(runner, {int32_list({0, 1, 2})});
+  };
+  EXPECT_EQ(table({1, 2}, floats({3, 2}, {1, 2, 3, 4, 5, 6})),
+            (Doubles{1, -2, -2, 3, 3, 0, -5, -10, 6}));
+  EXPECT_EQ(table({2, 1}, floats({2, 3}, {1, 2, 3, 4, 5, 6})),
+            (Doubles{1, -4, -3, 1, 2, 0, -4, -10, 6}));
+  EXPECT_EQ(table({2, 2}, floats({2, 2}, {1, 2, 3, 4})), (Doubles{1, -2, -2, 1, 1, 0, -3, -6, 4}));
+  EXPECT_TRUE(fails_with([&] { table({0, 2}, floats({1}, {1})); }, "its blocks are [0, 2]"));
+  EXPECT_TRUE(fails_with([&] { table({2, 2}, floats({1}, {1})); }, "it has 1 scales"));
+}
+
+TEST(TfliteOperators, ComputeInFloat64AndUint32) {
+  TfliteWriter writer;
+  const int x = writer.apply(Builtin::CAST, {writer.input({DType::int32, {1}})},
+                             {.foreign_type = ElementType::FLOAT64});
+  const int twice = writer.apply(Builtin::ADD, {x, x}, {.foreign_type = ElementType::FLOAT64},
+                                 tflite::CreateAddOptions(writer.builder));
+  Runner runner = tflite_runner(
+      writer.finish({writer.apply(Builtin::CAST, {twice}, {.foreign_type = ElementType::UINT32})}));
+  EXPECT_TRUE(identical(runner.run_on({int32_list({INT32_MAX})})[0],
+                        Tensor::of_ints(DType::uint32, {1}, {UINT32_MAX - 1})));
+}
+
 TEST(TfliteOperators, TakeAScaleOfZeroForNone) {
   TfliteWriter writer;
   const int x = writer.input({DType::uint8, {3}, {0}, {0}});
