@@ -6,3 +6,5 @@ if google_benchmark.found()
     timeout: 600,
   )
 endif
+
+executable('resize_benchmark', 'resize_benchmark.cpp', dependencies: kvant_dep, build_by_default: false)

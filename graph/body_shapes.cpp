@@ -165,7 +165,7 @@ class BodyFitter {
     try {
       body = prepared(*body, guess);
     } catch (const Error& error) {
-      if (!is_about_the_body(error)) throw;
+      if (!is_about_the_body(error) || guesses == 0) throw;
       std::fill(guess.begin() + Loop::first_carried, guess.end(), ShapeFacts{});
       body = prepared(*body, guess);
     }

@@ -16,8 +16,8 @@ std::vector<std::optional<Shape>> output_capacities(const Graph& graph) {
   Graph full = graph;
   try {
     infer_shapes(full, {.assumes_full = true});
-  } catch (
-      const Error&) {  // NOLINT(bugprone-empty-catch): the shapes before that layer still hold.
+    // NOLINTNEXTLINE(bugprone-empty-catch): the shapes before that layer still hold.
+  } catch (const Error&) {
   }
   for (std::size_t i = 0; i < capacities.size(); ++i) {
     const Value& value = full[full.outputs[i].value];

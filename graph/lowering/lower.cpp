@@ -108,6 +108,19 @@ void lower_partly(Graph& graph) {
   if (rounds > 0) infer_shapes(graph, after_lowering);
 }
 
+// A file may declare no sizes for an output, or only those of one run.
+void declare_partial_outputs(Graph& graph) {
+  const bool has_dynamic_inputs = std::ranges::any_of(graph.inputs, &Port::is_dynamic);
+  for (Port& port : graph.outputs) {
+    const Value& value = graph[port.value];
+    const bool has_its_rank = std::ssize(port.dims) == value.shape.rank();
+    if (!value.has_partial_shape || (has_dynamic_inputs && has_its_rank)) continue;
+    if (!has_its_rank) port.dim_names.clear();
+    port.dims = value.shape.dims();
+    std::replace_if(port.dims.begin(), port.dims.end(), std::not_fn(is_known), dynamic_size);
+  }
+}
+
 }  // namespace
 
 void lower(Graph& graph) {
@@ -121,6 +134,7 @@ void lower(Graph& graph) {
     input.has_partial_shape = true;
   }
   lower_partly(graph);
+  declare_partial_outputs(graph);
   forget_partial_shapes(graph);
 }
 

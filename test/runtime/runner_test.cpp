@@ -195,6 +195,7 @@ TEST(Runner, KeepsRoomForTheMostThatCanBeFound) {
                                          {found[0], no_value, found[1]}, DType::int64);
   graph.add_output("y", graph.add_layer(Transpose{}, {places}, DType::int64));
   Runner runner(model_of(graph));
+  EXPECT_EQ(runner.graph().outputs[0].dims, (Ints{dynamic_size, 1}));
   EXPECT_EQ(runner.output_type(0).shape, (Shape{3, 1}));
   const void* data = runner.output_data(0);
   EXPECT_EQ(runner.run_on({bools({3}, {0, 1, 0})})[0].codes().to_ints(), Ints{1});
