@@ -118,10 +118,12 @@ QuantParams params_from(const kvant_quantization* quantization) {
 }
 
 Settings settings_from(const kvant_settings* settings) {
-  const kvant_settings given = sized_struct(settings, "kvant_settings");
+  const kvant_settings given =
+      sized_struct(settings, "kvant_settings", offsetof(kvant_settings, seed));
   Settings result{.backend = text_or_empty(given.backend),
                   .isa = text_or_empty(given.isa),
-                  .threads = given.threads};
+                  .threads = given.threads,
+                  .seed = given.seed};
   if (enumerator(given.blas, kvant_switch{KVANT_ON}, "blas setting") != KVANT_DEFAULT) {
     result.use_blas = given.blas == KVANT_ON;
   }

@@ -4,8 +4,12 @@
 #include "layers/control/loop.h"
 #include "layers/detection/detection.h"
 #include "layers/math/binary.h"
+#include "layers/math/bitwise.h"
 #include "layers/math/compare.h"
 #include "layers/math/cumulative_sum.h"
+#include "layers/math/fourier.h"
+#include "layers/math/mel_matrix.h"
+#include "layers/math/random.h"
 #include "layers/math/reduce.h"
 #include "layers/math/top_k.h"
 #include "layers/math/tree_ensemble.h"
@@ -49,6 +53,7 @@ const std::vector<Layer>& layer_list() {
       Attention{},
       BatchShuffle{},
       Binary{},
+      Bitwise{},
       Cast{},
       Compare{},
       Concat{},
@@ -64,6 +69,7 @@ const std::vector<Layer>& layer_list() {
       FakeQuantizeGradients{},
       FakeQuantize{},
       FilteredResize{},
+      Fourier{},
       GatherElements{},
       GatherNd{},
       Gather{},
@@ -71,12 +77,15 @@ const std::vector<Layer>& layer_list() {
       Lookup{},
       Loop{},
       MatMul{},
+      MelMatrix{},
+      Multinomial{},
       NonMaxSuppression{},
       NonZero{},
       Normalization{},
       Pad{},
       Pooling{},
       QuantizeLinear{},
+      RandomNumbers{},
       Range{},
       RecurrentStep{},
       Recurrent{},
@@ -89,6 +98,7 @@ const std::vector<Layer>& layer_list() {
       Scatter{},
       Select{},
       ShapeOf{},
+      ShortTimeFourier{},
       Slice{},
       Softmax{},
       SplitToSequence{},

@@ -1,7 +1,9 @@
 #include "runtime/loop_step.h"
 
 #include "graph/shape_inference.h"
+#include "graph/subgraph.h"
 #include "layers/control/loop.h"
+#include "layers/math/random.h"
 #include "tensor/elements.h"
 
 namespace kvant::core {
@@ -12,6 +14,18 @@ Shape stacked_shape(std::int64_t rounds, Ints item) {
   return item;
 }
 
+bool draws_random_numbers(const Node& node) {
+  const auto is_random = [](const Node& one) { return one.layer.traits().is_random; };
+  bool draws = is_random(node);
+  for (const auto& body : node.bodies) {
+    if (!body) continue;
+    for_each_graph(*body, [&](const Graph& one) {
+      draws = draws || std::any_of(one.nodes.begin(), one.nodes.end(), is_random);
+    });
+  }
+  return draws;
+}
+
 // By value: whether it may differ from round to round.
 std::vector<bool> find_varying(const Graph& body, std::size_t carried) {
   std::vector<bool> varies(body.values.size());
@@ -19,6 +33,7 @@ std::vector<bool> find_varying(const Graph& body, std::size_t carried) {
     varies[body.inputs[i].value] = true;
   for (const Node& node : body.nodes) {
     const bool follows =
+        draws_random_numbers(node) ||
         std::ranges::any_of(node.inputs, [&](ValueId id) { return id != no_value && varies[id]; });
     for (const ValueId id : node.outputs) varies[id] = follows;
   }
@@ -129,6 +144,7 @@ void LoopStep::run(std::span<const LiveValue> inputs, std::span<double> seconds)
   bool goes_on = inputs[1].type == nullptr || only_element(inputs[1], "its condition") != 0;
   std::int64_t& round = *round_.data<std::int64_t>();
   for (round = 0; goes_on && round < most; ++round) {
+    const RandomScope random(random_bits(RandomScope::current(), round));
     for (std::size_t node = 0; node < body().graph().nodes.size() && !is_cancelled(); ++node) {
       if (round == 0 || !runs_once_[node]) body().run_node(node, seconds);
     }

@@ -4,6 +4,7 @@
 
 #include "base/float_mode.h"
 #include "graph/declared_dims.h"
+#include "layers/math/random.h"
 #include "runtime/backend_list.h"
 #include "tensor/elements.h"
 
@@ -50,7 +51,9 @@ class RunScope {
 Runner::Runner(const std::shared_ptr<const Model>& model, const Settings& settings,
                std::size_t entry)
     : Runner(model, choose_backends(settings, model->graph(entry), model->packed_weights()),
-             entry) {}
+             entry) {
+  use_settings(settings, [&](const Settings& all) { draws_->seed = all.seed; });
+}
 
 Runner::Runner(std::shared_ptr<const Model> model, Backends backends, std::size_t entry)
     : model_(std::move(model)),
@@ -63,6 +66,7 @@ Runner::Runner(const Runner& other, std::size_t entry)
     : model_(other.model_),
       entry_(entry),
       cancelled_(other.cancelled_),
+      draws_(other.draws_),
       backends_(other.backends_),
       shared_state_(other.shared_state_) {
   const BudgetScope budget(model_->budget());
@@ -247,6 +251,7 @@ void Runner::run(std::span<double> seconds_by_step) {
   const StandardFloatMode float_mode;
   const BudgetScope budget(model_->budget());  // for deferred layers
   const CancelScope cancellable(*cancelled_);
+  const RandomScope random(random_bits(draws_->seed, draws_->runs));
   const RunScope scope(*backends_);
   for (const Endpoint& end : inputs_) {
     if (end.copied_memory != nullptr)
@@ -259,6 +264,7 @@ void Runner::run(std::span<double> seconds_by_step) {
     if (is_set(*cancelled_)) fail(Fault::cancelled, "the run was cancelled");
     for (std::size_t index = 0; index < outputs_.size(); ++index) finish_output(index);
     carry_states();
+    ++draws_->runs;
   } catch (...) {
     program_->undo(node);
     throw;

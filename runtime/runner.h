@@ -73,6 +73,12 @@ class Runner {
     bool has_run_bound = false;
   };
 
+  // What the next run's random numbers follow from.
+  struct Draws {
+    std::uint64_t seed = 0;
+    std::uint64_t runs = 0;  // that succeeded
+  };
+
   Runner(const Runner& other, std::size_t entry);
 
   void point_at_shared_state();
@@ -89,6 +95,7 @@ class Runner {
   std::size_t entry_;
   const Graph* graph_ = &model_->graph(entry_);
   std::shared_ptr<CancelFlag> cancelled_ = std::make_shared<CancelFlag>();
+  std::shared_ptr<Draws> draws_ = std::make_shared<Draws>();
   std::shared_ptr<const Backends> backends_;
   std::shared_ptr<SharedState> shared_state_;  // null while the state lies in the arena
   RecentPrograms programs_{model_, entry_};

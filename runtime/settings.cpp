@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <charconv>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -38,6 +39,8 @@ constexpr SettingKind setting_kinds[] = {
        settings.use_blas =
            within([&] { return ini::parse_truth(word); }, "expected auto, on or off");
      }},
+    {"seed", "KVANT_SEED", [](const Settings& given) { return given.seed != 0; },
+     [](Settings& settings, const std::string& word) { settings.seed = parse_seed(word); }},
 };
 
 // Empty where it is unset, and in a program that runs with raised privileges.
@@ -73,6 +76,15 @@ ini::Section read_settings_file(const std::string& path, bool is_named) {
 }
 
 }  // namespace
+
+std::uint64_t parse_seed(std::string_view word) {
+  std::uint64_t seed = 0;
+  const char* end = word.data() + word.size();
+  const auto [stop, error] = std::from_chars(word.data(), end, seed);
+  require(error == std::errc{} && stop == end, quote(word),
+          " is not a whole number from 0 to 2^64 - 1");
+  return seed;
+}
 
 void use_settings(const Settings& given, const std::function<void(const Settings&)>& use) {
   require(given.threads >= 0 && given.threads <= most_threads, "the thread count is ",

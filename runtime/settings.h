@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -12,7 +13,10 @@ struct Settings {
   std::string isa;
   int threads = 0;
   std::optional<bool> use_blas;  // for models with no quantized weights
+  std::uint64_t seed = 0;        // of random layers
 };
+
+std::uint64_t parse_seed(std::string_view word);
 
 // Calls `use` with `given`, completed from the environment and then from kvant.ini. Errors, its
 // own too, say where such settings came from.

@@ -18,6 +18,7 @@ enum class BinaryOp : std::uint8_t {
   floor_divide,
   floor_remainder,      // has the sign of the divisor
   truncated_remainder,  // has the sign of the dividend
+  atan2,                // of reals only: the angle of the point (b, a)
 };
 
 // With a constant `op`, only that case is compiled.
@@ -49,6 +50,8 @@ KVANT_FUNCTOR float apply(BinaryOp op, float a, float b) {
     }
     case BinaryOp::truncated_remainder:
       return __builtin_fmodf(a, b);
+    case BinaryOp::atan2:
+      return math::angle_of(a, b);
   }
   return a;
 }
@@ -97,6 +100,8 @@ KVANT_FUNCTOR std::int64_t apply(BinaryOp op, std::int64_t a, std::int64_t b) {
       return rounded_up ? rest + b : rest;
     case BinaryOp::truncated_remainder:
       return rest;
+    case BinaryOp::atan2:
+      break;
   }
   return a;
 }

@@ -105,33 +105,107 @@ KVANT_FUNCTOR float softplus(float x) {
   return max(x, 0.0F) + (sum == 1 ? e : log(sum) * (e / (sum - 1)));
 }
 
-// The rest are rare, and so are plain series in double precision.
+// The rest work in double precision.
 
-// sin(x + quarter_turns * pi / 2); accurate for |x| up to 1e9.
-KVANT_FUNCTOR float shifted_sin(float x, int quarter_turns) {
-  if (!is_finite(x)) return not_a_number();
-  double turns = static_cast<double>(x) * 0.15915494309189535;
-  turns = turns > -0x1p51 && turns < 0x1p51 ? turns - ((turns + 0x1.8p52) - 0x1.8p52) : 0.0;
-  const double angle = (turns + 0.25 * quarter_turns) * 6.283185307179586;
-  double sum = 1;
-  for (int n = 33; n > 1; n -= 2) sum = 1 - sum * angle * angle / (n * (n - 1));
-  return static_cast<float>(sum * angle);
+inline constexpr double pi = 3.141592653589793;
+inline constexpr double ln2 = 0.6931471805599453;
+
+// Exact for |x| <= 2^51.
+KVANT_FUNCTOR double nearest_whole(double x) { return (x + 0x1.8p52) - 0x1.8p52; }
+
+// For |turns| <= 1/4, within 1e-13.
+KVANT_FUNCTOR double sin_within_quarter(double turns) {
+  const double angle = turns * (2 * pi);
+  const double z = angle * angle;
+  const double z2 = z * z;
+  const double tail =
+      (1.0 / 362880 - z * (1.0 / 39916800)) +
+      z2 * ((1.0 / 6227020800 - z * (1.0 / 1307674368000)) + z2 * (1.0 / 355687428096000));
+  return angle * (((1 - z * (1.0 / 6)) + z2 * (1.0 / 120 - z * (1.0 / 5040))) + z2 * z2 * tail);
 }
 
-// For finite x > 0 and finite y.
-KVANT_FUNCTOR float positive_pow(float x, float y) {
-  constexpr double ln2 = 0.6931471805599453;
-  const auto bits = bit_cast<std::uint64_t>(static_cast<double>(x));
+// From -1/2 to 1/2, or NaN.
+KVANT_FUNCTOR double fraction_of_turn(double turns) {
+  return __builtin_fabs(turns) < 0x1p51 ? turns - nearest_whole(turns) : turns * 0;
+}
+
+// Of 2 pi * turns. Both are exactly zero where they should be.
+KVANT_FUNCTOR double sin_of_turns(double turns) {
+  const double rest = fraction_of_turn(turns);
+  return sin_within_quarter(__builtin_fabs(rest) > 0.25 ? __builtin_copysign(0.5, rest) - rest
+                                                        : rest);
+}
+KVANT_FUNCTOR double cos_of_turns(double turns) {
+  return sin_within_quarter(0.25 - __builtin_fabs(fraction_of_turn(turns)));
+}
+
+// Accurate for |x| up to 1e9.
+KVANT_FUNCTOR float sin(float x) { return static_cast<float>(sin_of_turns(x * (0.5 / pi))); }
+KVANT_FUNCTOR float cos(float x) { return static_cast<float>(cos_of_turns(x * (0.5 / pi))); }
+
+// For finite x > 0 that is not subnormal.
+KVANT_FUNCTOR double wide_log2(double x) {
+  const auto bits = bit_cast<std::uint64_t>(x);
   const double fraction = bit_cast<double>((bits & 0xfffffffffffffULL) | 0x3ff0000000000000ULL);
   const double s = (fraction - 1) / (fraction + 1);
   double series = 0;
   for (int n = 31; n > 0; n -= 2) series = series * s * s + 2.0 / n;
-  const double log2_of_x = series * s / ln2 + (static_cast<int>(bits >> 52) - 1023);
-  const double exponent = clamped(log2_of_x * y, -200.0, 200.0);
-  const double whole = (exponent + 0x1.8p52) - 0x1.8p52;
+  return series * s / ln2 + (static_cast<int>(bits >> 52) - 1023);
+}
+
+// Saturates far outside the range of floats. Not for NaN.
+KVANT_FUNCTOR double wide_exp2(double x) {
+  const double exponent = clamped(x, -200.0, 200.0);
+  const double whole = nearest_whole(exponent);
   double sum = 1;
   for (int n = 13; n > 0; --n) sum = 1 + sum * (exponent - whole) * ln2 / n;
-  return static_cast<float>(sum * bit_cast<double>(static_cast<std::uint64_t>(whole + 1023) << 52));
+  return sum * bit_cast<double>(static_cast<std::uint64_t>(whole + 1023) << 52);
+}
+
+// For finite x > 0 and finite y.
+KVANT_FUNCTOR float positive_pow(float x, float y) {
+  return static_cast<float>(wide_exp2(wide_log2(x) * y));
+}
+
+// The angle of the point (x, y), from -pi to pi.
+KVANT_FUNCTOR float angle_of(double y, double x) {
+  const double height = __builtin_fabs(y);
+  const double width = __builtin_fabs(x);
+  const double slope = height == width ? (height == 0 ? 0.0 : 1.0)
+                                       : (height > width ? width / height : height / width);
+  // Turned back by pi / 4, a steep slope falls to where the series converges quickly.
+  const bool is_steep = slope > 0.4142;
+  const double t = is_steep ? (slope - 1) / (slope + 1) : slope;
+  double series = 0;
+  for (int n = 23; n > 0; n -= 2) series = 1.0 / n - series * (t * t);
+  double angle = series * t + (is_steep ? pi / 4 : 0.0);
+  if (height > width) angle = pi / 2 - angle;
+  if (__builtin_copysign(1.0, x) < 0) angle = pi - angle;
+  return static_cast<float>(__builtin_copysign(angle, y));
+}
+
+// Of x: asin, acos or atan.
+KVANT_FUNCTOR float inverse_circular(float x, bool of_sine, bool of_cosine) {
+  const double side = of_sine || of_cosine ? __builtin_sqrt((1.0 - x) * (1.0 + x)) : 1.0;
+  return angle_of(of_cosine ? side : x, of_cosine ? x : side);
+}
+
+// Of x: asinh, acosh or atanh. Each is a logarithm.
+KVANT_FUNCTOR float inverse_hyperbolic(float x, bool of_sinh, bool of_cosh) {
+  const double size = magnitude(x);
+  if (!of_cosh && size < 0x1p-13) return x;
+  const double growth = of_sinh || of_cosh
+                            ? size + __builtin_sqrt(size * size + (of_sinh ? 1.0 : -1.0))
+                            : __builtin_sqrt((1 + size) / (1 - size));
+  if (growth != growth || (of_cosh && x < 1)) return not_a_number();
+  return with_sign_of(growth > 0x1p200 ? infinity : static_cast<float>(wide_log2(growth) * ln2), x);
+}
+
+// Of x: sinh or else cosh.
+KVANT_FUNCTOR float hyperbolic(float x, bool is_sinh) {
+  if (is_nan(x) || (is_sinh && magnitude(x) < 0x1p-13F)) return x;
+  const double growth = wide_exp2(x / ln2);
+  return static_cast<float>((growth + (is_sinh ? -1 : 1) / growth) / 2);
 }
 
 KVANT_FUNCTOR float pow(float x, float y) {

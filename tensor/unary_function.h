@@ -36,8 +36,16 @@ enum class UnaryOp : std::uint8_t {
   square,
   tanh,
   thresholded_relu,  // alpha
+  acos,
+  asin,
+  atan,
+  acosh,
+  asinh,
+  atanh,
+  cosh,
+  sinh,
 };
-inline constexpr int unary_op_count = static_cast<int>(UnaryOp::thresholded_relu) + 1;
+inline constexpr int unary_op_count = static_cast<int>(UnaryOp::sinh) + 1;
 
 // A real function of one value. With a constant `op`, only that case is compiled.
 struct UnaryFunction {
@@ -56,7 +64,7 @@ struct UnaryFunction {
       case UnaryOp::clamp:
         return clamped(x, alpha, beta);
       case UnaryOp::cos:
-        return math::shifted_sin(x, 1);
+        return math::cos(x);
       case UnaryOp::elu:
         return beta * (x > 0 ? x : alpha * (math::exp_of_negative(min(x, 0.0F)) - 1));
       case UnaryOp::erf:
@@ -94,7 +102,7 @@ struct UnaryFunction {
       case UnaryOp::silu:
         return x * math::sigmoid(x);
       case UnaryOp::sin:
-        return math::shifted_sin(x, 0);
+        return math::sin(x);
       case UnaryOp::softplus:
         return math::softplus(x);
       case UnaryOp::softsign:
@@ -107,6 +115,17 @@ struct UnaryFunction {
         return math::tanh(x);
       case UnaryOp::thresholded_relu:
         return x > alpha ? x : 0.0F;
+      case UnaryOp::acos:
+      case UnaryOp::asin:
+      case UnaryOp::atan:
+        return math::inverse_circular(x, op == UnaryOp::asin, op == UnaryOp::acos);
+      case UnaryOp::acosh:
+      case UnaryOp::asinh:
+      case UnaryOp::atanh:
+        return math::inverse_hyperbolic(x, op == UnaryOp::asinh, op == UnaryOp::acosh);
+      case UnaryOp::cosh:
+      case UnaryOp::sinh:
+        return math::hyperbolic(x, op == UnaryOp::sinh);
     }
     return x;
   }

@@ -45,12 +45,14 @@ Options SettingsArguments::options() {
        "or i8mm",
        "NAME"},
       {"--no-blas", &no_blas_, "Keep float models off OpenBLAS on older processors too"},
+      {"--seed", &seed_, "Of the model's random operators", "N"},
   };
 }
 
 Settings SettingsArguments::settings() const {
   Settings settings = settings_;
   if (no_blas_) settings.use_blas = false;
+  if (!seed_.empty()) settings.seed = within([&] { return parse_seed(seed_); }, "--seed");
   return settings;
 }
 

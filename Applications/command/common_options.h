@@ -22,7 +22,7 @@ struct ModelArgument {
   Runner make_runner(const Settings& settings) const;
 };
 
-// --backend, --threads, --isa and --no-blas.
+// --backend, --threads, --isa, --no-blas and --seed.
 class SettingsArguments {
  public:
   Options options();
@@ -31,6 +31,7 @@ class SettingsArguments {
  private:
   Settings settings_;
   bool no_blas_ = false;
+  std::string seed_;
 };
 
 Options json_option(bool& json);

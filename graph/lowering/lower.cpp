@@ -28,6 +28,7 @@ constexpr LoweringPass pattern_passes[] = {
     simplify_nan_guards,
     recognize_activations,
     recognize_normalization,
+    recognize_phases,
     recognize_rotary_embedding,
     distribute_functions,
     sink_transposes,

@@ -17,6 +17,7 @@ setup_sources += files(
   'recognize_activations.cpp',
   'recognize_attention.cpp',
   'recognize_normalization.cpp',
+  'recognize_phases.cpp',
   'recognize_rotary_embedding.cpp',
   'rewriting.cpp',
   'simplify.cpp',

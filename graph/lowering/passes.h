@@ -33,6 +33,8 @@ bool simplify(Graph& graph);
 bool drop_idle_layers(Graph& graph);
 // Zero in place of a softmax's NaN, as PyTorch exports attention, becomes one function.
 bool simplify_nan_guards(Graph& graph);
+// The phase of a spectrum, as PyTorch exports it, becomes atan2.
+bool recognize_phases(Graph& graph);
 // SiLU, hard-swish, Mish and both GELUs, where they are spelled out.
 bool recognize_activations(Graph& graph);
 // The same for layer and RMS normalization.

@@ -45,6 +45,9 @@ struct Traits {
   // The output is input 0 with a part written over, and the two may lie in one place. Its kernels
   // then write only that part, and can `undo` it.
   bool updates_in_place = false;
+  // Its outputs differ from run to run, and from round to round of a loop, whatever its inputs. All
+  // layers that use `RandomScope` must say so.
+  bool is_random = false;
   // Inputs after the first stand for attributes, so `permuted` leaves them as they are.
   bool has_attribute_inputs = false;
   // A rank to assume for input 0 where that is unknown, if the outputs' ranks do not depend on it.

@@ -34,7 +34,7 @@ void Binary::fields(Fields& fields) {
   fields.choice(
       "op", op,
       {"add", "subtract", "multiply", "divide", "minimum", "maximum", "prelu", "squared_difference",
-       "power", "floor_divide", "floor_remainder", "truncated_remainder"});
+       "power", "floor_divide", "floor_remainder", "truncated_remainder", "atan2"});
   clamp.fields(fields);
 }
 
@@ -44,6 +44,7 @@ void Binary::infer(Operands& operands) {
   const Operand& a = operands.input(0);
   const Operand& b = operands.input(1);
   const Operand& output = operands.output();
+  if (op == BinaryOp::atan2) operands.expect_reals();
   // Only a power may mix plain integers with reals.
   require(a.is_real() == output.is_real() && (b.is_real() == a.is_real() || op == BinaryOp::power),
           "it cannot take ", a, " and ", b, " to ", output.dtype);

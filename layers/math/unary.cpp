@@ -37,7 +37,9 @@ void Unary::fields(Fields& fields) {
                  "erf",        "exp",        "floor",   "gelu",   "gelu_tanh", "hard_sigmoid",
                  "hard_swish", "leaky_relu", "log",     "mish",   "negate",    "reciprocal",
                  "round",      "rsqrt",      "sigmoid", "sign",   "silu",      "sin",
-                 "softplus",   "softsign",   "sqrt",    "square", "tanh",      "thresholded_relu"});
+                 "softplus",   "softsign",   "sqrt",    "square", "tanh",      "thresholded_relu",
+                 "acos",       "asin",       "atan",    "acosh",  "asinh",     "atanh",
+                 "cosh",       "sinh"});
   fields("alpha", function.alpha);
   fields("beta", function.beta);
 }
@@ -93,10 +95,11 @@ Kernel Lookup::reference(const Operands& operands) const {
 }
 
 Traits Unary::traits() const {
-  constexpr UnaryOp sensitive[] = {UnaryOp::ceil,  UnaryOp::cos,   UnaryOp::exp,
-                                   UnaryOp::floor, UnaryOp::log,   UnaryOp::reciprocal,
-                                   UnaryOp::round, UnaryOp::rsqrt, UnaryOp::sign,
-                                   UnaryOp::sin,   UnaryOp::sqrt,  UnaryOp::square};
+  constexpr UnaryOp sensitive[] = {
+      UnaryOp::ceil,       UnaryOp::cos,    UnaryOp::exp,   UnaryOp::floor, UnaryOp::log,
+      UnaryOp::reciprocal, UnaryOp::round,  UnaryOp::rsqrt, UnaryOp::sign,  UnaryOp::sin,
+      UnaryOp::sqrt,       UnaryOp::square, UnaryOp::acos,  UnaryOp::asin,  UnaryOp::atan,
+      UnaryOp::acosh,      UnaryOp::asinh,  UnaryOp::atanh, UnaryOp::cosh,  UnaryOp::sinh};
   return {.magnifies_errors = std::ranges::count(sensitive, function.op) > 0};
 }
 

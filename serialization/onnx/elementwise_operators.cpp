@@ -1,3 +1,4 @@
+#include "layers/math/bitwise.h"
 #include "layers/math/compare.h"
 #include "layers/math/unary.h"
 #include "layers/quant/convert.h"
@@ -42,6 +43,33 @@ void comparison(Translation& node) {
   node.give(compared(node, op, node.input(0), node.input(1)));
 }
 
+void give_bitwise(Translation& node, Bitwise::Op op) { node.give(Bitwise{op}, 2); }
+
+template <Bitwise::Op op>
+void of_bits(Translation& node) {
+  give_bitwise(node, op);
+}
+
+void translate_bit_shift(Translation& node) {
+  require(node.has("direction"), "it has no direction");
+  const bool to_left = node.choice("direction", {"LEFT", "RIGHT"}) == 0;
+  give_bitwise(node, to_left ? Bitwise::Op::shift_left : Bitwise::Op::shift_right);
+}
+
+void translate_shrink(Translation& node) {
+  const ValueId x = cast(node, node.input(0), DType::float32);
+  const float limit = node.real("lambd", 0.5F);
+  const ValueId bias = node.scalar(node.real("bias", 0));
+  const auto beyond = [&](Compare::Op side, float edge, BinaryOp inward, ValueId otherwise) {
+    const ValueId is_beyond = compared(node, side, x, node.scalar(edge));
+    return node.add(Select{}, {is_beyond, binary(node, inward, x, bias), otherwise},
+                    DType::float32);
+  };
+  const ValueId upper = beyond(Compare::Op::greater, limit, BinaryOp::subtract, node.scalar(0));
+  const ValueId shrunk = beyond(Compare::Op::less, -limit, BinaryOp::add, upper);
+  node.give(cast(node, shrunk, node[node.input(0)].dtype));
+}
+
 void translate_mean(Translation& node) {
   const ValueId sum = fold_inputs(node, BinaryOp::add, node.all_inputs());
   node.give(
@@ -72,8 +100,7 @@ void translate_clip(Translation& node) {
   node.give(highest == no_value ? x : fold_inputs(node, BinaryOp::minimum, {x, highest}));
 }
 
-void give_cast(Translation& node, DType dtype, FloatType type) {
-  const ValueId x = node.input(0);
+void give_cast(Translation& node, ValueId x, DType dtype, FloatType type) {
   node.set_precision(0, {type});
   if (type == FloatType::two_bits) node.refuse("a result of 2 bits");
   if (const auto format = small_format(type)) {
@@ -91,13 +118,13 @@ void translate_cast(Translation& node) {
   node.accept("saturate");  // these two are about 8-bit floats
   node.accept("round_mode");
   const std::int64_t to = node.integer("to");
-  give_cast(node, computed_type(to), float_type(to));
+  give_cast(node, node.input(0), computed_type(to), float_type(to));
 }
 
 void translate_cast_like(Translation& node) {
   node.accept("saturate");
   node.accept("round_mode");
-  give_cast(node, node[node.input(1)].dtype, node.precision(1).type);
+  give_cast(node, node.input(0), node[node.input(1)].dtype, node.precision(1).type);
 }
 
 void translate_dropout(Translation& node) {
@@ -157,20 +184,36 @@ void translate_gelu(Translation& node) {
 
 }  // namespace
 
+void give_as_type(Translation& node, ValueId x, std::int64_t type) {
+  give_cast(node, x, computed_type(type), float_type(type));
+}
+
 std::span<const Operator> elementwise_operators() {
   using enum Operator::Takes;
   using Op = Compare::Op;
   // Before opset 7, broadcasting had other rules.
   static constexpr Operator list[] = {
       {"Abs", numbers, of_one<UnaryOp::abs>},
+      {"Acos", floats, of_one<UnaryOp::acos>},
+      {"Acosh", floats, of_one<UnaryOp::acosh>},
       {"Add", numbers, of_two<BinaryOp::add>, 7},
       {"And", booleans, comparison<Op::both>, 7},
+      {"Asin", floats, of_one<UnaryOp::asin>},
+      {"Asinh", floats, of_one<UnaryOp::asinh>},
+      {"Atan", floats, of_one<UnaryOp::atan>},
+      {"Atanh", floats, of_one<UnaryOp::atanh>},
+      {"BitShift", integers, translate_bit_shift},
+      {"BitwiseAnd", integers, of_bits<Bitwise::Op::both>},
+      {"BitwiseNot", integers, [](Translation& node) { node.give(Bitwise{Bitwise::Op::invert}); }},
+      {"BitwiseOr", integers, of_bits<Bitwise::Op::either>},
+      {"BitwiseXor", integers, of_bits<Bitwise::Op::differ>},
       {"Cast", anything, translate_cast, 6},
       {"CastLike", anything, translate_cast_like},
       {"Ceil", floats, of_one<UnaryOp::ceil>},
       {"Celu", floats, [](Translation& node) { with_alpha(node, UnaryOp::celu, 1); }},
       {"Clip", numbers, translate_clip},
       {"Cos", floats, of_one<UnaryOp::cos>},
+      {"Cosh", floats, of_one<UnaryOp::cosh>},
       {"Div", numbers, of_two<BinaryOp::divide>, 7},
       {"Dropout", floats, translate_dropout, 7},
       {"Elu", floats, [](Translation& node) { with_alpha(node, UnaryOp::elu, 1, 1); }},
@@ -213,9 +256,11 @@ std::span<const Operator> elementwise_operators() {
          with_alpha(node, UnaryOp::elu, 1.67326319F, node.real("gamma", 1.05070102F));
        },
        6},
+      {"Shrink", numbers, translate_shrink},
       {"Sigmoid", floats, of_one<UnaryOp::sigmoid>},
       {"Sign", numbers, of_one<UnaryOp::sign>},
       {"Sin", floats, of_one<UnaryOp::sin>},
+      {"Sinh", floats, of_one<UnaryOp::sinh>},
       {"Softplus", floats, of_one<UnaryOp::softplus>},
       {"Softsign", floats, of_one<UnaryOp::softsign>},
       {"Sqrt", floats, of_one<UnaryOp::sqrt>},

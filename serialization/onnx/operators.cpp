@@ -31,9 +31,9 @@ const std::vector<Operator>& operator_list() {
     std::vector<Operator> all;
     for (const auto family :
          {control_operators(), sequence_operators(), elementwise_operators(), fused_operators(),
-          ml_operators(), movement_operators(), matmul_operators(), quantized_operators(),
-          recurrent_operators(), reduction_operators(), selection_operators(), spatial_operators(),
-          transformer_operators()}) {
+          ml_operators(), random_operators(), signal_operators(), movement_operators(),
+          matmul_operators(), quantized_operators(), recurrent_operators(), reduction_operators(),
+          selection_operators(), spatial_operators(), transformer_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     std::sort(all.begin(), all.end(),

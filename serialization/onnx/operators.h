@@ -30,10 +30,12 @@ std::span<const Operator> ml_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> matmul_operators();
 std::span<const Operator> quantized_operators();
+std::span<const Operator> random_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> selection_operators();
 std::span<const Operator> sequence_operators();
+std::span<const Operator> signal_operators();
 std::span<const Operator> spatial_operators();
 std::span<const Operator> transformer_operators();
 
@@ -49,6 +51,8 @@ void translate_einsum(Translation& node);
 bool keeps_float64(const Operator& entry);
 
 // Steps that several families use.
+// Gives a result that an operator computed as output 0, in the type that ONNX numbers so.
+void give_as_type(Translation& node, ValueId x, std::int64_t type);
 ValueId binary(Translation& node, BinaryOp op, ValueId a, ValueId b);
 ValueId unary(Translation& node, const UnaryFunction& function, ValueId x);
 ValueId compared(Translation& node, Compare::Op op, ValueId a, ValueId b);

@@ -33,6 +33,7 @@ struct Destination {
   std::set<ValueId> stand_ins;
   // Translates a branch or a body that reads these inputs, and returns its outputs.
   std::function<std::vector<Named>(const GraphMessage&, const std::vector<Named>&)> add_subgraph;
+  std::int64_t random_layers = 0;  // so far
 };
 
 // A node's attributes. Those that no translator asks for are refused.

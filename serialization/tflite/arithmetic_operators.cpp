@@ -184,7 +184,6 @@ constexpr OperatorEntry arithmetic_entries[] = {
        op.finish(Softmax{.beta = op.options<SoftmaxOptions>().beta()}, op.inputs());
      }},
 
-    {Builtin::CAST, Takes::anything, directly<Cast>},
     {Builtin::DEQUANTIZE, Takes::anything, translate_conversion},
     {Builtin::FAKE_QUANT, Takes::reals,
      [](Operation& op) {

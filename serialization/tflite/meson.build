@@ -27,6 +27,7 @@ setup_sources += files(
   'moving_operators.cpp',
   'operation.cpp',
   'operator_table.cpp',
+  'random_operators.cpp',
   'recurrent_operators.cpp',
   'signal_operators.cpp',
   'sparse_tensor.cpp',

@@ -10,7 +10,7 @@ namespace {
 
 constexpr OperatorEntries (*operator_families[])() = {
     weighted_operators,  arithmetic_operators, moving_operators, control_operators,
-    recurrent_operators, detection_operators,  signal_operators,
+    recurrent_operators, detection_operators,  signal_operators, random_operators,
 };
 
 // In the order of `Takes`.
@@ -20,8 +20,9 @@ constexpr std::string_view type_lists[] = {
     "float32, int8, uint8, int16; weights also int4, and dynamic range",
     "float32, int8; dynamic range",
     "float32, int8, uint8, int16, int32, int64",
+    "integers",
     "bool",
-    "complex64 from RFFT2D",
+    "complex64 from RFFT2D or CAST",
     "any",
 };
 

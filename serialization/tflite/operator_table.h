@@ -13,6 +13,7 @@ enum class Takes : std::uint8_t {
   weighted,
   recurrent,
   numbers,
+  integers,
   booleans,
   spectra,
   anything
@@ -30,6 +31,7 @@ OperatorEntries arithmetic_operators();
 OperatorEntries control_operators();
 OperatorEntries detection_operators();
 OperatorEntries moving_operators();
+OperatorEntries random_operators();
 OperatorEntries recurrent_operators();
 OperatorEntries signal_operators();
 OperatorEntries weighted_operators();

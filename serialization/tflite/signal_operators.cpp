@@ -1,52 +1,47 @@
 #include "layers/math/binary.h"
+#include "layers/math/bitwise.h"
+#include "layers/math/fourier.h"
 #include "layers/math/reduce.h"
 #include "layers/math/unary.h"
 #include "layers/nn/matmul.h"
+#include "layers/quant/convert.h"
 #include "layers/shape/concat.h"
 #include "layers/shape/reshape.h"
+#include "layers/shape/shape_of.h"
 #include "layers/shape/slice.h"
+#include "layers/shape/tile.h"
 #include "serialization/tflite/operator_table.h"
 #include "serialization/tflite/weights.h"
 
-// Operators of audio models.
+// Operators of signal processing and of audio models.
 namespace kvant::core::tflite {
 namespace {
 
-constexpr std::int64_t max_fft_length = 2048;
-
-// [length / 2 + 1, samples], the cosines or the negated sines of a Fourier transform.
-Tensor fourier_matrix(std::int64_t length, std::int64_t samples, int quarter_turns) {
-  std::vector<float> wave;
-  for (std::int64_t i = 0; i < length; ++i) {
-    const double turns = static_cast<double>(i) / static_cast<double>(length);
-    const double angle = (turns > 0.5 ? turns - 1 : turns) * 6.283185307179586;
-    wave.push_back(math::shifted_sin(static_cast<float>(angle), quarter_turns));
-  }
-  Tensor matrix(DType::float32, {length / 2 + 1, samples});
-  for (std::int64_t bin = 0; bin <= length / 2; ++bin) {
-    for (std::int64_t i = 0; i < std::min(samples, length); ++i) {
-      matrix.data<float>()[bin * samples + i] = wave[bin * i % length];
-    }
-  }
-  return matrix;
-}
-
-// Frames are short, so the transform is a product with a constant matrix.
 void translate_rfft(Operation& op) {
   const Ints lengths = op.constant_input(1, "lengths").codes().to_ints();
-  const Shape frames = op.input_type(0).shape;
-  if (lengths.size() != 2 || lengths[0] != 1 || frames[-2] != 1 || lengths[1] < 1 ||
-      lengths[1] > max_fft_length) {
-    fail(Fault::unsupported, "anything but one row of up to ", max_fft_length, " samples");
-  }
-  op.translation.file.spend(lengths[1] * frames[-1] / 8);
-  const ValueId rows = op.input(0);
-  const auto part = [&](int quarter_turns) {
-    const Tensor matrix = fourier_matrix(lengths[1], frames[-1], quarter_turns);
-    return op.add(MatMul{.transpose_right = true}, {rows, op.graph.add_constant(matrix)},
-                  DType::float32);
+  require(lengths.size() == 2, "it has ", lengths.size(), " lengths; expected 2");
+  ValueId x = op.add(Reshape{Reshape::Mode::unsqueeze, {-1}}, {op.input(0)});
+  x = op.add(Fourier{.axis = -2, .length = lengths[1], .one_sided = true}, {x}, DType::float32);
+  // Converters write a transform along one axis as that of a single row.
+  x = lengths[0] == 1 ? op.add(Slice{{0}, {1}, {-3}}, {x})
+                      : op.add(Fourier{.axis = -3, .length = lengths[0]}, {x});
+  const auto part = [&](std::int64_t index) {
+    const ValueId column = op.add(Slice{{index}, {index + 1}, {-1}}, {x});
+    return op.add(Reshape{Reshape::Mode::squeeze, {-1}}, {column});
   };
-  op.finish_complex(0, {part(1), part(2)});
+  op.finish_complex(0, {part(0), part(1)});
+}
+
+// A complex number is cast to others by its real part.
+void translate_cast(Operation& op) {
+  const auto found = op.translation.complexes.find(op.input(0));
+  const bool from_complex = found != op.translation.complexes.end();
+  if (op.output_info(0).type() != ElementType::COMPLEX64)
+    return op.finish(Cast{}, from_complex ? ValueIds{found->second.real} : op.inputs());
+  if (from_complex) return op.finish_complex(0, found->second);
+  const ValueId real = op.add(Cast{}, {op.input(0)}, DType::float32);
+  const ValueId sizes = op.add(ShapeOf{}, {real}, DType::int64);
+  op.finish_complex(0, {real, op.add(Expand{}, {op.scalar(0), sizes})});
 }
 
 ComplexParts complex_input(Operation& op) {
@@ -97,12 +92,19 @@ void translate_svdf(Operation& op) {
 }
 
 constexpr OperatorEntry signal_entries[] = {
+    {Builtin::ATAN2, Takes::floats,
+     [](Operation& op) { op.finish(Binary{BinaryOp::atan2}, op.inputs()); }},
+    {Builtin::BITWISE_XOR, Takes::integers,
+     [](Operation& op) { op.finish(Bitwise{Bitwise::Op::differ}, op.inputs()); }},
+    {Builtin::CAST, Takes::anything, translate_cast},
     {Builtin::COMPLEX_ABS, Takes::spectra, translate_complex_abs},
     {Builtin::IMAG, Takes::spectra,
      [](Operation& op) { op.finish_with(0, complex_input(op).imaginary); }},
     {Builtin::REAL, Takes::spectra,
      [](Operation& op) { op.finish_with(0, complex_input(op).real); }},
     {Builtin::RFFT2D, Takes::floats, translate_rfft},
+    {Builtin::RIGHT_SHIFT, Takes::integers,
+     [](Operation& op) { op.finish(Bitwise{Bitwise::Op::shift_right}, op.inputs()); }},
     {Builtin::SVDF, Takes::recurrent, translate_svdf},
 };
 

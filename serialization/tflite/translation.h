@@ -58,6 +58,7 @@ class Translation {
   std::map<ValueId, std::string> handles;        // the names that resource tensors stand for
   std::map<ValueId, ComplexParts> complexes;     // the pairs that complex tensors stand for
   std::map<std::int32_t, Tensor> first_values;   // that CALL_ONCE gave, by variable
+  std::int64_t random_layers = 0;                // so far
   bool initializing = false;                     // inside CALL_ONCE
 
  private:

@@ -207,6 +207,15 @@ TEST(Api, IgnoresAndKeepsTheHostsRoundingMode) {
   EXPECT_EQ(*codes.data<std::int8_t>(), 1);
 }
 
+TEST(CApi, TakesSettingsThatEndBeforeTheSeed) {
+  const ScratchFolder folder;
+  const Model model = counting_model(folder);
+  const kvant_settings settings{offsetof(kvant_settings, seed)};
+  kvant_runner* runner = nullptr;
+  ASSERT_EQ(kvant_runner_create(model.get(), &settings, &runner), KVANT_OK);
+  kvant_runner_free(runner);
+}
+
 TEST(CApi, TakesLongerStructsUnlessTheyUseNewerFields) {
   const ScratchFolder folder;
   const Model model = counting_model(folder);

@@ -1,6 +1,7 @@
 suites += {'layers': files(
   'arithmetic_test.cpp',
   'attention_test.cpp',
+  'fourier_test.cpp',
   'long_sum_test.cpp',
   'moving_test.cpp',
   'picking_test.cpp',

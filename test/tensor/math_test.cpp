@@ -30,6 +30,13 @@ const Accuracy accuracies[] = {
     {{UnaryOp::softplus}, exact_softplus, -90, 90, 4, 2e-30},
     {{UnaryOp::sin}, [](double x) { return std::sin(x); }, -1e5F, 1e5F, 1, 1e-10},
     {{UnaryOp::cos}, [](double x) { return std::cos(x); }, -1e5F, 1e5F, 1, 1e-10},
+    {{UnaryOp::acos}, [](double x) { return std::acos(x); }, -1, 1, 1},
+    {{UnaryOp::asin}, [](double x) { return std::asin(x); }, -1, 1, 1},
+    {{UnaryOp::atan}, [](double x) { return std::atan(x); }, -50, 50, 1},
+    {{UnaryOp::asinh}, [](double x) { return std::asinh(x); }, -1e30F, 1e30F, 1},
+    {{UnaryOp::atanh}, [](double x) { return std::atanh(x); }, -1, 1, 1},
+    {{UnaryOp::cosh}, [](double x) { return std::cosh(x); }, -89, 89, 1},
+    {{UnaryOp::sinh}, [](double x) { return std::sinh(x); }, -89, 89, 1},
     {{UnaryOp::rsqrt}, [](double x) { return 1 / std::sqrt(x); }, 0, 1e30F, 1},
     {{UnaryOp::gelu},
      [](double x) { return x * std::erfc(-x / std::sqrt(2)) / 2; },
@@ -111,6 +118,28 @@ TEST(Math, RaisesToPowersLikeTheCLibrary) {
         EXPECT_FLOAT_EQ(math::pow(x, y), exact) << x << "^" << y;
       }
     }
+  }
+}
+
+TEST(Math, GivesAnglesAndHyperbolicFunctionsLikeTheCLibraryAtTheirEdges) {
+  const auto agree = [](float ours, double exact) {
+    const auto rounded = static_cast<float>(exact);
+    return is_nan(rounded) ? is_nan(ours)
+                           : bit_cast<std::uint32_t>(ours) == bit_cast<std::uint32_t>(rounded);
+  };
+  const std::pair<UnaryOp, double (*)(double)> functions[] = {
+      {UnaryOp::acos, std::acos},   {UnaryOp::asin, std::asin},   {UnaryOp::atan, std::atan},
+      {UnaryOp::acosh, std::acosh}, {UnaryOp::asinh, std::asinh}, {UnaryOp::atanh, std::atanh},
+      {UnaryOp::cosh, std::cosh},   {UnaryOp::sinh, std::sinh}};
+  const double values[] = {-HUGE_VAL, -3,          -1, -0.0,    0,        0.5,
+                           1,         1 + 0x1p-23, 7,  0x1p127, HUGE_VAL, std::nan("")};
+  for (const double x : values) {
+    for (const auto& [op, exact] : functions) {
+      EXPECT_TRUE(agree(UnaryFunction{op}(static_cast<float>(x)), exact(x)))
+          << static_cast<int>(op) << " at " << x;
+    }
+    for (const double y : values)
+      EXPECT_TRUE(agree(math::angle_of(y, x), std::atan2(y, x))) << y << ", " << x;
   }
 }
 

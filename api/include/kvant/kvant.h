@@ -226,6 +226,9 @@ typedef struct kvant_settings {
   /* Whether a model with no quantized weights may use OpenBLAS. By default it does only on
    * processors where Kvant has no vector multiply-add of its own, such as x86 before AVX2. */
   kvant_switch blas;
+  /* Of a model's random operators. Runners with one seed draw the same numbers, on any machine, and
+   * each run draws new ones. */
+  uint64_t seed;
 } kvant_settings;
 
 KVANT_API kvant_status kvant_runner_create(const kvant_model* model, const kvant_settings* settings,

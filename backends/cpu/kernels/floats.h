@@ -141,7 +141,8 @@ inline constexpr UnaryOp vector_functions[] = {
     UnaryOp::elu,      UnaryOp::erf,        UnaryOp::exp,
     UnaryOp::log,      UnaryOp::sqrt,       UnaryOp::rsqrt,
     UnaryOp::square,   UnaryOp::abs,        UnaryOp::negate,
-    UnaryOp::softplus, UnaryOp::mish,       UnaryOp::thresholded_relu};
+    UnaryOp::softplus, UnaryOp::mish,       UnaryOp::thresholded_relu,
+    UnaryOp::sin};
 
 template <class V, std::size_t Index = 0>
 KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float* output,

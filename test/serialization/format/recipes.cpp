@@ -449,9 +449,9 @@ Recipe attention() {
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
-  return {arithmetic(),        copies(),   windows(), sequences(), detections(), codes(),
-          quantized_network(), stream(),   filters(), precise(),   forests(),    loops(),
-          entries(),           attention()};
+  return {arithmetic(),        copies(),    windows(), sequences(), detections(), codes(),
+          quantized_network(), stream(),    filters(), precise(),   forests(),    loops(),
+          entries(),           attention(), signals()};
 }
 
 }  // namespace kvant::core::testing

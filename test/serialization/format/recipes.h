@@ -14,4 +14,6 @@ struct Recipe {
 
 std::vector<Recipe> recipes();
 
+Recipe signals();
+
 }  // namespace kvant::core::testing

@@ -19,7 +19,7 @@ class SettingsSources : public ::testing::Test {
     setenv("KVANT_CONFIG", path_.c_str(), 1);
   }
   void TearDown() override {
-    for (const char* name : {"CONFIG", "BACKEND", "ISA", "THREADS", "BLAS"}) {
+    for (const char* name : {"CONFIG", "BACKEND", "ISA", "THREADS", "BLAS", "SEED"}) {
       unsetenv(text("KVANT_", name).c_str());
     }
     unlink(path_.c_str());
@@ -68,6 +68,21 @@ TEST_F(SettingsSources, BlasIsAutomaticUnlessItIsOnOrOff) {
   EXPECT_EQ(blas(), std::nullopt);
   setenv("KVANT_BLAS", "maybe", 1);
   EXPECT_TRUE(refused("KVANT_BLAS: expected auto, on or off: 'maybe'"));
+}
+
+TEST_F(SettingsSources, ASeedHas64Bits) {
+  const auto seed = [](std::uint64_t given) {
+    use_settings({.seed = given}, [&](const Settings& all) { given = all.seed; });
+    return given;
+  };
+  EXPECT_EQ(seed(0), 0U);
+  write("seed = 18446744073709551615");
+  EXPECT_EQ(seed(0), UINT64_MAX);
+  EXPECT_EQ(seed(3), 3U);
+  for (const char* word : {"-1", "18446744073709551616", "1x"}) {
+    setenv("KVANT_SEED", word, 1);
+    EXPECT_TRUE(refused(text("KVANT_SEED: '", word, "' is not a whole number")));
+  }
 }
 
 TEST_F(SettingsSources, BadValuesNameTheirSource) {

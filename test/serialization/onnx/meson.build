@@ -8,6 +8,8 @@ if has_onnx
     'onnx_models_test.cpp',
     'onnx_numbers_test.cpp',
     'onnx_operators_test.cpp',
+    'onnx_random_test.cpp',
+    'onnx_signal_test.cpp',
     'onnx_standard_test.cpp',
     'onnx_writer.cpp',
   )}

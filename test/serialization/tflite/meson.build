@@ -2,6 +2,7 @@ if with_tflite
   suites += {'tflite': [tflite_schema] + files(
     'file_test.cpp',
     'operators_test.cpp',
+    'signal_test.cpp',
     'signatures_test.cpp',
     'tflite_writer.cpp',
   )}

@@ -4,6 +4,7 @@
 
 #include <kvant/kvant.h>
 
+#include <cstdint>
 #include <kvant/cpp/error.hpp>
 #include <optional>
 #include <string>
@@ -20,14 +21,19 @@ struct Settings {
   int threads;
   std::string isa;
   std::optional<bool> blas;  // by default, only on processors such as x86 before AVX2
+  std::uint64_t seed = 0;    // of a model's random operators
 };
 
 namespace detail {
 
 inline kvant_settings to_c(const Settings& settings) {
   const kvant_switch on_or_off = settings.blas.value_or(false) ? KVANT_ON : KVANT_OFF;
-  return {sizeof(kvant_settings), c_text(settings.backend), c_text(settings.isa), settings.threads,
-          settings.blas ? on_or_off : kvant_switch{KVANT_DEFAULT}};
+  return {sizeof(kvant_settings),
+          c_text(settings.backend),
+          c_text(settings.isa),
+          settings.threads,
+          settings.blas ? on_or_off : kvant_switch{KVANT_DEFAULT},
+          settings.seed};
 }
 
 }  // namespace detail
