@@ -7,6 +7,7 @@
 #include "layers/math/bitwise.h"
 #include "layers/math/compare.h"
 #include "layers/math/cumulative_sum.h"
+#include "layers/math/determinant.h"
 #include "layers/math/fourier.h"
 #include "layers/math/mel_matrix.h"
 #include "layers/math/random.h"
@@ -14,6 +15,7 @@
 #include "layers/math/top_k.h"
 #include "layers/math/tree_ensemble.h"
 #include "layers/math/unary.h"
+#include "layers/math/unique.h"
 #include "layers/nn/attention.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/filtered_resize.h"
@@ -23,6 +25,7 @@
 #include "layers/nn/recurrent.h"
 #include "layers/nn/resize.h"
 #include "layers/nn/rotary_embedding.h"
+#include "layers/nn/sampling.h"
 #include "layers/nn/softmax.h"
 #include "layers/quant/convert.h"
 #include "layers/quant/fake_quantize.h"
@@ -64,7 +67,9 @@ const std::vector<Layer>& layer_list() {
       DepthShuffle{},
       DequantizeLinear{},
       DetectionPostProcess{},
+      Determinant{},
       DynamicQuantize{},
+      EfficientNms{},
       Expand{},
       FakeQuantizeGradients{},
       FakeQuantize{},
@@ -73,6 +78,7 @@ const std::vector<Layer>& layer_list() {
       GatherElements{},
       GatherNd{},
       Gather{},
+      GridSample{},
       If{},
       Lookup{},
       Loop{},
@@ -83,6 +89,7 @@ const std::vector<Layer>& layer_list() {
       NonZero{},
       Normalization{},
       Pad{},
+      PoolingIndexes{},
       Pooling{},
       QuantizeLinear{},
       RandomNumbers{},
@@ -93,6 +100,7 @@ const std::vector<Layer>& layer_list() {
       Reinterpret{},
       Reshape{},
       Resize{},
+      RoiAlign{},
       RotaryEmbedding{},
       RoundFloat{},
       Scatter{},
@@ -109,6 +117,7 @@ const std::vector<Layer>& layer_list() {
       Transpose{},
       TreeEnsemble{},
       Unary{},
+      Unique{},
       UpdateCache{},
       UpdateSlice{},
   };

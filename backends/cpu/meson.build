@@ -6,6 +6,7 @@ setup_sources += files(
   'ops/byte_table.cpp',
   'ops/operators.cpp',
   'ops/recurrent.cpp',
+  'ops/sampling.cpp',
   'passes/arrange_axes.cpp',
   'passes/chain_row_tiles.cpp',
   'passes/fuse_attention.cpp',

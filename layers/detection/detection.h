@@ -64,4 +64,31 @@ struct DetectionPostProcess {
   static std::int64_t steps(const Operands& operands) { return suppression_steps(operands); }
 };
 
+// TensorRT's suppression: for each item, picks pairs of a box and a class by falling score, and
+// skips those that overlap an earlier pick of their class by the limit or more.
+//
+// Inputs: boxes [batch, boxes, 4] or [batch, boxes, 1 or classes, 4]; scores [batch, boxes,
+// classes]; optionally anchors [1 or batch, boxes, 4], against which the boxes are decoded.
+// Outputs, zero where unused: int32 counts [batch, 1]; corners [batch, capacity, 4]; scores [batch,
+// capacity]; int32 classes [batch, capacity].
+struct EfficientNms {
+  static constexpr std::string_view name = "efficient_nms";
+  static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
+
+  std::int64_t most_detections = 100;  // the capacity
+  float least_score = 0.5F;
+  float overlap_limit = 0.5F;
+  std::int64_t background_class = -1;  // is never picked
+  bool centred = false;                // boxes and anchors are a centre and two sizes
+  bool across_classes = false;         // picks suppress boxes of other classes too
+
+  void fields(Fields& fields);
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  std::int64_t steps(const Operands& operands) const {
+    return operands.input(1).count() * min(most_detections, operands.input(1).count());
+  }
+};
+
 }  // namespace kvant::core

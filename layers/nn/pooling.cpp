@@ -123,4 +123,46 @@ std::int64_t Pooling::steps(const Operands& operands) const {
          std::min(Shape(window.size).count(), operands.input(0).count());
 }
 
+void PoolingIndexes::fields(Fields& fields) {
+  window.fields(fields);
+  fields("round_up", round_up);
+  fields("column_major", column_major);
+}
+
+void PoolingIndexes::infer(Operands& operands) {
+  operands.expect(1, 1);
+  require(operands.output().same_encoding({DType::int64}), "its output must be plain int64");
+  operands.outputs[0].shape = window.resolve(operands.input(0).shape, round_up);
+}
+
+Kernel PoolingIndexes::reference(const Operands& operands) const {
+  const Shape& output = operands.output().shape;
+  const WindowGeometry geometry = window.geometry(operands.input(0).shape, output);
+  const auto run = [=, column_major = column_major](const Buffers& buffers) {
+    const auto* x = buffers.input<float>(0);
+    const std::int64_t channels = output[-1];
+    const std::int64_t pixels = geometry.input_pixels();
+    const auto place_of = [&](std::int64_t element) {
+      std::int64_t pixel = element / channels % pixels;
+      if (column_major) {
+        const std::int64_t height = geometry.axes[1].input;
+        const std::int64_t width = geometry.axes[2].input;
+        pixel = (pixel % width * height + pixel / width % height) * geometry.axes[0].input +
+                pixel / width / height;
+      }
+      return (element / channels / pixels * channels + element % channels) * pixels + pixel;
+    };
+    pool({}, geometry, output, [&](std::int64_t i, const auto& for_each, std::int64_t /*count*/) {
+      std::int64_t best = -1;
+      for_each([&](std::int64_t tap) {
+        if (best < 0 || x[tap] > x[best] || is_nan(x[best])) best = tap;
+      });
+      buffers.output<std::int64_t>()[i] = best < 0 ? best : place_of(best);
+    });
+  };
+  Operands staged = operands;
+  staged.outputs[0].dtype = DType::float32;  // so written directly
+  return float_kernel(staged, {.run = run});
+}
+
 }  // namespace kvant::core

@@ -49,6 +49,25 @@ struct Pooling {
   std::int64_t steps(const Operands& operands) const;
 };
 
+// Where in its window each maximum of a `Pooling` first occurs, as int64; -1 if there is none. As
+// in ONNX, a place counts the elements of the input as if its channels came first.
+struct PoolingIndexes {
+  static constexpr std::string_view name = "pooling_indexes";
+  static constexpr Role role = Role::opaque;
+  static constexpr bool infers_partly = true;
+
+  Window window;
+  bool round_up = false;
+  bool column_major = false;  // within a channel, the first spatial axis counts fastest
+
+  void fields(Fields& fields);
+  void infer(Operands& operands);
+  Kernel reference(const Operands& operands) const;
+  std::int64_t steps(const Operands& operands) const {
+    return Pooling{.window = window}.steps(operands);
+  }
+};
+
 // Takes an exact sum of `count` centred codes to their mean, in steps of the output.
 inline float average_multiplier(const TensorType& input, const TensorType& output,
                                 std::int64_t count) {

@@ -63,13 +63,6 @@ SourcePlace exact_source_place(Resize::Grid grid, std::int64_t from, std::int64_
   return place_of_fraction((2 * place + 1) * from - half_a_pixel, 2 * to);
 }
 
-bool takes_next(Resize::Nearest nearest, double fraction) {
-  using Nearest = Resize::Nearest;
-  if (nearest == Nearest::floor) return false;
-  if (nearest == Nearest::ceil) return fraction > 0;
-  return nearest == Nearest::round_half_up ? fraction >= 0.5 : fraction > 0.5;
-}
-
 struct Sampling {
   Shape output;
   Ints input_strides;
@@ -105,8 +98,12 @@ struct Sampling {
 void Resize::fields(Fields& fields) {
   fields.choice("mode", mode, {"nearest", "linear"});
   grid_field(fields);
-  fields.choice("nearest", nearest, {"floor", "ceil", "round_half_down", "round_half_up"});
+  nearest_field(fields);
   size_fields(fields);
+}
+
+void Resize::nearest_field(Fields& fields) {
+  fields.choice("nearest", nearest, {"floor", "ceil", "round_half_down", "round_half_up"});
 }
 
 void Resize::grid_field(Fields& fields) {
@@ -195,6 +192,12 @@ SourcePlace Resize::source_place(const Shape& input, int axis, std::int64_t plac
   return place_at(source_coordinate(grid, scaling, static_cast<float>(place)));
 }
 
+bool Resize::takes_next(double fraction) const {
+  if (nearest == Nearest::floor) return false;
+  if (nearest == Nearest::ceil) return fraction > 0;
+  return nearest == Nearest::round_half_up ? fraction >= 0.5 : fraction > 0.5;
+}
+
 std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
   const std::int64_t last = input[axis] - 1;
   const auto index = [&](std::int64_t place) {
@@ -209,7 +212,7 @@ std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
       if (exact_places && !scales.empty() && std::fabs(x.fraction - 0.5) <= tie_margin) {
         x.fraction = 0.5;
       }
-      const std::int32_t picked = index(x.whole + (takes_next(nearest, x.fraction) ? 1 : 0));
+      const std::int32_t picked = index(x.whole + (takes_next(x.fraction) ? 1 : 0));
       result[i] = {picked, picked};
     } else {
       if (x.whole < 0 || x.whole >= last) x = {index(x.whole)};

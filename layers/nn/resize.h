@@ -53,10 +53,13 @@ struct Resize {
   bool permute(const Ints& order);
 
   void grid_field(Fields& fields);
+  void nearest_field(Fields& fields);
   void size_fields(Fields& fields);
 
   // Where an output place along `axis` lies in the input.
   SourcePlace source_place(const Shape& input, int axis, std::int64_t place) const;
+  // Whether a place this far past an input place is nearest to the next.
+  bool takes_next(double fraction) const;
   // One for each output place along `axis`. Nearest samples have `low == high`.
   std::vector<ResizeSample> samples(const Shape& input, int axis) const;
   // Whether anything changes along `axis`.

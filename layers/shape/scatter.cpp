@@ -45,6 +45,7 @@ void Scatter::fields(Fields& fields) {
   fields("axis", axis);
   fields.choice("reduction", reduction, {"replace", "add", "multiply", "max", "min"});
   fields("wraps", wraps);
+  fields("skips_outside", skips_outside);
 }
 
 void Scatter::infer(Operands& operands) {
@@ -79,12 +80,18 @@ Kernel Scatter::reference(const Operands& operands) const {
     std::memcpy(buffers.output(), buffers.input(0), data.bytes());
     for (std::int64_t row = 0; row < rows; ++row) {
       std::int64_t start = by_element ? strided_offset(row, indexes.shape, strides_beside_axis) : 0;
+      bool is_inside = true;
       for (std::int64_t i = 0; i < width; ++i) {
         const std::int64_t along = by_element ? axis : i;
+        if (skips_outside) {
+          const std::int64_t place = load_integer(indexes.dtype, buffers.input(1), row * width + i);
+          is_inside = place >= 0 && place < data.shape[along];
+          if (!is_inside) break;
+        }
         start += strides[along] *
                  checked_index(indexes.dtype, buffers, row * width + i, data.shape[along], wraps);
       }
-      for (std::int64_t i = 0; i < run; ++i) {
+      for (std::int64_t i = 0; i < run && is_inside; ++i) {
         update_element(reduction, data.dtype, buffers, start + i, row * run + i);
       }
     }

@@ -17,6 +17,7 @@ struct Scatter {
   std::int64_t axis = 0;
   Reduction reduction = Reduction::replace;
   bool wraps = true;
+  bool skips_outside = false;  // an update whose place is outside is dropped, and none wraps
 
   void fields(Fields& fields);
   void infer(Operands& operands);

@@ -5,7 +5,7 @@
 #include "layers/nn/matmul.h"
 #include "layers/shape/concat.h"
 #include "layers/shape/reshape.h"
-#include "layers/shape/shape_of.h"
+#include "layers/shape/slice.h"
 #include "layers/shape/tile.h"
 #include "serialization/onnx/operators.h"
 
@@ -27,12 +27,13 @@ std::string letters_where(std::string letters, std::string_view others, bool sha
   return letters;
 }
 
-// The parts between commas and after the arrow, which is spelled out if it is missing.
+// The parts between commas and after the arrow, which is spelled out if it is missing. An ellipsis
+// becomes one dot.
 std::vector<std::string> split_equation(std::string_view equation) {
   std::string compact(equation);
   std::erase(compact, ' ');
   if (compact.find("->") == std::string::npos) {
-    std::string once;
+    std::string once = has_letter(compact, '.') ? "..." : "";
     for (char letter = 'A'; letter <= 'z'; ++letter) {
       if (std::count(compact.begin(), compact.end(), letter) == 1) once += letter;
     }
@@ -40,24 +41,73 @@ std::vector<std::string> split_equation(std::string_view equation) {
   }
   compact.replace(compact.find("->"), 2, ",");
   std::vector<std::string> parts(1);
-  for (const char letter : compact) {
-    const bool is_letter = (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
+  for (std::size_t i = 0; i < compact.size(); ++i) {
+    const char letter = compact[i];
     if (letter == ',') {
       parts.emplace_back();
-    } else if (!is_letter || has_letter(parts.back(), letter) || parts.back().size() == max_rank) {
-      fail(Fault::unsupported, "the equation ", quote(equation),
-           " (supported: distinct letters, with no ellipsis)");
-    } else {
-      parts.back() += letter;
+      continue;
     }
+    const bool is_letter = (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z');
+    const bool is_ellipsis = compact.compare(i, 3, "...") == 0 && !has_letter(parts.back(), '.');
+    require((is_letter || is_ellipsis) && parts.back().size() <= max_rank, "its equation ",
+            quote(equation), " is malformed, or has over ", max_rank, " axes");
+    parts.back() += letter;
+    if (is_ellipsis) i += 2;
   }
   return parts;
+}
+
+// Names the axes of each ellipsis with digits, counted from its end as broadcasting does.
+void spell_out_ellipses(Translation& node, const ValueIds& inputs,
+                        std::vector<std::string>& parts) {
+  constexpr std::string_view digits = "76543210";
+  static_assert(digits.size() == max_rank);
+  std::int64_t most = 0;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const std::size_t dot = parts[i].find('.');
+    if (dot == std::string::npos) continue;
+    std::int64_t axes = most;
+    if (i < inputs.size()) {
+      const std::optional<int> rank = node.inferred_rank(inputs[i]);
+      if (!rank) fail(Fault::unsupported, "an ellipsis on an input of unknown rank");
+      axes = clamped<std::int64_t>(*rank + 1 - std::ssize(parts[i]), 0, max_rank);
+    }
+    most = std::max(most, axes);
+    parts[i].replace(dot, 1, digits.substr(max_rank - axes));
+  }
 }
 
 ValueId arranged(Translation& node, const Term& term, const std::string& letters) {
   Ints order;
   for (const char letter : letters) order.push_back(static_cast<int>(term.letters.find(letter)));
   return order.empty() ? term.value : transposed(node, term.value, order);
+}
+
+// Takes the diagonal of each pair of axes that have one letter.
+Term without_repeats(Translation& node, Term term) {
+  for (std::size_t first = 0; first < term.letters.size();) {
+    const char letter = term.letters[first];
+    const std::size_t second = term.letters.find(letter, first + 1);
+    if (second == std::string::npos) {
+      ++first;
+      continue;
+    }
+    Ints axes;
+    for (std::size_t axis = 0; axis < term.letters.size(); ++axis) {
+      if (axis != first && axis != second) axes.push_back(static_cast<std::int64_t>(axis));
+    }
+    axes.insert(axes.end(), {static_cast<std::int64_t>(first), static_cast<std::int64_t>(second)});
+    const ValueId x = transposed(node, term.value, axes);
+    // The reshape fails unless the matrices are square.
+    const ValueId side = sizes_of(node, x, -1);
+    const ValueId rows =
+        reshaped(node, x, {sizes_of(node, x, 0, -2), binary(node, BinaryOp::multiply, side, side)});
+    const ValueId step = binary(node, BinaryOp::add, side, node.list({1}));
+    term.value =
+        node.add(Slice{{0}, {INT64_MAX}, {-1}}, {rows, no_value, no_value, no_value, step});
+    term.letters.erase(second, 1).erase(first, 1).push_back(letter);
+  }
+  return term;
 }
 
 // Sums over the axes that are not `needed`.
@@ -72,13 +122,9 @@ Term summed(Translation& node, const Term& term, const std::string& needed) {
 
 // `x` with its axes from `start` to `middle` merged into one, and the rest into another.
 ValueId as_matrices(Translation& node, ValueId x, std::int64_t start, std::int64_t middle) {
-  const auto product = [&](std::int64_t first, std::int64_t end) {
-    const ValueId count = node.add(ShapeOf{ShapeOf::Result::count, first, end}, {x}, DType::int64);
-    return node.add(Reshape{.dims = {1}}, {count});
-  };
-  const ValueId dims = node.add(
-      Concat{}, {sizes_of(node, x, 0, start), product(start, middle), product(middle, max_rank)});
-  return node.add(Reshape{}, {x, dims});
+  return reshaped(
+      node, x,
+      {sizes_of(node, x, 0, start), count_of(node, x, start, middle), count_of(node, x, middle)});
 }
 
 Term contracted(Translation& node, const Term& left, const Term& right, const std::string& needed) {
@@ -88,11 +134,16 @@ Term contracted(Translation& node, const Term& left, const Term& right, const st
   const std::string rows = letters_where(left.letters, shared, false);
   const std::string columns = letters_where(right.letters, shared, false);
   ValueId a = arranged(node, left, batch + rows + depth);
-  const ValueId b = arranged(node, right, batch + depth + columns);
+  ValueId b = arranged(node, right, batch + depth + columns);
   const auto start = std::ssize(batch);
-  if (depth.size() > 1) {
-    // Merged, the axes [1, n] would seem to fit [n, 1]. Weights stay as they are, so constant.
-    a = node.add(Expand{}, {a, sizes_of(node, b, start, start + std::ssize(depth))});
+  if (!depth.empty()) {
+    // A summed axis of size 1 is broadcast. Weights that need not be stay as they are, so constant.
+    const std::int64_t end = start + std::ssize(depth);
+    a = node.add(Expand{}, {a, sizes_of(node, b, start, end)});
+    if (!node[right.value].constant || std::ranges::count(node[right.value].shape.dims(), 1) > 0) {
+      const ValueId ones = node.list(Ints(columns.size(), 1));
+      b = node.add(Expand{}, {b, joined(node, {sizes_of(node, a, -std::ssize(depth)), ones})});
+    }
   }
   const ValueId product =
       node.add(MatMul{}, {as_matrices(node, a, start, start + std::ssize(rows)),
@@ -107,12 +158,17 @@ Term contracted(Translation& node, const Term& left, const Term& right, const st
 
 void translate_einsum(Translation& node) {
   constexpr std::size_t most_operands = 8;
-  const std::vector<std::string> parts =
+  std::vector<std::string> parts =
       split_equation(node.get("equation", Attribute::Type::word).bytes);
   const ValueIds inputs = node.all_inputs();
   require(parts.size() == inputs.size() + 1 && inputs.size() <= most_operands, "its equation has ",
           parts.size() - 1, " operands for ", inputs.size(), " inputs; the limit is ",
           most_operands);
+  spell_out_ellipses(node, inputs, parts);
+  for (const char letter : parts.back()) {
+    require(std::ranges::count(parts.back(), letter) == 1,
+            "its equation's result repeats a letter");
+  }
   const auto letters_from = [&](std::size_t first) {
     std::string letters;
     for (std::size_t i = first; i < parts.size(); ++i) letters += parts[i];
@@ -121,7 +177,7 @@ void translate_einsum(Translation& node) {
   const auto operand = [&](std::size_t i) {
     require(node.rank(inputs[i]).value_or(std::ssize(parts[i])) == std::ssize(parts[i]), "input ",
             i, " does not have the axes ", quote(parts[i]));
-    return Term{inputs[i], parts[i]};
+    return without_repeats(node, {inputs[i], parts[i]});
   };
   Term total = summed(node, operand(0), letters_from(1));
   for (std::size_t i = 1; i < inputs.size(); ++i) {

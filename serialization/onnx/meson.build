@@ -19,6 +19,7 @@ if has_onnx
     'random_operators.cpp',
     'recurrent_operators.cpp',
     'reduction_operators.cpp',
+    'sampling_operators.cpp',
     'selection_operators.cpp',
     'sequence_operators.cpp',
     'signal_operators.cpp',

@@ -144,11 +144,61 @@ void translate_range(Translation& node) {
   node.give(Range{}, 3);
 }
 
+// For each element of a matrix of `x`, how far it lies above the main diagonal.
+ValueId diagonal_numbers(Translation& node, ValueId x) {
+  const ValueId rows = with_new_axes(node, count_up_to(node, sizes_of(node, x, -2, -1)), {1});
+  return binary(node, BinaryOp::subtract, count_up_to(node, sizes_of(node, x, -1)), rows);
+}
+
+void translate_eye_like(Translation& node) {
+  const ValueId x = node.input(0);
+  const ValueId ones = compared(node, Compare::Op::equal, diagonal_numbers(node, x),
+                                node.list({node.integer("k", 0)}));
+  const std::int64_t type = node.integer("dtype", 0);
+  node.give(cast(node, ones, type != 0 ? computed_type(type) : node[x].dtype));
+  if (type != 0) node.set_precision(0, {float_type(type)});
+}
+
+// Gathers by pairs of a time and an item.
+void translate_reverse_sequence(Translation& node) {
+  using enum BinaryOp;
+  const std::int64_t time_axis = node.flag("time_axis") ? 1 : 0;
+  const std::int64_t batch_axis = node.flag("batch_axis", true) ? 1 : 0;
+  require(time_axis != batch_axis, "its time and its batch are one axis");
+  const ValueId x = node.input(0);
+  const auto along = [&](std::int64_t axis, ValueId list) {
+    return with_new_axes(node, list, {1 - axis, 2});
+  };
+  const auto places = [&](std::int64_t axis) {
+    return along(axis, count_up_to(node, sizes_of(node, x, axis, axis + 1)));
+  };
+  const ValueId times = places(time_axis);
+  const ValueId last = binary(node, subtract, along(batch_axis, node.input(1)), node.list({1}));
+  ValueIds pair(2);
+  pair[time_axis] = node.add(Select{},
+                             {compared(node, Compare::Op::greater, times, last), times,
+                              binary(node, subtract, last, times)},
+                             DType::int64);
+  pair[batch_axis] = node.add(Expand{}, {places(batch_axis), sizes_of(node, pair[time_axis])});
+  node.give(node.add(GatherNd{.wraps = false}, {x, joined(node, pair, 2)}));
+}
+
+// Negative counts of padding crop.
+void translate_center_crop_pad(Translation& node) {
+  const ValueId x = node.input(0);
+  const Ints axes = node.integers("axes");
+  ValueId lengths = sizes_of(node, x);
+  if (!axes.empty()) lengths = node.add(Gather{}, {lengths, node.list(axes)});
+  const ValueId total =
+      binary(node, BinaryOp::subtract, cast(node, node.input(1), DType::int64), lengths);
+  const ValueId before = binary(node, BinaryOp::divide, total, node.list({2}));
+  const ValueId counts = joined(node, {before, binary(node, BinaryOp::subtract, total, before)});
+  node.give(node.add(Pad{.axes = axes}, {x, counts}));
+}
+
 void translate_trilu(Translation& node) {
   const ValueId x = node.input(0);
-  const ValueId rows = with_new_axes(node, count_up_to(node, sizes_of(node, x, -2, -1)), {1});
-  const ValueId diagonal =
-      binary(node, BinaryOp::subtract, count_up_to(node, sizes_of(node, x, -1)), rows);
+  const ValueId diagonal = diagonal_numbers(node, x);
   const ValueId given = node.optional_input(1);
   const ValueId edge = given != no_value ? given : node.scalar(0, DType::int64);
   const auto op = node.flag("upper", true) ? Compare::Op::greater_equal : Compare::Op::less_equal;
@@ -191,11 +241,13 @@ void translate_scatter_elements(Translation& node) {
 std::span<const Operator> movement_operators() {
   using enum Operator::Takes;
   static constexpr Operator list[] = {
+      {"CenterCropPad", anything, translate_center_crop_pad},
       {"Concat", anything, translate_concat, 4},
       {"Constant", anything, translate_constant},
       {"ConstantOfShape", integers, translate_constant_of_shape},
       {"Expand", anything,
        [](Translation& node) { node.give(node.add(Expand{}, {node.input(0), node.input(1)})); }},
+      {"EyeLike", anything, translate_eye_like},
       {"Flatten", anything, translate_flatten},
       {"Gather", anything,
        [](Translation& node) { node.give(Gather{node.integer("axis", 0)}, 2); }},
@@ -207,6 +259,7 @@ std::span<const Operator> movement_operators() {
       {"Pad", anything, translate_pad, 2},
       {"Range", numbers, translate_range},
       {"Reshape", anything, translate_reshape, 5},
+      {"ReverseSequence", anything, translate_reverse_sequence},
       {"Scatter", anything, translate_scatter_elements},
       {"ScatterElements", anything, translate_scatter_elements},
       {"ScatterND", anything, [](Translation& node) { translate_scatter(node, {}); }},

@@ -31,9 +31,10 @@ const std::vector<Operator>& operator_list() {
     std::vector<Operator> all;
     for (const auto family :
          {control_operators(), sequence_operators(), elementwise_operators(), fused_operators(),
-          ml_operators(), random_operators(), signal_operators(), movement_operators(),
-          matmul_operators(), quantized_operators(), recurrent_operators(), reduction_operators(),
-          selection_operators(), spatial_operators(), transformer_operators()}) {
+          ml_operators(), sampling_operators(), random_operators(), signal_operators(),
+          movement_operators(), matmul_operators(), quantized_operators(), recurrent_operators(),
+          reduction_operators(), selection_operators(), spatial_operators(),
+          transformer_operators()}) {
       all.insert(all.end(), family.begin(), family.end());
     }
     std::sort(all.begin(), all.end(),
@@ -120,6 +121,11 @@ ValueId to_channels_first(Translation& node, ValueId x, int rank) {
 
 ValueId sizes_of(Translation& node, ValueId x, std::int64_t start, std::int64_t end) {
   return node.add(ShapeOf{.start = start, .end = end}, {x}, DType::int64);
+}
+
+ValueId count_of(Translation& node, ValueId x, std::int64_t start, std::int64_t end) {
+  const ValueId count = node.add(ShapeOf{ShapeOf::Result::count, start, end}, {x}, DType::int64);
+  return node.add(Reshape{.dims = {1}}, {count});
 }
 
 ValueId count_up_to(Translation& node, ValueId length) {

@@ -33,6 +33,7 @@ std::span<const Operator> quantized_operators();
 std::span<const Operator> random_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> sampling_operators();
 std::span<const Operator> selection_operators();
 std::span<const Operator> sequence_operators();
 std::span<const Operator> signal_operators();
@@ -70,6 +71,8 @@ ValueId to_channels_first(Translation& node, ValueId x, int rank);
 // The sizes of the axes of `x` from `start` up to `end`.
 ValueId sizes_of(Translation& node, ValueId x, std::int64_t start = 0,
                  std::int64_t end = INT32_MAX);
+// Their product, as a list of one.
+ValueId count_of(Translation& node, ValueId x, std::int64_t start, std::int64_t end = INT32_MAX);
 // 0, 1, ... up to the one element of `length`.
 ValueId count_up_to(Translation& node, ValueId length);
 // A vector, shaped to broadcast along axis 1 of `x`.

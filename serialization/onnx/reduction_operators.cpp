@@ -1,9 +1,12 @@
 #include <cfloat>
 
+#include "base/limits.h"
 #include "layers/math/cumulative_sum.h"
+#include "layers/math/determinant.h"
 #include "layers/math/reduce.h"
 #include "layers/nn/normalization.h"
 #include "layers/nn/softmax.h"
+#include "layers/shape/reshape.h"
 #include "layers/shape/shape_of.h"
 #include "serialization/onnx/operators.h"
 
@@ -75,6 +78,21 @@ void translate_softmax(Translation& node) {
                     .logarithmic = logarithmic});
 }
 
+void translate_hardmax(Translation& node) {
+  const bool flattens = node.opset() < 13;
+  const std::int64_t axis = node.integer("axis", flattens ? 1 : -1);
+  require(axis >= -max_rank && axis < max_rank, "its axis is ", axis);
+  const ValueId x = node.input(0);
+  const std::int64_t end = flattens || axis == -1 ? max_rank : axis + 1;
+  const ValueId length = count_of(node, x, axis, end);
+  const ValueId lines =
+      reshaped(node, x, {count_of(node, x, 0, axis), length, count_of(node, x, end)});
+  const ValueId best = node.add(ArgExtreme{.axis = 1, .keep_dims = true}, {lines}, DType::int64);
+  const ValueId is_best =
+      compared(node, Compare::Op::equal, best, with_new_axes(node, count_up_to(node, length), {1}));
+  node.give(reshaped(node, cast(node, is_best, DType::float32), {sizes_of(node, x)}));
+}
+
 void translate_cumulative_sum(Translation& node) {
   const CumulativeSum layer{.exclusive = node.flag("exclusive"), .reverse = node.flag("reverse")};
   node.give(node.add(layer, {node.input(0), node.input(1)}));
@@ -106,6 +124,35 @@ void translate_instance_normalization(Translation& node) {
   const ValueIds inputs = {x, along_channels(node, node.input(1), x),
                            along_channels(node, node.input(2), x)};
   node.give(node.with_rank(node.add(layer, inputs), node.rank(x)));
+}
+
+// Before opset 21, the gain and the shift have an element for each group.
+void translate_group_normalization(Translation& node) {
+  node.accept("stash_type");
+  const ValueId x = node.input(0);
+  const std::int64_t groups = node.integer("num_groups");
+  require(groups > 0, "it has ", groups, " groups");
+  // The reshape fails unless the groups hold whole channels.
+  const ValueId channels =
+      binary(node, BinaryOp::divide, sizes_of(node, x, 1, 2), node.list({groups}));
+  const ValueId grouped = reshaped(
+      node, x, {sizes_of(node, x, 0, 1), node.list({groups}), channels, count_of(node, x, 2)});
+  const Reshape by_group{.dims = {groups, -1, 1}};
+  const Normalization layer{.first_axis = 2, .epsilon = node.real("epsilon", 1e-5F)};
+  const ValueId result = node.add(
+      layer, {grouped, node.add(by_group, {node.input(1)}), node.add(by_group, {node.input(2)})});
+  node.give(node.with_rank(reshaped(node, result, {sizes_of(node, x)}), node.rank(x)));
+}
+
+void translate_mean_variance_normalization(Translation& node) {
+  const Reduce mean_of{Reduce::Kind::mean,
+                       node.has("axes") ? node.integers("axes") : Ints{0, 2, 3}};
+  const ValueId x = node.input(0);
+  const ValueId centred = binary(node, BinaryOp::subtract, x, node.add(mean_of, {x}));
+  const ValueId deviation =
+      unary(node, {UnaryOp::sqrt}, node.add(mean_of, {unary(node, {UnaryOp::square}, centred)}));
+  node.give(binary(node, BinaryOp::divide, centred,
+                   binary(node, BinaryOp::add, deviation, node.scalar(1e-9F))));
 }
 
 // The mean and the inverse deviation, which LayerNormalization may also give.
@@ -140,9 +187,14 @@ void translate_layer_normalization(Translation& node) {
 }
 
 void translate_lp_normalization(Translation& node) {
-  node.expect("p", {2});
+  node.expect("p", {2, 1});
   const std::int64_t axis = node.integer("axis", -1);
-  node.give(Normalization{Normalization::Kind::l2, axis, axis, FLT_MIN});
+  if (node.integer("p", 2) == 2)
+    return node.give(Normalization{Normalization::Kind::l2, axis, axis, FLT_MIN});
+  const ValueId x = node.input(0);
+  const ValueId norm = node.add(Reduce{.axes = {axis}}, {unary(node, {UnaryOp::abs}, x)});
+  node.give(
+      binary(node, BinaryOp::divide, x, unary(node, {UnaryOp::clamp, FLT_MIN, infinity}, norm)));
 }
 
 }  // namespace
@@ -155,10 +207,14 @@ std::span<const Operator> reduction_operators() {
       {"ArgMin", numbers, translate_arg_extreme<true>},
       {"BatchNormalization", floats, translate_batch_normalization, 6},
       {"CumSum", numbers, translate_cumulative_sum},
+      {"Det", floats, [](Translation& node) { node.give(Determinant{}); }},
+      {"GroupNormalization", floats, translate_group_normalization},
+      {"Hardmax", floats, translate_hardmax},
       {"InstanceNormalization", floats, translate_instance_normalization},
       {"LayerNormalization", floats, translate_layer_normalization<Normalization::Kind::standard>},
       {"LogSoftmax", floats, translate_softmax<true>},
       {"LpNormalization", floats, translate_lp_normalization},
+      {"MeanVarianceNormalization", floats, translate_mean_variance_normalization, 9},
       {"RMSNormalization", floats, translate_layer_normalization<Normalization::Kind::rms>},
       {"ReduceL1", numbers, [](Translation& node) { sum_between(node, UnaryOp::abs, {}); }},
       {"ReduceL2", floats,

@@ -1,5 +1,6 @@
 #include "layers/detection/detection.h"
 #include "layers/math/top_k.h"
+#include "layers/math/unique.h"
 #include "layers/shape/gather.h"
 #include "layers/shape/non_zero.h"
 #include "layers/shape/reshape.h"
@@ -47,16 +48,48 @@ void translate_compress(Translation& node) {
   node.give(node.add(Gather{node.integer("axis", 0)}, {x, places}));
 }
 
+void translate_unique(Translation& node) {
+  const ValueId x =
+      node.has("axis") ? node.input(0) : node.add(Reshape{.dims = {-1}}, {node.input(0)});
+  const Unique layer{node.integer("axis", 0), node.flag("sorted", true)};
+  const ValueIds found = node.add_many(layer, {x}, std::vector<Encoding>(4, DType::int64));
+  const ValueId firsts = filled_part(node, found, 0);
+  node.give(node.add(Gather{layer.axis}, {x, firsts}));
+  node.give(firsts, 1);
+  node.give(found[2], 2);
+  node.give(filled_part(node, {found[3], found[1]}, 0), 3);
+}
+
+void translate_efficient_nms(Translation& node) {
+  node.choice("plugin_version", {"1"});
+  node.accept("plugin_namespace");
+  const EfficientNms layer{node.integer("max_output_boxes", 100),
+                           node.real("score_threshold", 0.5F),
+                           node.real("iou_threshold", 0.5F),
+                           node.integer("background_class", -1),
+                           node.flag("box_coding"),
+                           node.flag("class_agnostic")};
+  ValueId scores = node.input(1);
+  if (node.flag("score_activation")) scores = unary(node, {UnaryOp::sigmoid}, scores);
+  const ValueIds outputs =
+      node.add_many(layer, {node.input(0), scores, node.optional_input(2)},
+                    {DType::int32, DType::float32, DType::float32, DType::int32});
+  for (std::size_t i = 0; i < outputs.size(); ++i) node.give(outputs[i], i);
+}
+
 }  // namespace
 
 std::span<const Operator> selection_operators() {
   using enum Operator::Takes;
   static constexpr Operator list[] = {
       {"Compress", anything, translate_compress},
+      {"EfficientNMS_TRT", floats, translate_efficient_nms},
       {"NonMaxSuppression", floats, translate_non_max_suppression},
       {"NonZero", anything,
        [](Translation& node) { node.give(places_not_zero(node, node.input(0))); }},
       {"TopK", numbers, translate_top_k},
+      {"TRT.EfficientNMS_TRT", floats, translate_efficient_nms},
+      {"Unique", anything, translate_unique},
   };
   return list;
 }

@@ -14,21 +14,38 @@
 namespace kvant::core::onnx {
 namespace {
 
+// [batch, 1, 1, keys]. The list holds each item's end; with twice as many entries, then its start;
+// with three times as many and two, then what only kernels on packed batches need.
+ValueId keys_within(Translation& node, ValueId list, ValueId keys) {
+  using enum BinaryOp;
+  const ValueId batch = sizes_of(node, keys, 0, 1);
+  const ValueId count = sizes_of(node, list);
+  const ValueId twice = binary(node, add, batch, batch);
+  const ValueId has_starts = compared(node, Compare::Op::equal, count, twice);
+  const ValueId is_packed = compared(node, Compare::Op::equal, binary(node, subtract, count, twice),
+                                     binary(node, add, batch, node.list({2})));
+  const ValueId has_more = compared(node, Compare::Op::either, has_starts, is_packed);
+  const ValueId by_item = joined(node, {batch, node.list({1, 1, 1})});
+  const ValueId used = node.add(Select{}, {has_more, batch, count}, DType::int64);
+  const ValueId ends = reshaped(node, sliced(node, list, node.list({0}), used), {by_item});
+  const ValueId last =
+      reshaped(node, sliced(node, list, binary(node, subtract, count, batch), count), {by_item});
+  const ValueId starts = binary(node, multiply, last, cast(node, has_starts, node[list].dtype));
+  const ValueId places = count_up_to(node, sizes_of(node, keys, 2, 3));
+  return compared(node, Compare::Op::both, compared(node, Compare::Op::less, places, ends),
+                  compared(node, Compare::Op::greater_equal, places, starts));
+}
+
 // ONNX Runtime's masks are lengths, or a flag for each key, or for each query and key.
 void hide_masked_keys(Translation& node, AttentionInputs& attention, ValueId mask) {
   const float penalty = node.real("mask_filter_value", -10000);
   if (mask == no_value) return;
-  const int rank = node.rank(mask).value_or(0);
+  const int rank = node.inferred_rank(mask).value_or(0);
   if (rank < 1 || rank > 3) fail(Fault::unsupported, "a mask whose rank is not 1 to 3");
-  ValueId limits = no_value;
-  ValueId places = node.scalar(0, node[mask].dtype);
-  if (rank == 1) {
-    limits = reshaped(node, mask, {sizes_of(node, attention.keys, 0, 1), node.list({1, 1, 1})});
-    places = count_up_to(node, sizes_of(node, attention.keys, 2, 3));
-  } else {
-    limits = with_new_axes(node, mask, rank == 2 ? Ints{1, 2} : Ints{1});
-  }
-  const ValueId is_shown = compared(node, Compare::Op::less, places, limits);
+  const ValueId is_shown =
+      rank == 1 ? keys_within(node, mask, attention.keys)
+                : compared(node, Compare::Op::less, node.scalar(0, node[mask].dtype),
+                           with_new_axes(node, mask, rank == 2 ? Ints{1, 2} : Ints{1}));
   const ValueId penalties =
       node.add(Select{}, {is_shown, node.scalar(0), node.scalar(penalty)}, DType::float32);
   attention.mask = attention.mask == no_value
@@ -57,7 +74,7 @@ void give_with_cache(Translation& node, ValueId result, const AttentionInputs& a
 void give_attention(Translation& node, ValueId projected, ValueId mask, ValueId past,
                     ValueId bias) {
   node.expect("do_rotary", {0});
-  node.expect("rotary_embedding_dim", {0});
+  node.accept("rotary_embedding_dim");
   node.expect("past_present_share_buffer", {0});
   ValueIds parts = node.add_many(Split{-1, node.integers("qkv_hidden_sizes")}, {projected},
                                  std::vector<Encoding>(3, DType::float32));
@@ -90,12 +107,21 @@ void translate_quantized_attention(Translation& node) {
 }
 
 void translate_multi_head_attention(Translation& node) {
-  if (node.optional_input(2) == no_value) fail(Fault::unsupported, "packed keys and values");
+  ValueIds parts = {node.input(0), node.optional_input(1), node.optional_input(2)};
+  if (parts[2] == no_value) {
+    // The last that is given is [batch, sequence, heads, itself and the rest, width].
+    const std::size_t first = parts[1] == no_value ? 0 : 1;
+    const ValueIds pieces =
+        node.add_many(Split{3}, {parts[first]}, std::vector<Encoding>(3 - first, DType::float32));
+    for (std::size_t i = first; i < 3; ++i) {
+      const ValueId piece = node.add(Reshape{Reshape::Mode::squeeze, {3}}, {pieces[i - first]});
+      parts[i] = node.add(Reshape{Reshape::Mode::sizes_or_same, {0, 0, -1}}, {piece});
+    }
+  }
   const ValueId bias = node.optional_input(3);
   ValueId start = node.list({0});
-  ValueIds parts = {node.input(0), node.input(1), node.input(2)};
   for (ValueId& part : parts) {
-    if (node.rank(part) == 4) continue;  // from a cache, so it has its bias
+    if (node.inferred_rank(part) == 4) continue;  // from a cache, so it has its bias
     const ValueId end = binary(node, BinaryOp::add, start, sizes_of(node, part, -1));
     if (bias != no_value) part = binary(node, BinaryOp::add, part, sliced(node, bias, start, end));
     part = split_heads(node, part, node.integer("num_heads"));
@@ -109,7 +135,7 @@ void translate_multi_head_attention(Translation& node) {
 
 // The keys past a mask's end are hidden, even if its length is 1.
 ValueId padded_mask(Translation& node, ValueId mask, ValueId keys) {
-  if (node.rank(mask) == 0) return mask;
+  if (node.inferred_rank(mask) == 0) return mask;
   const ValueId lacking =
       binary(node, BinaryOp::subtract, sizes_of(node, keys, 2, 3), sizes_of(node, mask, -1));
   const ValueId zero = node.list({0});
@@ -136,7 +162,7 @@ void translate_attention(Translation& node) {
   AttentionInputs attention{node.input(0), node.input(1), node.input(2)};
   const std::int64_t heads = node.integer("q_num_heads", 0);
   const std::int64_t key_heads = node.integer("kv_num_heads", 0);
-  const bool splits = heads > 0 && node.rank(attention.queries) != 4;
+  const bool splits = heads > 0 && node.inferred_rank(attention.queries) != 4;
   if (splits) {
     attention = {split_heads(node, attention.queries, heads),
                  split_heads(node, attention.keys, key_heads),
@@ -180,11 +206,66 @@ void translate_tensor_scatter(Translation& node) {
   node.give(node.with_rank(node.add(layer, {cache, node.input(1), starts}), node.rank(cache)));
 }
 
+// A sink is one more score for each head, whose value is zero. It becomes a key of zeros in front,
+// with the score in the mask. The window moves into the mask too, since it must spare that key.
+AttentionInputs with_sinks(Translation& node, AttentionInputs attention, ValueId sinks) {
+  using enum BinaryOp;
+  const ValueId one = node.list({1});
+  const ValueId capacity = sizes_of(node, attention.keys, 2, 3);
+  const ValueId zero = node.list({0});
+  ValueId mask = node.add(Pad{.axes = {2}}, {node.add(Reshape{.dims = {-1, 1, 1}}, {sinks}),
+                                             joined(node, {zero, capacity})});
+  const auto add_to_mask = [&](ValueId scores) {
+    mask =
+        binary(node, add, mask, node.add(Pad{.before = {1}, .after = {0}, .axes = {-1}}, {scores}));
+  };
+  if (attention.mask != no_value) add_to_mask(attention.mask);
+  if (attention.window > 0) {
+    const ValueId ages = binary(node, subtract, with_new_axes(node, attention.positions, {1, 3}),
+                                count_up_to(node, capacity));
+    const ValueId is_near = compared(node, Compare::Op::less, ages, node.list({attention.window}));
+    add_to_mask(
+        node.add(Select{}, {is_near, node.scalar(0), node.scalar(-infinity)}, DType::float32));
+  }
+  attention.mask = mask;
+  attention.window = 0;
+  for (ValueId* part : {&attention.keys, &attention.values})
+    *part = node.add(Pad{.before = {1}, .after = {0}, .axes = {2}}, {*part});
+  for (ValueId* part : {&attention.lengths, &attention.positions}) {
+    if (*part != no_value) *part = binary(node, add, *part, one);
+  }
+  return attention;
+}
+
+// Inputs 14 and 15 are the gains of an RMS normalization of each head of queries and of keys.
+void normalize_heads(Translation& node, ValueIds& parts) {
+  const float usual = node.real("qk_norm_epsilon", 1e-6F);
+  for (std::size_t i = 0; i < 2; ++i) {
+    const Normalization layer{
+        .kind = Normalization::Kind::rms,
+        .epsilon = node.real(i == 0 ? "q_norm_epsilon" : "k_norm_epsilon", usual)};
+    if (const ValueId gain = node.optional_input(14 + i); gain != no_value)
+      parts[i] = node.add(layer, {parts[i], gain});
+  }
+}
+
+// Of input 9, a first prompt takes only the first element, and counts on from there.
+ValueId given_rotary_positions(Translation& node, ValueId given, ValueId tokens, ValueId length) {
+  const ValueId first =
+      node.add(Gather{}, {node.add(Reshape{.dims = {-1}}, {given}), node.list({0})});
+  const ValueId counted = binary(node, BinaryOp::add, first, count_up_to(node, tokens));
+  return node.add(Select{}, {compared(node, Compare::Op::equal, tokens, length), counted, given},
+                  DType::int64);
+}
+
 // Input 5 is the position of each item's last token, so a cache may be longer than its content.
 void translate_group_query_attention(Translation& node) {
   using enum BinaryOp;
-  node.expect("causal", {1});
-  node.expect("smooth_softmax", {0, -1});
+  node.expect("smooth_softmax", {0, -1, 1});
+  node.expect("sliding_window_cache", {0});
+  node.choice("k_quant_type", {"NONE"});
+  node.choice("v_quant_type", {"NONE"});
+  node.accept("kv_cache_bit_width");  // of a quantized cache
   node.expect("qk_output", {0});
   const std::int64_t heads = node.integer("num_heads");
   const std::int64_t key_heads = node.integer("kv_num_heads");
@@ -200,6 +281,8 @@ void translate_group_query_attention(Translation& node) {
       parts.push_back(split_heads(node, node.input(i), i == 0 ? heads : key_heads));
     }
   }
+  normalize_heads(node, parts);
+  const ValueId length = cast(node, node.input(6), DType::int64);
   const ValueId tokens = sizes_of(node, parts[0], 2, 3);
   const ValueId last =
       reshaped(node, cast(node, node.input(5), DType::int64), {node.list({-1, 1})});
@@ -210,13 +293,14 @@ void translate_group_query_attention(Translation& node) {
 
   Rotation rotation{node.optional_input(7), node.optional_input(8),
                     node.flag("rotary_interleaved")};
+  const ValueId given = node.optional_input(9);
   if (node.flag("do_rotary")) {
     require(rotation.cosines != no_value && rotation.sines != no_value,
             "it lacks cosines or sines");
-    rotation.pick_rows(node, positions);
+    rotation.pick_rows(
+        node, given == no_value ? positions : given_rotary_positions(node, given, tokens, length));
     for (int i = 0; i < 2; ++i) parts[i] = rotation.turn(node, parts[i]);
   }
-  const ValueId length = cast(node, node.input(6), DType::int64);
   for (int i = 1; i < 3; ++i) {
     parts[i] = updated_cache(node, node.optional_input(2 + i), parts[i], starts, length);
   }
@@ -224,9 +308,16 @@ void translate_group_query_attention(Translation& node) {
   const ValueId lengths =
       reshaped(node, binary(node, add, last, node.list({1})), {node.list({-1})});
   const std::int64_t window = max<std::int64_t>(node.integer("local_window_size", -1), 0);
-  const AttentionInputs attention{parts[0], parts[1],  parts[2], node.optional_input(10),
-                                  lengths,  positions, window};
-  give_with_cache(node, join_heads(node, attention.result(node)), attention);
+  const bool causal = node.flag("causal", true);
+  require(causal || window == 0, "it has a window but is not causal");
+  const AttentionInputs attention{
+      parts[0], parts[1], parts[2], node.optional_input(10), lengths, causal ? positions : no_value,
+      window};
+  ValueId sinks = node.optional_input(11);
+  if (sinks == no_value && node.integer("smooth_softmax", 0) == 1) sinks = node.scalar(0);
+  const ValueId result =
+      (sinks == no_value ? attention : with_sinks(node, attention, sinks)).result(node);
+  give_with_cache(node, join_heads(node, result), attention);
 }
 
 void give_rotated(Translation& node, std::size_t cosines, ValueId positions) {

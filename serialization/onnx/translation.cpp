@@ -219,6 +219,49 @@ std::optional<int> Translation::rank(ValueId id) const {
   return id < std::ssize(destination_.ranks) ? destination_.ranks[id] : std::nullopt;
 }
 
+std::optional<Shape> Translation::known_shape(ValueId id) const {
+  if ((*this)[id].has_shape) return (*this)[id].shape;
+  if (destination_.shapes[id]) return destination_.shapes[id];
+  const std::optional<int> axes = rank(id);
+  if (!axes || *axes > max_rank) return std::nullopt;
+  return Shape::partial(Ints(*axes, unknown_size));
+}
+
+void Translation::infer_outputs(const Node& node) {
+  if (node.outputs.empty() || !node.bodies.empty() || !node.layer.infers_partly()) return;
+  Operands operands = graph.operands(node);
+  const std::vector<std::optional<Ints>> lists(node.inputs.size());
+  operands.partial_values = &lists;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] == no_value) continue;
+    std::optional<Shape> shape = known_shape(node.inputs[i]);
+    if (const auto assumed = node.layer.traits().assumed_rank; !shape && i == 0 && assumed)
+      shape = Shape::partial(Ints(*assumed, unknown_size));
+    if (!shape) return;
+    operands.inputs[i]->shape = *shape;
+  }
+  try {
+    node.layer.resolve(operands);
+  } catch (const Error&) {
+    return;  // whatever is wrong is reported when the graph is checked
+  }
+  for (std::size_t i = 0; i < node.outputs.size(); ++i)
+    destination_.shapes[node.outputs[i]] = operands.output(i).shape;
+}
+
+std::optional<Shape> Translation::inferred_shape(ValueId id) {
+  destination_.shapes.resize(graph.values.size());
+  while (!(*this)[id].has_shape && destination_.inferred_nodes < graph.nodes.size())
+    infer_outputs(graph.nodes[destination_.inferred_nodes++]);
+  return known_shape(id);
+}
+
+std::optional<int> Translation::inferred_rank(ValueId id) {
+  if (const std::optional<int> known = rank(id)) return known;
+  const std::optional<Shape> shape = inferred_shape(id);
+  return shape ? std::optional(shape->rank()) : std::nullopt;
+}
+
 std::optional<int> Translation::broadcast_rank(const ValueIds& operands) const {
   std::optional<int> widest = 0;
   for (const ValueId operand : operands) {

@@ -34,6 +34,9 @@ struct Destination {
   // Translates a branch or a body that reads these inputs, and returns its outputs.
   std::function<std::vector<Named>(const GraphMessage&, const std::vector<Named>&)> add_subgraph;
   std::int64_t random_layers = 0;  // so far
+  // By value, what the first `inferred_nodes` layers tell of its shape.
+  std::vector<std::optional<Shape>> shapes;
+  std::size_t inferred_nodes = 0;
 };
 
 // A node's attributes. Those that no translator asks for are refused.
@@ -110,11 +113,16 @@ class Translation final : public GraphBuilder, public Attributes {
 
   StoredTensor read_tensor(const Attribute& attribute) const;
   std::optional<int> rank(ValueId id) const;
+  // These ask all layers so far, and so know more. Sizes may be unknown.
+  std::optional<Shape> inferred_shape(ValueId id);
+  std::optional<int> inferred_rank(ValueId id);
   std::optional<int> broadcast_rank(const ValueIds& operands) const;
   ValueId with_rank(ValueId id, std::optional<int> rank);
 
  private:
   void on_added(Node& node) override;
+  std::optional<Shape> known_shape(ValueId id) const;
+  void infer_outputs(const Node& node);
 
   Destination& destination_;
   const NodeMessage& node_;

@@ -31,6 +31,7 @@ setup_sources += files(
   'recurrent_operators.cpp',
   'signal_operators.cpp',
   'sparse_tensor.cpp',
+  'stablehlo_operators.cpp',
   'tflite_importer.cpp',
   'translation.cpp',
   'weighted_operators.cpp',

@@ -1,10 +1,13 @@
 #include "base/limits.h"
 #include "layers/math/compare.h"
 #include "layers/math/unary.h"
+#include "layers/math/unique.h"
 #include "layers/nn/resize.h"
+#include "layers/quant/convert.h"
 #include "layers/shape/block_shuffle.h"
 #include "layers/shape/concat.h"
 #include "layers/shape/gather.h"
+#include "layers/shape/non_zero.h"
 #include "layers/shape/pad.h"
 #include "layers/shape/reshape.h"
 #include "layers/shape/scatter.h"
@@ -220,6 +223,25 @@ void translate_one_hot(Operation& op) {
             {op.add(Compare{}, {indexes, places}, DType::boolean), op.input(2), op.input(3)});
 }
 
+// As in LiteRT, codes count as plain numbers.
+ValueId plain_input(Operation& op) {
+  return op.reinterpreted(op.input(0), {op.input_type(0).dtype});
+}
+
+void translate_where(Operation& op) {
+  const ValueIds found = op.add_many(NonZero{}, {plain_input(op)}, {DType::int64, DType::int64});
+  const ValueId places = op.add(Slice{.starts = {0}, .axes = {1}}, {found[0], no_value, found[1]});
+  op.finish_with(0, op.add(Transpose{{1, 0}}, {places}));
+}
+
+void translate_unique(Operation& op) {
+  const ValueIds found = op.add_many(Unique{.sorted = false}, {plain_input(op)},
+                                     std::vector<Encoding>(4, DType::int64));
+  const ValueId firsts = op.add(Slice{.starts = {0}, .axes = {0}}, {found[0], no_value, found[1]});
+  op.finish_with(0, op.add(Gather{}, {op.input(0), firsts}));
+  op.finish_with(1, op.add(Cast{}, {found[2]}, op.output_type(1).dtype));
+}
+
 template <ShapeOf::Result result>
 void measuring(Operation& op) {
   op.finish(ShapeOf{result}, op.inputs());
@@ -276,7 +298,9 @@ constexpr OperatorEntry moving_entries[] = {
     {Builtin::STRIDED_SLICE, Takes::anything, translate_strided_slice},
     {Builtin::TILE, Takes::anything, moving<Tile>},
     {Builtin::TRANSPOSE, Takes::anything, moving<Transpose>},
+    {Builtin::UNIQUE, Takes::anything, translate_unique},
     {Builtin::UNPACK, Takes::anything, translate_unpack},
+    {Builtin::WHERE, Takes::anything, translate_where},
     {Builtin::ZEROS_LIKE, Takes::anything, translate_zeros_like},
 };
 

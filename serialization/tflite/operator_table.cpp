@@ -9,8 +9,9 @@ namespace tflite {
 namespace {
 
 constexpr OperatorEntries (*operator_families[])() = {
-    weighted_operators,  arithmetic_operators, moving_operators, control_operators,
-    recurrent_operators, detection_operators,  signal_operators, random_operators,
+    weighted_operators, arithmetic_operators, moving_operators,
+    control_operators,  recurrent_operators,  detection_operators,
+    signal_operators,   random_operators,     stablehlo_operators,
 };
 
 // In the order of `Takes`.

@@ -34,6 +34,7 @@ OperatorEntries moving_operators();
 OperatorEntries random_operators();
 OperatorEntries recurrent_operators();
 OperatorEntries signal_operators();
+OperatorEntries stablehlo_operators();
 OperatorEntries weighted_operators();
 
 // Null for an operator that we lack.

@@ -5,7 +5,9 @@
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/pooling.h"
+#include "layers/shape/concat.h"
 #include "layers/shape/reshape.h"
+#include "layers/shape/shape_of.h"
 #include "layers/shape/transpose.h"
 #include "serialization/tflite/operator_table.h"
 #include "serialization/tflite/weights.h"
@@ -115,7 +117,16 @@ void translate_fully_connected(Operation& op) {
   const Shape matrix = op.translation.file.shape(op.input_info(1));
   require(matrix.rank() == 2, "its weights have the shape ", matrix, "; expected a matrix");
   const Shape given = op.translation.file.shape(op.input_info(0));
-  if (!options.keep_rank() && (given.rank() != 2 || given[1] != matrix[1])) {
+  // The file holds a placeholder for a dynamic size.
+  const auto has_dynamic_depth = [&](std::size_t input) {
+    const Ints signature = op.translation.file.ints(op.input_info(input).shape_signature());
+    return !signature.empty() && signature.back() < 0;
+  };
+  if (!options.keep_rank() && has_dynamic_depth(1)) {
+    const ValueId depth = op.add(ShapeOf{.start = 1}, {weights}, DType::int64);
+    x = op.add(Reshape{}, {x, op.add(Concat{}, {op.list({-1}), depth})});
+  } else if (!options.keep_rank() &&
+             (given.rank() != 2 || given[1] != matrix[1] || has_dynamic_depth(0))) {
     x = op.add(Reshape{.dims = {-1, matrix[1]}}, {x});
   }
   const MatMul product{

@@ -59,6 +59,7 @@ void normalization_case(Case& c);
 void long_sum_case(Case& c);
 void recurrent_case(Case& c);
 void resize_case(Case& c);
+void sampling_case(Case& c);
 void movement_case(Case& c);
 
 }  // namespace kvant::core::testing

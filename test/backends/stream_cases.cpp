@@ -7,6 +7,7 @@
 #include "layers/nn/pooling.h"
 #include "layers/nn/recurrent.h"
 #include "layers/nn/resize.h"
+#include "layers/nn/sampling.h"
 #include "layers/nn/softmax.h"
 #include "layers/quant/convert.h"
 #include "layers/shape/concat.h"
@@ -180,6 +181,26 @@ void resize_case(Case& c) {
   const Encoding input = c.encoding(c.any_type());
   const ValueId x = awkward_input(c, input, shape);
   c.finish(c.add(layer, {x}, mostly_like(c, input, c.random.flip())));
+}
+
+void sampling_case(Case& c) {
+  const std::int64_t batch = c.random.pick({1, 2});
+  const ValueId x = c.input(c.encoding(c.any_type()), {batch, c.size(9), c.size(9), c.size(40)});
+  if (c.random.flip()) {
+    const GridSample layer{static_cast<GridSample::Mode>(c.random.integer(0, 2)),
+                           static_cast<GridSample::Padding>(c.random.integer(0, 2)),
+                           static_cast<GridSample::Units>(c.random.integer(0, 2))};
+    const ValueId grid = c.input({}, {batch, c.size(20), c.size(9), 2});
+    return c.finish(c.add(layer, {x, grid}, c.encoding(c.any_type())));
+  }
+  const RoiAlign layer{c.size(4), c.size(4),       c.random.integer(0, 3),
+                       4,         c.random.flip(), c.random.flip()};
+  Ints items(c.size(9));
+  for (std::int64_t& item : items) item = c.random.integer(0, batch - 1);
+  const ValueId boxes = c.input({}, {std::ssize(items), 4});
+  const ValueId listed =
+      c.graph.add_constant(Tensor::of_ints(DType::int64, {std::ssize(items)}, items));
+  c.finish(c.add(layer, {x, boxes, listed}, c.encoding(c.any_type())));
 }
 
 void movement_case(Case& c) {

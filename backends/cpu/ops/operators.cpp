@@ -15,6 +15,7 @@ KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing
       reduce_operator,          arg_extreme_operator,     softmax_operator,
       normalization_operator,   resize_operator,          copy_operator,
       attention_operator,       fused_attention_operator, rotary_embedding_operator,
+      sampling_operator,
   };
   KernelFactory factory =
       packing == Packing::sparing ? computed_matmul_operator(layer, operands) : KernelFactory{};

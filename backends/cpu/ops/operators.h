@@ -31,6 +31,7 @@ KernelFactory arg_extreme_operator(const Layer& layer, const Operands& operands)
 KernelFactory softmax_operator(const Layer& layer, const Operands& operands);
 KernelFactory normalization_operator(const Layer& layer, const Operands& operands);
 KernelFactory resize_operator(const Layer& layer, const Operands& operands);
+KernelFactory sampling_operator(const Layer& layer, const Operands& operands);
 KernelFactory copy_operator(const Layer& layer, const Operands& operands);
 
 }  // namespace kvant::core::cpu

@@ -1,6 +1,7 @@
 #include "layers/math/compare.h"
 #include "layers/math/reduce.h"
 #include "layers/nn/recurrent.h"
+#include "layers/nn/sampling.h"
 #include "layers/quant/convert.h"
 #include "runtime/cuda_module.h"
 #include "test/backends/backend_suite.h"
@@ -11,6 +12,7 @@ namespace {
 
 bool may_leave(const Layer& layer, const Operands& operands) {
   if (layer.as<Recurrent>() != nullptr || layer.as<Select>() != nullptr) return true;
+  if (layer.as<GridSample>() != nullptr || layer.as<RoiAlign>() != nullptr) return true;
   if (const GemmOptions* options = layer.gemm_options())
     return options->dynamic != GemmOptions::Dynamic::off;
   if (layer.as<ArgExtreme>() != nullptr) return !operands.input(0).is_real();

@@ -16,6 +16,7 @@ add_fixtures = executable(
   'add_fixtures.cpp',
   'recipes.cpp',
   'signal_recipes.cpp',
+  'vision_recipes.cpp',
   dependencies: test_support,
   override_options: test_options,
   build_by_default: false,

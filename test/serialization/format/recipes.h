@@ -15,5 +15,6 @@ struct Recipe {
 std::vector<Recipe> recipes();
 
 Recipe signals();
+Recipe vision();
 
 }  // namespace kvant::core::testing

@@ -11,6 +11,7 @@ if has_onnx
     'onnx_random_test.cpp',
     'onnx_signal_test.cpp',
     'onnx_standard_test.cpp',
+    'onnx_vision_test.cpp',
     'onnx_writer.cpp',
   )}
 endif

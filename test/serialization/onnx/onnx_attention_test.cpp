@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "layers/nn/normalization.h"
 #include "test/serialization/onnx/onnx_writer.h"
 
 namespace kvant::core::testing {
@@ -36,14 +37,15 @@ class OnnxAttention : public ::testing::Test {
 
   static bool is_not_later(std::int64_t query, std::int64_t key) { return key <= query; }
 
-  static Tensor attended(const Tensor& q, const Tensor& k, const Tensor& v, const Visible& sees) {
+  static Tensor attended(const Tensor& q, const Tensor& k, const Tensor& v, const Visible& sees,
+                         double sink_weight = 0) {
     const Doubles queries = doubles(q);
     const Doubles keys = doubles(k);
     const Doubles values = doubles(v);
     Doubles result(queries.size());
     for (std::int64_t row = 0; row < q.count() / width; ++row) {
       const std::int64_t start = row / 6 / (q.shape()[1] / k.shape()[1]) * 6 * width;
-      double total = 0;
+      double total = sink_weight;
       for (std::int64_t key = 0; key < 6; ++key) {
         if (!sees(row % 6, key)) continue;
         double score = 0;
@@ -178,6 +180,72 @@ TEST_F(OnnxAttention, NeverShowsThePaddingOfAPrompt) {
     return key <= 2 && key <= query && key > query - 3;
   };
   expect_outputs({result}, {with_joined_heads(attended(q, k, v, is_near))});
+}
+
+TEST_F(OnnxAttention, UnpacksHeadsAndReadsMasksOfComputedRank) {
+  const auto computed = [&](const Tensor& x) {
+    return model.node("Reshape", {given(x), model.list(x.shape().dims())});
+  };
+  const auto packed = [&](const Names& parts) {
+    Names pieces;
+    for (const std::string& part : parts) {
+      const std::string swapped = model.node("Transpose", {part}, {{"perm", Ints{0, 2, 1, 3}}});
+      pieces.push_back(model.node("Unsqueeze", {swapped, model.list({3})}));
+    }
+    return model.node("Concat", pieces, {{"axis", 3}});
+  };
+  const auto attend = [&](Names operands, const Ints& mask) {
+    operands.resize(4);
+    operands.push_back(computed(int32_list(mask)));
+    return model.node("com.microsoft.MultiHeadAttention", operands, {{"num_heads", 2}});
+  };
+  const auto keys_within = [&](std::int64_t first, std::int64_t end) {
+    return with_joined_heads(attended(v, k, v, [&](std::int64_t /*query*/, std::int64_t key) {
+      return key >= first && key < end;
+    }));
+  };
+  const std::string queries = given(with_joined_heads(v));
+  expect_outputs({attend({queries, computed(k), computed(v)}, {4, 4}),
+                  attend({queries, packed({given(k), given(v)})}, {5, 5, 2, 2}),
+                  attend({packed({given(v), given(k), given(v)})}, {3, 3, 0, 6, 12, 0, 6, 12})},
+                 {keys_within(0, 4), keys_within(2, 5), keys_within(0, 3)});
+}
+
+TEST_F(OnnxAttention, GroupsTakeSinksPositionsNormsAndDefaults) {
+  const auto attend = [&](const Names& more, OnnxWriter::Attributes attributes) {
+    Names operands = {given(with_joined_heads(q)),
+                      given(with_joined_heads(k)),
+                      given(with_joined_heads(v)),
+                      "",
+                      "",
+                      given(int32_list({5, 5})),
+                      given(int32s({}, {6}))};
+    operands.insert(operands.end(), more.begin(), more.end());
+    attributes.insert(attributes.end(), {{"num_heads", 4}, {"kv_num_heads", 2}});
+    return model.node("com.microsoft.GroupQueryAttention", operands, attributes);
+  };
+  const auto normalized = [](const Tensor& x) {
+    return compute(Normalization{.kind = Normalization::Kind::rms, .epsilon = 1e-6F}, {x}).codes();
+  };
+  const auto later = [&](const Tensor& table) {
+    return model.node("Pad", {model.constant(table), model.list({3, 0, 0, 0})});
+  };
+  const Visible is_near = [](std::int64_t query, std::int64_t key) {
+    return key <= query && key > query - 2;
+  };
+  const std::string ones = given(floats({width}, {1, 1, 1, 1}));
+  const std::string threes = given(Tensor::of_ints(DType::int64, {2, 6}, Ints(12, 3)));
+  expect_outputs(
+      {attend({}, {{"causal", 0}, {"k_quant_type", "NONE"}, {"sliding_window_cache", 0}}),
+       attend({"", "", "", "", ones}, {{"local_window_size", 2}}),
+       attend({}, {{"smooth_softmax", 1}}),
+       attend({later(cosines), later(sines), threes}, {{"do_rotary", 1}}),
+       attend({"", "", "", "", "", "", "", ones, ones}, {})},
+      {with_joined_heads(attended(q, k, v, [](std::int64_t, std::int64_t) { return true; })),
+       with_joined_heads(attended(q, k, v, is_near, std::exp(1.0))),
+       with_joined_heads(attended(q, k, v, is_not_later, 1)),
+       with_joined_heads(attended(turned(q, false), turned(k, false), v, is_not_later)),
+       with_joined_heads(attended(normalized(q), normalized(k), v, is_not_later))});
 }
 
 TEST_F(OnnxAttention, RefusesHeadsThatMakeNoWholeGroups) {

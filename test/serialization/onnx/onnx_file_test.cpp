@@ -70,14 +70,15 @@ TEST(OnnxFile, RunsNodesThatAreOutOfOrder) {
 
 TEST(OnnxFile, ListsAllThatIsUnsupportedInOneMessage) {
   OnnxWriter model;
-  std::string x = model.node("Det", {model.input("x", DType::float32, {1, 1, 4, 4})});
-  x = model.node("Det", {x});
+  std::string x = model.node("ImageDecoder", {model.input("x", DType::float32, {1, 1, 4, 4})});
+  x = model.node("ImageDecoder", {x});
   x = model.node("Resize", {x, "", model.constant(floats({4}, {1, 1, 2, 2}))}, {{"mode", "area"}});
   x = model.node("Relu", {x}, {{"slope", 2}});
-  x = model.node("MaxPool", {"x"}, {{"kernel_shape", Ints{2, 2}}}, {"largest", "places"})[1];
+  x = model.node("Attention", {"x", "x", "x"}, {}, {"mixed", "", "", "scores"})[3];
   model.output(model.node("org.example.Relu", {x}));
-  for (const char* words : {"'Det', in node 't0' (Det) and 1 more", "mode = 'area'", "'slope'",
-                            "'org.example.Relu'", "output 'places'", "opset 99"}) {
+  for (const char* words :
+       {"'ImageDecoder', in node 't0' (ImageDecoder) and 1 more", "mode = 'area'", "'slope'",
+        "'org.example.Relu'", "output 'scores'", "opset 99"}) {
     EXPECT_TRUE(refused_with(model, words, 99));
   }
 }

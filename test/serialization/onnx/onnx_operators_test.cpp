@@ -100,7 +100,8 @@ TEST(OnnxOperators, EinsumNeverPairsElementsOfDifferentAxes) {
     return run_graph(model.imported(), {floats({1, 2}, {1, 2})})[0];
   };
   EXPECT_TRUE(identical(summed(floats({2, 2}, {10, 10, 100, 100})), floats({}, {330})));
-  EXPECT_TRUE(fails_with([&] { summed(floats({2, 1}, {10, 100})); }, "cannot multiply"));
+  EXPECT_TRUE(identical(summed(floats({2, 1}, {10, 100})), floats({}, {330})));
+  EXPECT_THROW(summed(floats({2, 3}, {1, 2, 3, 4, 5, 6})), Error);
 }
 
 TEST(OnnxOperators, AnEmptySequenceEndsWithAStateOfZero) {

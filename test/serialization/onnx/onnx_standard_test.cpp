@@ -74,6 +74,11 @@ std::optional<Tensor> onnx_runtime_result(const std::string& name) {
                        0x3e58, 0x3f39, 0x7fc0, 0x7f80, 0x7f80, 0xff80};
     return Tensor(DType::bfloat16, {3, 4}, Tensor::of_ints(DType::uint16, {12}, bits).bytes());
   }
+  // This one expects indexes that ignore `output_shape`. Those of ONNX Runtime and PyTorch do not.
+  if (name == "test_maxunpool_export_with_output_shape") {
+    return floats({1, 1, 5, 5},
+                  {0, 0, 0, 0, 0, 5, 0, 6, 0, 0, 0, 0, 0, 7, 0, 8, 0, 0, 0, 0, 0, 0, 0, 0, 0});
+  }
   return std::nullopt;
 }
 

@@ -4,6 +4,7 @@ if with_tflite
     'operators_test.cpp',
     'signal_test.cpp',
     'signatures_test.cpp',
+    'stablehlo_test.cpp',
     'tflite_writer.cpp',
   )}
 endif

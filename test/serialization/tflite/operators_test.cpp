@@ -328,6 +328,29 @@ TEST(TfliteOperators, RefuseLstmWeightsThatAreNoMatrices) {
   EXPECT_TRUE(fails_with([&] { import_with({500'000'000, 0}); }, "are empty"));
 }
 
+TEST(TfliteOperators, FindPlacesAndDistinctValues) {
+  TfliteWriter writer;
+  const int x = writer.input({DType::int32, {4}});
+  const TfliteWriter::Tensors unique = {writer.tensor(int32_spec), writer.tensor(int32_spec)};
+  writer.add(Builtin::UNIQUE, {x}, unique);
+  const int places = writer.apply(Builtin::WHERE, {x}, {DType::int64});
+  Runner runner = tflite_runner(writer.finish({unique[0], unique[1], places}));
+  const auto outputs = runner.run_on({int32_list({7, 0, 7, 3})});
+  EXPECT_TRUE(identical(outputs[0], int32_list({7, 0, 3})));
+  EXPECT_TRUE(identical(outputs[1], int32_list({0, 1, 0, 2})));
+  EXPECT_TRUE(identical(outputs[2], Tensor::of_ints(DType::int64, {3, 1}, {0, 2, 3})));
+}
+
+TEST(TfliteOperators, MultiplyByWeightsOfDynamicDepth) {
+  TfliteWriter writer;
+  const int x = writer.input({.shape = {1, 2, 1}, .shape_signature = {1, 2, -1}});
+  const int weights = writer.input({.shape = {1, 1}, .shape_signature = {1, -1}});
+  Runner runner =
+      tflite_runner(writer.finish({writer.apply(Builtin::FULLY_CONNECTED, {x, weights})}));
+  EXPECT_EQ(first_output(runner, {floats({1, 2, 2}, {1, 2, 3, 4}), floats({1, 2}, {1, 10})}),
+            (Doubles{21, 43}));
+}
+
 TEST(TfliteOperators, RefuseNegativeIndexes) {
   for (const Builtin code :
        {Builtin::GATHER, Builtin::GATHER_ND, Builtin::EMBEDDING_LOOKUP, Builtin::SCATTER_ND}) {

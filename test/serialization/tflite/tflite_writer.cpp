@@ -52,9 +52,9 @@ std::uint32_t TfliteWriter::buffer_at(std::uint64_t offset, std::uint64_t size) 
 
 void TfliteWriter::add(Builtin code, const Tensors& inputs, const Tensors& outputs,
                        const OperatorOptions& options, const Tensors& intermediates) {
-  operators_.push_back(CreateOperatorInfoDirect(builder, codes_.size(), &inputs, &outputs,
-                                                options.type, options.table, nullptr,
-                                                &intermediates));
+  operators_.push_back(CreateOperatorInfoDirect(
+      builder, codes_.size(), &inputs, &outputs, options.type, options.table, nullptr,
+      &intermediates, 0, 0, options.more_type, options.more_table));
   codes_.push_back(CreateOperatorCode(builder, 0, 0, code));
 }
 

@@ -25,6 +25,8 @@ struct TensorSpec {
 struct OperatorOptions {
   tflite::Options type = tflite::Options::NONE;
   TableOffset<void> table;
+  tflite::MoreOptions more_type = tflite::MoreOptions::NONE;
+  TableOffset<void> more_table;
 
   OperatorOptions() = default;
   template <class T>
