@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "serialization/json_library.h"
 
 namespace kvant::core {
 namespace {
@@ -28,23 +29,15 @@ Json::Json(double number) {
   if (std::isfinite(number)) text_ = json_digits(number, std::chars_format::general, 9);
 }
 
-Json::Json(std::string_view string) : text_("\"") {
-  constexpr std::string_view hex = "0123456789abcdef";
+Json::Json(std::string_view string) {
+  std::string utf8;
   while (!string.empty()) {
     const std::size_t plain =
         std::find_if(string.begin(), string.end(), is_ascii_control) - string.begin();
-    for (const char character : printable(string.substr(0, plain))) {
-      if (character == '"' || character == '\\') text_ += '\\';
-      text_ += character;
-    }
-    if (plain == string.size()) break;
-    const auto control = static_cast<unsigned char>(string[plain]);
-    text_ += control == '\n'
-                 ? "\\n"
-                 : std::string{'\\', 'u', '0', '0', hex[control >> 4], hex[control & 15]};
-    string.remove_prefix(plain + 1);
+    utf8.append(printable(string.substr(0, plain))).append(string.substr(plain, 1));
+    string.remove_prefix(std::min(plain + 1, string.size()));
   }
-  text_ += '"';
+  text_ = nlohmann::json(std::move(utf8)).dump();
 }
 
 Json Json::object(std::initializer_list<Member> members) {

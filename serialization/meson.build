@@ -1,4 +1,5 @@
 setup_sources += files(
+  'encoding.cpp',
   'files.cpp',
   'formats.cpp',
   'json.cpp',
@@ -11,6 +12,7 @@ setup_sources += files(
   'kvant/stored_text.cpp',
   'kvant/version_1.cpp',
   'labels/label_entries.cpp',
+  'labels/label_literal.cpp',
   'labels/labels.cpp',
   'npy/npy.cpp',
   'open_file.cpp',

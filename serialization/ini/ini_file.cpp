@@ -5,12 +5,12 @@
 
 #include "base/error.h"
 #include "base/limits.h"
-#include "serialization/ini/value_reader.h"
+#include "serialization/encoding.h"
+#include "serialization/ini/line_parser.h"
 #include "serialization/ini/words.h"
-#include "serialization/labels/label_entries.h"
 
-// The guard in front of iniparser. It finds sections and keys itself, so that iniparser meets no
-// line that it would reject, print about, merge or cut.
+// What the manual's syntax needs around iniparser: any encoding and line ends, a comment after a
+// section's name, and errors that name their line.
 namespace kvant::core::ini {
 namespace {
 
@@ -20,11 +20,10 @@ bool is_remark(std::string_view rest) { return rest.empty() || rest[0] == '#' ||
 class LineReader {
  public:
   explicit LineReader(std::string_view content) : rest_(content) {
-    if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff")) {
-      from_utf16_ = label_text_as_utf8(rest_);
-      rest_ = from_utf16_;
-    }
-    if (rest_.starts_with("\xef\xbb\xbf")) rest_.remove_prefix(3);
+    // Each model file is tried as INI, so only one with a byte order mark is copied.
+    if (rest_.substr(0, 1).find_first_of("\xef\xfe\xff") != 0) return;
+    utf8_ = text_as_utf8(content);
+    rest_ = utf8_;
   }
 
   bool next(std::string& line) {
@@ -51,57 +50,51 @@ class LineReader {
     return trimmed(piece);
   }
 
-  std::string from_utf16_;
+  std::string utf8_;
   std::string_view rest_;
   std::int64_t pieces_ = 0;
   std::int64_t number_ = 0;
 };
 
-// The value inside `raw`. iniparser would drop whatever follows a closing quote.
-std::string_view value_within(std::string_view raw) {
-  if (!raw.starts_with('"') && !raw.starts_with('\'')) {
-    return trimmed(raw.substr(0, raw.find_first_of("#;")));
+// Refuses what iniparser would print about or misread, and drops a comment that it would not.
+std::string_view checked_line(std::string_view line) {
+  require(line.find('\0') == std::string_view::npos, "it holds a zero byte; expected text");
+  if (line.starts_with('[')) {
+    const std::size_t end = line.find(']');
+    require(end != std::string_view::npos && is_remark(trimmed(line.substr(end + 1))), "found ",
+            quote(line), "; expected [name]");
+    return line.substr(0, end + 1);
   }
+  const std::size_t sign = line.find('=');
+  require(sign != std::string_view::npos && sign > 0, "found ", quote(line),
+          "; expected key = value, [name] or a comment");
+  const std::string_view raw = trimmed(line.substr(sign + 1));
+  if (!raw.starts_with('"') && !raw.starts_with('\'')) return line;
   const std::size_t end = raw.find(raw[0], 1);
   require(end != std::string_view::npos, "the quote in ", quote(raw), " is not closed");
   require(is_remark(trimmed(raw.substr(end + 1))), "text follows the closing quote in ", quote(raw),
           "; put the whole value in one pair of quotes");
-  return raw.substr(1, end - 1);
+  return line.substr(0, line.size() - raw.size() + end + 1);
 }
 
-class Guard {
+class SectionList {
  public:
-  void add_line(std::string_view line, std::int64_t number) {
-    require(line.find('\0') == std::string_view::npos, "it holds a zero byte; expected text");
-    if (line[0] == '[') {
-      add_section(line, number);
-    } else {
-      add_entry(line, number);
+  void add(std::span<const Line> lines) {
+    const std::vector<ParsedLine> parsed = parse_lines(lines);
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      const std::int64_t number = lines[i].number;
+      const auto add_line = [&] {
+        parsed[i].is_section ? add_section(parsed[i].name, number) : add_entry(parsed[i], number);
+      };
+      within(add_line, "line ", number);
     }
   }
 
-  std::vector<Section> finish() {
-    std::vector<Entry*> raw_entries;
-    for (Section& section : sections_) {
-      for (Entry& entry : section.entries) {
-        if (suits_iniparser(entry.value)) {
-          raw_entries.push_back(&entry);
-        } else {
-          entry.value = std::string(value_within(entry.value));
-        }
-      }
-    }
-    read_values(raw_entries);
-    return std::move(sections_);
-  }
+  std::vector<Section> take() { return std::move(sections_); }
 
  private:
-  void add_section(std::string_view line, std::int64_t number) {
-    const std::size_t end = line.find(']');
-    const std::string_view name = trimmed(line.substr(1, end - 1));
-    require(
-        end != std::string_view::npos && !name.empty() && is_remark(trimmed(line.substr(end + 1))),
-        "found ", quote(line), "; expected [name]");
+  void add_section(const std::string& name, std::int64_t number) {
+    require(!name.empty(), "found '[]'; expected [name]");
     if (name.size() > max_name_bytes) {
       fail(Fault::limit, "a section's name has ", name.size(), " bytes; the limit is ",
            max_name_bytes);
@@ -109,22 +102,17 @@ class Guard {
     const auto [first, is_new] = section_lines_.emplace(lowercase(name), number);
     require(is_new, "the section [", printable(name), "] is repeated; it is also on line ",
             first->second);
-    sections_.push_back({std::string(name), number});
+    sections_.push_back({name, number});
     key_lines_.clear();
   }
 
-  void add_entry(std::string_view line, std::int64_t number) {
-    const std::size_t sign = line.find('=');
-    std::string key = lowercase(trimmed(line.substr(0, sign)));
-    require(sign != std::string_view::npos && !key.empty(), "found ", quote(line),
-            "; expected key = value, [name] or a comment");
+  void add_entry(const ParsedLine& line, std::int64_t number) {
+    Entry entry{lowercase(line.name), line.value, number};
     if (sections_.empty()) sections_.push_back({"", number});
-    const auto [first, is_new] = key_lines_.emplace(key, number);
-    require(is_new, "the key ", quote(key), " is repeated in [", printable(sections_.back().name),
-            "]; it is also on line ", first->second);
-    const std::string_view raw = trimmed(line.substr(sign + 1));
-    value_within(raw);
-    sections_.back().entries.push_back({std::move(key), std::string(raw), number});
+    const auto [first, is_new] = key_lines_.emplace(entry.key, number);
+    require(is_new, "the key ", quote(entry.key), " is repeated in [",
+            printable(sections_.back().name), "]; it is also on line ", first->second);
+    sections_.back().entries.push_back(std::move(entry));
   }
 
   std::vector<Section> sections_;
@@ -144,12 +132,20 @@ std::vector<Section> parse(std::string_view content) {
   if (content.size() > max_file_bytes) {
     fail(Fault::limit, "it has ", content.size(), " bytes; the limit for INI is ", max_file_bytes);
   }
-  Guard guard;
+  constexpr std::size_t batch_size = 100;
+  SectionList sections;
   LineReader lines(content);
+  std::vector<Line> batch;
   for (std::string line; lines.next(line);) {
-    within([&] { guard.add_line(line, lines.number()); }, "line ", lines.number());
+    const std::string_view checked =
+        within([&] { return checked_line(trimmed(line)); }, "line ", lines.number());
+    batch.push_back({std::string(checked), lines.number()});
+    if (batch.size() < batch_size) continue;
+    sections.add(batch);
+    batch.clear();
   }
-  return guard.finish();
+  sections.add(batch);
+  return sections.take();
 }
 
 bool starts_with_section(std::string_view content) {

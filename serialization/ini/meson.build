@@ -7,9 +7,9 @@ core_dependencies += iniparser
 
 setup_sources += files(
   'ini_file.cpp',
+  'line_parser.cpp',
   'nntrainer_tensor.cpp',
   'nntrainer_variants.cpp',
-  'value_reader.cpp',
   'words.cpp',
 )
 

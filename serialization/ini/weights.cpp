@@ -18,9 +18,10 @@ QuantizedTensor with_lone_scale_per_tensor(const QuantizedTensor& tensor) {
 
 class NamedWeights final : public Weights {
  public:
-  NamedWeights(const Bytes& file, std::string shown_path)
-      : path_(std::move(shown_path)),
-        tensors_(within([&] { return parse_tensor_file(file).tensors; }, path_)) {
+  NamedWeights(const Bytes& file, std::string shown_path) : path_(std::move(shown_path)) {
+    TensorFile content = within([&] { return parse_tensor_file(file); }, path_);
+    tensors_ = std::move(content.tensors);
+    for (const auto& [name, type] : content.left_out) left_out_[lowercase(name)] = type;
     for (const auto& [name, tensor] : tensors_) by_lowercase_.emplace(lowercase(name), &tensor);
   }
 
@@ -37,6 +38,10 @@ class NamedWeights final : public Weights {
   const QuantizedTensor* find(const std::string& name) const {
     if (const auto exact = tensors_.find(name); exact != tensors_.end()) return &exact->second;
     const std::string lower = lowercase(name);
+    if (const auto unread = left_out_.find(lower); unread != left_out_.end()) {
+      fail(Fault::unsupported, quote(name), " has the type ", quote(unread->second),
+           ", which Kvant lacks; save it as floats or as integer codes");
+    }
     return by_lowercase_.count(lower) == 1 ? by_lowercase_.find(lower)->second : nullptr;
   }
 
@@ -81,6 +86,7 @@ class NamedWeights final : public Weights {
   std::string path_;
   NamedTensors tensors_;
   std::multimap<std::string, const QuantizedTensor*> by_lowercase_;
+  std::map<std::string, std::string> left_out_;  // types, by names in lower case
 };
 
 class NntrainerWeights final : public Weights {

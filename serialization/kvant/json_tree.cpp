@@ -2,12 +2,9 @@
 
 #include <algorithm>
 
-// The parser asserts that strtod read a whole number, which some host locales break.
-#define JSON_ASSERT(condition) static_cast<void>(0)
-#include <nlohmann/json.hpp>
-
 #include "base/error.h"
 #include "base/limits.h"
+#include "serialization/json_library.h"
 
 namespace kvant::core {
 

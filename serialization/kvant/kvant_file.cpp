@@ -164,11 +164,13 @@ TensorFile parse_tensor_file(const Bytes& bytes) {
   if (reader.metadata().contains(version_key) || reader.metadata().contains(header_checksum_key)) {
     return read_kvant_content(reader);
   }
-  SafetensorsEntries entries = reader.entries();
+  TensorFile file{.metadata = reader.metadata()};
+  SafetensorsEntries entries = reader.entries(&file.left_out);
   for (auto& [name, tensor] : entries) {
     if (is_float(tensor.dtype()) && is_rare(tensor.dtype())) tensor = dequantize(tensor);
   }
-  return {{entries.begin(), entries.end()}, reader.metadata()};
+  file.tensors = {entries.begin(), entries.end()};
+  return file;
 }
 
 NamedTensors load_tensors(const std::string& path) {

@@ -17,6 +17,8 @@ struct TensorFile {
   std::string graphs;
   std::string entries;        // which of the graphs can be called, and by what names
   bool is_version_1 = false;  // of a file that was read
+  // The entries of a plain safetensors file whose types tensors lack, and those types.
+  std::map<std::string, std::string> left_out;
 };
 
 bool looks_like_tensor_file(const Bytes& bytes);

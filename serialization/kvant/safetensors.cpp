@@ -29,6 +29,11 @@ void check_header_length(std::uint64_t length) {
   }
 }
 
+bool is_known_type(std::string_view type) {
+  return std::any_of(std::begin(safetensors_types), std::end(safetensors_types),
+                     [&](const auto& known) { return known.first == type; });
+}
+
 Tensor entry_tensor(const std::string& type, const Shape& shape, const Bytes& bytes) {
   if (type == "BOOL" && !holds_only_booleans(bytes)) {
     fail(Fault::bad_file, "it holds a boolean that is neither 0 nor 1");
@@ -71,12 +76,12 @@ SafetensorsReader::SafetensorsReader(const Bytes& file) {
       "its header");
 }
 
-SafetensorsEntries SafetensorsReader::entries() const {
+SafetensorsEntries SafetensorsReader::entries(std::map<std::string, std::string>* left_out) const {
   SafetensorsEntries entries;
   std::vector<std::pair<std::int64_t, std::int64_t>> ranges;
   const auto size = static_cast<std::int64_t>(data_.size());
   std::int64_t claimed = 0;
-  const auto read_entry = [&](const JsonTree& entry) {
+  const auto read_entry = [&](const std::string& name, const JsonTree& entry) {
     const Ints range = entry.at("data_offsets").integers();
     if (range.size() != 2 || range[0] < 0 || range[0] > range[1]) {
       fail(Fault::bad_file, "its offsets are ", to_text(range), "; expected a start and an end");
@@ -89,13 +94,17 @@ SafetensorsEntries SafetensorsReader::entries() const {
     if ((claimed += range[1] - range[0]) > size)
       fail(Fault::bad_file, "it overlaps another tensor");
     ranges.emplace_back(range[0], range[1]);
-    return entry_tensor(entry.at("dtype").string(), entry.at("shape").integers(),
-                        data_.slice(range[0], range[1] - range[0]));
+    const std::string& type = entry.at("dtype").string();
+    if (left_out != nullptr && !is_known_type(type)) {
+      (*left_out)[name] = type;
+      return;
+    }
+    entries.emplace(name, entry_tensor(type, entry.at("shape").integers(),
+                                       data_.slice(range[0], range[1] - range[0])));
   };
   for (const JsonTree::Member& member : header_.members()) {
     if (member.key == safetensors_metadata_key) continue;
-    entries.emplace(member.key, within([&] { return read_entry(member.value); }, "tensor ",
-                                       Quoted{member.key}));
+    within([&] { read_entry(member.key, member.value); }, "tensor ", Quoted{member.key});
   }
   std::sort(ranges.begin(), ranges.end());
   ranges.emplace_back(size, size);

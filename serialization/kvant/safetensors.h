@@ -21,8 +21,9 @@ class SafetensorsReader {
   std::string_view header_text() const { return header_text_; }
   const Bytes& data() const { return data_; }
   const std::map<std::string, std::string>& metadata() const { return metadata_; }
-  // They must cover the data exactly. They share its bytes, but BF16 and F64 become float32.
-  SafetensorsEntries entries() const;
+  // They must cover the data exactly, and share its bytes. One of a type that tensors lack is an
+  // error, unless `left_out` is there to take its name and type.
+  SafetensorsEntries entries(std::map<std::string, std::string>* left_out = nullptr) const;
 
  private:
   Bytes data_;  // keeps `header_text_` alive too

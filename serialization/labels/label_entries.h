@@ -14,16 +14,14 @@ struct LabelEntry {
 };
 using LabelEntries = std::vector<LabelEntry>;
 
-// Drops a byte order mark, and converts the UTF-16 that one may announce.
-std::string label_text_as_utf8(std::string_view content);
-
-// Trimmed, and without a spreadsheet's quotes. Blank lines are kept.
+// Trimmed, and without a spreadsheet's quotes or a separator that ends each of them. Blank lines
+// are kept.
 std::vector<std::string> label_lines(std::string_view content);
 
 // If the line is like "3 dog", "3: dog" or "3,dog".
 std::optional<LabelEntry> indexed_label(std::string_view line);
 
-// If `content` starts with a list of strings, or a dictionary from indexes to strings.
-std::optional<LabelEntries> label_literal(std::string_view content);
+// The cells of a CSV row, between the first of comma, semicolon and tab that it uses.
+std::vector<std::string> label_cells(std::string_view line);
 
 }  // namespace kvant::core

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "serialization/encoding.h"
 #include "serialization/files.h"
-#include "serialization/labels/label_entries.h"
+#include "serialization/ini/words.h"
+#include "serialization/labels/label_literal.h"
 
 namespace kvant::core {
 namespace {
@@ -44,21 +46,84 @@ Labels place_in_order(const LabelEntries& entries, std::size_t class_count) {
   return labels;
 }
 
+// In "1 star", "2 stars", "3 stars", the numbers are all that tells the names apart.
+bool is_one_name_counted(const LabelEntries& entries) {
+  const auto singular = [](std::string_view name) {
+    return name.substr(0, name.size() - (name.ends_with('s') ? 1 : 0));
+  };
+  if (entries.size() < 2) return false;
+  std::size_t repeats = 0;
+  for (std::size_t i = 1; i < entries.size(); ++i) {
+    repeats += singular(entries[i].name) == singular(entries[i - 1].name) ? 1 : 0;
+  }
+  return 2 * repeats >= entries.size() - 1;
+}
+
+// The last one whose heading has the first of these words that any has.
+std::optional<std::size_t> column_headed(const std::vector<std::string>& headings,
+                                         std::initializer_list<std::string_view> words) {
+  for (const std::string_view word : words) {
+    for (std::size_t i = headings.size(); i-- > 0;) {
+      if (ini::lowercase(headings[i]).find(word) != std::string::npos) return i;
+    }
+  }
+  return std::nullopt;
+}
+
+// If the rows are a table under headings such as "index,mid,display_name". The indexes are its
+// first column, or its last if the names are the first.
+std::optional<LabelEntries> entries_of_table(const LabelEntries& rows) {
+  if (rows.size() < 2 || indexed_label(rows[0].name)) return std::nullopt;
+  const std::vector<std::string> headings = label_cells(rows[0].name);
+  const auto names = column_headed(headings, {"name", "label", "class", "categor"});
+  if (!names || headings.size() < 2) return std::nullopt;
+  LabelEntries entries;
+  for (std::size_t i = 1; i < rows.size(); ++i) {
+    const std::vector<std::string> cells = label_cells(rows[i].name);
+    std::optional<LabelEntry> entry;
+    if (cells.size() == headings.size()) {
+      entry = indexed_label(text(*names > 0 ? cells.front() : cells.back(), ",", cells[*names]));
+    } else if (headings.size() == 2 && *names == 1) {
+      entry = indexed_label(rows[i].name);  // a name with a comma and no quotes
+    }
+    if (!entry) return std::nullopt;
+    entries.push_back(*entry);
+  }
+  return entries;
+}
+
+// A spreadsheet saves an empty row as its separators.
+bool is_empty_row(std::string_view line) {
+  return line.find_first_not_of(",;") == std::string::npos;
+}
+
 LabelEntries entries_of_lines(const std::vector<std::string>& lines, std::size_t class_count) {
   LabelEntries plain;
+  LabelEntries filled;  // without empty rows, which in a plain list are names
   LabelEntries indexed;
   std::size_t last = 0;
+  bool is_counted = true;  // each number has just a space after it
   for (const std::string& line : lines) {
     if (line.empty()) continue;
     plain.push_back({std::nullopt, line});
+    if (!is_empty_row(line)) filled.push_back(plain.back());
     if (const auto entry = indexed_label(line)) {
       indexed.push_back(*entry);
+      is_counted = is_counted && line == text(entry->index.value_or(0), " ", entry->name);
       last = std::max<std::size_t>(last, entry->index.value_or(0));
     }
   }
+  if (auto table = entries_of_table(filled)) return std::move(*table);
+  if (plain.size() == 1 && class_count > 1) {
+    LabelEntries row;
+    for (const std::string& cell : label_cells(plain[0].name)) row.push_back({std::nullopt, cell});
+    if (row.size() == class_count) return row;
+  }
   // Names may all start with a number too, as speed limits do.
-  const bool numbers_are_names = plain.size() == class_count && last > class_count;
-  if (indexed.size() == plain.size() && !numbers_are_names) return indexed;
+  const bool numbers_are_names =
+      plain.size() == class_count &&
+      (last > class_count || (is_counted && is_one_name_counted(indexed)));
+  if (!indexed.empty() && indexed.size() == filled.size() && !numbers_are_names) return indexed;
   // Blank lines stand for unused classes only if nothing else fits, and they lie between names.
   if (plain.size() < class_count && lines.size() == class_count && !lines.back().empty()) {
     plain.clear();
@@ -74,9 +139,9 @@ bool may_hold_labels(std::string_view key) {
   return false;
 }
 
-// Ultralytics puts the names in a dictionary with its other facts.
+// Ultralytics puts the names in a dictionary with its other facts, as Hugging Face does.
 std::string_view names_inside(std::string_view content) {
-  for (const std::string_view key : {"\"names\":", "'names':"}) {
+  for (const std::string_view key : {"\"names\":", "'names':", "\"id2label\":"}) {
     const std::size_t at = content.find(key);
     if (at != std::string_view::npos) return content.substr(at + key.size());
   }
@@ -90,7 +155,7 @@ Labels parse_labels(std::string_view content, std::size_t class_count) {
     fail(Fault::limit, "it has ", content.size(), " bytes; the limit for labels is ",
          most_label_bytes);
   }
-  const std::string utf8 = label_text_as_utf8(content);
+  const std::string utf8 = text_as_utf8(content);
   if (utf8.find('\0') != std::string::npos) {
     fail(Fault::bad_file, "it is not text; expected one class name a line");
   }

@@ -11,8 +11,8 @@ namespace kvant::core {
 // One for each class, and safe to print.
 using Labels = std::vector<std::string>;
 
-// One name a line, with or without leading indexes, or a JSON or Python list or dictionary.
-// Fails unless it names `class_count` classes.
+// One name a line, with or without leading indexes; a CSV table; or a JSON or Python list or
+// dictionary. Fails unless it names `class_count` classes.
 Labels parse_labels(std::string_view content, std::size_t class_count);
 Labels load_labels(const std::string& path, std::size_t class_count);
 

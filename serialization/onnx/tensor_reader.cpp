@@ -42,6 +42,17 @@ std::string resolved_path(const std::string& path) {
   return real.get();
 }
 
+// Hugging Face's cache has a model in CACHE/models--NAME/snapshots/REVISION, as links into
+// CACHE/models--NAME/blobs, whose files may be links into CACHE/blobs. Both paths are resolved.
+bool is_blob_of_same_cache(const std::string& path, const std::string& folder) {
+  const std::size_t name = folder.rfind("/models--");
+  if (name == std::string::npos) return false;
+  const std::size_t end = folder.find('/', name + 1);
+  return std::string_view(folder).substr(end).starts_with("/snapshots/") &&
+         (path.starts_with(folder.substr(0, end) + "/blobs/") ||
+          path.starts_with(folder.substr(0, name) + "/blobs/"));
+}
+
 void check_listed(std::size_t listed, std::int64_t expected, const std::string& type) {
   if (static_cast<std::int64_t>(listed) != expected) {
     fail(Fault::bad_file, "it lists ", listed, " values; ", type, " needs ", expected);
@@ -163,7 +174,8 @@ const Bytes& TensorReader::external_file(std::string_view location) {
     return found->second;
   }
   struct stat facts = {};
-  if (!path.starts_with(root) || stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode)) {
+  const bool is_inside = path.starts_with(root) || is_blob_of_same_cache(path, root);
+  if (!is_inside || stat(path.c_str(), &facts) != 0 || !S_ISREG(facts.st_mode)) {
     refuse_outside();
   }
   return external_files_[path] = read_file(path);

@@ -80,6 +80,15 @@ TEST(Labels, ReadTheSameHoweverTheyWereSaved) {
            "{0: 'cat', 1: \"hot dog, 2\",\n 2: 'owl'}"s,
            R"({"task": "detect", "names": {"0": "cat", "1": "hot dog, 2", "2": "\u006fwl"}})"s,
            R"(["cat", "hot dog, 2", "owl"])"s,
+           "['c\\x61t', 'hot dog, 2',\n 'owl',\n]"s,
+           R"({"id2label": {"2": "owl", "0": "cat", "1": "hot dog, 2"}, "size": 1.5})"s,
+           "\"cat\",\n\"hot dog, 2\",\n\"owl\""s,
+           "\"0\",\"cat\",\n\"1\",\"hot dog, 2\",\n\"2\",\"owl\",\n,,\n"s,
+           "label,id\nowl,2\n,\ncat,0\n\"hot dog, 2\",1\n"s,
+           "0.0,cat\n,\n1.0,hot dog, 2\n2.0,owl\n"s,
+           "id;Name\n1;cat\n2;hot dog, 2\n3;owl\n"s,
+           "index,mid,display_name\n0,/m/1,cat\n1,/m/2,\"hot dog, 2\"\n2,/m/3,owl\n"s,
+           "cat,\"hot dog, 2\",owl\n"s,
        }) {
     EXPECT_EQ(parse_labels(content, 3), (Labels{"cat", "hot dog, 2", "owl"})) << content;
   }
@@ -87,11 +96,17 @@ TEST(Labels, ReadTheSameHoweverTheyWereSaved) {
                          "a\0\r\0\n\0\xe9\0"s,
                          2),
             (Labels{"a", "\xc3\xa9"}));
+  EXPECT_EQ(parse_labels("\xfe\xff\xd8\x3d\xde\x00"s, 1), Labels{"\xf0\x9f\x98\x80"});
+  EXPECT_TRUE(fails_with([] { parse_labels("\xfe\xff\xd8\x3d"s, 1); }, "UTF-16 is damaged"));
+  EXPECT_EQ(parse_labels(R"(['it\'s', 'a "]"'])", 2), (Labels{"it's", "a \"]\""}));
 }
 
 TEST(Labels, TellIndexesFromNames) {
   EXPECT_EQ(parse_labels("0 cat\n2 owl", 3), (Labels{"cat", "class 1", "owl"}));
   EXPECT_EQ(parse_labels("30 km/h\n50 km/h", 2), (Labels{"30 km/h", "50 km/h"}));
+  EXPECT_EQ(parse_labels("1 star\n2 stars\n3 stars", 3), (Labels{"1 star", "2 stars", "3 stars"}));
+  EXPECT_EQ(parse_labels("0.5 mm\n1.0 cm", 2), (Labels{"0.5 mm", "1.0 cm"}));
+  EXPECT_EQ(parse_labels("{\n\"\n,\n}\n;", 5), (Labels{"{", "\"", ",", "}", ";"}));
   EXPECT_EQ(parse_labels("0\n1\n", 2), (Labels{"0", "1"}));
   EXPECT_EQ(parse_labels("[pad]\n\x1b[unk]", 2), (Labels{"[pad]", "\\x1b[unk]"}));
 }

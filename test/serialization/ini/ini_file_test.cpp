@@ -33,6 +33,8 @@ TEST(IniFile, ReadsFilesAsPeopleSaveThem) {
 TEST(IniFile, KeepsValuesWhole) {
   const std::string list(3000, 'v');
   EXPECT_EQ(parsed_ini("[a]\nk = " + list + " # c"), "[a]k=" + list + "|");
+  const std::string marks(3000, '#');
+  EXPECT_EQ(parsed_ini("[a:1]\nk = '" + marks + "'\nl = 2" + marks), "[a:1]k=" + marks + "|l=2|");
   EXPECT_EQ(parsed_ini("[a]\np = \"x;#y\"\nq = \"d\\f\"\nr =\ns = \"\" # c\nt = a=b\nu = # c"),
             "[a]p=x;#y|q=d\\f|r=|s=|t=a=b|u=|");
 }

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "serialization/files.h"
 #include "test/serialization/onnx/onnx_writer.h"
 #include "test/support/scratch_folder.h"
@@ -175,6 +177,28 @@ TEST_F(OnnxExternalData, IsNeverReadFromOutside) {
     EXPECT_TRUE(refuses(file_with(location), "not a file inside the model's folder"));
   }
   EXPECT_TRUE(fails_with([] { import_onnx(file_with("weights.bin"), ""); }, "by its path"));
+}
+
+TEST_F(OnnxExternalData, MayBeABlobOfHuggingFacesCache) {
+  namespace fs = std::filesystem;
+  const auto import_linked_to = [&](const std::string& blob, const std::string& snapshot) {
+    const fs::path target = folder.path(blob);
+    const fs::path link = folder.path(snapshot + "/w.bin");
+    fs::create_directories(target.parent_path());
+    fs::create_directories(link.parent_path());
+    fs::copy_file(folder.path("weights.bin"), target, fs::copy_options::skip_existing);
+    fs::remove(link);
+    fs::create_symlink(target.lexically_relative(link.parent_path()), link);
+    return import_onnx(file_with("w.bin"), link.parent_path());
+  };
+  const std::string snapshot = "hub/models--a--b/snapshots/1f/onnx";
+  for (const char* blob : {"hub/models--a--b/blobs/9c", "hub/blobs/9c/9c"}) {
+    EXPECT_TRUE(identical(run_graph(import_linked_to(blob, snapshot), {})[0], floats({2}, {2, 3})));
+    EXPECT_TRUE(fails_with([&] { import_linked_to(blob, "hub/models--a--b/c"); }, "not a file in"));
+  }
+  for (const char* other : {"token", "hub/models--a--c/blobs/9c", "hub/models--a--b/blobs2/9c"}) {
+    EXPECT_TRUE(fails_with([&] { import_linked_to(other, snapshot); }, "not a file in")) << other;
+  }
 }
 
 TEST_F(OnnxExternalData, MustBeThere) {
