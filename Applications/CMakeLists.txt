@@ -3,12 +3,11 @@ cmake_minimum_required(VERSION 3.16)
 project(kvant_examples C)
 
 find_package(kvant REQUIRED)
-find_path(STB_INCLUDE_DIR stb_image.h PATH_SUFFIXES stb REQUIRED)
-find_library(STB_LIBRARY stb REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(decoders REQUIRED IMPORTED_TARGET libjpeg libpng libwebp libwebpdemux libexif stb)
 
-add_library(picture picture/picture.c)
-target_include_directories(picture SYSTEM PUBLIC ${STB_INCLUDE_DIR})
-target_link_libraries(picture ${STB_LIBRARY})
+add_library(picture picture/bmp.c picture/jpeg.c picture/picture.c picture/png.c picture/webp.c)
+target_link_libraries(picture PkgConfig::decoders)
 
 add_executable(classify classifier/classify.c)
 target_link_libraries(classify kvant::kvant picture)

@@ -1,33 +1,67 @@
-stb = dependency('stb', required: get_option('command'))
 cli11 = dependency('CLI11', required: get_option('command'))
-if not (stb.found() and cli11.found())
+if not cli11.found()
   subdir_done()
 endif
 
-picture = declare_dependency(
-  link_with: static_library('picture', 'picture/picture.c', dependencies: stb),
-  dependencies: stb,
-)
+# Each kind of input file but .npy needs libraries, and can be switched off.
+input_dependencies = []
+input_defines = []
+
+picture_libraries = []
+with_pictures = true
+foreach name : ['libjpeg', 'libpng', 'libwebp', 'libwebpdemux', 'libexif', 'stb']
+  picture_libraries += dependency(name, required: get_option('pictures'), include_type: 'system')
+  with_pictures = with_pictures and picture_libraries[-1].found()
+endforeach
+if with_pictures
+  picture_sources = files(
+    'picture/bmp.c',
+    'picture/jpeg.c',
+    'picture/picture.c',
+    'picture/png.c',
+    'picture/webp.c',
+  )
+  picture = declare_dependency(
+    link_with: static_library('picture', picture_sources, dependencies: picture_libraries),
+    dependencies: picture_libraries,
+  )
+  input_dependencies += picture
+  input_defines += '-DKVANT_WITH_PICTURES'
+endif
+
+foreach kind, name : {'sound': 'sndfile', 'npz': 'minizip'}
+  input_library = dependency(name, required: get_option(kind))
+  if input_library.found()
+    input_dependencies += input_library
+    input_defines += '-DKVANT_WITH_' + kind.to_upper()
+  endif
+endforeach
 
 command_sources = files(
   'command/backends.cpp',
   'command/bench.cpp',
   'command/command_list.cpp',
   'command/common_options.cpp',
-  'command/convert.cpp',
   'command/compare.cpp',
+  'command/convert.cpp',
   'command/info.cpp',
-  'command/inputs.cpp',
+  'command/input/arrays.cpp',
+  'command/input/batch_probe.cpp',
+  'command/input/inputs.cpp',
+  'command/input/npz.cpp',
+  'command/input/pictures.cpp',
+  'command/input/sample_files.cpp',
+  'command/input/sample_folder.cpp',
+  'command/input/sound_file.cpp',
+  'command/input/sounds.cpp',
   'command/output_folder.cpp',
   'command/output_guard.cpp',
   'command/outputs.cpp',
-  'command/pictures.cpp',
+  'command/profile.cpp',
   'command/progress_bar.cpp',
   'command/quantize.cpp',
-  'command/profile.cpp',
   'command/report.cpp',
   'command/run.cpp',
-  'command/sample_files.cpp',
   'command/spool.cpp',
 )
 
@@ -45,7 +79,8 @@ kvant_command = executable(
   'kvant',
   command_sources,
   link_whole: command_parser,
-  dependencies: [core, picture],
+  cpp_args: input_defines,
+  dependencies: [core, input_dependencies],
   link_args: link_flags,
   override_options: size_options,
   install: true,
@@ -57,6 +92,10 @@ install_data(
   rename: 'kvant',
   install_dir: get_option('datadir') / 'bash-completion' / 'completions',
 )
+
+if not with_pictures
+  subdir_done()
+endif
 
 # The example apps see only the installed headers, and are not installed themselves.
 examples = {}

@@ -4,7 +4,7 @@
 
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
-#include "Applications/command/inputs.h"
+#include "Applications/command/input/inputs.h"
 #include "Applications/command/profile.h"
 #include "Applications/command/report.h"
 #include "Applications/command/stopwatch.h"

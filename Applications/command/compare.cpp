@@ -1,8 +1,8 @@
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
+#include "Applications/command/input/sample_files.h"
 #include "Applications/command/progress_bar.h"
 #include "Applications/command/report.h"
-#include "Applications/command/sample_files.h"
 #include "quantization/comparison.h"
 
 namespace kvant::core::command {
@@ -45,7 +45,8 @@ class CompareCommand final : public Command {
     const Options own = {
         {"MODEL_A", &reference_.path, "The reference, usually the float model", "", true},
         {"MODEL_B", &other_path_, "The model to measure against it", "", true},
-        {"INPUT", &paths_, "For each input: a .npy file, a picture, or a folder of them", "", true},
+        {"INPUT", &paths_, "For each input: an array, a picture, a sound, or a folder of them", "",
+         true},
         {"--weights", &reference_.load_options.weights, "The weights of an INI MODEL_A", "FILE"},
         reference_.entry_option(),
         reference_.memory_limit_option(),
@@ -61,7 +62,7 @@ class CompareCommand final : public Command {
     const BudgetScope budget(reference->budget());  // one limit for both
     reference = chosen_entry(reference);
     const auto other = chosen_entry(load_model(other_path_));
-    const Samples samples = samples_from_files(paths_, reference->graph(), reader_);
+    const Samples samples = samples_from_files(paths_, reference, 0, settings_.settings(), reader_);
     const Comparison comparison = [&] {
       ProgressBar bar("Comparing");
       return compare_models(*reference, *other, samples, settings_.settings(), bar.progress());

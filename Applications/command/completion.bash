@@ -18,6 +18,8 @@ _kvant() {
     --isa) choices="auto portable avx2 avxvnni avx512vnni neon dotprod i8mm" ;;
     --entry) choices=$(_kvant_entries "$1") ;;
     --fit) choices="stretch crop letterbox" ;;
+    --layout) choices="nchw nhwc" ;;
+    --pixel-range) choices="1 255" ;;
     --scheme) choices="int8 int16x8 dynamic int4" ;;
     --ranges) choices="minmax percentile mse" ;;
     *)

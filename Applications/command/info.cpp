@@ -3,7 +3,7 @@
 
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
-#include "Applications/command/inputs.h"
+#include "Applications/command/input/inputs.h"
 #include "Applications/command/report.h"
 #include "backends/cuda/segment.h"
 #include "graph/subgraph.h"
@@ -72,6 +72,19 @@ std::vector<LayerFacts> layers_of(const Program& whole) {
   return layers;
 }
 
+// Before any backend has seen them.
+std::vector<LayerFacts> unsized_layers_of(const Graph& graph) {
+  std::vector<LayerFacts> layers;
+  for (const Node& node : graph.nodes) {
+    const Value& output = graph[node.outputs[0]];
+    layers.push_back({.name = node.name.empty() ? output.name : node.name,
+                      .kind = std::string(node.layer.name()),
+                      .output = {output.dtype},
+                      .has_shape = false});
+  }
+  return layers;
+}
+
 struct ModelTotals {
   std::int64_t weights = 0;
   std::int64_t weight_bytes = 0;
@@ -79,8 +92,8 @@ struct ModelTotals {
   std::int64_t arena_bytes = 0;
 };
 
-ModelTotals totals_of(Runner& runner, const std::vector<LayerFacts>& layers) {
-  ModelTotals totals{.arena_bytes = runner.program().arena_bytes()};
+ModelTotals totals_of(Runner& runner, const std::vector<LayerFacts>& layers, bool is_sized) {
+  ModelTotals totals{.arena_bytes = is_sized ? runner.program().arena_bytes() : 0};
   std::set<const void*> seen;
   for_each_graph(runner.graph(), [&](const Graph& graph) {
     for (const Value& value : graph.values) {
@@ -214,9 +227,9 @@ Json layers_as_json(const std::vector<LayerFacts>& layers) {
 
 // The model's outputs, with the shapes that the runner's present inputs give them if the file
 // declares none.
-std::vector<Port> shaped_outputs(Runner& runner) {
+std::vector<Port> shaped_outputs(Runner& runner, bool is_sized) {
   std::vector<Port> ports = runner.graph().outputs;
-  for (std::size_t i = 0; i < ports.size(); ++i) {
+  for (std::size_t i = 0; is_sized && i < ports.size(); ++i) {
     const Shape& shape = runner.output_type(i).shape;
     if (std::ssize(ports[i].dims) != shape.rank()) {
       ports[i].dims.assign(shape.rank(), dynamic_size);
@@ -250,26 +263,30 @@ class InfoCommand final : public Command {
       runner.resize(InputFrames(reader_.read_run(paths_, graph, 0), graph).shapes());
     }
     if (!json_) print_ports("Inputs", graph, graph.inputs);
-    const std::vector<LayerFacts> layers = layers_of(prepared(runner));
-    json_ ? print_as_json(runner, layers) : print_text(runner, layers);
+    const bool is_sized = prepares(runner);
+    const std::vector<LayerFacts> layers =
+        is_sized ? layers_of(runner.program()) : unsized_layers_of(graph);
+    json_ ? print_as_json(runner, layers, is_sized) : print_text(runner, layers, is_sized);
   }
 
  private:
-  static const Program& prepared(Runner& runner) {
+  // Without inputs, dynamic dimensions have their usual sizes, which the model need not accept.
+  static bool prepares(Runner& runner) {
     try {
-      return runner.program();
+      runner.program();
+      return true;
     } catch (const Error& error) {
-      fail(error.fault(), error.what(),
-           "\nThe model has dynamic dimensions: give their sizes with 'kvant info MODEL INPUT...'");
+      if (error.fault() != Fault::invalid_argument) throw;
+      return false;
     }
   }
 
-  static void print_text(Runner& runner, const std::vector<LayerFacts>& layers) {
+  static void print_text(Runner& runner, const std::vector<LayerFacts>& layers, bool is_sized) {
     const Graph& graph = runner.graph();
-    print_ports("Outputs", graph, shaped_outputs(runner));
+    print_ports("Outputs", graph, shaped_outputs(runner, is_sized));
     print_metadata(runner.model());
     print_layers(layers);
-    const ModelTotals totals = totals_of(runner, layers);
+    const ModelTotals totals = totals_of(runner, layers, is_sized);
     const auto sums_in = [&](std::string_view kind) {
       return std::count_if(layers.begin(), layers.end(),
                            [&](const LayerFacts& layer) { return layer.sums == kind; });
@@ -278,26 +295,33 @@ class InfoCommand final : public Command {
       return with_prefix(static_cast<double>(number), unit);
     };
     const Backend& backend = *runner.backends().front();
-    Table rows = {
-        {"layers", text(layers.size())},
-        {"convolutions and matmuls",
-         text(sums_in("integer"), " in integers, ", sums_in("float"), " in floats")},
-        {"multiply-accumulates", amount(totals.multiply_accumulates)},
-        {"weights", text(amount(totals.weights), " in ", amount(totals.weight_bytes, "B"))},
-        {"arena", amount(totals.arena_bytes, "B")},
-        {"backend", text(backend.name(), " (", backend.description(), ")")}};
+    const std::string weights =
+        text(amount(totals.weights), " in ", amount(totals.weight_bytes, "B"));
+    say("Totals");
+    if (!is_sized) {
+      print_table({{"layers", text(layers.size())}, {"weights", weights}}, "ll");
+      return say(
+          "Shapes, work and memory depend on the inputs: 'kvant info MODEL INPUT...' shows them.");
+    }
+    Table rows = {{"layers", text(layers.size())},
+                  {"convolutions and matmuls",
+                   text(sums_in("integer"), " in integers, ", sums_in("float"), " in floats")},
+                  {"multiply-accumulates", amount(totals.multiply_accumulates)},
+                  {"weights", weights},
+                  {"arena", amount(totals.arena_bytes, "B")},
+                  {"backend", text(backend.name(), " (", backend.description(), ")")}};
     for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
       if (!graph.inputs[i].is_dynamic()) continue;
       rows.push_back(
           {"with input", text(quote(graph.inputs[i].name), " at ", runner.input_type(i).shape)});
     }
-    say("Totals");
     print_table(rows, "ll");
   }
 
-  static void print_as_json(Runner& runner, const std::vector<LayerFacts>& layers) {
+  static void print_as_json(Runner& runner, const std::vector<LayerFacts>& layers, bool is_sized) {
     const Graph& graph = runner.graph();
-    const ModelTotals totals = totals_of(runner, layers);
+    const ModelTotals totals = totals_of(runner, layers, is_sized);
+    const auto if_sized = [&](std::int64_t number) { return is_sized ? Json(number) : Json(); };
     Json::List metadata;
     for (const auto& [key, content] : runner.model().metadata()) {
       metadata.push_back(Json::object({{"key", key}, {"bytes", content.size()}}));
@@ -305,13 +329,13 @@ class InfoCommand final : public Command {
     print_json(Json::object({{"entries", entries_as_json(runner.model())},
                              {"entry", runner.model().entry_name(runner.entry())},
                              {"inputs", ports_as_json(graph, graph.inputs)},
-                             {"outputs", ports_as_json(graph, shaped_outputs(runner))},
+                             {"outputs", ports_as_json(graph, shaped_outputs(runner, is_sized))},
                              {"metadata", Json::list(metadata)},
                              {"layers", layers_as_json(layers)},
-                             {"multiply_accumulates", totals.multiply_accumulates},
+                             {"multiply_accumulates", if_sized(totals.multiply_accumulates)},
                              {"weights", totals.weights},
                              {"weight_bytes", totals.weight_bytes},
-                             {"arena_bytes", totals.arena_bytes}}));
+                             {"arena_bytes", if_sized(totals.arena_bytes)}}));
   }
 
   ModelArgument model_;

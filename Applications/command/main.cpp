@@ -1,8 +1,10 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
+#include <sstream>
 
 #include "Applications/command/command.h"
+#include "base/error.h"
 #include "base/float_mode.h"
 
 namespace kvant::core::command {
@@ -61,7 +63,11 @@ void declare_command(CLI::App& app, Command& command) {
 
 int complain(const std::string& message, int status) {
   std::fflush(stdout);
-  std::fprintf(stderr, "kvant: %s\n", message.c_str());
+  // The parser and the standard library quote words and paths as they are.
+  std::string shown = "kvant: ";
+  std::istringstream lines(message);
+  for (std::string line; std::getline(lines, line);) shown += printable(line) + '\n';
+  std::fputs(shown.c_str(), stderr);
   return status;
 }
 

@@ -1,6 +1,10 @@
 #include "Applications/command/outputs.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <utility>
 
 #include "Applications/command/report.h"
 #include "serialization/npy/npy.h"
@@ -19,7 +23,11 @@ void visit_values(const QuantizedTensor& frame, std::int64_t most, const Visit& 
   const ParameterIndex parameter_of(type.quant, type.shape);
   const void* data = frame.codes().data();
   for (std::int64_t i = 0, count = std::min(type.count(), most); i < count; ++i) {
-    if (is_float(type.dtype)) {
+    if (type.dtype == DType::float64) {
+      visit(load_double(type.dtype, data, i));
+    } else if (type.dtype == DType::uint64) {
+      visit(static_cast<const std::uint64_t*>(data)[i]);
+    } else if (is_float(type.dtype)) {
       visit(load_float(type.dtype, data, i));
     } else if (type.quant) {
       visit(type.dequantizer(parameter_of(i))(load_integer(type.dtype, data, i)));
@@ -27,6 +35,34 @@ void visit_values(const QuantizedTensor& frame, std::int64_t most, const Visit& 
       visit(load_integer(type.dtype, data, i));
     }
   }
+}
+
+// JSON has no numbers for NaN and the infinities, so they are strings, as in protocol buffers.
+template <class Number>
+const char* json_word_for(Number number) {
+  if (std::isnan(number)) return "NaN";
+  if (std::isinf(number)) return number < 0 ? "-Infinity" : "Infinity";
+  return nullptr;
+}
+
+// Gives the values to `take` in parts, so that their text is never in memory at once.
+void stream_json_values(const QuantizedTensor& frame, bool is_first,
+                        const std::function<void(std::string_view)>& take) {
+  constexpr std::size_t part_bytes = std::size_t{1} << 16;
+  std::string part;
+  visit_values(frame, INT64_MAX, [&](auto value) {
+    if (!std::exchange(is_first, false)) part += ',';
+    if (const char* word = json_word_for(value)) {
+      part += Json(word).text();
+    } else {
+      std::array<char, 32> digits{};
+      part.append(digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+    }
+    if (part.size() < part_bytes) return;
+    take(part);
+    part.clear();
+  });
+  take(part);
 }
 
 }  // namespace
@@ -51,12 +87,12 @@ void RunOutput::add(const QuantizedTensor& frame, std::string_view picture) {
   if (!plan_.file.empty()) {
     values_.append(as_text(as_npy_stores(frame.codes()).bytes().span()));
   } else if (plan_.json) {
-    std::string list;
-    visit_values(frame, INT64_MAX, [&](auto value) {
-      if (count_ > 0 || !list.empty()) list += ',';
-      list += Json(value).text();
-    });
-    values_.append(list);
+    if (last_frame_) {
+      stream_json_values(*last_frame_, spooled_values_ == 0,
+                         [&](std::string_view part) { values_.append(part); });
+    }
+    spooled_values_ = count_;
+    last_frame_ = frame;
   }
   count_ += frame.codes().count();
   if (plan_.labels) rank(frame, picture);
@@ -132,6 +168,7 @@ void RunOutput::print_json() const {
   if (plan_.file.empty()) {
     print_part(R"(,"values":[)");
     values_.replay(print_part);
+    if (last_frame_) stream_json_values(*last_frame_, spooled_values_ == 0, print_part);
     print_part("]");
   } else {
     print_part(text(R"(,"file":)", Json(plan_.file).text()));
@@ -141,9 +178,11 @@ void RunOutput::print_json() const {
     for (std::size_t row = 0; row < pictures_.size(); ++row) {
       Json::List classes;
       for (const RankedClass& best : std::span(best_).subspan(row * plan_.top, plan_.top)) {
-        classes.push_back(Json::object({{"index", best.index},
-                                        {"label", (*plan_.labels)[best.index]},
-                                        {"score", best.score}}));
+        const char* word = json_word_for(best.score);
+        classes.push_back(
+            Json::object({{"index", best.index},
+                          {"label", (*plan_.labels)[best.index]},
+                          {"score", word != nullptr ? Json(word) : Json(best.score)}}));
       }
       print_part(text(row == 0 ? "" : ",", Json::list(classes).text()));
     }

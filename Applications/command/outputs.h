@@ -48,7 +48,9 @@ class RunOutput {
   DType dtype_ = DType::float32;
   Shape first_shape_;
   Ints dims_;     // of all frames, which together may pass a tensor's limits
-  Spool values_;  // the file's data; or, with no file, JSON
+  Spool values_;  // the file's data; or, with no file, the JSON of all frames but the last
+  std::optional<QuantizedTensor> last_frame_;  // for JSON
+  std::int64_t spooled_values_ = 0;
   std::int64_t count_ = 0;
   std::string first_values_;
   std::vector<RankedClass> best_;           // `plan_.top` for each row

@@ -7,10 +7,10 @@
 
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
+#include "Applications/command/input/sample_files.h"
 #include "Applications/command/output_guard.h"
 #include "Applications/command/progress_bar.h"
 #include "Applications/command/report.h"
-#include "Applications/command/sample_files.h"
 #include "graph/subgraph.h"
 #include "quantization/quantizer.h"
 #include "serialization/kvant/model_file.h"
@@ -96,7 +96,8 @@ class QuantizeCommand final : public Command {
     const Options own = {
         {"-o,--output", &output_, "The .kvant file to write", "FILE", true},
         {"--calibration", &calibration_,
-         "Sample inputs: a .npy file, or a folder of them or of pictures; once for each input",
+         "Sample inputs: an array, or a folder of arrays, pictures or sounds; once for each input, "
+         "or once if they are .npz files",
          "PATH"},
         {"--scheme", &scheme_,
          "By default, the fastest that keeps the answers; dynamic and int4 need no calibration",
@@ -137,7 +138,8 @@ class QuantizeCommand final : public Command {
     const std::int64_t before = file_bytes(model_.path);
     std::optional<Samples> samples;
     if (!calibration_.empty()) {
-      samples = samples_from_files(rejoined_paths(calibration_), source, reader_);
+      samples = samples_from_files(rejoined_paths(calibration_), model, options_.entry,
+                                   options_.settings, reader_);
     }
     const QuantizedModel result = quantized(*model, samples);
     const EntryGraphs entries = result.model->lowered_entries();

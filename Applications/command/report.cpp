@@ -36,6 +36,11 @@ void print_part(std::string_view part) {
 
 void print_line(const std::string& line) { print_part(line + '\n'); }
 
+void print_warning(const std::string& message) {
+  if (std::ranges::count(report_streams(), stderr) == 0) return;  // it is an output file
+  std::fprintf(stderr, "kvant: %s\n", message.c_str());
+}
+
 std::string with_decimals(double number, int decimals) {
   std::array<char, 400> digits{};
   return {

@@ -22,6 +22,13 @@ void say(const Parts&... parts) {
   print_line(text(parts...));
 }
 
+// To standard error: what the user should know, though the work goes on.
+void print_warning(const std::string& message);
+template <class... Parts>
+void warn(const Parts&... parts) {
+  print_warning(text(parts...));
+}
+
 std::string with_decimals(double number, int decimals);
 // Such as "3.41 M", with `unit` after the prefix.
 std::string with_prefix(double number, std::string_view unit = "");

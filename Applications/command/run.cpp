@@ -1,6 +1,6 @@
 #include "Applications/command/command_list.h"
 #include "Applications/command/common_options.h"
-#include "Applications/command/inputs.h"
+#include "Applications/command/input/inputs.h"
 #include "Applications/command/output_folder.h"
 #include "Applications/command/output_guard.h"
 #include "Applications/command/outputs.h"
@@ -17,14 +17,14 @@ class RunCommand final : public Command {
   Usage usage() override {
     return {
         "run",
-        "Run a model on arrays or pictures",
+        "Run a model on arrays, pictures or sounds",
         "kvant run mobilenet.tflite cat.jpg --labels labels.txt\n  kvant run model.onnx input.npy "
         "--output results",
         {model_.options(),
          {model_.entry_option()},
          {{"INPUT", &paths_,
-           "One .npy file or picture for each input, in order; or several pictures, which run one "
-           "by one"},
+           "One array, picture or sound for each input, in order, or one .npz for all; or several "
+           "pictures or sounds, which run one by one"},
           {"-o,--output", &folder_, "Write output_0.npy, ... into this folder", "DIR"},
           {"--labels", &labels_path_, "Class names; by default, those inside the model", "FILE"},
           {"--top", &top_, "Show this many best classes; with labels, 5 by default", "N"}},

@@ -1,117 +1,103 @@
 #include "picture.h"
 
 #include <errno.h>
-#include <stb_image.h>
+#include <libexif/exif-data.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "decoders.h"
+
 enum { most_pixels = 1 << 27, most_file_bytes = 1 << 29 };
 
-/* stb reads zeros past the end of a file, so we note when it gets there. */
-struct source {
-  const unsigned char* next;
-  size_t left;
-  int ran_out;
-};
+const char picture_is_damaged[] = "the picture is damaged or cut off, or of a rare kind";
 
-static int read_source(void* user, char* data, int size) {
-  struct source* source = user;
-  const size_t count = (size_t)size < source->left ? (size_t)size : source->left;
-  if (count == 0 && size > 0) source->ran_out = 1;
-  if (data != NULL) memcpy(data, source->next, count);
-  source->next += count;
-  source->left -= count;
-  return (int)count;
+typedef const char* (*picture_decoder)(const unsigned char*, size_t, struct stored_picture*);
+
+static int has_mark(const unsigned char* file, size_t size, size_t at, const char* mark) {
+  return size >= at + strlen(mark) && memcmp(file + at, mark, strlen(mark)) == 0;
 }
 
-static void skip_source(void* user, int size) { read_source(user, NULL, size); }
-
-static int source_is_over(void* user) { return ((struct source*)user)->left == 0; }
-
-static int starts_with(const void* file, size_t size, const char* mark) {
-  return size >= strlen(mark) && memcmp(file, mark, strlen(mark)) == 0;
+static picture_decoder decoder_for(const unsigned char* file, size_t size) {
+  if (has_mark(file, size, 0, "\xff\xd8\xff")) return picture_read_jpeg;
+  if (has_mark(file, size, 0, "\x89PNG")) return picture_read_png;
+  if (has_mark(file, size, 0, "RIFF") && has_mark(file, size, 8, "WEBP")) return picture_read_webp;
+  return has_mark(file, size, 0, "BM") ? picture_read_bmp : NULL;
 }
 
-static size_t number_at(const unsigned char* bytes, int size, int big_endian) {
-  size_t number = 0;
-  for (int i = 0; i < size; ++i) number = number << 8 | bytes[big_endian ? i : size - 1 - i];
-  return number;
+const char* picture_set_size(struct stored_picture* picture, size_t width, size_t height) {
+  if (width == 0 || height == 0) return picture_is_damaged;
+  if (width > most_pixels / height) return "the picture has over 2^27 pixels";
+  picture->width = width;
+  picture->height = height;
+  return NULL;
 }
 
-/* Exif data is a TIFF directory of 12-byte entries. */
-static size_t orientation_in_tiff(const unsigned char* tiff, size_t size) {
-  const int big_endian = tiff[0] == 'M';
-  size_t at = number_at(tiff + 4, 4, big_endian);
-  if (at > size - 2) return 1;
-  size_t entries = number_at(tiff + at, 2, big_endian);
-  for (at += 2; entries > 0 && at + 12 <= size; at += 12, --entries) {
-    if (number_at(tiff + at, 2, big_endian) == 0x112)
-      return number_at(tiff + at + 8, 2, big_endian);
-  }
-  return 1;
+const char* picture_allocate(struct stored_picture* picture, size_t width, size_t height) {
+  const char* fault = picture_set_size(picture, width, height);
+  if (fault != NULL) return fault;
+  picture->rgba = malloc(width * height * 4);
+  return picture->rgba != NULL ? NULL : "out of memory";
 }
 
-/* 1 is upright; 2 to 8 are the other ways to mirror and turn a rectangle. */
-static size_t orientation_of(const unsigned char* file, size_t size) {
-  if (file[0] != 0xff) return 1;
-  for (size_t at = 2; at + 18 <= size && file[at] == 0xff && file[at + 1] >= 0xe0;) {
-    const size_t end = at + 2 + number_at(file + at + 2, 2, 1);
-    if (end >= at + 18 && end <= size && memcmp(file + at + 4, "Exif\0", 6) == 0) {
-      return orientation_in_tiff(file + at + 10, end - at - 10);
-    }
-    at = end;
-  }
-  return 1;
+int picture_orientation(const unsigned char* exif, size_t size) {
+  /* libexif wants a JPEG's segment, with its mark and its limit. */
+  enum { mark_bytes = 6, most_bytes = 0xfff0 };
+  unsigned char segment[mark_bytes + most_bytes] = "Exif";
+  const size_t skipped = size >= mark_bytes && has_mark(exif, size, 0, "Exif") ? mark_bytes : 0;
+  const size_t kept = size - skipped < most_bytes ? size - skipped : most_bytes;
+  memcpy(segment + mark_bytes, exif + skipped, kept);
+  ExifData* data = exif_data_new_from_data(segment, mark_bytes + kept);
+  if (data == NULL) return 0;
+  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  const int orientation = entry != NULL && entry->format == EXIF_FORMAT_SHORT && entry->size >= 2
+                              ? exif_get_short(entry->data, exif_data_get_byte_order(data))
+                              : 0;
+  exif_data_unref(data);
+  return orientation;
 }
 
-static const char* turn_upright(struct picture* picture, size_t orientation) {
-  if (orientation < 2 || orientation > 8) return NULL;
-  const struct picture stored = *picture;
+/* Orientations 2 to 8 are the ways to mirror and turn a rectangle. */
+static const char* lay_upright_on_white(const struct stored_picture* stored,
+                                        struct picture* picture) {
+  const int orientation = stored->orientation <= 8 ? stored->orientation : 1;
   const int swaps_axes = orientation >= 5;
   const int mirrors_x = orientation == 2 || orientation == 3 || orientation >= 7;
   const int mirrors_y =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  picture->width = swaps_axes ? stored.height : stored.width;
-  picture->height = swaps_axes ? stored.width : stored.height;
-  unsigned char* to = picture->pixels = malloc(stored.bytes);
-  for (int y = 0; to != NULL && y < picture->height; ++y) {
+  picture->width = (int)(swaps_axes ? stored->height : stored->width);
+  picture->height = (int)(swaps_axes ? stored->width : stored->height);
+  picture->bytes = stored->width * stored->height * 3;
+  unsigned char* to = picture->pixels = malloc(picture->bytes);
+  if (to == NULL) return "out of memory";
+  for (int y = 0; y < picture->height; ++y) {
     for (int x = 0; x < picture->width; ++x, to += 3) {
       size_t column = swaps_axes ? y : x;
       size_t row = swaps_axes ? x : y;
-      if (mirrors_x) column = stored.width - 1 - column;
-      if (mirrors_y) row = stored.height - 1 - row;
-      memcpy(to, stored.pixels + (row * stored.width + column) * 3, 3);
+      if (mirrors_x) column = stored->width - 1 - column;
+      if (mirrors_y) row = stored->height - 1 - row;
+      const unsigned char* from = stored->rgba + (row * stored->width + column) * 4;
+      if (from[3] == 255) {
+        memcpy(to, from, 3);
+      } else {
+        for (int i = 0; i < 3; ++i) to[i] = 255 - ((255 - from[i]) * from[3] + 127) / 255;
+      }
     }
   }
-  free(stored.pixels);
-  return to != NULL ? NULL : "out of memory";
+  return NULL;
 }
 
-int picture_is_recognised(const void* file, size_t size) {
-  return starts_with(file, size, "\xff\xd8\xff") || starts_with(file, size, "\x89PNG") ||
-         starts_with(file, size, "BM");
-}
+int picture_is_recognised(const void* file, size_t size) { return decoder_for(file, size) != NULL; }
 
 const char* picture_decode(const void* file, size_t size, struct picture* picture) {
-  static const stbi_io_callbacks callbacks = {read_source, skip_source, source_is_over};
-  static const char* const damaged = "the picture is damaged or cut off, or of a rare kind";
-  if (!picture_is_recognised(file, size)) return "it is not a JPEG, PNG or BMP picture";
-  int width = 0;
-  int height = 0;
+  const picture_decoder decode = decoder_for(file, size);
+  if (decode == NULL) return "it is not a JPEG, PNG, WebP or BMP picture";
   if (size > most_file_bytes) return "the picture's file has over 512 MiB";
-  if (!stbi_info_from_memory(file, (int)size, &width, &height, NULL)) return damaged;
-  if (llabs((long long)width * height) > most_pixels) return "the picture has over 2^27 pixels";
-  struct source source = {file, size, 0};
-  picture->pixels =
-      stbi_load_from_callbacks(&callbacks, &source, &picture->width, &picture->height, NULL, 3);
-  if (picture->pixels == NULL || source.ran_out || width == 0 || height == 0) {
-    free(picture->pixels);
-    picture->pixels = NULL;
-    return damaged;
-  }
-  picture->bytes = (size_t)picture->width * picture->height * 3;
-  return turn_upright(picture, orientation_of(file, size));
+  struct stored_picture stored = {0};
+  const char* fault = decode(file, size, &stored);
+  if (fault == NULL) fault = lay_upright_on_white(&stored, picture);
+  free(stored.rgba);
+  return fault;
 }
 
 const char* picture_load(const char* path, struct picture* picture) {

@@ -1,4 +1,4 @@
-/* Decodes JPEG, PNG and BMP files with stb, for the command and the example apps. */
+/* Decodes JPEG, PNG, WebP and BMP files, for the command and the example apps. */
 #ifndef PICTURE_H
 #define PICTURE_H
 
@@ -19,7 +19,8 @@ struct picture {
 /* By its first bytes alone. */
 int picture_is_recognised(const void* file, size_t size);
 
-/* These turn a photo upright, as its Exif data says. They return NULL, or what is wrong. */
+/* These turn a picture upright, as its Exif data says, and lay what is transparent on white. They
+ * return NULL, or what is wrong. */
 const char* picture_decode(const void* file, size_t size, struct picture* picture);
 const char* picture_load(const char* path, struct picture* picture);
 

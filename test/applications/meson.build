@@ -1,5 +1,5 @@
 # These start the programs as a user does, so they need a machine that can run them.
-if is_variable('kvant_command') and not meson.is_cross_build()
+if is_variable('examples') and not meson.is_cross_build()
   test(
     'applications',
     find_program('python3'),
@@ -23,6 +23,19 @@ if is_variable('kvant_command') and not meson.is_cross_build()
         'PROGRAMS': meson.project_build_root() / 'Applications',
         'WITH_ONNX': enabled_formats.has('KVANT_WITH_ONNX') ? 'yes' : '',
         'WITH_SANITIZER': get_option('b_sanitize') != 'none' ? 'yes' : '',
+      },
+      timeout: 300,
+    )
+    test(
+      'inputs',
+      find_program('python3'),
+      args: ['-B', files('inputs_test.py')],
+      depends: kvant_command,
+      env: {
+        'PROGRAMS': meson.project_build_root() / 'Applications',
+        'WITH_ONNX': enabled_formats.has('KVANT_WITH_ONNX') ? 'yes' : '',
+        'WITH_SOUND': '-DKVANT_WITH_SOUND' in input_defines ? 'yes' : '',
+        'WITH_NPZ': '-DKVANT_WITH_NPZ' in input_defines ? 'yes' : '',
       },
       timeout: 300,
     )

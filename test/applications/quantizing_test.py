@@ -41,7 +41,7 @@ class QuantizingTest(common.ProgramTest):
     def test_pictures_calibrate_with_their_normalization(self) -> None:
         (self.folder / "pictures").mkdir()
         self.write("pictures/white.bmp", bmp(8, 8, 255))
-        self.quantize("pictures", "--quantize-inputs", "--mean", "0", "--std", "0.5")
+        self.quantize("pictures", "--quantize-inputs", "--std", "0.5", "--pixel-range", "255")
         self.assertIn("scale 2,", self.call("kvant", "info", "q.kvant"))
 
     def test_compare_reports_the_noise(self) -> None:

@@ -1,8 +1,10 @@
-#include "Applications/command/inputs.h"
+#include "Applications/command/input/inputs.h"
 
 #include <algorithm>
 #include <cstring>
 
+#include "Applications/command/input/arrays.h"
+#include "Applications/command/input/npz.h"
 #include "graph/declared_dims.h"
 #include "serialization/files.h"
 #include "serialization/npy/npy.h"
@@ -10,6 +12,12 @@
 
 namespace kvant::core::command {
 namespace {
+
+#ifdef KVANT_WITH_PICTURES
+constexpr const char* picture_kinds = "a JPEG, PNG, WebP or BMP picture, ";
+#else
+constexpr const char* picture_kinds = "";
+#endif
 
 // 0 if the shape does not fit the port.
 std::int64_t frames_in(const Shape& shape, const Port& port) {
@@ -40,23 +48,12 @@ std::vector<Port> with_usual_batches(const std::vector<Port>& ports,
   return fixed;
 }
 
-// NumPy holds 4-bit codes in bytes.
-Tensor narrowed_to_4_bits(const Tensor& tensor, DType dtype) {
-  const Ints codes = tensor.to_ints();
-  for (const std::int64_t code : codes) {
-    require(code >= lowest_code(dtype) && code <= highest_code(dtype), "it holds ", code,
-            ", which is outside ", dtype);
-  }
-  return Tensor::of_ints(dtype, tensor.shape(), codes);
-}
-
-Tensor array_for(const Bytes& bytes, const Graph& graph, const Port& port) {
-  Tensor tensor = parse_npy(bytes);
+Tensor array_for(const Tensor& array, const Graph& graph, const Port& port) {
+  Tensor tensor = in_input_type(array, graph[port.value]);
   const DType dtype = graph[port.value].dtype;
-  if (is_4_bit(dtype) && is_8_bit(tensor.dtype())) tensor = narrowed_to_4_bits(tensor, dtype);
   if (tensor.dtype() != dtype || frames_in(tensor.shape(), port) == 0) {
     const QuantParams& quant = graph[port.value].quant;
-    fail(Fault::invalid_argument, "it holds ", tensor.dtype(), tensor.shape(), "; input ",
+    fail(Fault::invalid_argument, "it holds ", array.dtype(), tensor.shape(), "; input ",
          quote(port.name), " expects ", declared_type(graph, port),
          quant && tensor.dtype() != dtype ? text(" (", quant, ")") : "");
   }
@@ -78,22 +75,30 @@ Tensor part_of(const Tensor& whole, const Shape& shape, std::int64_t index) {
 
 }  // namespace
 
+Options InputReader::options() {
+  Options all = pictures_.options();
+  for (Option& option : sounds_.options()) all.push_back(std::move(option));
+  return all;
+}
+
 Tensor InputReader::parse(const Bytes& file, const std::string& path, const Graph& graph,
-                          const Port& port) const {
+                          std::size_t index) const {
+  const Port& port = graph.inputs.at(index);
   return within(
       [&] {
         if (PictureArguments::recognises(file)) return pictures_.tensor_for(file, graph, port);
-        if (!looks_like_npy(file)) {
-          fail(Fault::bad_file, file.size() == 0 ? "it is empty" : "it has another format",
-               "; expected a NumPy .npy file, or a JPEG, PNG or BMP picture");
-        }
-        return array_for(file, graph, port);
+        if (looks_like_npy(file)) return array_for(parse_npy(file), graph, port);
+        if (looks_like_npz(file)) return array_for(load_npz_input(path, graph, index), graph, port);
+        if (SoundArguments::recognises(file)) return sounds_.tensor_for(file, graph, port);
+        fail(Fault::bad_file, file.size() == 0 ? "it is empty" : "it has another format",
+             "; expected a NumPy .npy or .npz file, ", picture_kinds,
+             "or a sound such as WAV or FLAC");
       },
       printable(path));
 }
 
 Tensor InputReader::read(const std::string& path, const Graph& graph, std::size_t index) const {
-  return parse(read_file(path), path, graph, graph.inputs.at(index));
+  return parse(read_file(path), path, graph, index);
 }
 
 std::size_t InputReader::run_count(const std::vector<std::string>& paths, const Graph& graph) {
@@ -105,7 +110,17 @@ std::vector<Tensor> InputReader::read_run(const std::vector<std::string>& paths,
   if (run_count(paths, graph) > 1) {
     const std::string& path = paths.at(run);
     const Bytes file = read_file(path);
-    if (!looks_like_npy(file)) return {parse(file, path, graph, graph.inputs[0])};
+    if (!looks_like_npy(file) && !looks_like_npz(file)) return {parse(file, path, graph, 0)};
+  }
+  std::vector<Tensor> tensors;
+  tensors.reserve(graph.inputs.size());
+  if (paths.size() == 1 && graph.inputs.size() > 1) {
+    if (const Bytes file = read_file(paths[0]); looks_like_npz(file)) {
+      for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+        tensors.push_back(parse(file, paths[0], graph, i));
+      }
+      return tensors;
+    }
   }
   if (paths.size() != graph.inputs.size()) {
     std::string wanted;
@@ -115,8 +130,6 @@ std::vector<Tensor> InputReader::read_run(const std::vector<std::string>& paths,
     fail(Fault::invalid_argument, paths.size(), " input file(s) given; the model takes ",
          graph.inputs.size(), wanted.empty() ? "" : ":", wanted);
   }
-  std::vector<Tensor> tensors;
-  tensors.reserve(paths.size());
   for (std::size_t i = 0; i < paths.size(); ++i) tensors.push_back(read(paths[i], graph, i));
   return tensors;
 }

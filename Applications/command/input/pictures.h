@@ -2,6 +2,7 @@
 
 #include "Applications/command/command.h"
 #include "graph/graph.h"
+#include "image/frame.h"
 
 namespace kvant::core::command {
 
@@ -15,13 +16,20 @@ class PictureArguments {
   Tensor tensor_for(const Bytes& file, const Graph& graph, const Port& port) const;
 
  private:
+  FrameOptions frame_options() const;
+  void refuse_levels_for_0_to_1(const FrameOptions& options) const;
+  const Ints& dims_with_channels(const Graph& graph, const Port& port, const Frame& frame) const;
+
   std::string fit_ = "stretch";
   std::vector<float> mean_;
   std::vector<float> deviation_;
+  std::string pixel_range_;
+  std::string layout_;
   float padding_ = 0;
   bool bgr_ = false;
   int width_ = 0;
   int height_ = 0;
+  mutable std::map<const Port*, Ints> dims_;  // what `dims_with_channels` has found
 };
 
 }  // namespace kvant::core::command

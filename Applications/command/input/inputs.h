@@ -1,29 +1,31 @@
 #pragma once
 
-#include "Applications/command/pictures.h"
+#include "Applications/command/input/pictures.h"
+#include "Applications/command/input/sounds.h"
 #include "runtime/runner.h"
 
 namespace kvant::core::command {
 
-// Reads .npy files and pictures for a model's inputs.
+// Reads arrays, pictures and sounds for a model's inputs.
 class InputReader {
  public:
-  Options options() { return pictures_.options(); }
+  Options options();
 
   // The file as input `index` of `graph`, in that input's type. Its first dimension may be a
   // multiple of the model's; any other misfit is an error that names the file.
   Tensor read(const std::string& path, const Graph& graph, std::size_t index) const;
-  // `paths` are one file for each input, which make one run; or, for a model with one input,
-  // several pictures, which make a run each.
+  // `paths` are one file for each input, or one .npz for all, which make one run; or, for a model
+  // with one input, several pictures or sounds, which make a run each.
   static std::size_t run_count(const std::vector<std::string>& paths, const Graph& graph);
   std::vector<Tensor> read_run(const std::vector<std::string>& paths, const Graph& graph,
                                std::size_t run) const;
 
  private:
   Tensor parse(const Bytes& file, const std::string& path, const Graph& graph,
-               const Port& port) const;
+               std::size_t index) const;
 
   PictureArguments pictures_;
+  SoundArguments sounds_;
 };
 
 // Inputs whose first dimension is N times the model's fixed one, as N frames. An input that holds
