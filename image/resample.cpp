@@ -167,7 +167,11 @@ class Strip {
   [[gnu::noinline]] void store_rare_type(int row) const {
     if (is_16_bit(plan_.dtype)) return store_as<std::uint16_t>(row, plan_.rounding);
     if (plan_.dtype == DType::int32) return store_as<std::int32_t>(row, plan_.rounding);
-    store_as<std::uint16_t>(row, [](float real) { return narrow_to_half(real); });
+    if (plan_.dtype == DType::float64)
+      return store_as<double>(row, [](float real) { return real; });
+    store_as<std::uint16_t>(row, [is_half = plan_.dtype == DType::float16](float real) {
+      return is_half ? narrow_to_half(real) : narrow_to_bfloat(real);
+    });
   }
 
   template <class T, class Encode>

@@ -110,7 +110,7 @@ void mutate_tensor(QuantizedTensor& tensor, std::mt19937& dice) {
   DType dtype = old.dtype();
   Ints dims = old.shape().dims();
   const auto kind = dice() % 8;
-  if (kind == 0) dtype = static_cast<DType>(dice() % (static_cast<int>(DType::boolean) + 1));
+  if (kind == 0) dtype = static_cast<DType>(dice() % (static_cast<int>(DType::uint64) + 1));
   if (kind == 1) dims.insert(dims.begin() + static_cast<int>(dice() % (dims.size() + 1)), 1);
   if (kind == 2 && !dims.empty()) dims.pop_back();
   if (kind > 5 && !dims.empty()) dims[dice() % dims.size()] = static_cast<int>(dice() % 10);

@@ -186,6 +186,8 @@ TEST(Frames, NormalizeAndQuantizeForTheInput) {
             (Ints{5, 25, 105, 83, 83, 83}));
   EXPECT_EQ(written(frame, {}, {DType::int32, {1, 1, 2, 1}}).codes, (Ints{59, 200}));
   EXPECT_NEAR(written(frame, {}, {DType::float16, shape}).reals[1], 0.2, 1e-4);
+  EXPECT_NEAR(written(frame, {}, {DType::bfloat16, shape}).reals[1], 0.2, 1e-3);
+  EXPECT_NEAR(written(frame, {}, {DType::float64, shape}).reals[1], 0.2, 1e-7);
   const FrameOptions options{.mean = {100, 100, 100}, .deviation = {100, 100, 100}};
   EXPECT_EQ(written(frame, options, {DType::int8, shape, params}).codes,
             (Ints{-95, -44, 127, 105, 105, 105}));

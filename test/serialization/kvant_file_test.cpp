@@ -35,12 +35,13 @@ QuantParams awkward_params(Random& random, DType dtype, const Shape& shape, int 
 TEST(KvantFile, GivesBackEveryTypeAndScheme) {
   Random random(1);
   NamedTensors tensors;
-  for (int type = 0; type <= static_cast<int>(DType::boolean); ++type) {
+  for (int type = 0; type <= static_cast<int>(DType::uint64); ++type) {
     const auto dtype = static_cast<DType>(type);
     for (const Shape& shape : {Shape{}, Shape{0, 3}, Shape{3, 0}, Shape{3, 5}}) {
       const Tensor codes = random.tensor(dtype, shape);
       tensors[text(dtype, shape)] = codes;
-      for (int scheme = 0; is_integer(dtype) && scheme < (shape.rank() > 0 ? 3 : 1); ++scheme) {
+      for (int scheme = 0;
+           is_integer(dtype) && !is_rare(dtype) && scheme < (shape.rank() > 0 ? 3 : 1); ++scheme) {
         tensors[text(dtype, shape, scheme)] = {codes, awkward_params(random, dtype, shape, scheme)};
       }
     }
