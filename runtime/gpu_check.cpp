@@ -82,6 +82,12 @@ class KernelCheck {
   }
 
   bool attention_agrees() {
+    // A score's last bit seldom reaches the result, unless it has one rival of about its size.
+    for (const int width : {3, 5, 7, 9}) {
+      const TensorType pair = floats({1, 1, 2, width});
+      if (!agrees(Attention{}, {floats({1, 3, 5, width}), pair, pair}, {}, {floats()}))
+        return false;
+    }
     const TensorType keys = floats({1, 1, 37, 6});
     return agrees(Attention{.causal = true}, {floats({1, 3, 37, 6}), keys, keys}, {}, {floats()}) &&
            agrees(RotaryEmbedding{}, {floats(box_), floats({5, 9}), floats({5, 9})}, {},

@@ -97,7 +97,7 @@ TEST(TfliteFile, DensifiesSparseWeights) {
 TEST(TfliteFile, ListsAllThatIsUnsupportedAtOnce) {
   TfliteWriter writer;
   const int words = writer.input({.foreign_type = ElementType::STRING});
-  int x = writer.apply(Builtin::UNIQUE, {writer.apply(Builtin::UNIQUE, {words})});
+  int x = writer.apply(Builtin::SKIP_GRAM, {writer.apply(Builtin::SKIP_GRAM, {words})});
   x = writer.apply(static_cast<Builtin>(999), {x});
   x = writer.apply(Builtin::ADD, {x, x}, {},
                    CreateAddOptions(writer.builder, Activation::SIGN_BIT));
@@ -109,7 +109,7 @@ TEST(TfliteFile, ListsAllThatIsUnsupportedAtOnce) {
                          "  tensors of type STRING, in input ''\n"
                          "  the builtin operator 999, in layer ''\n"
                          "  the custom operator 'edgetpu-custom-op\\x0a', in layer ''\n"
-                         "  the operator UNIQUE, in layer '' and 1 more"));
+                         "  the operator SKIP_GRAM, in layer '' and 1 more"));
 }
 
 TEST(TfliteFile, NamesWhatIsWrong) {
