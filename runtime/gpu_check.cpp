@@ -38,68 +38,70 @@ class KernelCheck {
     }
   }
 
-  bool tiled_products_agree() {
-    return agrees(padded(), {int8s({1, 7, 9, 16})}, {int8s({24, 3, 3, 16})}, {int8s({}, 0.37F)}) &&
-           agrees(padded(), {uint8s({1, 7, 9, 20})}, {uint8s({41, 3, 3, 20})}, {floats()}) &&
-           agrees(MatMul{}, {int8s({121, 201})}, {int8s({201, 123})}, {floats()});
+  void try_tiled_products() {
+    compare(padded(), {int8s({1, 7, 9, 16})}, {int8s({24, 3, 3, 16})}, {int8s({}, 0.37F)});
+    compare(padded(), {uint8s({1, 7, 9, 20})}, {uint8s({41, 3, 3, 20})}, {floats()});
+    compare(MatMul{}, {int8s({121, 201})}, {int8s({201, 123})}, {floats()});
   }
 
-  bool other_products_agree() {
-    return agrees(padded(), {int8s({1, 7, 9, 3})}, {int8s({9, 3, 3, 3})}, {floats()}) &&
-           agrees(MatMul{}, {uint8s({2, 201})}, {int8s({201, 11})}, {floats()}) &&
-           agrees(MatMul{}, {int8s({2, 5, 21}), uint8s({2, 21, 7})}, {}, {floats()}) &&
-           agrees(padded(), {int8s({1, 7, 9, 10})}, {int8s({10, 3, 3, 1})}, {int8s({}, 0.1F)}) &&
-           agrees(padded(), {floats({1, 7, 9, 3})}, {floats({5, 3, 3, 3})}, {floats()});
+  void try_other_products() {
+    compare(padded(), {int8s({1, 7, 9, 3})}, {int8s({9, 3, 3, 3})}, {floats()});
+    compare(MatMul{}, {uint8s({2, 201})}, {int8s({201, 11})}, {floats()});
+    compare(MatMul{}, {int8s({2, 5, 21}), uint8s({2, 21, 7})}, {}, {floats()});
+    compare(padded(), {int8s({1, 7, 9, 10})}, {int8s({10, 3, 3, 1})}, {int8s({}, 0.1F)});
+    compare(padded(), {floats({1, 7, 9, 3})}, {floats({5, 3, 3, 3})}, {floats()});
   }
 
-  bool elementwise_layers_agree() {
+  void try_elementwise_layers() {
     const TensorType by_row{DType::int8, {}, QuantParams::per_axis(0, {0.02F, 0.03F, 0.05F})};
-    return agrees(Unary{{UnaryOp::tanh}}, {floats(box_)}, {}, {floats()}) &&
-           agrees(Lookup{}, {int8s(box_)}, {int8s({256})}, {int8s({})}) &&
-           agrees(Convert{}, {floats(box_)}, {}, {by_row}) &&
-           agrees(Binary{BinaryOp::add}, {int8s(box_), uint8s({37})}, {}, {int8s({}, 0.03F)}) &&
-           agrees(Binary{BinaryOp::divide}, {floats(box_), floats({5, 1})}, {}, {floats()}) &&
-           agrees(Transpose{{2, 0, 1}}, {floats(box_)}, {}, {floats()});
+    compare(Unary{{UnaryOp::tanh}}, {floats(box_)}, {}, {floats()});
+    compare(Lookup{}, {int8s(box_)}, {int8s({256})}, {int8s({})});
+    compare(Convert{}, {floats(box_)}, {}, {by_row});
+    compare(Binary{BinaryOp::add}, {int8s(box_), uint8s({37})}, {}, {int8s({}, 0.03F)});
+    compare(Binary{BinaryOp::divide}, {floats(box_), floats({5, 1})}, {}, {floats()});
+    compare(Transpose{{2, 0, 1}}, {floats(box_)}, {}, {floats()});
   }
 
-  bool reductions_agree() {
+  void try_reductions() {
     const Reduce mean{.kind = Reduce::Kind::mean, .axes = {2}};
     const FakeQuantizeGradients gradients{{.min = {-1}, .max = {1.5F}}};
-    return agrees(Softmax{}, {floats(box_)}, {}, {floats()}) &&
-           agrees(Normalization{}, {floats(box_)}, {floats({37}), floats({37})}, {floats()}) &&
-           agrees(mean, {floats(box_)}, {}, {floats()}) &&
-           agrees(mean, {int8s(box_)}, {}, {int8s({}, 0.005F)}) &&
-           agrees(ArgExtreme{}, {floats(box_)}, {}, {{DType::int32}}) &&
-           agrees(gradients, {floats(box_), floats(box_)}, {}, {floats(), floats(), floats()});
+    compare(Softmax{}, {floats(box_)}, {}, {floats()});
+    compare(Normalization{}, {floats(box_)}, {floats({37}), floats({37})}, {floats()});
+    compare(mean, {floats(box_)}, {}, {floats()});
+    compare(mean, {int8s(box_)}, {}, {int8s({}, 0.005F)});
+    compare(ArgExtreme{}, {floats(box_)}, {}, {{DType::int32}});
+    compare(gradients, {floats(box_), floats(box_)}, {}, {floats(), floats(), floats()});
   }
 
-  bool sampling_layers_agree() {
+  void try_sampling_layers() {
     const Pooling average{.kind = Pooling::Kind::average,
                           .window = {.size = {3, 3}, .padding = Window::Padding::same}};
     const Resize linear{.mode = Resize::Mode::linear, .sizes = {1, 11, 13, 5}};
-    return agrees(average, {int8s({1, 7, 9, 5})}, {}, {int8s({}, 0.01F)}) &&
-           agrees(linear, {floats({1, 7, 9, 5})}, {}, {floats()});
+    compare(average, {int8s({1, 7, 9, 5})}, {}, {int8s({}, 0.01F)});
+    compare(linear, {floats({1, 7, 9, 5})}, {}, {floats()});
   }
 
-  bool attention_agrees() {
+  void try_attention() {
     // A score's last bit seldom reaches the result, unless it has one rival of about its size.
     for (const int width : {3, 5, 7, 9}) {
       const TensorType pair = floats({1, 1, 2, width});
-      if (!agrees(Attention{}, {floats({1, 3, 5, width}), pair, pair}, {}, {floats()}))
-        return false;
+      compare(Attention{}, {floats({1, 3, 5, width}), pair, pair}, {}, {floats()});
     }
     const TensorType keys = floats({1, 1, 37, 6});
-    return agrees(Attention{.causal = true}, {floats({1, 3, 37, 6}), keys, keys}, {}, {floats()}) &&
-           agrees(RotaryEmbedding{}, {floats(box_), floats({5, 9}), floats({5, 9})}, {},
-                  {floats()});
+    compare(Attention{.causal = true}, {floats({1, 3, 37, 6}), keys, keys}, {}, {floats()});
+    compare(RotaryEmbedding{}, {floats(box_), floats({5, 9}), floats({5, 9})}, {}, {floats()});
   }
 
+  bool has_agreed() const { return has_agreed_; }
+
  private:
-  static TensorType floats(const Shape& shape = {}) { return {DType::float32, shape}; }
-  static TensorType int8s(const Shape& shape, float scale = 0.017F) {
+  [[gnu::noinline]] static TensorType floats(const Shape& shape = {}) {
+    return {DType::float32, shape};
+  }
+  [[gnu::noinline]] static TensorType int8s(const Shape& shape, float scale = 0.017F) {
     return {DType::int8, shape, QuantParams::per_tensor(scale, -3)};
   }
-  static TensorType uint8s(const Shape& shape) {
+  [[gnu::noinline]] static TensorType uint8s(const Shape& shape) {
     return {DType::uint8, shape, QuantParams::per_tensor(0.013F, 133)};
   }
   static Convolution padded() {
@@ -135,7 +137,7 @@ class KernelCheck {
     return bytes;
   }
 
-  bool agrees(const Layer& layer, TensorTypes inputs, TensorTypes constants, TensorTypes outputs) {
+  void compare(const Layer& layer, TensorTypes inputs, TensorTypes constants, TensorTypes outputs) {
     Graph graph;
     Node& node = graph.add_node(layer, {}, {});
     std::vector<Tensor> values;
@@ -151,13 +153,15 @@ class KernelCheck {
       graph.add_output(text("y", node.outputs.size()), node.outputs.back());
     }
     const Model model(std::move(graph));
-    return outcome(model, values, with_gpu_) == outcome(model, values, without_gpu_);
+    has_agreed_ =
+        has_agreed_ && outcome(model, values, with_gpu_) == outcome(model, values, without_gpu_);
   }
 
   Backends with_gpu_;
   Backends without_gpu_;
   Shape box_{3, 5, 37};
   std::uint32_t state_ = 1;
+  bool has_agreed_ = true;
 };
 
 }  // namespace
@@ -166,12 +170,17 @@ std::string_view find_wrong_kernels(std::unique_ptr<Backend> gpu) {
   const StandardFloatMode float_mode;
   const BudgetScope no_limit(nullptr);
   KernelCheck check(std::move(gpu));
-  if (!check.other_products_agree()) return "product";
-  if (!check.tiled_products_agree()) return "tiled product";
-  if (!check.elementwise_layers_agree()) return "elementwise";
-  if (!check.reductions_agree()) return "reduction";
-  if (!check.sampling_layers_agree()) return "sampling";
-  if (!check.attention_agrees()) return "attention";
+  constexpr std::pair<void (KernelCheck::*)(), std::string_view> families[] = {
+      {&KernelCheck::try_other_products, "product"},
+      {&KernelCheck::try_tiled_products, "tiled product"},
+      {&KernelCheck::try_elementwise_layers, "elementwise"},
+      {&KernelCheck::try_reductions, "reduction"},
+      {&KernelCheck::try_sampling_layers, "sampling"},
+      {&KernelCheck::try_attention, "attention"}};
+  for (const auto& [try_family, name] : families) {
+    (check.*try_family)();
+    if (!check.has_agreed()) return name;
+  }
   return {};
 }
 

@@ -119,5 +119,6 @@ cuda_module = shared_module(
   link_depends: 'module.map',
   override_options: size_options,
   install: true,
-  install_dir: module_folder,
+  install_dir: get_option('wheel') ? package_folder / 'kvant' : module_folder,
+  install_tag: 'runtime',
 )

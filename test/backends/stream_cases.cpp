@@ -1,6 +1,8 @@
+#include <cstring>
 #include <numeric>
 
 #include "layers/math/binary.h"
+#include "layers/math/compare.h"
 #include "layers/math/reduce.h"
 #include "layers/math/unary.h"
 #include "layers/nn/normalization.h"
@@ -103,9 +105,31 @@ void reduce_case(Case& c) {
     const ArgExtreme layer{c.random.pick({-1, -1, 1}), c.random.flip(), false, c.random.flip()};
     return c.finish(c.add(layer, {x}, {c.random.pick({DType::int32, DType::int64})}));
   }
-  const Reduce layer{c.random.pick({Reduce::Kind::mean, Reduce::Kind::sum, Reduce::Kind::max}),
-                     c.random.pick<Ints>({{1, 2}, {1, 2}, {3}, {2}}), c.random.flip()};
+  const Reduce layer{
+      c.random.pick({Reduce::Kind::mean, Reduce::Kind::sum, Reduce::Kind::max, Reduce::Kind::min}),
+      c.random.pick<Ints>({{1, 2}, {1, 2}, {3}, {2}}), c.random.flip()};
   c.finish(c.add(layer, {x}, mostly_like(c, input, layer.kind == Reduce::Kind::max)));
+}
+
+void mask_case(Case& c) {
+  const Shape shape =
+      c.random.integer(0, 9) == 0 ? Shape{2, c.random.integer(2040, 4200)} : image_shape(c, 9, 70);
+  const auto wide_type = [&] {
+    return Encoding{c.random.pick({DType::float32, DType::int32, DType::int64})};
+  };
+  if (c.random.integer(0, 2) == 0) {
+    const Encoding from{c.random.pick({DType::uint8, DType::int32, DType::int64})};
+    return c.finish(c.add(Cast{}, {c.input(from, shape)}, wide_type()));
+  }
+  const Encoding type = wide_type();
+  const ValueId a = awkward_input(c, type, c.random.flip() ? shape : with_some_ones(c, shape));
+  const ValueId b = awkward_input(c, type, c.random.flip() ? shape : with_some_ones(c, shape));
+  std::memcpy(c.inputs[1].data(), c.inputs[0].data(),
+              bits_of(type.dtype) / 8);  // so that some are equal
+  const Compare layer{
+      static_cast<Compare::Op>(c.random.integer(0, static_cast<int>(Compare::Op::greater_equal)))};
+  const ValueId mask = c.add(layer, {a, b}, {DType::boolean});
+  c.finish(c.random.flip() ? mask : c.add(Cast{}, {mask}, wide_type()));
 }
 
 void softmax_case(Case& c) {

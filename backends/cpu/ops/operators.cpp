@@ -9,13 +9,28 @@ KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing
   }
   // The first that accepts a layer runs it.
   constexpr Operator operators[] = {
-      weighted_gemm_operator,   chain_operator,           transposed_convolution_operator,
-      computed_matmul_operator, recurrent_operator,       binary_operator,
-      unary_operator,           lookup_operator,          pooling_operator,
-      reduce_operator,          arg_extreme_operator,     softmax_operator,
-      normalization_operator,   resize_operator,          copy_operator,
-      attention_operator,       fused_attention_operator, rotary_embedding_operator,
+      weighted_gemm_operator,
+      chain_operator,
+      transposed_convolution_operator,
+      computed_matmul_operator,
+      recurrent_operator,
+      binary_operator,
+      unary_operator,
+      lookup_operator,
+      pooling_operator,
+      reduce_operator,
+      arg_extreme_operator,
+      softmax_operator,
+      normalization_operator,
+      resize_operator,
+      copy_operator,
+      attention_operator,
+      fused_attention_operator,
+      rotary_embedding_operator,
       sampling_operator,
+      extreme_operator,
+      compare_operator,
+      cast_operator,
   };
   KernelFactory factory =
       packing == Packing::sparing ? computed_matmul_operator(layer, operands) : KernelFactory{};

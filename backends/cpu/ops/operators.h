@@ -31,6 +31,9 @@ KernelFactory arg_extreme_operator(const Layer& layer, const Operands& operands)
 KernelFactory softmax_operator(const Layer& layer, const Operands& operands);
 KernelFactory normalization_operator(const Layer& layer, const Operands& operands);
 KernelFactory resize_operator(const Layer& layer, const Operands& operands);
+KernelFactory extreme_operator(const Layer& layer, const Operands& operands);
+KernelFactory compare_operator(const Layer& layer, const Operands& operands);
+KernelFactory cast_operator(const Layer& layer, const Operands& operands);
 KernelFactory sampling_operator(const Layer& layer, const Operands& operands);
 KernelFactory copy_operator(const Layer& layer, const Operands& operands);
 

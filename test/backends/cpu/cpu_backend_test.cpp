@@ -17,7 +17,8 @@ bool may_leave(const Layer& layer, const Operands& operands) {
   const Operand& output = operands.output();
   if (layer.as<TransposedConvolution>() != nullptr) return is_4_bit(operands.input(1).dtype);
   if (layer.as<Select>() != nullptr) return true;
-  if (layer.as<Lookup>() != nullptr) return bits_of(output.dtype) == 16;
+  if (layer.as<Lookup>() != nullptr)
+    return bits_of(output.dtype) == 16 || bits_of(output.dtype) == 64;
   const bool has_wide_codes = bits_of(input.dtype) == 16 || bits_of(output.dtype) == 16;
   const bool has_odd_scale = input.quant.scale() < 1e-9F || output.quant.scale() < 1e-9F;
   const bool has_odd_codes = has_wide_codes || has_odd_scale;
@@ -26,6 +27,7 @@ bool may_leave(const Layer& layer, const Operands& operands) {
            AxisRows(input.shape, extreme->axis).inner != 1;
   }
   if (const auto* reduce = layer.as<Reduce>()) {
+    if (input.dtype == DType::float32 && output.dtype == DType::float32) return false;
     if (reduce->kind == Reduce::Kind::max && input.is_byte_codes() && input.same_encoding(output))
       return has_odd_codes;
     return has_odd_codes ||

@@ -13,6 +13,7 @@ namespace {
 bool may_leave(const Layer& layer, const Operands& operands) {
   if (layer.as<Recurrent>() != nullptr || layer.as<Select>() != nullptr) return true;
   if (layer.as<GridSample>() != nullptr || layer.as<RoiAlign>() != nullptr) return true;
+  if (layer.as<Compare>() != nullptr || layer.as<Cast>() != nullptr) return true;
   if (const GemmOptions* options = layer.gemm_options())
     return options->dynamic != GemmOptions::Dynamic::off;
   if (layer.as<ArgExtreme>() != nullptr) return !operands.input(0).is_real();
