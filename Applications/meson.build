@@ -38,6 +38,7 @@ foreach kind, name : {'sound': 'sndfile', 'npz': 'minizip'}
 endforeach
 
 command_sources = files(
+  'command/app_runner.cpp',
   'command/backends.cpp',
   'command/bench.cpp',
   'command/command_list.cpp',
@@ -79,6 +80,8 @@ kvant_command = executable(
   'kvant',
   command_sources,
   link_whole: command_parser,
+  link_with: api_part,
+  include_directories: api_include,
   cpp_args: input_defines,
   dependencies: [core, input_dependencies],
   link_args: link_flags,

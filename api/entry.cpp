@@ -84,7 +84,7 @@ void copy_sized_struct(const void* given, void* known, std::size_t known_size,
 
 DType dtype_from(kvant_dtype dtype) { return enumerator(dtype, DType::uint64, "type"); }
 
-Shape shape_from(kvant_shape shape) {
+Ints dims_from(kvant_shape shape) {
   if (shape.rank > max_rank) {
     fail(Fault::limit, "a shape has rank ", shape.rank, "; the limit is ", max_rank);
   }

@@ -51,7 +51,8 @@ inline std::string text_or_empty(const char* characters) {
 }
 
 DType dtype_from(kvant_dtype dtype);
-Shape shape_from(kvant_shape shape);
+Ints dims_from(kvant_shape shape);
+inline Shape shape_from(kvant_shape shape) { return dims_from(shape); }
 QuantParams params_from(const kvant_quantization* quantization);  // null: not quantized
 Settings settings_from(const kvant_settings* settings);
 

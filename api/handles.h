@@ -16,6 +16,14 @@ struct kvant_tensor {
   kvant::core::Bytes storage;  // empty if `data` is a runner's
   bool is_lent = true;
   std::vector<std::string> dim_names;  // of an input or output; it may be empty
+  struct Source {
+    std::string name;
+    std::int32_t index = -1;
+    bool is_inner = false;
+    kvant::core::Ints dims;
+    bool has_usual_dims = false;
+  };
+  std::optional<Source> source;  // of an input or output, or a tensor of a .tflite
 
   // For a runner's input. `dropped` lasts from a resize until the app shows that it knows where the
   // input now lies: until then, it may still be filling the buffer that it had bound.
@@ -52,6 +60,7 @@ struct kvant_model {
 
 namespace kvant::core::api {
 
+kvant_tensor description_of(const Port& port, const TensorType& type);
 // Of a graph's inputs or outputs, with no data.
 std::vector<kvant_tensor> descriptions_of(const Graph& graph, const std::vector<Port>& ports);
 

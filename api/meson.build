@@ -1,12 +1,15 @@
 api_sources = files(
+  'compare_api.cpp',
   'entry.cpp',
   'frame_api.cpp',
   'function_api.cpp',
   'labels_api.cpp',
   'model_api.cpp',
+  'profile_api.cpp',
   'quantize_api.cpp',
   'runner_api.cpp',
   'runner_handle.cpp',
+  'samples.cpp',
   'tensor_api.cpp',
   'tensor_file_api.cpp',
 )

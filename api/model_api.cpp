@@ -1,11 +1,22 @@
 #include <algorithm>
 
 #include "api/handles.h"
+#include "graph/declared_dims.h"
 #include "runtime/load.h"
 #include "serialization/kvant/model_file.h"
 
 using namespace kvant::core;
 using namespace kvant::core::api;
+
+kvant_tensor api::description_of(const Port& port, const TensorType& type) {
+  type.quant.scales();  // listed now, since `kvant_tensor_quantization` cannot fail
+  return {.name = port.name,
+          .type = type,
+          .declared_dims = port.dims,
+          .dim_names = port.dim_names,
+          .source = {{port.aliases.empty() ? port.name : port.aliases[0], port.file_index,
+                      port.is_inner, usual_dims(port), !port.usual_dims.empty()}}};
+}
 
 std::vector<kvant_tensor> api::descriptions_of(const Graph& graph, const std::vector<Port>& ports) {
   std::vector<kvant_tensor> descriptions;
@@ -13,20 +24,30 @@ std::vector<kvant_tensor> api::descriptions_of(const Graph& graph, const std::ve
   for (const Port& port : ports) {
     const Value& value = graph[port.value];
     const Shape shape = value.has_shape && !port.is_dynamic() ? value.shape : Shape{0};
-    value.quant.scales();  // listed now, since `kvant_tensor_quantization` cannot fail
-    descriptions.push_back({port.name, {value.dtype, shape, value.quant}, port.dims});
-    descriptions.back().dim_names = port.dim_names;
+    descriptions.push_back(description_of(port, {value.dtype, shape, value.quant}));
   }
   return descriptions;
 }
 
 namespace {
 
+Ints declared_dims_from(kvant_shape shape) {
+  Ints dims = dims_from(shape);
+  usual_shape({.dims = dims});  // checks the other sizes
+  return dims;
+}
+
 LoadOptions load_options_from(const kvant_load_options* options) {
-  const kvant_load_options given = sized_struct(options, "kvant_load_options");
-  return {.folder = text_or_empty(given.folder),
-          .weights = text_or_empty(given.weights),
-          .memory_limit = given.memory_limit};
+  const kvant_load_options given =
+      sized_struct(options, "kvant_load_options", offsetof(kvant_load_options, input_shapes));
+  LoadOptions result{.folder = text_or_empty(given.folder),
+                     .weights = text_or_empty(given.weights),
+                     .memory_limit = given.memory_limit,
+                     .keeps_inner_tensors = given.keep_inner_tensors != 0};
+  for (std::size_t i = 0; i < given.input_shape_count; ++i)
+    result.input_dims.push_back(
+        declared_dims_from(not_null(given.input_shapes, "input_shapes")[i]));
+  return result;
 }
 
 // A port's own name wins over another's alias.
@@ -164,4 +185,12 @@ const char* kvant_model_metadata(const kvant_model* model, const char* key, size
   });
   if (bytes != nullptr) *bytes = value != nullptr ? value->size() : 0;
   return value != nullptr ? value->c_str() : nullptr;
+}
+
+const char* kvant_model_property(const kvant_model* model, const char* key) {
+  if (model == nullptr || key == nullptr) return nullptr;
+  for (const auto& [name, value] : model->model->properties()) {
+    if (name == key) return value.c_str();
+  }
+  return nullptr;
 }

@@ -1,4 +1,4 @@
-#include "api/handles.h"
+#include "api/samples.h"
 #include "quantization/quantizer.h"
 
 namespace kvant::core::api {
@@ -36,33 +36,13 @@ QuantizeOptions quantize_options_from(const kvant_quantize_options& given) {
   return options;
 }
 
-std::vector<Tensor> codes_of(const kvant_tensor* const* tensors, std::size_t count,
-                             const char* argument) {
-  std::vector<Tensor> list;
-  list.reserve(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    list.push_back(tensor_from(not_null(tensors, argument)[i], argument).codes());
-  }
-  return list;
-}
-
-std::optional<Samples> samples_from(const kvant_quantize_options& given, const Graph& graph) {
+std::optional<Samples> calibration_from(const kvant_quantize_options& given, const Graph& graph) {
   if (given.read_sample == nullptr) {
     if (given.array_count == 0) return std::nullopt;
     return samples_in(codes_of(given.arrays, given.array_count, "arrays"), graph);
   }
   require(given.array_count == 0, "both arrays and read_sample are given; expected one of them");
-  const auto read = [given, count = graph.inputs.size()](std::int64_t index) {
-    std::vector<const kvant_tensor*> inputs(count);
-    const kvant_status status = [&] {
-      const StandardFloatMode restored;      // in case the callback changes it
-      const BudgetScope unlimited(nullptr);  // what the app makes is its own
-      return given.read_sample(given.context, static_cast<std::size_t>(index), inputs.data());
-    }();
-    require(status == KVANT_OK, "read_sample gave the status ", status, " for sample ", index);
-    return codes_of(inputs.data(), count, "inputs");
-  };
-  return Samples{static_cast<std::int64_t>(given.sample_count), read};
+  return samples_from({0, given.read_sample, given.sample_count, given.context}, graph);
 }
 
 }  // namespace
@@ -83,7 +63,7 @@ kvant_status kvant_model_quantize(const kvant_model* model, const kvant_quantize
     chosen.entry = model->entry;
     chosen.settings = settings_from(settings);
     const QuantizedModel result =
-        quantize_model(source, samples_from(given, source.graph(chosen.entry)), chosen);
+        quantize_model(source, calibration_from(given, source.graph(chosen.entry)), chosen);
     *quantized = std::make_unique<kvant_model>(result.model).release();
     if (given.report != nullptr) fill_report(result, *given.report);
   });

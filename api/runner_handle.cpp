@@ -191,6 +191,10 @@ void RunnerHandle::bind_output(std::size_t index, void* memory, std::size_t byte
 }
 
 void RunnerHandle::run() {
+  run_with([](Runner& runner) { runner.run(); });
+}
+
+void RunnerHandle::run_with(const std::function<void(Runner&)>& runs) {
   for (const kvant_tensor& input : inputs_) {
     require(input.binding != Binding::dropped, "a resize dropped the binding of input ",
             Quoted{input.name},
@@ -199,7 +203,7 @@ void RunnerHandle::run() {
   apply_new_shapes();
   runner_.program();
   try {
-    runner_.run();
+    runs(runner_);
   } catch (...) {
     refresh();  // an output may have moved
     throw;

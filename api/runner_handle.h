@@ -39,6 +39,8 @@ class RunnerHandle {
   void bind_output(std::size_t index, void* memory, std::size_t bytes);
 
   void run();
+  // Calls `runs`, which may run the runner, with all that `run` does before and after.
+  void run_with(const std::function<void(Runner&)>& runs);
   void cancel() noexcept { runner_.cancel(); }
   void reset() { runner_.reset(); }
 

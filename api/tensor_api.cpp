@@ -110,6 +110,17 @@ kvant_quantization kvant_tensor_quantization(const kvant_tensor* tensor) {
           params.zero_points().data()};
 }
 
+kvant_source kvant_tensor_source(const kvant_tensor* tensor) {
+  if (tensor == nullptr) return {};
+  if (!tensor->source) return {tensor->name.c_str(), -1, 0, kvant_tensor_shape(tensor)};
+  const kvant_tensor::Source& source = *tensor->source;
+  return {source.name.c_str(),
+          source.index,
+          source.is_inner ? 1 : 0,
+          {source.dims.size(), source.dims.data()},
+          source.has_usual_dims ? 1 : 0};
+}
+
 size_t kvant_tensor_count(const kvant_tensor* tensor) {
   return tensor != nullptr ? static_cast<size_t>(tensor->type.count()) : 0;
 }

@@ -1,5 +1,6 @@
 #include "api/handles.h"
 #include "serialization/files.h"
+#include "serialization/formats.h"
 #include "serialization/ini/nntrainer_tensor.h"
 #include "serialization/kvant/kvant_file.h"
 #include "serialization/saving.h"
@@ -8,7 +9,7 @@ using namespace kvant::core;
 using namespace kvant::core::api;
 
 struct kvant_tensor_list {
-  std::vector<kvant_tensor> tensors;
+  std::vector<std::optional<kvant_tensor>> tensors;
 };
 
 kvant_status kvant_tensors_save(const char* path, const char* const* names,
@@ -29,7 +30,26 @@ kvant_status kvant_tensors_load(const char* path, kvant_tensor_list** list) {
     not_null(list, "list");
     auto loaded = std::make_unique<kvant_tensor_list>();
     for (const auto& [name, tensor] : load_tensors(not_null(path, "path"))) {
-      loaded->tensors.push_back(lent_tensor(tensor, name));
+      loaded->tensors.emplace_back(lent_tensor(tensor, name));
+    }
+    *list = loaded.release();
+  });
+}
+
+kvant_status kvant_tflite_tensors_load(const void* data, size_t bytes, size_t subgraph,
+                                       kvant_tensor_list** list) {
+  return guarded([&] {
+    not_null(list, "list");
+    auto loaded = std::make_unique<kvant_tensor_list>();
+    for (const auto& read : list_tensors(Bytes::copy_of(not_null(data, "data"), bytes), subgraph)) {
+      std::optional<kvant_tensor>& tensor = loaded->tensors.emplace_back();
+      if (!read) continue;
+      const Shape shape = read->constant ? read->constant->shape() : Shape{0};
+      tensor = description_of(read->port, {read->dtype, shape, read->quant});
+      if (!read->constant) continue;
+      tensor->declared_dims.reset();
+      tensor->storage = read->constant->bytes();
+      tensor->data = read->constant->data();
     }
     *list = loaded.release();
   });
@@ -42,7 +62,8 @@ size_t kvant_tensor_list_count(const kvant_tensor_list* list) {
 }
 
 kvant_tensor* kvant_tensor_list_at(kvant_tensor_list* list, size_t index) {
-  return index < kvant_tensor_list_count(list) ? &list->tensors[index] : nullptr;
+  const bool exists = index < kvant_tensor_list_count(list) && list->tensors[index];
+  return exists ? &*list->tensors[index] : nullptr;
 }
 
 kvant_status kvant_nntrainer_tensor_load(const char* path, kvant_dtype dtype, kvant_shape shape,

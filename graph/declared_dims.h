@@ -34,7 +34,7 @@ inline void check_input_shape(const Port& port, const Shape& shape) {
 }
 
 // What an input has until it is resized.
-inline Shape usual_shape(const Port& port) {
+inline Ints usual_dims(const Port& port) {
   Ints dims = port.dims;
   for (std::size_t axis = 0; axis < dims.size(); ++axis) {
     if (dims[axis] == dynamic_size)
@@ -42,5 +42,6 @@ inline Shape usual_shape(const Port& port) {
   }
   return dims;
 }
+inline Shape usual_shape(const Port& port) { return usual_dims(port); }
 
 }  // namespace kvant::core

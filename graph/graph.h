@@ -49,6 +49,9 @@ struct Port {
   std::vector<std::string> aliases;
   // By axis, as the file calls them; empty if it names none.
   std::vector<std::string> dim_names;
+  // Neither of these is saved.
+  std::int32_t file_index = -1;  // among a TFLite subgraph's tensors
+  bool is_inner = false;         // an output only because the app asked for inner tensors
 
   bool is_dynamic() const;
 };
@@ -70,6 +73,7 @@ struct Graph {
   std::vector<Port> outputs;
   std::vector<State> states;
   std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string> properties;  // what else the file says of itself; not saved
 
   Value& operator[](ValueId id) { return values[id]; }
   const Value& operator[](ValueId id) const { return values[id]; }

@@ -188,6 +188,12 @@ void mark_largest_losses(std::vector<LayerDifference>& layers) {
 
 float LayerDifference::decibels() const { return core::decibels(signal, noise); }
 
+std::shared_ptr<const Model> entry_as_model(const std::shared_ptr<const Model>& model,
+                                            std::size_t entry) {
+  const BudgetScope budget(model->budget());
+  return entry == 0 ? model : std::make_shared<const Model>(model->graph(entry), model->origin());
+}
+
 Comparison compare_models(const Model& reference, const Model& other, const Samples& samples,
                           const Settings& settings, const Progress& progress) {
   const StandardFloatMode float_mode;

@@ -29,6 +29,10 @@ struct Comparison {
   std::vector<LayerDifference> outputs;
 };
 
+// A model whose default is that entry.
+std::shared_ptr<const Model> entry_as_model(const std::shared_ptr<const Model>& model,
+                                            std::size_t entry);
+
 // Layers are paired by the names of their outputs, or else by their own. Samples are floats, or
 // have the first model's input types. The work draws on the first model's memory budget.
 Comparison compare_models(const Model& reference, const Model& other, const Samples& samples,

@@ -3,6 +3,7 @@ setup_sources += files(
   'gpu_check.cpp',
   'load.cpp',
   'model.cpp',
+  'profile.cpp',
   'settings.cpp',
   'shared_state.cpp',
   'tensor_functions.cpp',

@@ -27,6 +27,7 @@ class Model {
   EntryGraphs lowered_entries() const;
 
   const std::map<std::string, std::string>& metadata() const { return entries_[0].graph.metadata; }
+  const auto& properties() const { return entries_[0].graph.properties; }
   const std::string& origin() const { return origin_; }
   // What a message about the entry starts with.
   std::string place(std::size_t entry = 0) const;

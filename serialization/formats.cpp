@@ -24,6 +24,7 @@ struct ModelFormat {
   bool (*recognises)(const Bytes&) = nullptr;
   EntryGraphs (*read)(const Bytes&, const LoadOptions&) = nullptr;
   bool takes_weights_file = false;
+  bool takes_other_ports = false;
 };
 
 // Formats with a firm mark come before those that are recognised by their looks.
@@ -32,7 +33,8 @@ constexpr ModelFormat model_formats[] = {
      [](const Bytes& bytes, const LoadOptions&) { return import_kvant(bytes); }},
 #ifdef KVANT_WITH_TFLITE
     {"TFLite", looks_like_tflite,
-     [](const Bytes& bytes, const LoadOptions&) { return import_tflite(bytes); }},
+     [](const Bytes& bytes, const LoadOptions& options) { return import_tflite(bytes, options); },
+     false, true},
 #else
     {"TFLite"},
 #endif
@@ -48,8 +50,9 @@ constexpr ModelFormat model_formats[] = {
 #ifdef KVANT_WITH_ONNX
     {"ONNX", looks_like_onnx,
      [](const Bytes& bytes, const LoadOptions& options) {
-       return only_entry(import_onnx(bytes, options.folder));
-     }},
+       return only_entry(import_onnx(bytes, options));
+     },
+     false, true},
 #else
     {"ONNX"},
 #endif
@@ -92,10 +95,25 @@ EntryGraphs import_model(const Bytes& bytes, const LoadOptions& options) {
     if (format.read != nullptr && bytes.size() > 0 && format.recognises(bytes)) {
       require(options.weights.empty() || format.takes_weights_file, "a ", format.name,
               " model holds its own weights; a weights file is only for an INI model");
+      if (!format.takes_other_ports &&
+          (!options.input_dims.empty() || options.keeps_inner_tensors)) {
+        fail(Fault::unsupported,
+             "other input shapes and inner tensors are for TFLite and ONNX models, not ",
+             format.name, " ones");
+      }
       return format.read(bytes, options);
     }
   }
   refuse_unknown_format(as_text(bytes.span()));
+}
+
+std::vector<std::optional<TfliteTensor>> list_tensors([[maybe_unused]] const Bytes& tflite,
+                                                      [[maybe_unused]] std::size_t subgraph) {
+#ifdef KVANT_WITH_TFLITE
+  return list_tflite_tensors(tflite, subgraph);
+#else
+  fail(Fault::unsupported, "TFLite is switched off in this build");
+#endif
 }
 
 }  // namespace kvant::core

@@ -2,8 +2,8 @@
 #include <fstream>
 #include <numeric>
 
+#include "Applications/command/app_runner.h"
 #include "Applications/command/command_list.h"
-#include "Applications/command/common_options.h"
 #include "Applications/command/input/inputs.h"
 #include "Applications/command/profile.h"
 #include "Applications/command/report.h"
@@ -12,14 +12,14 @@
 namespace kvant::core::command {
 namespace {
 
-double time_one_run(Runner& runner) {
+double time_one_run(AppRunner& runner) {
   const Stopwatch watch;
   runner.run();
   return watch.milliseconds();
 }
 
 // Sorted. With `runs` at 0, it goes on for about a second.
-std::vector<double> time_runs(Runner& runner, int runs) {
+std::vector<double> time_runs(AppRunner& runner, int runs) {
   constexpr std::size_t fewest = 5;
   constexpr std::size_t most = 100'000;
   std::vector<double> times;
@@ -61,7 +61,8 @@ class BenchCommand final : public Command {
 
   void run() override {
     const Stopwatch loading;
-    Runner runner = model_.make_runner(settings_.settings());
+    AppRunner runner(model_, settings_.settings());
+    reader_.probe_with(runner.shape_probe());
     const double load_ms = loading.milliseconds() + prepare_and_feed(runner);
     const double first_ms = time_one_run(runner);
     report(runner, load_ms, first_ms, time_runs(runner, runs_));
@@ -69,33 +70,37 @@ class BenchCommand final : public Command {
 
  private:
   // Returns the time that a model with dynamic inputs takes to prepare for them.
-  double prepare_and_feed(Runner& runner) const {
-    const Graph& graph = runner.graph();
-    std::optional<InputFrames> frames;
-    if (!paths_.empty()) frames.emplace(reader_.read_run(paths_, graph, 0), graph);
+  double prepare_and_feed(AppRunner& runner) const {
+    const Graph& graph = runner.interface();
+    const std::vector<Tensor> inputs =
+        paths_.empty() ? noise_for(graph)
+                       : InputFrames(reader_.read_run(paths_, graph, 0), graph).frame(0);
+    std::vector<Shape> shapes;
+    shapes.reserve(inputs.size());
+    for (const Tensor& input : inputs) shapes.push_back(input.shape());
     const Stopwatch preparing;
-    if (frames) runner.resize(frames->shapes());
-    runner.program();
+    runner.resize(shapes);
     const double milliseconds = preparing.milliseconds();
-    frames ? frames->feed(runner, 0) : feed_noise(runner);
+    runner.feed(inputs);
     return milliseconds;
   }
 
-  void report(Runner& runner, double load_ms, double first_ms,
+  void report(AppRunner& runner, double load_ms, double first_ms,
               const std::vector<double>& times) const {
     const std::size_t count = times.size();
     const double median = (times[(count - 1) / 2] + times[count / 2]) / 2;
     const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(count);
     const double p90 = times[count * 9 / 10];
-    const Backend& backend = *runner.backends().front();
-    const std::int64_t arena = runner.program().arena_bytes();
+    const std::string backend = runner.backend();  // "name (device)"
+    const std::size_t space = backend.find(' ');
+    const std::size_t arena = runner.profile(0)->arena_bytes;
     const std::int64_t peak_memory = peak_resident_bytes();
     std::optional<Profile> profile;
-    if (profile_) profile.emplace(runner, count);
+    if (profile_) profile.emplace(*runner.profile(std::min<std::size_t>(count, 501)));
     if (json_) {
       print_json(Json::object({{"model", model_.path},
-                               {"backend", backend.name()},
-                               {"device", backend.description()},
+                               {"backend", backend.substr(0, space)},
+                               {"device", backend.substr(space + 2, backend.size() - space - 3)},
                                {"runs", count},
                                {"load_ms", load_ms},
                                {"first_run_ms", first_ms},
@@ -110,7 +115,7 @@ class BenchCommand final : public Command {
       return;
     }
     const auto ms = [](double time) { return with_decimals(time, 3) + " ms"; };
-    say(printable(model_.path), " on ", backend.name(), " (", backend.description(), ")");
+    say(printable(model_.path), " on ", backend);
     print_table({{"median", ms(median), text(count, " runs")},
                  {"fastest", ms(times.front())},
                  {"90% within", ms(p90)},

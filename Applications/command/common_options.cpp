@@ -25,14 +25,9 @@ std::size_t ModelArgument::entry_of(const Model& model) const {
   return entry_name.empty() ? 0 : model.find_entry(entry_name);
 }
 
-Runner ModelArgument::make_runner(const Settings& settings) const {
-  const auto model = load();
-  return {model, settings, entry_of(*model)};
-}
-
 std::shared_ptr<const Model> ModelArgument::load() const {
   LoadOptions limited = load_options;
-  limited.memory_limit = static_cast<std::uint64_t>(memory_limit_mib) << 20;
+  limited.memory_limit = memory_limit();
   return load_model(path, limited);
 }
 

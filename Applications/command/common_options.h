@@ -16,10 +16,10 @@ struct ModelArgument {
   Options options();
   Option entry_option();
   Option memory_limit_option();
+  std::uint64_t memory_limit() const { return static_cast<std::uint64_t>(memory_limit_mib) << 20; }
   std::shared_ptr<const Model> load() const;
   // The one that --entry names, or else the default.
   std::size_t entry_of(const Model& model) const;
-  Runner make_runner(const Settings& settings) const;
 };
 
 // --backend, --threads, --isa, --no-blas and --seed.

@@ -75,8 +75,7 @@ class CompareCommand final : public Command {
 
  private:
   std::shared_ptr<const Model> chosen_entry(const std::shared_ptr<const Model>& model) const {
-    const std::size_t entry = reference_.entry_of(*model);
-    return entry == 0 ? model : std::make_shared<const Model>(model->graph(entry), model->origin());
+    return entry_as_model(model, reference_.entry_of(*model));
   }
 
   ModelArgument reference_;

@@ -1,21 +1,13 @@
 #include "Applications/command/profile.h"
 
 #include <algorithm>
+#include <span>
 
 #include "Applications/command/report.h"
-#include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/peak.h"
+#include "base/error.h"
 
 namespace kvant::core::command {
 namespace {
-
-constexpr std::size_t most_profiled_runs = 501;
-
-double cpu_peak(const Backends& backends) {
-  if (backends.front()->name() != CpuBackend::backend_name) return 0;
-  const cpu::Context& context = static_cast<const CpuBackend&>(*backends.front()).context();
-  return cpu::measure_integer_peak(context.kernels) * context.pool.threads();
-}
 
 // Names grow to the left, so their ends say most.
 std::string name_ending(const std::string& name) {
@@ -26,35 +18,14 @@ std::string name_ending(const std::string& name) {
 
 }  // namespace
 
-Profile::Profile(Runner& runner, std::size_t runs) : peak_(cpu_peak(runner.backends())) {
-  std::vector<std::vector<double>> seconds(std::min(runs, most_profiled_runs),
-                                           std::vector<double>(runner.program().step_count()));
-  for (std::vector<double>& by_step : seconds) runner.run(by_step);
-  std::size_t steps = 0;
-  runner.program().for_each_step([&](const Program& program, std::size_t index) {
-    const std::size_t step = steps++;
-    const Graph& graph = program.graph();
-    const Node& node = graph.nodes[index];
-    const std::string& kernel = program.kernel_name(index);
-    if (kernel.empty()) return;
-    std::vector<double> times(seconds.size());
-    std::transform(seconds.begin(), seconds.end(), times.begin(),
-                   [&](const auto& by_step) { return by_step[step]; });
-    std::sort(times.begin(), times.end());
-    if (times.back() == 0 && &program != &runner.program()) return;  // its branch was not taken
-    const Operands operands = graph.operands(node);
-    const bool is_deferred = !graph.has_shapes(node);
-    const Row& row = rows_.emplace_back(
-        Row{node.name.empty() ? std::string(node.layer.name()) : node.name,
-            kernel == "reference" ? text("reference ", node.layer.name()) : kernel,
-            is_deferred ? ""
-                        : text(operands.has_input(0) ? operands.input(0).shape : Shape{}, " > ",
-                               operands.output().shape),
-            std::max(times[times.size() / 2] * 1e3, 1e-6),
-            is_deferred ? 0 : node.layer.multiply_accumulates(operands)});
+Profile::Profile(const kvant_profile& measured) : peak_(measured.peak) {
+  for (const kvant_layer_profile* layer : std::span(measured.layers, measured.layer_count)) {
+    const Row& row =
+        rows_.emplace_back(Row{layer->name, layer->kernel, layer->shapes,
+                               std::max(layer->seconds * 1e3, 1e-6), layer->multiply_accumulates});
     total_.milliseconds += row.milliseconds;
     total_.multiply_accumulates += row.multiply_accumulates;
-  });
+  }
 }
 
 std::vector<std::string> Profile::cells(const Row& row) const {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "runtime/runner.h"
+#include <kvant/kvant.h>
+
 #include "serialization/json.h"
 
 namespace kvant::core::command {
@@ -8,8 +9,7 @@ namespace kvant::core::command {
 // Where a run's time goes, layer by layer.
 class Profile {
  public:
-  // Runs the model `runs` times, on the inputs that it has.
-  Profile(Runner& runner, std::size_t runs);
+  explicit Profile(const kvant_profile& measured);
 
   void print() const;
   Json json() const;

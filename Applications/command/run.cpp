@@ -1,5 +1,5 @@
+#include "Applications/command/app_runner.h"
 #include "Applications/command/command_list.h"
-#include "Applications/command/common_options.h"
 #include "Applications/command/input/inputs.h"
 #include "Applications/command/output_folder.h"
 #include "Applications/command/output_guard.h"
@@ -38,18 +38,21 @@ class RunCommand final : public Command {
     const OutputGuard guard(folder.earlier_files());
     guard.check_inputs(paths_);
     if (!labels_path_.empty()) labels_file_ = read_file(labels_path_);
-    Runner runner = model_.make_runner(settings_.settings());
-    const Graph& graph = runner.graph();
+    AppRunner runner(model_, settings_.settings());
+    reader_.probe_with(runner.shape_probe());
+    const Graph& graph = runner.interface();
     const std::size_t runs = InputReader::run_count(paths_, graph);
     std::vector<RunOutput> outputs;
     for (std::size_t run = 0; run < runs; ++run) {
       const InputFrames frames(reader_.read_run(paths_, graph, run), graph);
-      if (run == 0) folder.prepare(graph.outputs.size());
+      if (run == 0) folder.prepare(runner.output_count());
       const std::string_view picture = runs > 1 ? paths_[run] : std::string_view();
       const auto run_frames = [&] {
         runner.reset();
         for (std::int64_t frame = 0; frame < frames.count(); ++frame) {
-          const Results results = runner.run_on(frames.frame(frame));
+          runner.feed(frames.frame(frame));
+          runner.run();
+          const Results results = runner.outputs();
           if (outputs.empty()) outputs = outputs_like(results, runner, folder);
           for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].add(results[i], picture);
         }
@@ -63,7 +66,7 @@ class RunCommand final : public Command {
   }
 
  private:
-  std::vector<RunOutput> outputs_like(const Results& first, const Runner& runner,
+  std::vector<RunOutput> outputs_like(const Results& first, const AppRunner& runner,
                                       const OutputFolder& folder) const {
     std::vector<RunOutput> outputs;
     outputs.reserve(first.size());
@@ -71,10 +74,10 @@ class RunCommand final : public Command {
     bool fitted = false;
     for (std::size_t i = 0; i < first.size(); ++i) {
       const std::size_t classes = class_count(first[i].codes().shape());
-      std::optional<Labels> labels =
-          labels_path_.empty() ? own_labels(runner.model(), classes) : file_labels(classes, misfit);
+      std::optional<Labels> labels = labels_path_.empty() ? own_labels(runner.interface(), classes)
+                                                          : file_labels(classes, misfit);
       fitted = fitted || labels.has_value();
-      outputs.emplace_back(RunOutput::Plan{runner.graph().outputs[i].name, folder.file(i), json_,
+      outputs.emplace_back(RunOutput::Plan{runner.output_name(i), folder.file(i), json_,
                                            std::move(labels),
                                            static_cast<std::size_t>(top_ > 0 ? top_ : 5)});
     }
@@ -83,9 +86,9 @@ class RunCommand final : public Command {
     return outputs;
   }
 
-  std::optional<Labels> own_labels(const Model& model, std::size_t classes) const {
+  std::optional<Labels> own_labels(const Graph& graph, std::size_t classes) const {
     if (classes < 2) return std::nullopt;
-    std::optional<Labels> labels = labels_in_metadata(model.metadata(), classes);
+    std::optional<Labels> labels = labels_in_metadata(graph.metadata, classes);
     if (!labels && top_ > 0) labels = numbered_labels(classes);
     return labels;
   }

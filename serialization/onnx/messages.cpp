@@ -189,6 +189,8 @@ GraphMessage parse_graph(std::string_view bytes, int depth) {
         if (inner.is(8)) entry.first = inner.bytes();
       });
     }
+    if (field.is(2)) graph.name = field.bytes();
+    if (field.is(10)) graph.doc_string = field.bytes();
     if (field.is(11) || field.is(12)) {
       auto& ports = field.is(11) ? graph.inputs : graph.outputs;
       field.check_room(ports, max_layers, "inputs or outputs");
@@ -258,6 +260,10 @@ ModelMessage parse_model(std::string_view file) {
       if (model.graph) fail(Fault::bad_file, "it has two graphs; expected one");
       model.graph = parse_graph(field.bytes(), 0);
     }
+    if (field.is(2)) model.producer_name = field.bytes();
+    if (field.is(4)) model.domain = field.bytes();
+    if (field.is(5)) model.version = field.integer();
+    if (field.is(6)) model.doc_string = field.bytes();
     if (field.is(8)) model.opsets.push_back(parse_opset(field.bytes()));
     if (field.is(25)) model.functions.push_back(parse_function(field.bytes()));
     if (field.is(14)) model.metadata.push_back(parse_entry(field.bytes()));

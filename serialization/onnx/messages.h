@@ -59,6 +59,8 @@ struct PortMessage {
 };
 
 struct GraphMessage {
+  std::string_view name;
+  std::string_view doc_string;
   std::vector<NodeMessage> nodes;
   Entries initializers;  // names, and messages that `parse_tensor` reads
   std::vector<PortMessage> inputs;
@@ -81,6 +83,10 @@ struct ModelMessage {
   std::vector<FunctionMessage> functions;
   Opsets opsets;
   Entries metadata;
+  std::string_view producer_name;
+  std::string_view domain;
+  std::string_view doc_string;
+  std::optional<std::int64_t> version;
 };
 
 ModelMessage parse_model(std::string_view file);

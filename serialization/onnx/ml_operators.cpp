@@ -11,6 +11,7 @@
 #include "layers/shape/pad.h"
 #include "layers/shape/reshape.h"
 #include "layers/shape/tile.h"
+#include "serialization/json.h"
 
 namespace kvant::core::onnx {
 namespace {
@@ -170,7 +171,9 @@ void translate_label_encoder(Translation& node) {
 void translate_zip_map(Translation& node) {
   read_class_labels(node, "classlabels_int64s");
   node.give(node.add(Convert{}, {node.input(0)}));
-  node.destination().stand_ins.insert(node.outputs()[0]);
+  node.destination().stand_ins[node.outputs()[0]] = node.has("classlabels_strings")
+                                                        ? "seq(map(string,tensor(float)))"
+                                                        : "seq(map(int64,tensor(float)))";
 }
 
 }  // namespace
@@ -198,6 +201,8 @@ Ints read_class_labels(Translation& node, std::string_view integers) {
   Ints labels = node.integers(integers);
   const std::vector<std::string_view> names = node.words("classlabels_strings");
   require(labels.empty() != names.empty(), "it needs one list of class labels");
+  node.graph.properties["classes"] =
+      (names.empty() ? Json::list(labels) : Json::list(names)).text();
   if (names.empty()) return labels;
   std::string& lines = node.graph.metadata["class_labels"] = "";
   for (const std::string_view name : names) lines += text(name, "\n");
@@ -210,7 +215,7 @@ void give_best_label(Translation& node, const Ints& labels, ValueId scores) {
   const ValueId best = node.add(ArgExtreme{}, {scores}, DType::int64);
   node.give(node.with_rank(node.add(Gather{}, {node.list(labels), best}), 1));
   if (!node.words("classlabels_strings").empty())
-    node.destination().stand_ins.insert(node.outputs()[0]);
+    node.destination().stand_ins[node.outputs()[0]] = "tensor(string)";
 }
 
 ValueId with_first_class(Translation& node, ValueId scores, float total) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -48,10 +49,11 @@ std::vector<std::string> dim_names_of(const PortMessage& port) {
 
 class ModelImporter {
  public:
-  ModelImporter(const Bytes& file, const std::string& folder)
-      : model_(parse_model(as_text(file.span()))),
+  ModelImporter(const Bytes& file, const LoadOptions& options)
+      : options_(options),
+        model_(parse_model(as_text(file.span()))),
         // Not `{.tensors = ...}`: if that throws, GCC 12 destroys the graph twice.
-        to_{Graph(), TensorReader(file, folder)},
+        to_{Graph(), TensorReader(file, options.folder)},
         opsets_(opsets_by_domain(model_.opsets)),
         functions_(model_, file.size()) {
     to_.add_subgraph = [this](const auto&... arguments) { return add_subgraph(arguments...); };
@@ -77,6 +79,9 @@ class ModelImporter {
       attempt([&] { add_output(port); }, text("output ", quote(port.name)));
     }
     refusals_.fail_if_any();
+    options_.check_input_count(to_.graph.inputs.size());
+    if (options_.keeps_inner_tensors) add_inner_outputs(graph);
+    add_properties(graph);
     for (const auto& [key, value] : model_.metadata) to_.graph.metadata[std::string(key)] = value;
     return std::move(to_.graph);
   }
@@ -139,13 +144,17 @@ class ModelImporter {
     Binding& binding = bind(port.name, {{unknown_}});
     if (!port.is_tensor) fail(Fault::unsupported, "a type that is not a tensor");
     const DType dtype = stored_type(port.element_type);
-    if (!port.dims) fail(Fault::unsupported, "a shape of unknown rank");
-    ValueId id = to_.graph.add_input(text(port.name), dtype, *port.dims);
-    to_.graph.inputs.back().dim_names = dim_names_of(port);
+    const std::size_t index = to_.graph.inputs.size();
+    const bool is_given = index < options_.input_dims.size();
+    if (!port.dims && !is_given) fail(Fault::unsupported, "a shape of unknown rank");
+    const Ints& dims = is_given ? options_.input_dims[index] : *port.dims;
+    ValueId id = to_.graph.add_input(text(port.name), dtype, dims);
+    if (port.dim_names.size() == dims.size())
+      to_.graph.inputs.back().dim_names = dim_names_of(port);
     if (dtype != computed_type(port.element_type))
       id = to_.graph.add_layer(Convert{}, {id}, DType::float32);
     to_.ranks.resize(to_.graph.values.size());
-    to_.ranks[id] = static_cast<int>(port.dims->size());
+    to_.ranks[id] = static_cast<int>(dims.size());
     binding.value = id;
     binding.precision.type = float_type(port.element_type);
   }
@@ -153,7 +162,8 @@ class ModelImporter {
   void add_output(const PortMessage& port) {
     const Named result = look_up(port.name);
     ValueId id = result.value;
-    if (to_.stand_ins.contains(id)) {
+    if (const auto found = to_.stand_ins.find(id); found != to_.stand_ins.end()) {
+      to_.graph.properties[text("type:", port.name)] = found->second;
       to_.graph.add_output(text(port.name), id);
       return;
     }
@@ -169,6 +179,31 @@ class ModelImporter {
     to_.graph.add_output(text(port.name), id);
     to_.graph.outputs.back().dims = port.dims.value_or(Ints());
     to_.graph.outputs.back().dim_names = dim_names_of(port);
+  }
+
+  void add_inner_outputs(const GraphMessage& graph) {
+    std::set<std::string_view> taken = {""};
+    for (const PortMessage& port : graph.outputs) taken.insert(port.name);
+    for (const NodeMessage& node : graph.nodes) {
+      for (const std::string_view name : node.outputs) {
+        if (taken.contains(name)) continue;
+        const Binding& made = scopes_.back().at(name);
+        if (made.value == unknown_ || made.layout != no_value || to_.graph[made.value].constant)
+          continue;
+        to_.graph.add_output(text(name), made.value);
+        to_.graph.outputs.back().is_inner = true;
+      }
+    }
+  }
+
+  void add_properties(const GraphMessage& graph) {
+    std::map<std::string, std::string>& properties = to_.graph.properties;
+    properties["producer_name"] = model_.producer_name;
+    properties["domain"] = model_.domain;
+    properties["doc_string"] = model_.doc_string;
+    properties["graph_name"] = graph.name;
+    properties["graph_doc_string"] = graph.doc_string;
+    if (model_.version) properties["model_version"] = text(*model_.version);
   }
 
   // NOLINTBEGIN(misc-no-recursion): `max_nesting` bounds the depth.
@@ -299,6 +334,7 @@ class ModelImporter {
     return entry;
   }
 
+  const LoadOptions& options_;
   ModelMessage model_;
   Destination to_;
   std::map<std::string_view, std::int64_t> opsets_;
@@ -325,8 +361,8 @@ std::vector<OnnxOperator> onnx_operators() {
 
 bool looks_like_onnx(const Bytes& file) { return onnx::starts_like_model(as_text(file.span())); }
 
-Graph import_onnx(const Bytes& file, const std::string& folder) {
-  return onnx::ModelImporter(file, folder).run();
+Graph import_onnx(const Bytes& file, const LoadOptions& options) {
+  return onnx::ModelImporter(file, options).run();
 }
 
 }  // namespace kvant::core

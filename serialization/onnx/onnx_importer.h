@@ -1,14 +1,13 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "serialization/formats.h"
 
 namespace kvant::core {
 
 bool looks_like_onnx(const Bytes& file);
 
-// External data is read from inside `folder`, which is empty for a model in memory. All that is
-// unsupported is refused in one message. The graph shares `file`.
-Graph import_onnx(const Bytes& file, const std::string& folder);
+// All that is unsupported is refused in one message. The graph shares `file`.
+Graph import_onnx(const Bytes& file, const LoadOptions& options);
 
 struct OnnxOperator {
   std::string_view name;

@@ -30,7 +30,7 @@ struct Destination {
   // Stands for every tensor that follows from something refused.
   ValueId unknown = graph.add_value(DType::float32);
   // Tensors that stand for a classifier's strings or maps, and so can only be the model's outputs.
-  std::set<ValueId> stand_ins;
+  std::map<ValueId, std::string_view> stand_ins;  // with the type that each stands for
   // Translates a branch or a body that reads these inputs, and returns its outputs.
   std::function<std::vector<Named>(const GraphMessage&, const std::vector<Named>&)> add_subgraph;
   std::int64_t random_layers = 0;  // so far

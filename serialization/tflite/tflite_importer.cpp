@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/memory_budget.h"
+#include "graph/declared_dims.h"
 #include "graph/subgraph.h"
 #include "serialization/tflite/appended_files.h"
 #include "serialization/tflite/translation.h"
@@ -49,6 +50,7 @@ std::vector<Port> describe_ports(ModelFile& file, const Subgraph& subgraph, cons
   for (const std::int64_t index : tensors) {
     const TensorInfo& tensor = entry(subgraph.tensors(), index, "tensor");
     Port& port = ports.emplace_back(Port{.name = file.string(tensor.name())});
+    port.file_index = static_cast<std::int32_t>(index);
     if (const std::string& name = names[index]; !name.empty() && name != port.name) {
       if (!port.name.empty()) port.aliases.push_back(port.name);
       port.name = file.copy_of(name);
@@ -90,7 +92,37 @@ void drop_unused_states(Graph& graph) {
   });
 }
 
-Graph translate_signature(Translation& translation, const SignatureInfo* signature) {
+void declare_inputs(std::vector<Port>& ports, const LoadOptions& options) {
+  options.check_input_count(ports.size());
+  for (std::size_t i = 0; i < options.input_dims.size(); ++i) {
+    Port& port = ports[i];
+    const Ints usual = usual_dims(port);
+    port.dims = options.input_dims[i];
+    port.usual_dims = port.is_dynamic() && usual.size() == port.dims.size() ? usual : Ints();
+  }
+}
+
+void add_inner_outputs(Translation& translation, const Subgraph& main, const ValueIds& values) {
+  Graph& graph = translation.graph;
+  std::vector<bool> is_port(values.size());
+  for (const auto* ports : {&graph.inputs, &graph.outputs}) {
+    for (const Port& port : *ports) is_port[port.file_index] = true;
+  }
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    const ValueId id = values[i];
+    const TensorInfo& tensor = entry(main.tensors(), i, "tensor");
+    if (id == no_value || is_port[i] || translation.handles.contains(id) ||
+        translation.complexes.contains(id) || translation.file.buffer(tensor.buffer()).size() > 0)
+      continue;
+    Port& port =
+        graph.outputs.emplace_back(describe_ports(translation.file, main, {i}, nullptr)[0]);
+    port.value = id;
+    port.is_inner = true;
+  }
+}
+
+Graph translate_signature(Translation& translation, const SignatureInfo* signature,
+                          const LoadOptions& options) {
   ModelFile& file = translation.file;
   const std::int64_t index = signature != nullptr ? signature->subgraph() : 0;
   const Subgraph& main = file.subgraph(index);
@@ -100,6 +132,7 @@ Graph translate_signature(Translation& translation, const SignatureInfo* signatu
       describe_ports(file, main, inputs, signature != nullptr ? signature->inputs() : nullptr);
   graph.outputs = describe_ports(file, main, file.ints(main.outputs()),
                                  signature != nullptr ? signature->outputs() : nullptr);
+  declare_inputs(graph.inputs, options);
   ValueIds values;
   for (Port& port : graph.inputs) {
     port.value =
@@ -107,10 +140,12 @@ Graph translate_signature(Translation& translation, const SignatureInfo* signatu
     if (!port.is_dynamic()) graph.set_shape(port.value, port.dims);
     values.push_back(port.value);
   }
-  values = translation.call(index, values);
+  ValueIds all;
+  values = translation.call(index, values, &all);
   translation.refusals.fail_if_any();
   within([&] { translation.expect_data(values); }, "its outputs are not supported");
   for (std::size_t i = 0; i < values.size(); ++i) graph.outputs[i].value = values[i];
+  if (options.keeps_inner_tensors) add_inner_outputs(translation, main, all);
   drop_unused_states(graph);
   return std::move(graph);
 }
@@ -126,7 +161,7 @@ void share_first_values(EntryGraphs& entries, std::map<std::int32_t, Tensor> fir
   }
 }
 
-EntryGraphs translate_model(ModelFile& file) {
+EntryGraphs translate_model(ModelFile& file, const LoadOptions& options) {
   const std::vector<Signature> signatures = list_signatures(file);
   SharedParts shared{FoldingAllowance(static_cast<std::int64_t>(file.bytes().size()))};
   EntryGraphs entries;
@@ -137,7 +172,8 @@ EntryGraphs translate_model(ModelFile& file) {
     made.name = signature.name;
     Translation translation(file, shared);
     try {
-      Graph graph = translate_signature(translation, signature.info);
+      Graph graph = translate_signature(translation, signature.info,
+                                        entries.size() == 1 ? options : LoadOptions());
       charges.push_back(charge_budget(layer_count(graph) * layer_bytes_in_model));
       made.graph = std::move(graph);
     } catch (const Error& error) {
@@ -152,6 +188,27 @@ EntryGraphs translate_model(ModelFile& file) {
   return entries;
 }
 
+std::optional<TfliteTensor> read_tensor(ModelFile& file, const Subgraph& subgraph,
+                                        std::int64_t index) {
+  const TensorInfo& tensor = entry(subgraph.tensors(), index, "tensor");
+  try {
+    TfliteTensor read{describe_ports(file, subgraph, {index}, nullptr)[0], ModelFile::dtype(tensor),
+                      file.quantization(subgraph, tensor), file.contents(tensor)};
+    if (read.constant) read.quant.check(read.dtype, read.constant->shape());
+    return read;
+  } catch (const Error& error) {
+    if (error.fault() == Fault::unsupported) return std::nullopt;
+    fail(error.fault(), "tensor ", index, ": ", error.what());
+  }
+}
+
+ModelFile open_model(const Bytes& file) {
+  if (!looks_like_tflite(file)) {
+    fail(Fault::bad_file, "it is not a TFLite model; expected the mark TFL3 at byte 4");
+  }
+  return ModelFile(file);
+}
+
 }  // namespace
 }  // namespace tflite
 
@@ -159,12 +216,21 @@ bool looks_like_tflite(const Bytes& file) {
   return file.size() >= 8 && tflite::RootBufferHasIdentifier(file.data());
 }
 
-EntryGraphs import_tflite(const Bytes& file) {
-  if (!looks_like_tflite(file)) {
-    fail(Fault::bad_file, "it is not a TFLite model; expected the mark TFL3 at byte 4");
-  }
-  tflite::ModelFile model(file);
-  return tflite::translate_model(model);
+EntryGraphs import_tflite(const Bytes& file, const LoadOptions& options) {
+  tflite::ModelFile model = tflite::open_model(file);
+  return tflite::translate_model(model, options);
+}
+
+std::vector<std::optional<TfliteTensor>> list_tflite_tensors(const Bytes& file,
+                                                             std::size_t subgraph) {
+  tflite::ModelFile model = tflite::open_model(file);
+  const std::size_t count = tflite::size_of(model.root().subgraphs());
+  require(subgraph < count, "there is no subgraph ", subgraph, "; the model has ", count);
+  const tflite::Subgraph& chosen = model.subgraph(static_cast<std::int64_t>(subgraph));
+  std::vector<std::optional<TfliteTensor>> list(tflite::size_of(chosen.tensors()));
+  for (std::int64_t i = 0; i < std::ssize(list); ++i)
+    list[i] = tflite::read_tensor(model, chosen, i);
+  return list;
 }
 
 }  // namespace kvant::core

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/entry_graph.h"
+#include "serialization/formats.h"
 
 namespace kvant::core {
 
@@ -8,7 +8,10 @@ bool looks_like_tflite(const Bytes& file);
 
 // The model's first subgraph, and then its other signatures. Their weights share the bytes of
 // `file`.
-EntryGraphs import_tflite(const Bytes& file);
+EntryGraphs import_tflite(const Bytes& file, const LoadOptions& options = {});
+
+std::vector<std::optional<TfliteTensor>> list_tflite_tensors(const Bytes& file,
+                                                             std::size_t subgraph);
 
 struct TfliteOperator {
   std::string_view name;

@@ -31,7 +31,7 @@ void fold_if_constant(Graph& graph, Node& node, FoldingAllowance& allowance) {
 
 }  // namespace
 
-ValueIds Translation::call(std::int64_t index, const ValueIds& inputs) {
+ValueIds Translation::call(std::int64_t index, const ValueIds& inputs, ValueIds* by_tensor) {
   if (depth_ > max_nesting) fail(Fault::limit, "subgraphs are nested over ", max_nesting, " deep");
   const Subgraph& subgraph = file.subgraph(index);
   file.spend(size_of(subgraph.tensors()) + 1);
@@ -54,6 +54,7 @@ ValueIds Translation::call(std::int64_t index, const ValueIds& inputs) {
     const TensorInfo& tensor = entry(subgraph.tensors(), output, "tensor");
     outputs.push_back(values[output] != no_value ? values[output] : read_stored(subgraph, tensor));
   }
+  if (by_tensor != nullptr) *by_tensor = std::move(values);
   return outputs;
 }
 

@@ -29,8 +29,9 @@ class Translation {
  public:
   Translation(ModelFile& model_file, SharedParts& shared) : file(model_file), shared_(shared) {}
 
-  // Adds a subgraph's operators, reading these values, and returns its outputs.
-  ValueIds call(std::int64_t index, const ValueIds& inputs);
+  // Adds a subgraph's operators, reading these values, and returns its outputs. `by_tensor` is
+  // given all its values.
+  ValueIds call(std::int64_t index, const ValueIds& inputs, ValueIds* by_tensor = nullptr);
 
   // A new value with a tensor's name and encoding. 32-bit and 64-bit integers are left plain, as
   // nearly all operators ignore their parameters.

@@ -160,19 +160,12 @@ std::vector<Tensor> InputFrames::frame(std::int64_t index) const {
   return parts;
 }
 
-void InputFrames::feed(Runner& runner, std::int64_t index) const {
-  runner.resize(shapes_);
-  const std::vector<Tensor> parts = frame(index);
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    std::memcpy(runner.input_data(i), parts[i].data(), parts[i].bytes().size());
-  }
-}
-
-void feed_noise(Runner& runner) {
+std::vector<Tensor> noise_for(const Graph& graph) {
+  std::vector<Tensor> inputs;
   std::uint64_t state = 1;
-  for (std::size_t index = 0; index < runner.graph().inputs.size(); ++index) {
-    const TensorType& type = runner.input_type(index);
-    void* data = runner.input_data(index);
+  for (const Port& port : graph.inputs) {
+    const TensorType type{graph[port.value].dtype, usual_shape(port), graph[port.value].quant};
+    void* data = inputs.emplace_back(type.dtype, type.shape).data();
     const bool may_be_index = !type.quant && !is_8_bit(type.dtype);
     for (std::int64_t i = 0, count = type.count(); i < count; ++i) {
       state = state * 6364136223846793005U + 1442695040888963407U;
@@ -184,6 +177,7 @@ void feed_noise(Runner& runner) {
       }
     }
   }
+  return inputs;
 }
 
 std::string declared_type(const Graph& graph, const Port& port) {

@@ -10,6 +10,7 @@ namespace kvant::core::command {
 class InputReader {
  public:
   Options options();
+  void probe_with(ShapeProbe probe) { pictures_.probe_with(std::move(probe)); }
 
   // The file as input `index` of `graph`, in that input's type. Its first dimension may be a
   // multiple of the model's; any other misfit is an error that names the file.
@@ -38,8 +39,6 @@ class InputFrames {
   std::int64_t count() const { return count_; }
   const std::vector<Shape>& shapes() const { return shapes_; }  // of one frame
   std::vector<Tensor> frame(std::int64_t index) const;
-  // Resizes `runner` and fills its inputs.
-  void feed(Runner& runner, std::int64_t index) const;
 
  private:
   std::vector<Tensor> inputs_;
@@ -47,8 +46,8 @@ class InputFrames {
   std::int64_t count_ = 1;
 };
 
-// Fills the inputs with seeded noise. Plain wide integers, which may be indexes, get 0 or 1.
-void feed_noise(Runner& runner);
+// Seeded noise in the inputs' usual shapes. Plain wide integers, which may be indexes, are 0 or 1.
+std::vector<Tensor> noise_for(const Graph& graph);
 
 // Such as "int8[1, any, 80]".
 std::string declared_type(const Graph& graph, const Port& port);

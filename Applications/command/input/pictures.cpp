@@ -37,8 +37,8 @@ bool accepts_picture_shape(Graph graph, const Port& port, const Ints& dims) {
 }
 
 // The port's dimensions, with one of the dynamic ones set to the channels that its layers accept.
-Ints with_probed_channels(const Graph& graph, const Port& port, std::vector<std::size_t> axes,
-                          const Frame& frame) {
+Ints with_probed_channels(const ShapeProbe& accepts, const Port& port,
+                          std::vector<std::size_t> axes, const Frame& frame) {
   std::erase_if(axes, [&](std::size_t axis) { return port.dims[axis] != dynamic_size; });
   if (axes.empty()) return port.dims;
   if (axes.back() < port.dim_names.size()) {
@@ -57,7 +57,7 @@ Ints with_probed_channels(const Graph& graph, const Port& port, std::vector<std:
         Ints dims = with(axis, channels);
         if (dims.size() == 4 && dims[0] == dynamic_size) dims[0] = 1;
         std::replace(dims.begin(), dims.end(), dynamic_size, side);
-        if (accepts_picture_shape(graph, port, dims)) return with(axis, channels);
+        if (accepts(port, dims)) return with(axis, channels);
       }
     }
   }
@@ -163,7 +163,11 @@ const Ints& PictureArguments::dims_with_channels(const Graph& graph, const Port&
   for (const std::size_t axis : axes) {
     if (port.dims[axis] == 1 || port.dims[axis] == 3) return port.dims;
   }
-  if (!dims_.contains(&port)) dims_[&port] = with_probed_channels(graph, port, axes, frame);
+  const ShapeProbe by_layers = [&](const Port& input, const Ints& dims) {
+    return accepts_picture_shape(graph, input, dims);
+  };
+  if (!dims_.contains(&port))
+    dims_[&port] = with_probed_channels(probe_ ? probe_ : by_layers, port, axes, frame);
   return dims_[&port];
 }
 

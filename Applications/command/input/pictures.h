@@ -6,10 +6,15 @@
 
 namespace kvant::core::command {
 
+// Whether a model takes these sizes for one of its inputs.
+using ShapeProbe = std::function<bool(const Port&, const Ints&)>;
+
 // How pictures become inputs.
 class PictureArguments {
  public:
   Options options();
+  // For a graph that has only its inputs. By default the graph's own layers are asked.
+  void probe_with(ShapeProbe probe) { probe_ = std::move(probe); }
 
   static bool recognises(const Bytes& file);
   // Dynamic sides take the picture's size. Each item of a fixed batch gets the same picture.
@@ -29,6 +34,7 @@ class PictureArguments {
   bool bgr_ = false;
   int width_ = 0;
   int height_ = 0;
+  ShapeProbe probe_;
   mutable std::map<const Port*, Ints> dims_;  // what `dims_with_channels` has found
 };
 

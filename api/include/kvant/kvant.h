@@ -115,6 +115,17 @@ KVANT_API kvant_shape kvant_tensor_shape(const kvant_tensor* tensor);
 /* What the file calls a dimension of an input or output, such as "batch"; "" if nothing. */
 KVANT_API const char* kvant_tensor_dim_name(const kvant_tensor* tensor, size_t axis);
 KVANT_API kvant_quantization kvant_tensor_quantization(const kvant_tensor* tensor);
+
+typedef struct kvant_source {
+  const char* name;        /* the tensor's own, where a TFLite signature gives it another */
+  int32_t index;           /* among the tensors of its TFLite subgraph; otherwise -1 */
+  int32_t is_inner;        /* not 0: an output only because of `keep_inner_tensors` */
+  kvant_shape shape;       /* with the file's usual size, or else 1, for a dynamic dimension */
+  int32_t has_usual_shape; /* not 0: the file gives those sizes */
+} kvant_source;
+
+/* What the model's file says of an input or output. */
+KVANT_API kvant_source kvant_tensor_source(const kvant_tensor* tensor);
 /* Both are 0 while a dimension is dynamic. */
 KVANT_API size_t kvant_tensor_count(const kvant_tensor* tensor);
 KVANT_API size_t kvant_tensor_bytes(const kvant_tensor* tensor);
@@ -136,6 +147,10 @@ KVANT_API kvant_status kvant_tensors_save(const char* path, const char* const* n
                                           const kvant_tensor* const* tensors, size_t count);
 /* Reads a .kvant or safetensors file. The list is sorted by name. */
 KVANT_API kvant_status kvant_tensors_load(const char* path, kvant_tensor_list** list);
+/* The tensors of one subgraph of a .tflite file in memory, by their indexes. Constants have their
+ * data, and the others only describe. The list gives NULL for one of a type that Kvant lacks. */
+KVANT_API kvant_status kvant_tflite_tensors_load(const void* data, size_t bytes, size_t subgraph,
+                                                 kvant_tensor_list** list);
 KVANT_API void kvant_tensor_list_free(kvant_tensor_list* list);
 KVANT_API size_t kvant_tensor_list_count(const kvant_tensor_list* list);
 KVANT_API kvant_tensor* kvant_tensor_list_at(kvant_tensor_list* list, size_t index);
@@ -154,6 +169,14 @@ typedef struct kvant_load_options {
   /* The most bytes that the model and all its runners may hold together: the file, constants,
    * packed weights and arenas. A call that needs more fails with KVANT_ERROR_LIMIT. 0: no limit. */
   size_t memory_limit;
+
+  /* The rest is for the default entry of a TFLite or ONNX model. */
+  /* A shape for each input, in place of the file's. It may hold KVANT_DYNAMIC. */
+  const kvant_shape* input_shapes;
+  size_t input_shape_count;
+  /* Not 0: each tensor that the file's main graph computes is one more output, after the model's
+   * own. That takes memory, and keeps layers from being fused. */
+  int32_t keep_inner_tensors;
 } kvant_load_options;
 
 /* .tflite, .onnx, .kvant or INI, whichever the content is. */
@@ -196,6 +219,9 @@ KVANT_API size_t kvant_model_metadata_count(const kvant_model* model);
 KVANT_API const char* kvant_model_metadata_key(const kvant_model* model, size_t index);
 KVANT_API const char* kvant_model_metadata(const kvant_model* model, const char* key,
                                            size_t* bytes);
+
+/* What else the file says of itself, under the keys in docs/api.md; NULL if nothing. */
+KVANT_API const char* kvant_model_property(const kvant_model* model, const char* key);
 
 /* ---- Class names ---- */
 
@@ -291,6 +317,31 @@ KVANT_API kvant_status kvant_runner_run(kvant_runner* runner);
 KVANT_API void kvant_runner_cancel(kvant_runner* runner);
 /* Gives recurrent state its first values again. */
 KVANT_API kvant_status kvant_runner_reset(kvant_runner* runner);
+
+/* ---- Profiles ---- */
+
+/* Only the library makes these two, so they may grow. */
+typedef struct kvant_layer_profile {
+  const char* name;
+  const char* kernel;
+  const char* shapes; /* as text; "" if they depend on the data */
+  double seconds;     /* the median */
+  int64_t multiply_accumulates;
+} kvant_layer_profile;
+
+typedef struct kvant_profile {
+  size_t layer_count;
+  const kvant_layer_profile* const* layers; /* in running order, as the backend has fused them */
+  size_t arena_bytes;
+  /* Integer multiply-accumulates a second that the CPU backend's threads could do; otherwise 0. */
+  double peak;
+} kvant_profile;
+
+/* Runs up to 1000 times, as kvant_runner_run does, and times each layer. With no runs it only
+ * prepares the runner and gives `arena_bytes`. */
+KVANT_API kvant_status kvant_runner_profile(kvant_runner* runner, size_t runs,
+                                            kvant_profile** profile);
+KVANT_API void kvant_profile_free(kvant_profile* profile);
 
 /* ---- Camera frames ---- */
 
@@ -527,6 +578,39 @@ KVANT_API kvant_status kvant_model_quantize(const kvant_model* model,
                                             const kvant_quantize_options* options,
                                             const kvant_settings* settings,
                                             kvant_model** quantized);
+
+/* ---- Comparing two models ---- */
+
+/* As in kvant_quantize_options. They are floats, or have the reference's input types. */
+typedef struct kvant_samples {
+  size_t struct_size;
+  kvant_status (*read_sample)(void* context, size_t index, const kvant_tensor** inputs);
+  size_t sample_count;
+  void* context;
+} kvant_samples;
+
+/* Only the library makes these two, so they may grow. */
+typedef struct kvant_difference {
+  const char* name;
+  const char* kind; /* of the other model's layer, or "output" */
+  kvant_dtype dtype;
+  float snr_db;        /* infinite where the two agree */
+  float clipped_share; /* of the reference's values, those beyond the other's codes */
+  int32_t loses_most;  /* not 0: one of the three layers that add most noise */
+} kvant_difference;
+
+typedef struct kvant_comparison {
+  size_t layer_count;
+  const kvant_difference* const* layers; /* those that both models have, in running order */
+  size_t output_count;
+  const kvant_difference* const* outputs;
+} kvant_comparison;
+
+KVANT_API kvant_status kvant_model_compare(const kvant_model* reference, const kvant_model* other,
+                                           const kvant_samples* samples,
+                                           const kvant_settings* settings,
+                                           kvant_comparison** comparison);
+KVANT_API void kvant_comparison_free(kvant_comparison* comparison);
 
 #ifdef __cplusplus
 }

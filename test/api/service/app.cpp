@@ -86,6 +86,7 @@ AppFiles::AppFiles()
   const int output = writer.apply(tflite::Builtin::FULLY_CONNECTED, {input, writer.constant(w), -1},
                                   {DType::int8, {1, 2}, {7}, {0}});
   tflite = folder.write("tflite", as_text(writer.finish({output}).span()));
+  tflite_bytes = folder.read("tflite");
 #endif
 }
 
@@ -125,6 +126,8 @@ App::~App() {
   }
   kvant_tensor_list_free(new_list);
   kvant_labels_free(new_labels);
+  kvant_profile_free(new_profile);
+  kvant_comparison_free(new_comparison);
 }
 
 std::string App::state() {
@@ -143,6 +146,8 @@ std::string App::state() {
     all += described(kvant_tensor_list_at(new_list, i));
   }
   if (new_labels != nullptr) all += kvant_labels_name(new_labels, 0);
+  if (new_profile != nullptr) all += text(new_profile->arena_bytes);
+  if (new_comparison != nullptr) all += text(new_comparison->outputs[0]->snr_db);
   for (const std::string& name : files.saves.names()) all += name + files.saves.read(name);
   return all;
 }

@@ -19,7 +19,7 @@ struct AppFiles {
   ScratchFolder saves;
   std::string model, float_model, onnx, tflite, ini, tensors, nntrainer, labels, absent, saved;
   std::string entries;
-  std::string model_bytes;
+  std::string model_bytes, tflite_bytes;
 };
 
 // An app's objects. Nothing that a call uses of it allocates.
@@ -83,6 +83,8 @@ struct App {
   kvant_runner* new_runner = nullptr;
   kvant_tensor_list* new_list = nullptr;
   kvant_labels* new_labels = nullptr;
+  kvant_profile* new_profile = nullptr;
+  kvant_comparison* new_comparison = nullptr;
   std::array<kvant_tensor*, 3> new_tensors{};
   kvant_tensor* lent = nullptr;
   const kvant_model* lent_model = nullptr;

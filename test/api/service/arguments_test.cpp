@@ -71,6 +71,13 @@ std::map<std::string, bool> gives_nothing(App& s) {
       {"kvant_model_metadata_key", finds_none(kvant_model_metadata_key, s.model)},
       {"kvant_model_metadata", !kvant_model_metadata(nullptr, "labels", nullptr) &&
                                    !kvant_model_metadata(s.model, nullptr, &bytes) && bytes == 0},
+      {"kvant_model_property", !kvant_model_property(nullptr, "domain") &&
+                                   !kvant_model_property(s.model, nullptr) &&
+                                   !kvant_model_property(s.model, "domain")},
+      {"kvant_tensor_source",
+       kvant_tensor_source(nullptr).name == nullptr && kvant_tensor_source(s.reals).index == -1},
+      {"kvant_profile_free", survives(kvant_profile_free)},
+      {"kvant_comparison_free", survives(kvant_comparison_free)},
       {"kvant_labels_free", survives(kvant_labels_free)},
       {"kvant_labels_name", finds_none(kvant_labels_name, s.new_labels)},
       {"kvant_runner_free", survives(kvant_runner_free)},

@@ -77,6 +77,33 @@ kvant_status quantize_the_model(App& s) {
                               s.given(&s.new_model));
 }
 
+kvant_status compare_the_models(App& s) {
+  const kvant_samples samples{0, s.given(read_the_sample), s.pick<std::size_t>(1, {0}), &s};
+  return kvant_model_compare(s.given(s.float_model),
+                             s.pick(s.float_model, {nullptr, s.entries_model}),
+                             s.given(s.sized(samples)), settings_of(s), s.given(&s.new_comparison));
+}
+
+#ifdef KVANT_WITH_TFLITE
+kvant_status load_with_other_ports(App& s) {
+  static constexpr std::int64_t rows[] = {KVANT_DYNAMIC, 2};
+  const kvant_shape shape = shape_of(s, {2, rows});
+  const kvant_shape shapes[] = {shape, shape};
+  const kvant_load_options options{.input_shapes = s.given(&shapes[0]),
+                                   .input_shape_count = s.pick<std::size_t>(1, {2}),
+                                   .keep_inner_tensors = 1};
+  return kvant_model_load(s.pick(s.files.tflite.c_str(), {s.files.model.c_str()}), s.sized(options),
+                          &s.new_model);
+}
+
+kvant_status list_the_tensors(App& s) {
+  const std::string& file = s.files.tflite_bytes;
+  return kvant_tflite_tensors_load(s.pick(file.data(), {nullptr, file.data() + 1}),
+                                   s.pick(file.size(), {0, 20, SIZE_MAX}),
+                                   s.pick<std::size_t>(0, {1, SIZE_MAX}), s.given(&s.new_list));
+}
+#endif
+
 kvant_status write_a_frame(App& s) {
   kvant_frame frame{s.pick(sizeof frame, {0, SIZE_MAX}), s.choice(KVANT_RGB),
                     s.choice(KVANT_BT601_FULL), s.pick(2, {0, -1, INT32_MAX}),
@@ -127,6 +154,8 @@ std::vector<ApiCall> model_calls() {
 #endif
 #ifdef KVANT_WITH_TFLITE
       {"kvant_model_load", load_file<&AppFiles::tflite>},
+      {"kvant_model_load", load_with_other_ports},
+      {"kvant_tflite_tensors_load", list_the_tensors},
 #endif
       {"kvant_model_load_memory",
        [](App& s) {
@@ -138,6 +167,12 @@ std::vector<ApiCall> model_calls() {
       {"kvant_model_save",
        [](App& s) { return kvant_model_save(s.given(s.model), path_of(s, s.files.saved)); }},
       {"kvant_model_quantize", quantize_the_model},
+      {"kvant_model_compare", compare_the_models},
+      {"kvant_runner_profile",
+       [](App& s) {
+         return kvant_runner_profile(s.given(s.runner), s.pick<std::size_t>(0, {1001}),
+                                     s.given(&s.new_profile));
+       }},
       {"kvant_model_find_input",
        [](App& s) {
          return kvant_model_find_input(s.given(s.model), s.pick<const char*>("x", {nullptr, "X"}),

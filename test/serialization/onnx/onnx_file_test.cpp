@@ -56,7 +56,7 @@ TEST(OnnxFile, ReadsRawAndListedTensorsAlike) {
 TEST(OnnxFile, KeepsNamesMetadataAndDynamicSizes) {
   OnnxWriter model;
   model.output(model.node("Neg", {model.input("x", DType::float32, {-1, 2})}, {}, {"y"})[0]);
-  const Graph graph = import_onnx(model.file(17, {{"names", "{0: 'cat'}"}}), "");
+  const Graph graph = import_onnx(model.file(17, {{"names", "{0: 'cat'}"}}), {});
   EXPECT_EQ(graph.metadata.at("names"), "{0: 'cat'}");
   EXPECT_EQ(graph.inputs[0].dims, (Ints{dynamic_size, 2}));
   EXPECT_EQ(graph.outputs[0].name, "y");
@@ -125,7 +125,7 @@ TEST(OnnxFile, ReportsEveryCut) {
   for (std::size_t size = 3; size < file.size(); ++size) {
     const Bytes cut = Bytes::copy_of(file.data(), size);
     ASSERT_TRUE(looks_like_onnx(cut));
-    ASSERT_TRUE(fails_with([&] { import_onnx(cut, ""); }, "cut short")) << size;
+    ASSERT_TRUE(fails_with([&] { import_onnx(cut, {}); }, "cut short")) << size;
   }
 }
 
@@ -136,7 +136,7 @@ TEST(OnnxFile, EitherLoadsOrRefusesADamagedFile) {
     const Bytes damaged = Bytes::copy_of(file.data(), file.size());
     damaged.as<std::uint8_t>()[bit / 8] ^= 1U << bit % 8;
     try {
-      const Model model(import_onnx(damaged, ""));
+      const Model model(import_onnx(damaged, {}));
     } catch (const Error&) {
       ++refused;
     }
@@ -158,7 +158,7 @@ class OnnxExternalData : public ::testing::Test {
     return model.file();
   }
   ::testing::AssertionResult refuses(const Bytes& file, std::string_view words) const {
-    return fails_with([&] { import_onnx(file, folder.path()); }, words);
+    return fails_with([&] { import_onnx(file, {.folder = folder.path()}); }, words);
   }
 
   ScratchFolder folder;
@@ -166,7 +166,7 @@ class OnnxExternalData : public ::testing::Test {
 };
 
 TEST_F(OnnxExternalData, IsReadBesideTheModel) {
-  const Graph graph = import_onnx(file_with("./weights.bin"), folder.path());
+  const Graph graph = import_onnx(file_with("./weights.bin"), {.folder = folder.path()});
   EXPECT_TRUE(identical(run_graph(graph, {})[0], floats({2}, {2, 3})));
 }
 
@@ -176,7 +176,7 @@ TEST_F(OnnxExternalData, IsNeverReadFromOutside) {
   for (const std::string& location : {outside, "../../.." + outside, text("link.bin"), text(".")}) {
     EXPECT_TRUE(refuses(file_with(location), "not a file inside the model's folder"));
   }
-  EXPECT_TRUE(fails_with([] { import_onnx(file_with("weights.bin"), ""); }, "by its path"));
+  EXPECT_TRUE(fails_with([] { import_onnx(file_with("weights.bin"), {}); }, "by its path"));
 }
 
 TEST_F(OnnxExternalData, MayBeABlobOfHuggingFacesCache) {
@@ -189,7 +189,7 @@ TEST_F(OnnxExternalData, MayBeABlobOfHuggingFacesCache) {
     fs::copy_file(folder.path("weights.bin"), target, fs::copy_options::skip_existing);
     fs::remove(link);
     fs::create_symlink(target.lexically_relative(link.parent_path()), link);
-    return import_onnx(file_with("w.bin"), link.parent_path());
+    return import_onnx(file_with("w.bin"), {.folder = link.parent_path()});
   };
   const std::string snapshot = "hub/models--a--b/snapshots/1f/onnx";
   for (const char* blob : {"hub/models--a--b/blobs/9c", "hub/blobs/9c/9c"}) {

@@ -51,7 +51,7 @@ class OnnxWriter {
 
   Branch branch() const { return {graph_}; }
   Bytes file(int opset = 17, const Entries& metadata = {}) const;
-  Graph imported(int opset = 17) const { return import_onnx(file(opset), ""); }
+  Graph imported(int opset = 17) const { return import_onnx(file(opset), {}); }
 
  private:
   std::string next_name() { return text(prefix_, names_++); }

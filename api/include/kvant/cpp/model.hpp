@@ -19,19 +19,25 @@ struct LoadOptions {
   std::string weights;  // for an INI model
   // The most bytes that the model and all its runners may hold together; 0 for no limit.
   std::size_t memory_limit = 0;
+  // For a TFLite or ONNX model: a shape for each input in place of the file's; and whether each
+  // tensor that it computes is one more output.
+  std::vector<Shape> input_shapes = {};
+  bool keep_inner_tensors = false;
 };
 
 // Immutable, so copies share it and any thread may use it.
 class Model {
  public:
   static Model load(const std::string& path, const LoadOptions& options = {}) {
-    const kvant_load_options plain = to_c(options);
+    std::vector<kvant_shape> shapes;
+    const kvant_load_options plain = to_c(options, shapes);
     return Model(detail::make(kvant_model_free, kvant_model_load, path.c_str(), &plain));
   }
   // A template, so that load("path", {}) does not mean no bytes at that address.
   template <class Size, class = std::enable_if_t<std::is_convertible_v<Size, std::size_t>>>
   static Model load(const void* data, Size bytes, const LoadOptions& options = {}) {
-    const kvant_load_options plain = to_c(options);
+    std::vector<kvant_shape> shapes;
+    const kvant_load_options plain = to_c(options, shapes);
     return Model(detail::make(kvant_model_free, kvant_model_load_memory, data,
                               static_cast<std::size_t>(bytes), &plain));
   }
@@ -79,6 +85,12 @@ class Model {
     return entries;
   }
 
+  // What else the file says of itself; empty if nothing.
+  std::string property(const std::string& key) const {
+    const char* value = kvant_model_property(get(), key.c_str());
+    return value != nullptr ? value : "";
+  }
+
   // Class names from a label file or, with no path, from the model.
   std::vector<std::string> labels(std::size_t class_count, const std::string& path = {}) const {
     const auto list = detail::make(kvant_labels_free, kvant_labels_load, get(),
@@ -91,9 +103,15 @@ class Model {
   kvant_model* get() const { return handle_.get(); }
 
  private:
-  static kvant_load_options to_c(const LoadOptions& options) {
-    return {sizeof(kvant_load_options), detail::c_text(options.folder),
-            detail::c_text(options.weights), options.memory_limit};
+  static kvant_load_options to_c(const LoadOptions& options, std::vector<kvant_shape>& shapes) {
+    for (const Shape& shape : options.input_shapes) shapes.push_back(detail::to_c(shape));
+    return {sizeof(kvant_load_options),
+            detail::c_text(options.folder),
+            detail::c_text(options.weights),
+            options.memory_limit,
+            shapes.data(),
+            shapes.size(),
+            options.keep_inner_tensors ? 1 : 0};
   }
   Tensor lend(const kvant_tensor* tensor) const {
     detail::require(tensor != nullptr, "the model has no input or output with that index");

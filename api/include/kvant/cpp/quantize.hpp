@@ -108,6 +108,23 @@ inline Model quantize(const Model& model, std::size_t sample_count, const Sample
   }
 }
 
+// How far each layer and output of `other` is from the reference's.
+inline std::shared_ptr<const kvant_comparison> compare(const Model& reference, const Model& other,
+                                                       std::size_t sample_count,
+                                                       const SampleReader& read,
+                                                       const Settings& settings = {}) {
+  detail::SampleRelay relay{read, reference.input_count(), {}, {}};
+  const kvant_samples samples{sizeof samples, detail::SampleRelay::call, sample_count, &relay};
+  const kvant_settings plain = detail::to_c(settings);
+  try {
+    return detail::make(kvant_comparison_free, kvant_model_compare, reference.get(), other.get(),
+                        &samples, &plain);
+  } catch (const Error&) {
+    if (relay.failure) std::rethrow_exception(relay.failure);
+    throw;
+  }
+}
+
 }  // namespace kvant
 
 #endif

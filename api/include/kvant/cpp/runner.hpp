@@ -66,6 +66,10 @@ class Runner {
   // From any thread: the run in progress, if any, soon throws with KVANT_ERROR_CANCELLED.
   void cancel() const noexcept { kvant_runner_cancel(get()); }
   void reset() { detail::check(kvant_runner_reset(get())); }
+  // Runs that many times, and times each layer.
+  std::shared_ptr<const kvant_profile> profile(std::size_t runs) {
+    return detail::make(kvant_profile_free, kvant_runner_profile, get(), runs);
+  }
 
   kvant_runner* get() const { return handle_.get(); }
 

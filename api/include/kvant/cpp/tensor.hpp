@@ -133,6 +133,8 @@ class Tensor {
   std::size_t count() const { return kvant_tensor_count(get()); }
   std::size_t bytes() const { return kvant_tensor_bytes(get()); }
 
+  // What the model's file says of an input or output. It points into the tensor.
+  kvant_source source() const { return kvant_tensor_source(get()); }
   bool is_quantized() const {
     return kvant_tensor_quantization(get()).scheme != KVANT_NOT_QUANTIZED;
   }

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <kvant/kvant.h>
+
+#include "Applications/command/common_options.h"
+#include "Applications/command/input/pictures.h"
+
+namespace kvant::core::command {
+
+// A model and a runner from the public API, so that an app can do all that `run` and `bench` do.
+// It speaks in the command's own tensors and errors.
+class AppRunner {
+ public:
+  AppRunner(const ModelArgument& model, const Settings& settings);
+
+  // Only the inputs and the metadata.
+  const Graph& interface() const { return interface_; }
+  std::size_t output_count() const { return kvant_model_output_count(entry_); }
+  const char* output_name(std::size_t index) const {
+    return kvant_tensor_name(kvant_model_output(entry_, index));
+  }
+  std::string backend() const { return kvant_runner_backend(runner_.get()); }
+
+  // It resizes the runner, with the other inputs at their usual sizes.
+  ShapeProbe shape_probe();
+  void resize(const std::vector<Shape>& shapes);
+  // Resizes, and copies them in.
+  void feed(const std::vector<Tensor>& inputs);
+  void run();
+  void reset();
+  std::vector<QuantizedTensor> outputs();  // copies
+  std::shared_ptr<const kvant_profile> profile(std::size_t runs);
+
+ private:
+  std::shared_ptr<kvant_model> model_;
+  const kvant_model* entry_ = nullptr;
+  std::shared_ptr<kvant_runner> runner_;
+  Graph interface_;
+};
+
+}  // namespace kvant::core::command
