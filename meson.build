@@ -29,6 +29,9 @@ if meson.is_subproject() and get_option('cpp_std') != 'c++20'
   add_project_arguments('-std=c++20', language: 'cpp')
 endif
 
+# Type names, and cold halves with unwind tables of their own, would be a fortieth of the library.
+small_code_flags = ['-fno-rtti'] + cpp.get_supported_arguments('-fno-reorder-blocks-and-partition')
+
 root_include = include_directories('.')
 version_define = '-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version())
 
@@ -49,6 +52,11 @@ needs_libatomic = not cpp.links(
 )
 if needs_libatomic
   core_dependencies += cpp.find_library('atomic')
+endif
+
+library_place = {}
+if get_option('wheel')
+  subdir('bindings/python/wheel')
 endif
 
 subdir('base')
@@ -73,7 +81,7 @@ foreach name, part : {'setup': [setup_sources, 's', []], 'compute': [compute_sou
   core_parts += static_library(
     'kvant-' + name,
     part[0] + generated_headers,
-    cpp_args: optimized ? part[2] : [],
+    cpp_args: optimized ? part[2] + small_code_flags : [],
     include_directories: root_include,
     dependencies: core_dependencies,
     gnu_symbol_visibility: 'inlineshidden',
@@ -97,6 +105,7 @@ endif
 
 subdir('backends/cuda')
 subdir('api')
+subdir('bindings')
 subdir('Applications')
 subdir('benchmarks')
 

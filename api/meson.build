@@ -32,9 +32,10 @@ kvant_library = library(
   # nodelete: after dlclose, the workers of a runner that was not freed still need their code.
   link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + exports] + link_flags,
   link_depends: exports,
-  version: meson.project_version(),
   soversion: 0,
   install: true,
+  # A wheel holds no links, so there the file itself has the name that the loader asks for.
+  kwargs: get_option('wheel') ? library_place : {'version': meson.project_version()},
 )
 
 # All that an app sees, in this tree or with Kvant as its Meson subproject.

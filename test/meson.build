@@ -54,6 +54,7 @@ foreach name, sources : suites
 endforeach
 
 subdir('applications')
+subdir('bindings')
 subdir('docs')
 subdir('serialization/format')
 subdir('runtime/host')

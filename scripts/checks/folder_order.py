@@ -16,6 +16,7 @@ ORDER = [
     "runtime",
     "quantization",
     "api",
+    "bindings",
     "Applications",
 ]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -25,11 +26,15 @@ def usable_folders(path: Path) -> list[str]:
     top = path.parts[0]
     if path.is_relative_to("api/include"):
         return ["api/include"]
+    if top == "bindings":
+        return ["api/include", "/".join(path.parts[:2])]
     if top == "Applications" and not path.is_relative_to("Applications/command"):
         return ["api/include", "../picture"]  # the example apps see only what is installed
     usable = ORDER[: ORDER.index(top) + 1]
     if top == "serialization":
         usable.remove("backends")
+    if top == "Applications":
+        usable.remove("bindings")
     return usable
 
 

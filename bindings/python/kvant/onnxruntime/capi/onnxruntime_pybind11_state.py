@@ -1,0 +1,24 @@
+# ruff: noqa: F401
+from .._errors import (
+    EngineError,
+    EPFail,
+    Fail,
+    InvalidArgument,
+    InvalidGraph,
+    InvalidProtobuf,
+    ModelLoaded,
+    NoModel,
+    NoSuchFile,
+    NotImplemented,
+    RuntimeException,
+)
+from .._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    set_seed,
+)
+from .._providers import get_all_providers, get_available_providers, get_device
+from .._session import ModelMetadata, NodeArg
