@@ -12,6 +12,29 @@ class DynamicFuser {
  public:
   explicit DynamicFuser(Graph& graph) : graph_(graph), use_def_(graph) {}
 
+  // ONNX Runtime's first quantizers round a bias while running, and add it to the sums:
+  // cast(sums + bias) * scale becomes cast(sums) * scale + cast(bias) * scale.
+  bool move_bias_out(const Node& product) const {
+    const ValueId sums = product.outputs[0];
+    const Node* addition = use_def_.only_reader(sums);
+    const Node* transpose = nullptr;
+    if (graph_[sums].is_real() || !is_binary(addition, BinaryOp::add) ||
+        find_quantizer(product.inputs[0], transpose) == nullptr)
+      return false;
+    const Node* cast = use_def_.only_reader(addition->outputs[0]);
+    if (layer_of<Cast>(cast, 1) == nullptr || !is_float32(graph_, cast->outputs[0])) return false;
+    Node* scaling = use_def_.only_reader(cast->outputs[0]);
+    if (!is_binary(scaling, BinaryOp::multiply)) return false;
+    const ValueId scale = scaling->inputs[scaling->inputs[0] == cast->outputs[0] ? 1 : 0];
+    const auto scaled = [&](ValueId integers) {
+      const ValueId floats = graph_.add_layer_near(*cast, Cast{}, {integers}, DType::float32);
+      return graph_.add_layer_near(*scaling, scaling->layer, {floats, scale}, DType::float32);
+    };
+    scaling->inputs = {scaled(addition->inputs[0]), scaled(addition->inputs[1])};
+    scaling->layer = addition->layer;
+    return true;
+  }
+
   bool absorb_cast(Node& product) const {
     const Value& sums = graph_[product.outputs[0]];
     Node* cast = use_def_.only_reader(product.outputs[0]);
@@ -109,6 +132,7 @@ bool fuse_dynamic_quantization(Graph& graph) {
   Sweep sweep(graph);
   return sweep.run([&](Node& node) {
     if (gemm_options(node) == nullptr) return;
+    if (fuser.move_bias_out(node)) return sweep.note_change();
     if (fuser.absorb_cast(node)) sweep.note_change();
     if (fuser.absorb_quantization(node)) sweep.note_change();
   });

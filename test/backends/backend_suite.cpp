@@ -88,6 +88,7 @@ TEST_P(BackendSuite, Binary) { compare(binary_case); }
 TEST_P(BackendSuite, Unary) { compare(unary_case); }
 TEST_P(BackendSuite, Pooling) { compare(pooling_case); }
 TEST_P(BackendSuite, Masks) { compare(mask_case); }
+TEST_P(BackendSuite, DynamicQuantize) { compare(dynamic_quantize_case); }
 TEST_P(BackendSuite, Reduce) { compare(reduce_case); }
 TEST_P(BackendSuite, Softmax) { compare(softmax_case); }
 TEST_P(BackendSuite, Normalization) { compare(normalization_case); }

@@ -55,6 +55,7 @@ void unary_case(Case& c);
 void pooling_case(Case& c);
 void reduce_case(Case& c);
 void mask_case(Case& c);
+void dynamic_quantize_case(Case& c);
 void softmax_case(Case& c);
 void normalization_case(Case& c);
 void long_sum_case(Case& c);

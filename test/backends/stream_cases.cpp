@@ -12,6 +12,7 @@
 #include "layers/nn/sampling.h"
 #include "layers/nn/softmax.h"
 #include "layers/quant/convert.h"
+#include "layers/quant/linear_quantization.h"
 #include "layers/shape/concat.h"
 #include "layers/shape/transpose.h"
 #include "tensor/summation.h"
@@ -130,6 +131,13 @@ void mask_case(Case& c) {
       static_cast<Compare::Op>(c.random.integer(0, static_cast<int>(Compare::Op::greater_equal)))};
   const ValueId mask = c.add(layer, {a, b}, {DType::boolean});
   c.finish(c.random.flip() ? mask : c.add(Cast{}, {mask}, wide_type()));
+}
+
+void dynamic_quantize_case(Case& c) {
+  const ValueIds outputs = {c.graph.add_value(DType::uint8), c.graph.add_value(DType::float32),
+                            c.graph.add_value(DType::uint8)};
+  c.graph.add_node(DynamicQuantize{}, {awkward_input(c, {}, image_shape(c, 9, 70))}, outputs);
+  for (const ValueId id : outputs) c.graph.add_output(text("y", id), id);
 }
 
 void softmax_case(Case& c) {

@@ -1,5 +1,8 @@
 #include "backends/cpu/gemm/dynamic_quantizer.h"
 
+#include "backends/cpu/ops/operators.h"
+#include "layers/quant/linear_quantization.h"
+
 namespace kvant::core::cpu {
 
 void DynamicQuantizer::run(const Buffers& buffers, const float* floats) const {
@@ -38,6 +41,22 @@ void DynamicQuantizer::run(const Buffers& buffers, const float* floats) const {
   parallel_.run_pieces(length_, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
     quantize(function, first, count);
   });
+}
+
+KernelFactory dynamic_quantize_operator(const Layer& layer, const Operands& operands) {
+  if (layer.as<DynamicQuantize>() == nullptr || operands.input(0).count() == 0) return {};
+  return [count = as_count(operands.input(0).count())](Context& context) {
+    return Kernel{"dynamic quantize", [count, &kernels = context.kernels](const Buffers& buffers) {
+                    const FloatRange range =
+                        kernels.widen_range({}, buffers.input<float>(0), count);
+                    const Quantize function = dynamic_quantizer(range.lowest, range.highest);
+                    kernels.quantize(DType::uint8, function, buffers.input<float>(0),
+                                     buffers.output(0), count);
+                    *buffers.output<float>(1) = function.scale;
+                    *buffers.output<std::uint8_t>(2) =
+                        static_cast<std::uint8_t>(function.rounding.zero_point);
+                  }};
+  };
 }
 
 }  // namespace kvant::core::cpu

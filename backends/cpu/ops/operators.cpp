@@ -31,6 +31,7 @@ KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing
       extreme_operator,
       compare_operator,
       cast_operator,
+      dynamic_quantize_operator,
   };
   KernelFactory factory =
       packing == Packing::sparing ? computed_matmul_operator(layer, operands) : KernelFactory{};

@@ -34,6 +34,7 @@ KernelFactory resize_operator(const Layer& layer, const Operands& operands);
 KernelFactory extreme_operator(const Layer& layer, const Operands& operands);
 KernelFactory compare_operator(const Layer& layer, const Operands& operands);
 KernelFactory cast_operator(const Layer& layer, const Operands& operands);
+KernelFactory dynamic_quantize_operator(const Layer& layer, const Operands& operands);
 KernelFactory sampling_operator(const Layer& layer, const Operands& operands);
 KernelFactory copy_operator(const Layer& layer, const Operands& operands);
 

@@ -3,6 +3,7 @@
 #include "layers/nn/recurrent.h"
 #include "layers/nn/sampling.h"
 #include "layers/quant/convert.h"
+#include "layers/quant/linear_quantization.h"
 #include "runtime/cuda_module.h"
 #include "test/backends/backend_suite.h"
 #include "test/runtime/functions/fake_quantize_suite.h"
@@ -14,6 +15,7 @@ bool may_leave(const Layer& layer, const Operands& operands) {
   if (layer.as<Recurrent>() != nullptr || layer.as<Select>() != nullptr) return true;
   if (layer.as<GridSample>() != nullptr || layer.as<RoiAlign>() != nullptr) return true;
   if (layer.as<Compare>() != nullptr || layer.as<Cast>() != nullptr) return true;
+  if (layer.as<DynamicQuantize>() != nullptr) return true;
   if (const GemmOptions* options = layer.gemm_options())
     return options->dynamic != GemmOptions::Dynamic::off;
   if (layer.as<ArgExtreme>() != nullptr) return !operands.input(0).is_real();

@@ -1,3 +1,4 @@
+#include "layers/nn/gemm.h"
 #include "test/serialization/onnx/onnx_writer.h"
 
 namespace kvant::core::testing {
@@ -102,6 +103,31 @@ TEST(OnnxModels, FuseDynamicQuantizationThatProductsShare) {
     EXPECT_TRUE(
         close_to(outputs[i], float64_product(doubles(outputs[2]), doubles(weights[i]), 30), 1e-4));
   }
+}
+
+TEST(OnnxModels, FuseDynamicQuantizationPastABiasThatIsRoundedWhileRunning) {
+  Random random(3);
+  const QuantizedTensor w = random_reals(random, DType::uint8, {4, 30, 1, 1});
+  const Tensor bias = random.tensor(DType::float32, {1, 4, 1, 1});
+  OnnxWriter model;
+  model.node("DynamicQuantizeLinear", {model.input("x", DType::float32, {1, 30, -1, 2})}, {},
+             {"codes", "scale", "zero"});
+  const std::string scale = model.node("Mul", {"scale", model.scalar(w.params().scale())});
+  const std::string steps = model.node("Floor", {model.node("Div", {model.constant(bias), scale})});
+  const std::string sums = model.node(
+      "Add", {model.node("ConvInteger", {"codes", model.constant(w.codes()), "zero",
+                                         model.code(DType::uint8, w.params().zero_point())}),
+              model.node("Cast", {steps}, {{"to", 6}})});
+  model.output(model.node("Mul", {model.node("Cast", {sums}, {{"to", 1}}), scale}));
+  const auto fused = loaded(model);
+  EXPECT_TRUE(std::ranges::any_of(fused->graph().nodes, [](const Node& node) {
+    const GemmOptions* options = node.layer.gemm_options();
+    return options != nullptr && options->dynamic == GemmOptions::Dynamic::per_tensor;
+  }));
+  model.output(sums);  // which then stay integers
+  const Tensor x = random.tensor(DType::float32, {1, 30, 3, 2});
+  EXPECT_TRUE(
+      close_to(Runner(fused).run_on({x})[0], doubles(run_graph(model.imported(), {x})[0]), 1e-4));
 }
 
 TEST(OnnxModels, KeepIntegerSumsExact) {
