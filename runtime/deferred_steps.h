@@ -34,6 +34,12 @@ class DeferredSteps {
 
   void run(std::size_t node);
 
+  // What a node last ran on, and with which kernel. Nothing and "" until it has run.
+  const std::optional<Operands>& last_operands(std::size_t node) const {
+    return steps_[node].given;
+  }
+  const std::string& kernel_name(std::size_t node) const { return steps_[node].kernel.name; }
+
  private:
   struct Place {
     TensorType type;

@@ -19,6 +19,10 @@ compute_sources += files(
 )
 
 module_folder = get_option('libdir') / 'kvant'
+if get_option('wheel')
+  # As the command sees it in a virtual environment.
+  module_folder = 'lib/python@0@/site-packages/kvant/kvant'.format(wheel_python.language_version())
+endif
 cuda_config = configuration_data()
 cuda_config.set_quoted('KVANT_MODULE_VERSION', meson.project_version())
 cuda_config.set_quoted('KVANT_MODULE_FOLDER', module_folder)

@@ -17,7 +17,10 @@ std::vector<LayerProfile> profile_layers(Runner& runner, std::size_t runs) {
     const std::size_t step = steps++;
     const Graph& graph = program.graph();
     const Node& node = graph.nodes[index];
-    const std::string& kernel = program.kernel_name(index);
+    const DeferredSteps* deferred = program.deferred();
+    const bool was_deferred = deferred != nullptr && deferred->last_operands(index);
+    const std::string& kernel =
+        was_deferred ? deferred->kernel_name(index) : program.kernel_name(index);
     if (kernel.empty()) return;
     std::vector<double> times(runs);
     std::transform(seconds.begin(), seconds.end(), times.begin(),
@@ -28,11 +31,12 @@ std::vector<LayerProfile> profile_layers(Runner& runner, std::size_t runs) {
     layer.name = node.name.empty() ? std::string(node.layer.name()) : node.name;
     layer.kernel = kernel == "reference" ? text("reference ", node.layer.name()) : kernel;
     layer.seconds = times[runs / 2];
-    if (!graph.has_shapes(node)) return;
-    const Operands operands = graph.operands(node);
+    if (!was_deferred && !graph.has_shapes(node)) return;
+    Operands operands = was_deferred ? *deferred->last_operands(index) : graph.operands(node);
+    const Layer resolved = was_deferred ? node.layer.resolve(operands) : node.layer;
     layer.shapes = text(operands.has_input(0) ? operands.input(0).shape : Shape{}, " > ",
                         operands.output().shape);
-    layer.multiply_accumulates = node.layer.multiply_accumulates(operands);
+    layer.multiply_accumulates = resolved.multiply_accumulates(operands);
   });
   return layers;
 }

@@ -30,6 +30,8 @@ class Program {
   // Empty for a node that has nothing to do.
   const std::string& kernel_name(std::size_t node) const { return steps_[node].kernel.name; }
 
+  // Null if no layer is deferred.
+  const DeferredSteps* deferred() const { return deferred_.get(); }
   bool is_deferred(ValueId id) const { return deferred_ && !graph_[id].has_shape; }
   // A deferred value's last until its node runs again.
   LiveValue value(ValueId id) const {

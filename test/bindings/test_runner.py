@@ -175,6 +175,21 @@ def test_a_profile_has_each_layer():
     assert all(x.seconds > 0 and "gemm" in x.kernel for x in layers)
 
 
+def test_a_profile_has_layers_whose_shapes_depend_on_the_data():
+    file = models.onnx_file(
+        [
+            models.node("Compress", ["x", "keep"], ["rows"], axis=0),
+            models.node("MatMul", ["rows", "w"], ["y"]),
+        ],
+        [models.port("x", models.FLOAT, [3, 2]), models.port("keep", models.BOOL, [3])],
+        [models.port("y", models.FLOAT, [None, 5])],
+        {"w": noise(2, 5)},
+    )
+    last = kvant.Runner(file).profile(noise(3, 2), [1, 0, 1])[-1]
+    assert (last.shapes, last.multiply_accumulates) == ("[2, 2] > [2, 5]", 20)
+    assert "gemm" in last.kernel
+
+
 def test_settings_and_seeds():
     assert kvant.Runner(models.dense(), backend="reference").backend.startswith("reference")
     assert "3 threads" in kvant.Runner(models.dense(), backend="cpu", threads=3).backend

@@ -324,7 +324,7 @@ KVANT_API kvant_status kvant_runner_reset(kvant_runner* runner);
 typedef struct kvant_layer_profile {
   const char* name;
   const char* kernel;
-  const char* shapes; /* as text; "" if they depend on the data */
+  const char* shapes; /* of its first input and output in the last run, as text */
   double seconds;     /* the median */
   int64_t multiply_accumulates;
 } kvant_layer_profile;
