@@ -66,6 +66,7 @@ void Model::refuse_unlike_variables() {
 void Model::lower_default() {
   EntryGraph& entry = entries_[0];
   auto metadata = std::exchange(entry.graph.metadata, {});
+  auto properties = std::exchange(entry.graph.properties, {});
   try {
     if (entry.refusal) throw Error(*entry.refusal);
     lower_entry(0, std::exchange(entry.graph, {}));
@@ -76,6 +77,7 @@ void Model::lower_default() {
     entry.refusal = error;
   }
   entry.graph.metadata = std::move(metadata);
+  entry.graph.properties = std::move(properties);
 }
 
 void Model::lower_entry(std::size_t entry, Graph graph) const {

@@ -14,6 +14,17 @@ Shape widened(Shape declared, const Shape& shape) {
   return declared;
 }
 
+// TFLite resets variable tensors, and never these.
+bool has_only_resources(const Model& model) {
+  return model.property("state") == "resource variables";
+}
+
+Runner runner_of(const Model& model, const Settings& settings) {
+  Runner runner(model, settings);
+  if (has_only_resources(model)) runner.entry(model.entry_names()[0]);  // so no resize resets them
+  return runner;
+}
+
 }  // namespace
 
 Subgraph::Subgraph(Interpreter& owner, Runner& runner) : owner(owner), runner_(runner) {
@@ -69,7 +80,7 @@ void Subgraph::follow_outputs() {
 Interpreter::Interpreter(std::shared_ptr<const ModelSource> source, Settings settings)
     : source_(std::move(source)),
       settings_(std::move(settings)),
-      runner_(source_->model(), settings_),
+      runner_(runner_of(source_->model(), settings_)),
       main_(*this, runner_),
       keys_(source_->model().entry_names()) {
   std::erase(keys_, "");
@@ -78,6 +89,10 @@ Interpreter::Interpreter(std::shared_ptr<const ModelSource> source, Settings set
 Subgraph& Interpreter::signature(const std::string& key) {
   if (key == kvant_model_entry_name(runner_.model().get(), 0)) return main_;
   return others_.try_emplace(key, *this, runner_.entry(key)).first->second.subgraph;
+}
+
+void Interpreter::reset() {
+  if (!has_only_resources(runner_.model())) runner_.reset();
 }
 
 void Interpreter::cancel() {
@@ -95,7 +110,7 @@ void Interpreter::resize_main(const std::vector<Shape>& shapes) {
   // Other signatures share the runner's variables, so then it stays, and says what does not fit.
   if (fits || !others_.empty()) return runner_.resize(shapes);
   const auto runner_for = [&](const std::vector<Shape>& dims) {
-    Runner runner(source_->with_input_shapes(dims), settings_);
+    Runner runner = runner_of(source_->with_input_shapes(dims), settings_);
     runner.resize(shapes);
     return runner;
   };

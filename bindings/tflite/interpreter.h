@@ -38,7 +38,7 @@ class Interpreter {
   Subgraph& signature(const std::string& key);
   const std::vector<std::string>& signature_keys() const { return keys_; }
   void cancel();
-  void reset() { runner_.reset(); }
+  void reset();
   // Resizes the main subgraph's runner, or replaces it if the file fixes other shapes.
   void resize_main(const std::vector<Shape>& shapes);
 

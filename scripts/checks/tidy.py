@@ -62,7 +62,13 @@ def compiled_sources(build: Path) -> dict[Path, Source]:
 @cache
 def direct_includes(path: Path) -> list[Path]:
     names = [quoted or installed for quoted, installed in INCLUDE.findall(path.read_text())]
-    folders = (path.parent, ROOT, ROOT / "api/include", ROOT / "Applications/picture", ROOT / "bindings/tflite/include")
+    folders = (
+        path.parent,
+        ROOT,
+        ROOT / "api/include",
+        ROOT / "Applications/picture",
+        ROOT / "bindings/tflite/include",
+    )
     return [(f / name).resolve() for name in names for f in folders if (f / name).is_file()]
 
 

@@ -208,7 +208,7 @@ ValueId with_rounds_at(Translation& node, ValueId stacked, std::int64_t axis,
   if (axis == 0) return stacked;
   const std::optional<int> rank = item.dims ? std::ssize(*item.dims) + 1 : node.rank(stacked);
   if (!rank || *rank > max_rank)
-    fail(Fault::unsupported, "scan_output_axes for an output of unknown rank");
+    node.fail_for_lack("scan_output_axes for an output of unknown rank");
   Ints order(*rank - 1);
   std::iota(order.begin(), order.end(), 1);
   order.insert(order.begin() + Shape(Ints(*rank, 1)).resolve_axis(axis), 0);

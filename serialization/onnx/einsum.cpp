@@ -69,7 +69,7 @@ void spell_out_ellipses(Translation& node, const ValueIds& inputs,
     std::int64_t axes = most;
     if (i < inputs.size()) {
       const std::optional<int> rank = node.inferred_rank(inputs[i]);
-      if (!rank) fail(Fault::unsupported, "an ellipsis on an input of unknown rank");
+      if (!rank) node.fail_for_lack("an ellipsis on an input of unknown rank");
       axes = clamped<std::int64_t>(*rank + 1 - std::ssize(parts[i]), 0, max_rank);
     }
     most = std::max(most, axes);

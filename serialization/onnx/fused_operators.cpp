@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/limits.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/normalization.h"
@@ -56,7 +58,7 @@ void translate_fused_conv(Translation& node) {
 
 const Tensor& constant_at(Translation& node, std::size_t index, std::string_view what) {
   const auto& constant = node[node.input(index)].constant;
-  if (!constant) fail(Fault::unsupported, what, " that are not constant");
+  if (!constant) node.fail_for_lack(text(what, " that are not constant"));
   return *constant;
 }
 
@@ -87,7 +89,8 @@ Tensor leading_columns(const Tensor& bytes, DType dtype, std::int64_t rows, std:
 }
 
 QuantParams::ZeroPoints block_zero_points(Translation& node, DType dtype, std::int64_t rows,
-                                          std::int64_t blocks) {
+                                          std::int64_t blocks,
+                                          std::vector<float>* fractions = nullptr) {
   if (node.optional_input(3) == no_value) return {1 << (node.integer("bits", 4) - 1)};
   const Tensor& given = constant_at(node, 3, "zero points");
   const Tensor unpacked =
@@ -96,7 +99,11 @@ QuantParams::ZeroPoints block_zero_points(Translation& node, DType dtype, std::i
           : leading_columns(packed_codes(node, given), dtype, rows, blocks, "zero points");
   QuantParams::ZeroPoints zeros;
   for (const float zero : unpacked.to_floats()) {
-    if (!(zero >= 0 && zero <= 255) || round_down(zero) != zero) {
+    if (!(zero >= 0 && zero <= 255))
+      fail(Fault::unsupported, "a zero point of ", zero, " (supported: 0 to 255)");
+    if (fractions != nullptr) {
+      fractions->push_back(zero - round_down(zero));
+    } else if (zero != round_down(zero)) {
       fail(Fault::unsupported, "a zero point of ", zero, " (supported: whole codes)");
     }
     zeros.push_back(static_cast<std::int32_t>(zero));
@@ -117,12 +124,24 @@ void translate_matmul_n_bits(Translation& node) {
   const std::int64_t row_bytes = blocks * divide_up(block * node.integer("bits", 4), 8);
   require(packed.count() / shape[0] == row_bytes, "its weights are ", packed.shape(), "; expected ",
           shape[0], " rows of ", row_bytes, " bytes");
+  std::vector<float> fractions;
+  const std::vector<float> scales = constant_at(node, 2, "scales").to_floats();
   const QuantizedTensor weights(
       leading_columns(packed_codes(node, packed), dtype, shape[0], shape[1], "weights"),
-      QuantParams::per_block(1, block, constant_at(node, 2, "scales").to_floats(),
-                             block_zero_points(node, dtype, shape[0], blocks)));
-  node.give(node.add(MatMul{.transpose_right = true},
-                     {node.input(0), node.constant(weights), node.optional_input(5)}));
+      QuantParams::per_block(1, block, scales,
+                             block_zero_points(node, dtype, shape[0], blocks, &fractions)));
+  const MatMul product{.transpose_right = true};
+  ValueId y = node.add(product, {node.input(0), node.constant(weights), node.optional_input(5)});
+  // What a zero point has beyond a whole code is a second matrix, of -1 in each block.
+  if (std::ranges::count(fractions, 0.0F) < std::ssize(fractions)) {
+    require(fractions.size() == scales.size(), "it has ", fractions.size(), " zero points for ",
+            scales.size(), " scales");
+    for (std::size_t i = 0; i < scales.size(); ++i) fractions[i] *= scales[i];
+    const QuantizedTensor rest(Tensor(DType::uint4, shape),
+                               QuantParams::per_block(1, block, fractions, {1}));
+    y = binary(node, BinaryOp::add, y, node.add(product, {node.input(0), node.constant(rest)}));
+  }
+  node.give(y);
 }
 
 // Rows of bytes, laid out like the weights of `MatMulNBits`, which may share them.

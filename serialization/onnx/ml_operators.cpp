@@ -10,6 +10,7 @@
 #include "layers/shape/gather.h"
 #include "layers/shape/pad.h"
 #include "layers/shape/reshape.h"
+#include "layers/shape/slice.h"
 #include "layers/shape/tile.h"
 #include "serialization/json.h"
 
@@ -73,12 +74,30 @@ void translate_linear_classifier(Translation& node) {
 }
 
 void translate_scaler(Translation& node) {
-  ValueId x = cast(node, node.input(0), DType::float32);
-  if (node.has("offset"))
-    x = binary(node, BinaryOp::subtract, x, float_list(node, node.reals("offset")));
-  if (node.has("scale"))
-    x = binary(node, BinaryOp::multiply, x, float_list(node, node.reals("scale")));
-  node.give(x);
+  const DType dtype = node[node.input(0)].dtype == DType::float64 ? DType::float64 : DType::float32;
+  ValueId x = cast(node, node.input(0), dtype);
+  for (const auto& [name, op] :
+       {std::pair{"offset", BinaryOp::subtract}, {"scale", BinaryOp::multiply}}) {
+    if (node.has(name))
+      x = binary(node, op, x, cast(node, float_list(node, node.reals(name)), dtype));
+  }
+  node.give(cast(node, x, DType::float32));
+  node.set_precision(0, {});
+}
+
+// Each input is cut or filled with zeros to its width.
+void translate_feature_vectorizer(Translation& node) {
+  const Ints widths = node.integers("inputdimensions");
+  ValueIds parts = node.all_inputs();
+  require(widths.size() == parts.size(), "it has ", widths.size(), " widths for ", parts.size(),
+          " inputs");
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const ValueId rows = node.add(Reshape{Reshape::Mode::sizes_or_same, {0, -1}},
+                                  {as_matrix(node, cast(node, parts[i], DType::float32))});
+    const ValueId filled = node.add(Pad{.before = {0}, .after = {widths[i]}, .axes = {1}}, {rows});
+    parts[i] = node.add(Slice{{0}, {widths[i]}, {1}}, {filled});
+  }
+  node.give(node.with_rank(joined(node, parts, 1), 2));
   node.set_precision(0, {});
 }
 
@@ -229,6 +248,7 @@ std::span<const Operator> ml_operators() {
   static constexpr Operator list[] = {
       {"ai.onnx.ml.ArrayFeatureExtractor", numbers, translate_feature_extractor},
       {"ai.onnx.ml.Binarizer", numbers, translate_binarizer},
+      {"ai.onnx.ml.FeatureVectorizer", numbers, translate_feature_vectorizer},
       {"ai.onnx.ml.Imputer", numbers, translate_imputer},
       {"ai.onnx.ml.LabelEncoder", numbers, translate_label_encoder},
       {"ai.onnx.ml.LinearClassifier", numbers, translate_linear_classifier},

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <algorithm>
 
 #include "layers/math/compare.h"
@@ -10,6 +12,7 @@
 #include "layers/shape/slice.h"
 #include "layers/shape/tile.h"
 #include "serialization/onnx/operators.h"
+#include "tensor/elements.h"
 
 namespace kvant::core::onnx {
 namespace {
@@ -110,6 +113,14 @@ void translate_slice(Translation& node) {
   node.give(Slice{node.integers("starts"), node.integers("ends"), node.integers("axes")});
 }
 
+// The layer's own value is a float32.
+bool fits_float32(const Value& value) {
+  if (value.dtype == DType::float32 || bits_of(value.dtype) <= 16) return true;
+  if (!value.constant) return false;
+  const double number = load_double(value.dtype, value.constant->data(), 0);
+  return std::fabs(number) <= 0x1p24 && static_cast<float>(number) == number;
+}
+
 void translate_pad(Translation& node) {
   constexpr Pad::Mode modes[] = {Pad::Mode::constant, Pad::Mode::reflect, Pad::Mode::edge,
                                  Pad::Mode::wrap};
@@ -121,13 +132,22 @@ void translate_pad(Translation& node) {
   }
   ValueId value = node.optional_input(2);
   if (value != no_value && node[value].constant && node[value].count() == 0) value = no_value;
+  const ValueId counts = node.input(1);
+  const ValueId axes = node.optional_input(3);
+  if (value != no_value && pad.mode == Pad::Mode::constant && !fits_float32(node[value])) {
+    const ValueId trues = node.add(Expand{}, {node.scalar(1, DType::boolean), sizes_of(node, x)});
+    const ValueIds choices = {node.add(pad, {trues, counts, no_value, axes}),
+                              node.add(pad, {x, counts, no_value, axes}),
+                              node.add(Reshape{}, {value, node.list({})})};
+    return node.give(node.with_rank(node.add(Select{}, choices, node[x].dtype), node.rank(x)));
+  }
   // As an attribute, lowering can see it before shapes are known.
   if (const auto known = known_scalar(node, value);
       known && (node[x].is_real() || bits_of(node[x].dtype) <= 16)) {
     pad.value = *known;
     value = no_value;
   }
-  node.give(node.add(pad, {x, node.input(1), value, node.optional_input(3)}));
+  node.give(node.add(pad, {x, counts, value, axes}));
 }
 
 void translate_shape(Translation& node) {

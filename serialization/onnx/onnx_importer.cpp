@@ -240,7 +240,7 @@ class ModelImporter {
     } catch (const Error& error) {
       const bool is_refusal = error.fault() == Fault::unsupported;
       if (!is_refusal && !is_guess && node.refusals().empty()) throw;
-      if (is_refusal && !is_guess) node.refuse(error.what());
+      if (is_refusal) node.refuse(error.what());
       is_known = false;
     }
     for (const std::string& what : node.refusals()) {

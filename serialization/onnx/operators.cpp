@@ -54,12 +54,31 @@ const Operator* operator_named(std::string_view name) {
 
 bool keeps_float64(const Operator& entry) {
   // An operator that takes integers too is made of layers that serve every type.
-  constexpr std::string_view float_operators[] = {
-      "Ceil",  "Cos",        "Dropout",   "Exp",          "Floor",
-      "IsInf", "IsNaN",      "LeakyRelu", "Log",          "LogSoftmax",
-      "Mean",  "Reciprocal", "ReduceL2",  "ReduceLogSum", "ReduceLogSumExp",
-      "Round", "Sigmoid",    "Sin",       "Softmax",      "Sqrt",
-      "Sum",   "Tan",        "Tanh"};
+  constexpr std::string_view float_operators[] = {"BatchNormalization",
+                                                  "MeanVarianceNormalization",
+                                                  "Ceil",
+                                                  "Cos",
+                                                  "Dropout",
+                                                  "Exp",
+                                                  "Floor",
+                                                  "IsInf",
+                                                  "IsNaN",
+                                                  "LeakyRelu",
+                                                  "Log",
+                                                  "LogSoftmax",
+                                                  "Mean",
+                                                  "Reciprocal",
+                                                  "ReduceL2",
+                                                  "ReduceLogSum",
+                                                  "ReduceLogSumExp",
+                                                  "Round",
+                                                  "Sigmoid",
+                                                  "Sin",
+                                                  "Softmax",
+                                                  "Sqrt",
+                                                  "Sum",
+                                                  "Tan",
+                                                  "Tanh"};
   return entry.takes != Operator::Takes::floats ||
          std::ranges::count(float_operators, entry.name) > 0;
 }
@@ -176,7 +195,7 @@ int convolution_rank(Translation& node, ValueId x, ValueId weights) {
     if (!rank && node.has(name)) rank = static_cast<int>(node.integers(name).size()) + 2;
   }
   if (!rank) rank = node.rank(x);
-  if (!rank) fail(Fault::unsupported, "computed weights with no kernel_shape");
+  if (!rank) node.fail_for_lack("computed weights with no kernel_shape");
   const int axes = rank.value_or(0) - 2;
   if (axes < 1 || axes > 3) {
     fail(Fault::unsupported, "a window over ", axes, " axes (supported: 1 to 3)");

@@ -41,6 +41,9 @@ void translate_roi_align(Translation& node) {
                        .scale = node.real("spatial_scale", 1),
                        .half_pixel = half_pixel && (node.opset() >= 16 || node.has(grid)),
                        .takes_max = node.choice("mode", {"avg", "max"}) == 1};
+  if (layer.samples > RoiAlign::most_samples)
+    node.refuse("sampling_ratio = ", layer.samples, " (supported: up to ", RoiAlign::most_samples,
+                ")");
   const ValueId x = to_channels_last(node, node.input(0), 4);
   node.give(to_channels_first(node, node.add(layer, {x, node.input(1), node.input(2)}), 4));
 }

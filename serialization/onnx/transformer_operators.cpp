@@ -41,7 +41,8 @@ void hide_masked_keys(Translation& node, AttentionInputs& attention, ValueId mas
   const float penalty = node.real("mask_filter_value", -10000);
   if (mask == no_value) return;
   const int rank = node.inferred_rank(mask).value_or(0);
-  if (rank < 1 || rank > 3) fail(Fault::unsupported, "a mask whose rank is not 1 to 3");
+  if (rank < 1) node.fail_for_lack("a mask whose rank is not 1 to 3");
+  if (rank > 3) fail(Fault::unsupported, "a mask whose rank is not 1 to 3");
   const ValueId is_shown =
       rank == 1 ? keys_within(node, mask, attention.keys)
                 : compared(node, Compare::Op::less, node.scalar(0, node[mask].dtype),

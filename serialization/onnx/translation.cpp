@@ -157,6 +157,11 @@ void Translation::widen_outputs() {
   }
 }
 
+void Translation::fail_for_lack(const std::string& what) const {
+  const bool is_guess = std::ranges::count(inputs_, destination_.unknown) > 0;
+  fail(is_guess ? Fault::invalid_argument : Fault::unsupported, what);
+}
+
 void Translation::check_inputs_were_read() const {
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     if (inputs_[i] != no_value && !inputs_read_[i]) fail(Fault::unsupported, "its input ", i);

@@ -104,6 +104,8 @@ class Translation final : public GraphBuilder, public Attributes {
   Named named_input(std::size_t index);
   void give(const Named& named, std::size_t index = 0);
   Named named_output(std::size_t index) const;
+  // Refuses for want of a rank or a constant, unless that may follow from an earlier refusal.
+  [[noreturn]] void fail_for_lack(const std::string& what) const;
   Destination& destination() const { return destination_; }
 
   Precision precision(std::size_t input) const;

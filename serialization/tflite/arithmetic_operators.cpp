@@ -51,6 +51,7 @@ constexpr auto binary = with<add_binary, kind, Activation::NONE>;
 
 template <BinaryOp kind, class Options>
 void activated(Operation& op) {
+  if (translate_if_complex(op, kind)) return;
   add_binary(op, kind, op.options<Options>().activation());
 }
 

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "serialization/tflite/operation.h"
+#include "tensor/binary_function.h"
 
 namespace kvant::core::tflite {
 
@@ -36,6 +37,10 @@ OperatorEntries recurrent_operators();
 OperatorEntries signal_operators();
 OperatorEntries stablehlo_operators();
 OperatorEntries weighted_operators();
+
+// Translates a sum, difference or product if its operands are complex, and returns whether they
+// are.
+bool translate_if_complex(Operation& op, BinaryOp kind);
 
 // Null for an operator that we lack.
 const OperatorEntry* find_operator(const OperatorCode& code);

@@ -110,6 +110,24 @@ constexpr OperatorEntry signal_entries[] = {
 
 }  // namespace
 
+bool translate_if_complex(Operation& op, BinaryOp kind) {
+  using enum BinaryOp;
+  const auto& complexes = op.translation.complexes;
+  if ((kind != add && kind != subtract && kind != multiply) || !complexes.contains(op.input(0)) ||
+      !complexes.contains(op.input(1)))
+    return false;
+  const ComplexParts a = complexes.at(op.input(0));
+  const ComplexParts b = complexes.at(op.input(1));
+  const auto of = [&](BinaryOp how, ValueId x, ValueId y) { return op.add(Binary{how}, {x, y}); };
+  op.finish_complex(
+      0,
+      kind != multiply
+          ? ComplexParts{of(kind, a.real, b.real), of(kind, a.imaginary, b.imaginary)}
+          : ComplexParts{of(subtract, of(kind, a.real, b.real), of(kind, a.imaginary, b.imaginary)),
+                         of(add, of(kind, a.real, b.imaginary), of(kind, a.imaginary, b.real))});
+  return true;
+}
+
 OperatorEntries signal_operators() { return signal_entries; }
 
 }  // namespace kvant::core::tflite

@@ -185,6 +185,11 @@ EntryGraphs translate_model(ModelFile& file, const LoadOptions& options) {
     if (entries.size() == 1) read_metadata(file, made.graph);
   }
   share_first_values(entries, std::move(first_values));
+  const auto is_resource = [](const auto& item) {
+    return std::holds_alternative<std::string>(item.first);
+  };
+  if (!shared.variable_numbers.empty() && std::ranges::all_of(shared.variable_numbers, is_resource))
+    entries[0].graph.properties["state"] = "resource variables";
   return entries;
 }
 

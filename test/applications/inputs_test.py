@@ -149,6 +149,8 @@ class PictureTest(InputTest):
         self.assertIn("--pixel-range 1, or write --mean 127.5 --std 127.5", refusal)
         self.assertEqual(self.result(white, *levels, "--pixel-range", 1)[1], [1] * 3)
         self.assertEqual(self.result(white, *levels, "--pixel-range", 255)[1], [509] * 3)
+        mirrored = ["--mean", 127.5, "--std", 127.5, "--pixel-range", 1]
+        self.assertIn("leave out", self.call("kvant", "run", "m.onnx", "a", *mirrored, status=2))
 
 
 @needs_onnx

@@ -157,6 +157,17 @@ def dense(batch=1):
     return writer.finish()
 
 
+def recurrent():
+    """Sums its inputs in a variable tensor."""
+    writer, options = TfliteWriter(), schema.RNNOptionsT()
+    x, one = writer.tensor("x", [1, 1]), writer.tensor("one", [1, 1], data=[1])
+    state, y = writer.tensor("state", [1, 1]), writer.tensor("y", [1, 1])
+    writer.tensors[state].isVariable = True
+    writer.add(OP.RNN, [x, one, one, writer.tensor("bias", [1], data=[0]), state], [y], options)
+    writer.end_subgraph({"x": x}, {"y": y})
+    return writer.finish()
+
+
 def totals():
     """ "add" adds to a variable, and "scale" multiplies a list by it."""
     writer = TfliteWriter()

@@ -171,6 +171,36 @@ def test_values_and_binding(ort):
     return first, product, total.numpy(), [x.numpy() for x in binding.get_outputs() + values], facts
 
 
+@both
+def test_what_the_original_lets_pass(ort):
+    class Derived(ort.InferenceSession):
+        def __init__(self):
+            super().__init__(models.sum_and_product(), {})
+            self._model = self._input_names = "its own"
+
+        def run(self):
+            binding = self.io_binding()
+            (
+                binding.bind_cpu_input("a", A),
+                binding.bind_cpu_input("b", B),
+                binding.bind_output("sum"),
+            )
+            self.run_with_iobinding(binding)
+            return binding.copy_outputs_to_cpu()
+
+    cpu = "CPUExecutionProvider"
+    return (
+        Derived().run(),
+        [
+            session_of(ort, providers=odd, provider_options=[]).get_providers()
+            for odd in (cpu, {cpu}, [None], [[cpu, {}]])
+        ],
+        session_of(ort).run(None, FEED | {"c": None}),
+        ort.InferenceSession(models.counter()).run(None, {"rounds": np.array([5])}),
+        described(session_of(ort)._inputs_meta),
+    )
+
+
 def bound(ort, output):
     session = session_of(ort)
     binding = session.io_binding()

@@ -28,9 +28,9 @@ def test_ctrl_c_stops_a_run_and_leaves_it_usable(program, call):
         session = kvant.onnxruntime.InferenceSession(models.counter())
         call = lambda n: {call}[0]
         for handler in (signal.default_int_handler, lambda *_: signal.default_int_handler(2, None)):
-            signal.signal(signal.SIGINT, handler)
-            time.sleep(0.05)
             later(interrupt)
+            call(np.array(1))
+            signal.signal(signal.SIGINT, handler)
             try:
                 call(models.ENDLESS)
                 assert False

@@ -131,6 +131,7 @@ def test_real_numbers_are_quantized_and_dequantized():
         np.int8(expected * 2 - 3),
         strict=True,
     )
+    assert_array_equal(runner([[1, 2, 3, 4]])[0], runner([[1.0, 2, 3, 4]])[0])
     with pytest.raises(ValueError, match="holds uint8; expected int8 codes"):
         runner(np.zeros((1, 4), np.uint8))
 

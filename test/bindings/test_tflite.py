@@ -64,6 +64,7 @@ def test_resizing_dynamic_and_fixed_dimensions(lite):
         for rows in (3, 2, 1, 3):
             interpreter.resize_tensor_input(INPUT, [rows, 4], strict=batch == -1)
             results.append(interpreter.get_input_details())
+            interpreter.resize_tensor_input(CODES, [rows, 3])
             interpreter.allocate_tensors()
             results += [results_for(interpreter, X[:rows]), interpreter.get_output_details()]
     return results
@@ -98,8 +99,35 @@ def test_signatures(lite):
             scale.get_input_details(),
             scale.get_output_details(),
         ]
+        interpreter.reset_all_variables()
         results.append(add(step=np.float32([size])))
     return results, ready(lite).get_signature_runner()(x=X)
+
+
+@both
+def test_variable_tensors_are_reset(lite):
+    interpreter = lite.Interpreter(model_content=models.recurrent())
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(0, np.float32([[1]]))
+    totals = []
+    for resets in (False, False, True):
+        if resets:
+            interpreter.reset_all_variables()
+        interpreter.invoke()
+        totals.append(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]).item())
+    assert totals == [1, 2, 1]
+
+
+@both
+def test_a_derived_class(lite):
+    class Derived(lite.Interpreter):
+        def __init__(self):
+            super().__init__(model_content=models.dense())
+            self._model = self._runner = self._file = "its own"
+
+    interpreter = Derived()
+    interpreter.allocate_tensors()
+    return results_for(interpreter, X[:1])
 
 
 def resized(lite, shape, **options):
@@ -167,7 +195,7 @@ def test_the_file_may_go_but_not_change(tmp_path):
             assert results_for(interpreter, X)[0].shape == (3, 3)
 
 
-def test_other_formats_variables_and_delegates():
+def test_other_formats_and_delegates():
     interpreter = ours.Interpreter(
         model_content=models.sum_and_product(),
         experimental_delegates=[ours.experimental.load_delegate("libvx_delegate.so")],
@@ -179,11 +207,5 @@ def test_other_formats_variables_and_delegates():
     assert_array_equal(
         interpreter.get_tensor(interpreter.get_output_details()[1]["index"]), [[1, 9]]
     )
-
-    interpreter = ours.Interpreter(model_content=models.totals())
-    add = interpreter.get_signature_runner("add")
-    add(step=np.float32([5]))
-    interpreter.reset_all_variables()
-    assert add(step=np.float32([1]))["result"] == 2
     with pytest.raises(ValueError, match="Failed to load delegate"):
         ours.load_delegate("libedgetpu.so.1")

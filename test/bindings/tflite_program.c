@@ -106,6 +106,7 @@ static void call_signatures(void) {
   const int length = 5;
   CHECK(TfLiteSignatureRunnerResizeInputTensor(scale, "list", &length, 1) == kTfLiteOk);
   CHECK(call(scale, 4) == 12 && call(add, 1) == 4);
+  CHECK(TfLiteInterpreterResetVariableTensors(interpreter) == kTfLiteOk && call(add, 1) == 5);
   TfLiteSignatureRunnerDelete(add);
   TfLiteSignatureRunnerDelete(scale);
   TfLiteInterpreterDelete(interpreter);

@@ -147,6 +147,8 @@ FrameOptions PictureArguments::frame_options() const {
   if (std::count(deviation_.begin(), deviation_.end(), 0) > 0) throw UsageError("--std is 0");
   if (pixel_range_.empty()) refuse_levels_for_0_to_1(options);
   if (pixel_range_ == "1") {
+    if (std::ranges::max(options.mean) > 1)
+      throw UsageError("this mean is for pixels of 0 to 255; leave out --pixel-range 1");
     for (float& mean : options.mean) mean *= 255;
     for (float& deviation : options.deviation) deviation *= 255;
   }

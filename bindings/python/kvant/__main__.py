@@ -18,7 +18,7 @@ def main() -> None:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(__doc__, file=sys.stdout if arguments else sys.stderr, end="")
         sys.exit(0 if arguments else 2)
-    if arguments[0].startswith("-") and arguments[0][:2] not in ("-m", "-c"):
+    if arguments[0].startswith("-") and arguments[0][:2] not in ("-", "-m", "-c"):
         sys.exit(f"kvant: Python's own options, such as {arguments[0]!r}, go before -m kvant")
     if sys.flags.ignore_environment or sys.flags.no_site:
         sys.exit("kvant: under -E, -I or -S, call kvant.substitute() in the program instead")

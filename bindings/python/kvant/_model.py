@@ -115,10 +115,10 @@ class Port:
                 raise InvalidArgumentError(f"{what} holds {array.dtype}; expected bool")
             return contiguous(array, bool)
         if self.quantization is not None:
-            if array.dtype.kind == "f":
+            if array.dtype.kind == "f" or isinstance(value, list | tuple | int):
                 return as_floats(array, what)
             # A picture's uint8 pixels are not int8 codes, even where they happen to fit.
-            if isinstance(value, np.ndarray) and array.dtype.name != self.dtype:
+            if array.dtype != numpy_type(self.dtype).newbyteorder(array.dtype.byteorder):
                 raise InvalidArgumentError(
                     f"{what} holds {array.dtype}; "
                     f"expected {self.dtype} codes, real numbers, or a kvant.Frame"

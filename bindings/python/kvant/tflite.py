@@ -44,13 +44,17 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
+class _NoDelegateError(ValueError, OSError):
+    """LiteRT raises the one if the device is missing, and the other if its library is."""
+
+
 class Delegate:
     """Kvant's settings choose the backend, so a delegate is never loaded and changes nothing."""
 
     def __init__(self, library: Path, options: dict[str, Any] | None = None) -> None:
         # Apps take this error to mean that the accelerator is absent, and choose a CPU model.
         if re.search("edgetpu|ethosu|neutron", os.path.basename(library), re.IGNORECASE):
-            raise ValueError(
+            raise _NoDelegateError(
                 f"Failed to load delegate from {library}\n"
                 "Kvant cannot run models that were compiled for it"
             )
@@ -72,12 +76,26 @@ def _widened(declared: Sequence[int | None], shape: tuple[int, ...]) -> tuple[in
     return tuple(own if own == size else None for own, size in zip(declared, shape, strict=True))
 
 
+def _has_only_resources(model: Model) -> bool:
+    """TFLite resets variable tensors, and never these."""
+    return model._property("state") == "resource variables"
+
+
+def _runner_of(model: Model, settings: Any) -> "_native.RunnerHandle":
+    runner = _native.make_runner(model._handle, settings)
+    if _has_only_resources(model):
+        _native.runner_entry(runner, c_name(model.entries[0]))  # so that no resize resets them
+    return runner
+
+
 class Interpreter:
     """Runs a .tflite model, or one in any other format that Kvant reads.
 
     Without `num_threads`, Kvant's settings decide. The other `experimental_` options only tune
     LiteRT, and are accepted.
     """
+
+    # Attributes have two underscores, since apps derive classes that have a `_model` of their own.
 
     def __init__(
         self,
@@ -100,26 +118,26 @@ class Interpreter:
         if bool(model_path) == bool(model_content):
             raise ValueError("expected either model_path or model_content")
         source = os.fsdecode(model_path) if model_path else bytes(memoryview(model_content or b""))
-        self._settings = settings_tuple({"threads": num_threads})
-        self._keeps_inner_tensors = bool(experimental_preserve_all_tensors)
+        self.__settings = settings_tuple({"threads": num_threads})
+        self.__keeps_inner_tensors = bool(experimental_preserve_all_tensors)
         try:
-            self._model = Model(source, keep_inner_tensors=self._keeps_inner_tensors)
-            self._runner = _native.make_runner(self._model._handle, self._settings)
-            self._file = ModelFile(source)
+            self.__model = Model(source, keep_inner_tensors=self.__keeps_inner_tensors)
+            self.__runner = _runner_of(self.__model, self.__settings)
+            self.__file = ModelFile(source)
         except UnsupportedError as error:
             raise _RefusedError(str(error)) from None
         except Error as error:
             raise ValueError(str(error)) from None
-        self._main = Subgraph(self._model, self._runner)
-        self._signatures = {self._model.entries[0]: self._main}
-        self._file_tensors: dict[int, tuple[_native.ListHandle, list[Port]]] = {}
+        self.__main = Subgraph(self.__model, self.__runner)
+        self.__signatures = {self.__model.entries[0]: self.__main}
+        self.__file_tensors: dict[int, tuple[_native.ListHandle, list[Port]]] = {}
 
     def allocate_tensors(self) -> None:
-        self._allocate(self._main)
+        self._allocate(self.__main)
 
     def _allocate(self, subgraph: Subgraph) -> None:
         try:
-            if subgraph is self._main and subgraph.inputs is None:
+            if subgraph is self.__main and subgraph.inputs is None:
                 self._fit_model()
             subgraph.allocate()
         except Error as error:
@@ -127,31 +145,33 @@ class Interpreter:
 
     def _fit_model(self) -> None:
         """TFLite lets an app resize what the file fixes. Kvant has to load it again for that."""
-        declared = [port.shape for port in self._model.inputs]
-        wanted = list(map(_widened, declared, self._main.shapes))
+        declared = [port.shape for port in self.__model.inputs]
+        wanted = list(map(_widened, declared, self.__main.shapes))
         # Other signatures share the runner's variables, so then it stays, and names the misfit.
-        if wanted == declared or len(self._signatures) > 1:
+        if wanted == declared or len(self.__signatures) > 1:
             return
         try:
             self._load_again(wanted)
         except UnsupportedError:
-            self._load_again(self._main.shapes)  # some operators need fixed shapes
+            self._load_again(self.__main.shapes)  # some operators need fixed shapes
 
     def _load_again(self, shapes: Sequence[Sequence[int | None]]) -> None:
         model = Model(
-            self._file.read(), input_shapes=shapes, keep_inner_tensors=self._keeps_inner_tensors
+            self.__file.read(), input_shapes=shapes, keep_inner_tensors=self.__keeps_inner_tensors
         )
-        runner = _native.make_runner(model._handle, self._settings)
-        _native.resize(runner, self._main.shapes)
-        self._model, self._runner = model, runner
-        self._main.use(runner)
+        runner = _runner_of(model, self.__settings)
+        _native.resize(runner, self.__main.shapes)
+        self.__model, self.__runner = model, runner
+        self.__main.use(runner)
 
     def resize_tensor_input(
         self, input_index: int, tensor_size: Sequence[int], strict: bool = False
     ) -> None:
         """Unless it is `strict`, any dimension may change. Allocate the tensors afterwards."""
-        main = self._main
+        main = self.__main
         if input_index not in main.input_indexes:
+            if input_index in main.output_indexes:
+                return  # apps often resize those too, though they follow the inputs
             raise ValueError(f"tensor {input_index} is no input; those are {main.input_indexes}")
         place = main.input_indexes.index(input_index)
         sizes = np.array(tensor_size, np.int32)
@@ -166,7 +186,7 @@ class Interpreter:
         main.resize(place, shape)
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
-        main = self._main
+        main = self.__main
         if _native.copy_array(main.buffers.get(tensor_index), value):
             return
         if operator.index(tensor_index) not in main.input_indexes:
@@ -180,17 +200,17 @@ class Interpreter:
         main.set(tensor_index, value)
 
     def invoke(self) -> None:
-        self._main.invoke(())
+        self.__main.invoke(())
 
     def get_tensor(self, tensor_index: int, subgraph_index: int = 0) -> Array:
         """A copy of an input, an output or a constant; or of any tensor, if all are preserved."""
-        main = self._main
+        main = self.__main
         if subgraph_index == 0:
+            if tensor_index in main.buffers:
+                return main.buffers[tensor_index].copy()
             place = main.output_places.get(tensor_index)
             if place is not None:
                 return _native.output(main.runner, place)
-            if tensor_index in main.buffers:
-                return main.buffers[tensor_index].copy()
         tensors, ports = self._tensors_of(subgraph_index)
         if not 0 <= operator.index(tensor_index) < len(ports):
             raise ValueError(
@@ -199,43 +219,46 @@ class Interpreter:
         constant = _native.listed_constant(tensors, tensor_index)
         if constant is not None:
             return array_from(constant)
-        advice = (
-            "Call allocate_tensors() first"
-            if main.inputs is None
-            else "An inner one needs experimental_preserve_all_tensors=True"
-        )
-        raise ValueError(f"Tensor data is null. {advice}")
+        if main.inputs is None:
+            raise ValueError("Tensor data is null. Call allocate_tensors() first")
+        if self.__keeps_inner_tensors:
+            raise ValueError("Tensor data is null. No operator of the main subgraph gives it")
+        raise ValueError("Tensor data is null. It needs experimental_preserve_all_tensors=True")
 
     def tensor(self, tensor_index: int) -> Callable[[], Array]:
         """A function that gives an input itself, to be written in place; or a copy of any other."""
 
         def array() -> Array:
-            buffer = self._main.buffers.get(tensor_index)
+            buffer = self.__main.buffers.get(tensor_index)
             return self.get_tensor(tensor_index) if buffer is None else buffer.view()
 
         return array
 
     def reset_all_variables(self) -> None:
-        _native.reset(self._runner)
+        if not _has_only_resources(self.__model):
+            _native.reset(self.__runner)
 
     def get_input_details(self) -> list[dict[str, Any]]:
-        return self._main.input_details()
+        return self.__main.input_details()
 
     def get_output_details(self) -> list[dict[str, Any]]:
-        return self._main.output_details()[
-            : sum(not port.is_inner for port in self._main.model.outputs)
+        return self.__main.output_details()[
+            : sum(not port.is_inner for port in self.__main.model.outputs)
         ]
 
     def get_tensor_details(self, subgraph_index: int = 0) -> list[dict[str, Any]]:
         ports = self._tensors_of(subgraph_index)[1]
         details = [details_of(port, index, port.usual_shape) for index, port in enumerate(ports)]
         if subgraph_index == 0:
-            for live in self._main.input_details() + self._main.output_details():
+            for live in self.__main.input_details() + self.__main.output_details():
                 details[live["index"]] = live
         return details
 
+    def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> dict[str, Any]:
+        return self.get_tensor_details(subgraph_index)[tensor_index]
+
     def num_subgraphs(self) -> int:
-        content, count = self._file.read(), 1
+        content, count = self.__file.read(), 1
         try:
             while _native.list_tflite_tensors(content, count):
                 count += 1
@@ -244,22 +267,22 @@ class Interpreter:
         return count
 
     def _tensors_of(self, subgraph_index: int) -> tuple["_native.ListHandle", list[Port]]:
-        if subgraph_index not in self._file_tensors:
+        if subgraph_index not in self.__file_tensors:
             if operator.index(subgraph_index) < 0:
                 raise ValueError(f"there is no subgraph {subgraph_index}")
-            tensors, rows = _native.list_tflite_tensors(self._file.read(), subgraph_index)
-            self._file_tensors[subgraph_index] = (
+            tensors, rows = _native.list_tflite_tensors(self.__file.read(), subgraph_index)
+            self.__file_tensors[subgraph_index] = (
                 tensors,
                 [port_from(row) if row else _FOREIGN_TENSOR for row in rows],
             )
-        return self._file_tensors[subgraph_index]
+        return self.__file_tensors[subgraph_index]
 
     def get_signature_list(self) -> dict[str, dict[str, list[str]]]:
         """Those that Kvant can run. Asking for another's runner says what it lacks."""
         signatures = {}
-        for key in sorted(filter(None, self._model.entries)):
+        for key in sorted(filter(None, self.__model.entries)):
             try:
-                entry = self._model.entry(key)
+                entry = self.__model.entry(key)
             except UnsupportedError:
                 continue
             signatures[key] = {
@@ -270,21 +293,21 @@ class Interpreter:
 
     def get_signature_runner(self, signature_key: str | None = None) -> "SignatureRunner":
         if signature_key is None:
-            keys = list(filter(None, self._model.entries))
+            keys = list(filter(None, self.__model.entries))
             if len(keys) != 1:
                 raise ValueError(f"the model has {len(keys)} signatures, so one must be named")
             signature_key = keys[0]
         return SignatureRunner(self, signature_key)
 
     def _signature(self, key: str) -> Subgraph:
-        if key not in self._signatures:
+        if key not in self.__signatures:
             try:
-                self._signatures[key] = Subgraph(
-                    self._model.entry(key), _native.runner_entry(self._runner, c_name(key))
+                self.__signatures[key] = Subgraph(
+                    self.__model.entry(key), _native.runner_entry(self.__runner, c_name(key))
                 )
             except UnsupportedError as error:
                 raise _RefusedError(str(error)) from None
-        return self._signatures[key]
+        return self.__signatures[key]
 
 
 class _RefusedError(UnsupportedError, ValueError):

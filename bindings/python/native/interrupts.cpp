@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <csignal>
-#include <ctime>
 
 namespace kvant::python {
 namespace {
@@ -35,14 +34,8 @@ bool belongs_to_python(void (*handler)(int)) {
          own.dli_fbase == python.dli_fbase;
 }
 
-// `signal.signal` removes our handler. Asking costs more than a tiny run, so it is done once for
-// each tick of the coarse clock.
+// Before each run, since `signal.signal` removes our handler.
 void wrap_pythons_handler() {
-  static timespec checked;
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  if (now.tv_sec == checked.tv_sec && now.tv_nsec == checked.tv_nsec) return;
-  checked = now;
   struct sigaction action{};
   if (sigaction(SIGINT, nullptr, &action) != 0 || action.sa_handler == on_interrupt) return;
   if ((action.sa_flags & SA_SIGINFO) != 0 || !belongs_to_python(action.sa_handler)) return;

@@ -76,13 +76,26 @@ TEST(OnnxFile, ListsAllThatIsUnsupportedInOneMessage) {
   x = model.node("ImageDecoder", {x});
   x = model.node("Resize", {x, "", model.constant(floats({4}, {1, 1, 2, 2}))}, {{"mode", "area"}});
   x = model.node("Relu", {x}, {{"slope", 2}});
+  model.output(model.node("Cast", {x}, {{"to", 8}}));
+  model.output(model.node("MaxPool", {x}, {{"kernel_shape", Ints{1, 1, 1, 1}}}));
+  model.output(model.node("RoiAlign", {x, x, x}, {{"sampling_ratio", 300}}));
   x = model.node("Attention", {"x", "x", "x"}, {}, {"mixed", "", "", "scores"})[3];
   model.output(model.node("org.example.Relu", {x}));
-  for (const char* words :
-       {"'ImageDecoder', in node 't0' (ImageDecoder) and 1 more", "mode = 'area'", "'slope'",
-        "'org.example.Relu'", "output 'scores'", "opset 99"}) {
+  for (const char* words : {"'ImageDecoder', in node 't0' (ImageDecoder) and 1 more",
+                            "mode = 'area'", "'slope'", "'org.example.Relu'", "output 'scores'",
+                            "opset 99", "type string", "over 4 axes", "sampling_ratio"}) {
     EXPECT_TRUE(refused_with(model, words, 99));
   }
+}
+
+TEST(OnnxFile, BlamesNoLayerForWhatAnEarlierRefusalHides) {
+  OnnxWriter model;
+  const std::string x = model.node("ImageDecoder", {model.input("x", DType::float32, {4})});
+  model.output(model.node("Einsum", {x}, {{"equation", "...i->..."}}));
+  model.output(model.node("Conv", {x, x}));
+  EXPECT_TRUE(refused_with(model, "ImageDecoder", 17));
+  EXPECT_FALSE(refused_with(model, "Einsum", 17));
+  EXPECT_FALSE(refused_with(model, "Conv", 17));
 }
 
 TEST(OnnxFile, RefusesAnOperatorWhoseMeaningWasAnother) {

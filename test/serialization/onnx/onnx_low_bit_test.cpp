@@ -105,13 +105,15 @@ TEST(OnnxTwoBits, MatMulNBitsTakesThemWithAndWithoutZeroPoints) {
       Tensor::of_ints(DType::uint8, {2, 1, 4}, {0xe4, 255, 255, 255, 0x4f, 0, 0, 0}));
   const std::string scales = model.constant(floats({2}, {1, 0.5F}));
   for (const std::string& zeros :
-       {std::string(), model.constant(Tensor::of_ints(DType::uint8, {2}, {1, 3}))}) {
+       {std::string(), model.constant(Tensor::of_ints(DType::uint8, {2}, {1, 3})),
+        model.constant(floats({2}, {1.5F, 3}))}) {
     model.output(model.node("com.microsoft.MatMulNBits", {x, weights, scales, zeros},
                             {{"K", 4}, {"N", 2}, {"bits", 2}, {"block_size", 16}}));
   }
   const auto outputs = run_graph(model.imported(), {floats({1, 4}, {1, 10, 100, 1000})});
   EXPECT_EQ(doubles(outputs[0]), (Doubles{988, -594.5}));
   EXPECT_EQ(doubles(outputs[1]), (Doubles{2099, -1150}));
+  EXPECT_EQ(doubles(outputs[2]), (Doubles{1543.5, -1150}));
 }
 
 }  // namespace

@@ -158,5 +158,19 @@ TEST(OnnxMl, FeaturesArePrepared) {
       "index"));
 }
 
+TEST(OnnxFeatures, KeepFloat64UntilTheyAreScaledAndAreJoinedByWidth) {
+  OnnxWriter model;
+  const std::string steps =
+      model.node("Cast", {model.input("x", DType::float32, {1, 2})}, {{"to", 11}});
+  const std::string times = model.node("Add", {steps, model.float64_scalar(0x1p40)});
+  const std::string scaled =
+      model.node("ai.onnx.ml.Scaler", {times},
+                 {{"offset", std::vector{0x1p40F}}, {"scale", std::vector{2.0F}}});
+  model.output(
+      model.node("ai.onnx.ml.FeatureVectorizer", {scaled, "x"}, {{"inputdimensions", Ints{3, 1}}}));
+  EXPECT_EQ(doubles(run_graph(model.imported(), {floats({1, 2}, {1, 60})})[0]),
+            (Doubles{2, 120, 0, 1}));
+}
+
 }  // namespace
 }  // namespace kvant::core::testing

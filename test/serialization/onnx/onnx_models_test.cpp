@@ -130,6 +130,16 @@ TEST(OnnxModels, FuseDynamicQuantizationPastABiasThatIsRoundedWhileRunning) {
       close_to(Runner(fused).run_on({x})[0], doubles(run_graph(model.imported(), {x})[0]), 1e-4));
 }
 
+TEST(OnnxModels, PadWithValuesThatFloat32CannotHold) {
+  OnnxWriter model;
+  model.output(model.node("Pad", {model.input("x", DType::int64, {-1}), model.list({1, 2}),
+                                  model.code(DType::int64, INT32_MAX)}));
+  EXPECT_EQ(run_graph(model.imported(), {Tensor::of_ints(DType::int64, {2}, {0, 7})})[0]
+                .codes()
+                .to_ints(),
+            (Ints{INT32_MAX, 0, 7, INT32_MAX, INT32_MAX}));
+}
+
 TEST(OnnxModels, KeepIntegerSumsExact) {
   OnnxWriter model;
   const Tensor right = Tensor::of_ints(DType::uint8, {1001, 1}, Ints(1001, 255));

@@ -24,6 +24,22 @@ TEST(TfliteSignals, TransformBothAxesAndCastToTheRealPart) {
   EXPECT_TRUE(identical(outputs[2], floats({3, 3}, {5, 4, 2, 1, 1, 0, 9, 9, 9})));
 }
 
+TEST(TfliteSignals, AddAndMultiplySpectra) {
+  TfliteWriter writer;
+  const TensorSpec complex{.foreign_type = tflite::ElementType::COMPLEX64};
+  const int spectrum =
+      writer.apply(Builtin::RFFT2D,
+                   {writer.input({.shape = {1, 4}}), writer.constant(int32_list({1, 4}))}, complex);
+  const int square = writer.apply(Builtin::MUL, {spectrum, spectrum}, complex);
+  const int rest = writer.apply(Builtin::SUB, {square, spectrum}, complex);
+  // The spectrum is 6, 2 - 3i and 0.
+  const auto outputs = tflite_runner(writer.finish({writer.apply(Builtin::REAL, {rest}),
+                                                    writer.apply(Builtin::IMAG, {rest})}))
+                           .run_on({floats({1, 4}, {2.5F, 3, 0.5F, 0})});
+  EXPECT_EQ(doubles(outputs[0]), (Doubles{30, -7, 0}));
+  EXPECT_EQ(doubles(outputs[1]), (Doubles{0, -9, 0}));
+}
+
 TEST(TfliteSignals, TakeAnglesAndShiftBits) {
   TfliteWriter writer;
   const TensorSpec integers{.dtype = DType::int32, .shape = {3}};

@@ -21,10 +21,15 @@ from ._options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtMemoryInfo,
+    OrtMemType,
     RunOptions,
     SessionOptions,
     set_seed,
 )
+from ._options import accept as _accept
 from ._providers import get_all_providers, get_available_providers, get_device
 from ._session import InferenceSession, ModelMetadata, NodeArg
 from ._values import OrtDevice, OrtValue
@@ -51,13 +56,18 @@ __all__ = [
     "NoSuchFile",
     "NodeArg",
     "NotImplemented",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
     "OrtDevice",
+    "OrtMemType",
+    "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
     "RuntimeException",
     "SessionIOBinding",
     "SessionOptions",
     "capi",
+    "create_and_register_allocator",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
@@ -81,10 +91,6 @@ def get_build_info() -> str:
     return f"Kvant {_kvant_version}, with the interface of ONNX Runtime {__version__}"
 
 
-def _accept(*arguments: object, **named: object) -> None:
-    """Kvant has no log, no telemetry and no shared threads, and loads its GPU module itself."""
-
-
 set_default_logger_severity = set_default_logger_verbosity = _accept
 enable_telemetry_events = disable_telemetry_events = _accept
-set_global_thread_pool_sizes = preload_dlls = _accept
+set_global_thread_pool_sizes = preload_dlls = create_and_register_allocator = _accept

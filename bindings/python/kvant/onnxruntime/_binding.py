@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from ._errors import Fail, InvalidArgument
 from ._values import OrtValue, dtype_of
 
 if TYPE_CHECKING:
-    from ._options import RunOptions
     from ._session import InferenceSession
 
 
@@ -36,12 +35,13 @@ class IOBinding:
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session
+        self._input_names = {port.name for port in session._inputs_meta}
         self._inputs: dict[str, Any] = {}
         self._outputs: dict[str, OrtValue | None] = {}
         self._results: list[OrtValue] = []
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
-        if name not in self._session._input_names:
+        if name not in self._input_names:
             raise RuntimeError(self._session._no_such("input", name))
         self._inputs[name] = arr_on_cpu
 
@@ -97,11 +97,11 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """A run has ended when its call returns."""
 
-    def _run(self, options: "RunOptions | None") -> None:
+    def _run(self, run: Callable[[list[str], dict[str, Any]], list[Array]]) -> None:
         if not self._outputs:
             raise RuntimeError("Error in execution: no output is bound")
         try:
-            arrays = self._session.run(list(self._outputs), self._inputs, options)
+            arrays = run(list(self._outputs), self._inputs)
         except (Fail, InvalidArgument, ValueError) as error:
             raise RuntimeError(f"Error in execution: {error}") from None
         results = []

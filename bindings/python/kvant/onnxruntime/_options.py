@@ -29,6 +29,31 @@ class ExecutionOrder(enum.IntEnum):
     MEMORY_EFFICIENT = 2
 
 
+class OrtAllocatorType(enum.IntEnum):
+    INVALID = -1
+    ORT_DEVICE_ALLOCATOR = 0
+    ORT_ARENA_ALLOCATOR = 1
+
+
+class OrtMemType(enum.IntEnum):
+    CPU_INPUT = -2
+    CPU_OUTPUT = -1
+    CPU = -1
+    DEFAULT = 0
+
+
+class OrtMemoryInfo:
+    def __init__(self, *description: object) -> None:
+        self.description = description
+
+
+class OrtArenaCfg(OrtMemoryInfo): ...
+
+
+def accept(*arguments: object, **named: object) -> None:
+    """Kvant has no log, telemetry, shared threads or allocators, and loads its own GPU module."""
+
+
 seed = 0
 
 

@@ -1,7 +1,6 @@
 """Execution providers, as Kvant's backends."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 from .._errors import Error
@@ -32,20 +31,11 @@ def get_device() -> str:
     return "GPU" if _has_gpu() else "CPU"
 
 
-def provider_names(providers: Any, options: Any) -> list[str]:
-    """Their options only tune them, so those are checked and then dropped."""
-    if providers is None:
-        return []
-    if isinstance(providers, str) or not isinstance(providers, Sequence):
-        raise ValueError(f"providers is {providers!r}; expected a list")
-    if options is not None and len(options) != len(providers):
-        raise ValueError(
-            f"there are {len(providers)} providers but {len(options)} provider_options"
-        )
-    names = [entry[0] if isinstance(entry, tuple) and entry else entry for entry in providers]
-    if not all(isinstance(name, str) for name in names):
-        raise ValueError("a provider is a name, or a name and a dictionary")
-    return names
+def provider_names(providers: Any) -> list[str]:
+    """Their options only tune them. The original goes on without a list that it cannot read."""
+    entries = [providers] if isinstance(providers, str) else providers or []
+    names = [entry[0] if isinstance(entry, tuple | list) and entry else entry for entry in entries]
+    return [name for name in names if isinstance(name, str)]
 
 
 def backend_for(names: list[str]) -> str | None:
