@@ -34,6 +34,12 @@ std::string to_text(double number) {
   return {digits.begin(), end};
 }
 
+std::string to_text(const std::vector<std::int64_t>& numbers) {
+  std::string shown = "[";
+  for (const std::int64_t number : numbers) shown += text(shown.size() > 1 ? ", " : "", number);
+  return shown + "]";
+}
+
 void Piece::append_literal(std::string& text, const void* pointer) {
   text += static_cast<const char*>(pointer);
 }

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kvant::core {
 
@@ -29,7 +30,9 @@ class Error : public std::runtime_error {
   Fault fault_;
 };
 
+// Argument-dependent lookup finds the overloads for our own types, but not these.
 std::string to_text(double number);
+std::string to_text(const std::vector<std::int64_t>& numbers);
 
 // One part of a message: text, a number, or anything with a `to_text` overload. It only points at
 // its argument, so a check that passes formats and allocates nothing.

@@ -79,9 +79,8 @@ ini::Section read_settings_file(const std::string& path, bool is_named) {
 
 std::uint64_t parse_seed(std::string_view word) {
   std::uint64_t seed = 0;
-  const char* end = word.data() + word.size();
-  const auto [stop, error] = std::from_chars(word.data(), end, seed);
-  require(error == std::errc{} && stop == end, quote(word),
+  const auto [stop, error] = std::from_chars(word.begin(), word.end(), seed);
+  require(error == std::errc{} && stop == word.end(), quote(word),
           " is not a whole number from 0 to 2^64 - 1");
   return seed;
 }

@@ -65,12 +65,6 @@ Shape Shape::with(std::int64_t axis, std::int64_t size) const {
   return partial(std::move(dims));
 }
 
-std::string to_text(const Ints& dims) {
-  std::string shown = "[";
-  for (const std::int64_t size : dims) shown += text(shown.size() > 1 ? ", " : "", size);
-  return shown + "]";
-}
-
 std::string to_text(const Shape& shape) { return to_text(shape.dims()); }
 
 bool may_be_equal(const Shape& a, const Shape& b) {

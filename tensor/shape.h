@@ -49,7 +49,6 @@ class Shape {
   Ints dims_;
 };
 
-std::string to_text(const Ints& dims);
 std::string to_text(const Shape& shape);
 
 bool may_be_equal(const Shape& a, const Shape& b);

@@ -41,8 +41,9 @@ struct WideOperands {
 
 // Calls `compute(operands, item)` for each item.
 template <class Number>
-Kernel for_each_item(const Operands& operands, std::int64_t items,
-                     std::function<void(const WideOperands<Number>&, std::int64_t)> compute) {
+Kernel for_each_item(
+    const Operands& operands, std::int64_t items,
+    const std::function<void(const WideOperands<Number>&, std::int64_t)>& compute) {
   std::vector<DType> types;
   types.reserve(operands.inputs.size());
   for (const auto& input : operands.inputs) types.push_back(input ? input->dtype : DType::float32);

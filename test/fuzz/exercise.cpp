@@ -57,7 +57,8 @@ void run_node_apart(const Program& program, const Node& node, Backend& backend) 
   std::vector<const void*> inputs;
   std::vector<void*> outputs;
   for (const ValueId id : node.inputs) {
-    if (id == no_value) {
+    // Weights that a kernel has packed are null too.
+    if (id == no_value || program.data(id) == nullptr) {
       inputs.push_back(nullptr);
       continue;
     }

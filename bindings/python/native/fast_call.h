@@ -29,7 +29,8 @@ void define_fast(py::module_& module, const char* name) {
     return call_with<function>(arguments, std::make_index_sequence<count>());
   };
   static PyMethodDef definition[2] = {
-      {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call)), METH_FASTCALL, nullptr}};
+      {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call)), METH_FASTCALL,
+       nullptr}};
   if (PyModule_AddFunctions(module.ptr(), definition) != 0) throw py::error_already_set();
 }
 

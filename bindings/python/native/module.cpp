@@ -7,7 +7,7 @@
 namespace kvant::python {
 
 py::str to_str(std::string_view bytes) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape");
+  PyObject* decoded = PyUnicode_DecodeUTF8(bytes.begin(), std::ssize(bytes), "surrogateescape");
   if (decoded == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::str>(decoded);
 }
@@ -41,10 +41,9 @@ Settings settings_from(const SettingsTuple& given) {
 
 namespace {
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 gives the signature
 void translate_error(std::exception_ptr thrown) {
   try {
-    std::rethrow_exception(thrown);
+    std::rethrow_exception(std::move(thrown));
   } catch (const Error& error) {
     set_python_error(error);
   }
