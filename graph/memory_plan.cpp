@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/limits.h"
+#include "base/sanitizer.h"
 #include "graph/use_def.h"
 #include "layers/quant/convert.h"
 
@@ -74,13 +75,7 @@ std::vector<bool> find_given(const Graph& graph) {
   return given;
 }
 
-// Kernels may read past a tensor's end, into a neighbour that another thread is writing, and ignore
-// what they find. ThreadSanitizer cannot know that, so for it the tensors stand apart.
-#ifdef __SANITIZE_THREAD__
-constexpr std::int64_t gap_after_tensors = read_slack;
-#else
-constexpr std::int64_t gap_after_tensors = 0;
-#endif
+constexpr std::int64_t gap_after_tensors = under_thread_sanitizer ? read_slack : 0;
 
 std::int64_t planned_bytes(const Value& value) {
   if (!value.has_shape) return 0;  // it is placed while running

@@ -132,8 +132,9 @@ void exercise_runner(Runner& runner, Dice& dice) {
     const Graph& graph = runner.program().graph();
     if (!is_quick(graph)) return;
     fill_inputs(runner, dice);
-    if (std::all_of(graph.nodes.begin(), graph.nodes.end(),
-                    [&](const Node& node) { return graph.has_shapes(node); })) {
+    if (std::all_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+          return graph.has_shapes(node) && node.bodies.empty();
+        })) {
       runner.run();
       run_apart(runner);
     } else {

@@ -4,49 +4,49 @@
 #include <array>
 
 #include "backends/cpu/gemm/integer_problem.h"
+#include "base/sanitizer.h"
 
 namespace kvant::core::cpu {
 namespace {
 
-// Calls `apply(floats, offset, count)` on all of them. Vector kernels read whole blocks, and
-// another thread may be writing what follows, so the last few take a detour.
+// Calls `apply(codes, offset, count)` on all of them; for the sanitizer, the last few in a copy.
 template <class Apply>
-void apply_in_place(float* floats, std::int64_t count, const Apply& apply) {
-  constexpr std::int64_t block = read_slack / sizeof(float);
-  const std::int64_t whole = count / block * block;
-  if (whole > 0) apply(floats, 0, as_count(whole));
+void apply_in_place(std::uint8_t* codes, std::int64_t count, const Apply& apply) {
+  constexpr std::int64_t block = read_slack;
+  const std::int64_t whole = under_thread_sanitizer ? count / block * block : count;
+  if (whole > 0) apply(codes, 0, as_count(whole));
   if (whole == count) return;
-  std::array<float, block> tail{};
-  std::copy(floats + whole, floats + count, tail.begin());
+  std::array<std::uint8_t, block> tail{};
+  std::copy(codes + whole, codes + count, tail.begin());
   apply(tail.data(), whole, as_count(count - whole));
-  std::copy_n(tail.begin(), count - whole, floats + whole);
+  std::copy_n(tail.begin(), count - whole, codes + whole);
 }
 
 }  // namespace
 
 void EpilogueStep::run(const MicroKernels& kernels, const Buffers& buffers, std::int64_t first,
                        std::int64_t count) const {
-  const Count size = as_count(count);
   if (const auto* table = std::get_if<Table>(&action)) {
-    std::uint8_t* codes = buffers.output<std::uint8_t>() + first;
-    look_up(kernels, table->line, buffers.input<std::uint8_t>(*input), codes, codes, size);
+    apply_in_place(buffers.output<std::uint8_t>() + first, count,
+                   [&](std::uint8_t* codes, std::int64_t /*offset*/, Count length) {
+                     look_up(kernels, table->line, buffers.input<std::uint8_t>(*input), codes,
+                             codes, length);
+                   });
   } else if (const auto* on_bytes = std::get_if<ByteArithmetic>(&action)) {
-    std::uint8_t* codes = buffers.output<std::uint8_t>() + first;
-    kernels.byte_arithmetic(*on_bytes, codes, buffers.input<std::uint8_t>(*input) + first, codes,
-                            size);
+    apply_in_place(buffers.output<std::uint8_t>() + first, count,
+                   [&](std::uint8_t* codes, std::int64_t offset, Count length) {
+                     const auto* other = buffers.input<std::uint8_t>(*input) + first + offset;
+                     kernels.byte_arithmetic(*on_bytes, codes, other, codes, length);
+                   });
   } else if (const auto* function = std::get_if<UnaryFunction>(&action)) {
-    apply_in_place(buffers.output<float>() + first, count,
-                   [&](float* floats, std::int64_t /*offset*/, Count length) {
-                     kernels.unary(*function, floats, floats, length);
-                   });
+    float* floats = buffers.output<float>() + first;
+    kernels.unary(*function, floats, floats, as_count(count));
   } else if (const auto* on_floats = std::get_if<FloatArithmetic>(&action)) {
-    apply_in_place(buffers.output<float>() + first, count,
-                   [&](float* floats, std::int64_t offset, Count length) {
-                     const float* left = floats;
-                     const float* right = buffers.input<float>(*input) + first + offset;
-                     if (on_floats->output_is_right) std::swap(left, right);
-                     kernels.binary(on_floats->op, on_floats->clamp, left, right, floats, length);
-                   });
+    float* floats = buffers.output<float>() + first;
+    const float* left = floats;
+    const float* right = buffers.input<float>(*input) + first;
+    if (on_floats->output_is_right) std::swap(left, right);
+    kernels.binary(on_floats->op, on_floats->clamp, left, right, floats, as_count(count));
   }
 }
 

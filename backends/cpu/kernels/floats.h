@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/vectors.h"
+#include "base/sanitizer.h"
 #include "tensor/summation.h"
 #include "tensor/unary_array.h"
 
@@ -15,6 +16,10 @@ KVANT_FUNCTOR void map_blocks(Output* output, Count count, const Function& funct
   constexpr Count vector = sizeof(typename V::U8);
   constexpr Count size = sizeof(Output);
   constexpr Count block = 16;
+  if constexpr (under_thread_sanitizer) {
+    for (Count i = 0; i < count; ++i) output[i] = function(inputs[i]...);
+    return;
+  }
   Output tail[64 / size];
   for (Count first = 0; first < count; first += block) {
     Output* target = first + block <= count ? output + first : tail;
