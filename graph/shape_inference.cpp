@@ -90,7 +90,6 @@ class ShapeInferrer {
   }
 
   void fold(Node& node, const Operands& operands) {
-    if (node.layer.traits().is_random) return;
     const Role role = node.layer.role();
     if (role != Role::measures &&
         !all_inputs(node, [](const Value& value) { return value.constant.has_value(); })) {

@@ -23,6 +23,7 @@ FoldingAllowance::FoldingAllowance(const Graph& graph) : FoldingAllowance(0) {
 }
 
 bool FoldingAllowance::affords(const Layer& layer, const Operands& operands) {
+  if (layer.traits().is_random) return false;
   if (layer.role() == Role::measures) return true;
   const std::int64_t steps = estimated_steps(layer, operands);
   std::int64_t read = 0;

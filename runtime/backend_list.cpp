@@ -72,6 +72,8 @@ void add_if_trusted(Backends& backends, const BackendMaker& maker, const Backend
   }
 }
 
+}  // namespace
+
 Backends make_backends(const Settings& settings, const Graph& graph,
                        std::shared_ptr<WeightCache> weights) {
   const bool use_blas =
@@ -93,8 +95,6 @@ Backends make_backends(const Settings& settings, const Graph& graph,
           names);
   return backends;
 }
-
-}  // namespace
 
 std::vector<BackendStatus> list_backends(const Settings& settings) {
   std::vector<BackendStatus> statuses;

@@ -14,6 +14,9 @@ struct BackendStatus {
 std::vector<BackendStatus> list_backends(const Settings& settings);
 
 // The backend that `settings` names, then those that take what it does not claim.
+Backends make_backends(const Settings& settings, const Graph& graph,
+                       std::shared_ptr<WeightCache> weights);
+// The same, after `use_settings` has completed them.
 Backends choose_backends(const Settings& settings, const Graph& graph,
                          std::shared_ptr<WeightCache> weights);
 

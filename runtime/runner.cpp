@@ -50,9 +50,13 @@ class RunScope {
 
 Runner::Runner(const std::shared_ptr<const Model>& model, const Settings& settings,
                std::size_t entry)
-    : Runner(model, choose_backends(settings, model->graph(entry), model->packed_weights()),
-             entry) {
-  use_settings(settings, [&](const Settings& all) { draws_->seed = all.seed; });
+    : model_(model), entry_(entry) {
+  use_settings(settings, [&](const Settings& all) {
+    backends_ =
+        std::make_shared<const Backends>(make_backends(all, *graph_, model_->packed_weights()));
+    draws_->seed = all.seed;
+  });
+  if (!model_->has_dynamic_inputs(entry_)) program();
 }
 
 Runner::Runner(std::shared_ptr<const Model> model, Backends backends, std::size_t entry)

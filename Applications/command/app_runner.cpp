@@ -91,11 +91,15 @@ void AppRunner::resize(const std::vector<Shape>& shapes) {
   check_status(kvant_runner_resize(runner_.get(), plain.data(), plain.size()));
 }
 
-void AppRunner::feed(const std::vector<Tensor>& inputs) {
+void AppRunner::resize_for(const std::vector<Tensor>& inputs) {
   std::vector<Shape> shapes;
   shapes.reserve(inputs.size());
   for (const Tensor& input : inputs) shapes.push_back(input.shape());
   resize(shapes);
+}
+
+void AppRunner::feed(const std::vector<Tensor>& inputs) {
+  resize_for(inputs);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     kvant_tensor* tensor = nullptr;
     check_status(kvant_runner_input(runner_.get(), i, &tensor));

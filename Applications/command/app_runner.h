@@ -23,7 +23,7 @@ class AppRunner {
 
   // It resizes the runner, with the other inputs at their usual sizes.
   ShapeProbe shape_probe();
-  void resize(const std::vector<Shape>& shapes);
+  void resize_for(const std::vector<Tensor>& inputs);
   // Resizes, and copies them in.
   void feed(const std::vector<Tensor>& inputs);
   void run();
@@ -32,6 +32,8 @@ class AppRunner {
   std::shared_ptr<const kvant_profile> profile(std::size_t runs);
 
  private:
+  void resize(const std::vector<Shape>& shapes);
+
   std::shared_ptr<kvant_model> model_;
   const kvant_model* entry_ = nullptr;
   std::shared_ptr<kvant_runner> runner_;

@@ -75,11 +75,8 @@ class BenchCommand final : public Command {
     const std::vector<Tensor> inputs =
         paths_.empty() ? noise_for(graph)
                        : InputFrames(reader_.read_run(paths_, graph, 0), graph).frame(0);
-    std::vector<Shape> shapes;
-    shapes.reserve(inputs.size());
-    for (const Tensor& input : inputs) shapes.push_back(input.shape());
     const Stopwatch preparing;
-    runner.resize(shapes);
+    runner.resize_for(inputs);
     const double milliseconds = preparing.milliseconds();
     runner.feed(inputs);
     return milliseconds;

@@ -62,6 +62,12 @@ Port::Port(const Tensor& description, int index)
   tensor.quantization = {kTfLiteAffineQuantization, &affine_};
 }
 
+void Port::set_dims(kvant_shape shape) {
+  dims_[0] = static_cast<int>(shape.rank);
+  for (std::size_t axis = 0; axis < shape.rank; ++axis)
+    dims_[1 + axis] = static_cast<int>(shape.dims[axis]);
+}
+
 void Port::set_shape(kvant_shape shape) {
   detail::require(shape.rank <= most_axes, "a shape has over 8 dimensions");
   std::size_t bits = bits_;
@@ -69,18 +75,13 @@ void Port::set_shape(kvant_shape shape) {
     detail::require(shape.dims[axis] >= 0 && !__builtin_mul_overflow(bits, shape.dims[axis], &bits),
                     "a shape has a negative size, or too many elements");
   }
-  dims_[0] = static_cast<int>(shape.rank);
-  for (std::size_t axis = 0; axis < shape.rank; ++axis)
-    dims_[1 + axis] = static_cast<int>(shape.dims[axis]);
+  set_dims(shape);
   tensor.bytes = bits / 8 + (bits % 8 != 0 ? 1 : 0);
   tensor.data.data = nullptr;
 }
 
 void Port::follow(const kvant_tensor* lent) {
-  const kvant_shape shape = kvant_tensor_shape(lent);
-  dims_[0] = static_cast<int>(shape.rank);
-  for (std::size_t axis = 0; axis < shape.rank; ++axis)
-    dims_[1 + axis] = static_cast<int>(shape.dims[axis]);
+  set_dims(kvant_tensor_shape(lent));
   tensor.bytes = kvant_tensor_bytes(lent);
   tensor.data.data = kvant_tensor_data(lent);
 }

@@ -25,6 +25,8 @@ class Port {
  private:
   static constexpr std::size_t most_axes = 8;
 
+  void set_dims(kvant_shape shape);
+
   std::string own_name_;
   int bits_;
   // Each list is a size and then the elements.

@@ -6,18 +6,13 @@
 namespace kvant::core {
 namespace {
 
-Box upright(const Box& box) {
-  return {min(box.top, box.bottom), min(box.left, box.right), max(box.top, box.bottom),
-          max(box.left, box.right)};
-}
-
 // `anchor` may be null.
 Box corners_from(const float* numbers, const float* anchor, bool centred) {
   const auto listed = [](const float* four) { return Box{four[0], four[1], four[2], four[3]}; };
   if (!centred) {
     if (anchor == nullptr) return listed(numbers);
-    const Box a = upright(listed(numbers));
-    const Box b = upright(listed(anchor));
+    const Box a = listed(numbers).upright();
+    const Box b = listed(anchor).upright();
     return {a.top + b.top, a.left + b.left, a.bottom + b.bottom, a.right + b.right};
   }
   const auto centre = [&](int i) {
@@ -108,7 +103,7 @@ Kernel EfficientNms::reference(const Operands& operands) const {
             buffers.input<float>(0) + 4 * row,
             has_anchors ? buffers.input<float>(2) + 4 * (item * anchor_stride + box) : nullptr,
             centred);
-        const Box next = picks.in(buffers)[count] = upright(corners);
+        const Box next = picks.in(buffers)[count] = corners.upright();
         bool survives = true;
         for (std::int32_t i = 0; i < count && survives; ++i) {
           const bool competes = across_classes || kept_classes[i] == label;

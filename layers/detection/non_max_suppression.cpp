@@ -13,7 +13,7 @@ Box box_from(const float* numbers, bool centred) {
   const float c = numbers[2];
   const float d = numbers[3];
   if (centred) return {b - d / 2, a - c / 2, b + d / 2, a + c / 2};
-  return {min(a, c), min(b, d), max(a, c), max(b, d)};
+  return Box{a, b, c, d}.upright();
 }
 
 // An optional scalar may also be given as an empty tensor.

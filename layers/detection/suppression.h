@@ -14,6 +14,10 @@ struct Box {
   float bottom = 0;
   float right = 0;
 
+  // A box may be given by either pair of opposite corners.
+  Box upright() const {
+    return {min(top, bottom), min(left, right), max(top, bottom), max(left, right)};
+  }
   float area() const { return (bottom - top) * (right - left); }
   // Intersection over union; 0 if either is empty.
   float overlap(const Box& other) const {

@@ -207,8 +207,7 @@ void translate_reverse_sequence(Translation& node) {
 void translate_center_crop_pad(Translation& node) {
   const ValueId x = node.input(0);
   const Ints axes = node.integers("axes");
-  ValueId lengths = sizes_of(node, x);
-  if (!axes.empty()) lengths = node.add(Gather{}, {lengths, node.list(axes)});
+  const ValueId lengths = sizes_along(node, x, axes);
   const ValueId total =
       binary(node, BinaryOp::subtract, cast(node, node.input(1), DType::int64), lengths);
   const ValueId before = binary(node, BinaryOp::divide, total, node.list({2}));

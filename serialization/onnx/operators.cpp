@@ -7,6 +7,7 @@
 #include "layers/math/unary.h"
 #include "layers/quant/convert.h"
 #include "layers/shape/concat.h"
+#include "layers/shape/gather.h"
 #include "layers/shape/reshape.h"
 #include "layers/shape/shape_of.h"
 #include "layers/shape/slice.h"
@@ -145,6 +146,11 @@ ValueId sizes_of(Translation& node, ValueId x, std::int64_t start, std::int64_t 
 ValueId count_of(Translation& node, ValueId x, std::int64_t start, std::int64_t end) {
   const ValueId count = node.add(ShapeOf{ShapeOf::Result::count, start, end}, {x}, DType::int64);
   return node.add(Reshape{.dims = {1}}, {count});
+}
+
+ValueId sizes_along(Translation& node, ValueId x, const Ints& axes) {
+  const ValueId sizes = sizes_of(node, x);
+  return axes.empty() ? sizes : node.add(Gather{}, {sizes, node.list(axes)});
 }
 
 ValueId count_up_to(Translation& node, ValueId length) {

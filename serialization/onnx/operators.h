@@ -73,6 +73,8 @@ ValueId sizes_of(Translation& node, ValueId x, std::int64_t start = 0,
                  std::int64_t end = INT32_MAX);
 // Their product, as a list of one.
 ValueId count_of(Translation& node, ValueId x, std::int64_t start, std::int64_t end = INT32_MAX);
+// The sizes of those axes; of all, if none is listed.
+ValueId sizes_along(Translation& node, ValueId x, const Ints& axes);
 // 0, 1, ... up to the one element of `length`.
 ValueId count_up_to(Translation& node, ValueId length);
 // A vector, shaped to broadcast along axis 1 of `x`.

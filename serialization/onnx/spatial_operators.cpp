@@ -5,7 +5,6 @@
 #include "layers/nn/resize.h"
 #include "layers/quant/convert.h"
 #include "layers/shape/block_shuffle.h"
-#include "layers/shape/gather.h"
 #include "layers/shape/reshape.h"
 #include "layers/shape/tile.h"
 #include "serialization/onnx/operators.h"
@@ -124,9 +123,7 @@ void translate_early_resize(Translation& node) {
 // Replaces `sizes` by those of the one scale at which the input fits within them, or covers them.
 // Returns that scale for each axis.
 ValueId keep_aspect_ratio(Translation& node, const Ints& axes, bool covers, ValueId& sizes) {
-  ValueId lengths = sizes_of(node, node.input(0));
-  if (!axes.empty()) lengths = node.add(Gather{}, {lengths, node.list(axes)});
-  lengths = cast(node, lengths, DType::float32);
+  const ValueId lengths = cast(node, sizes_along(node, node.input(0), axes), DType::float32);
   const ValueId ratios = binary(node, BinaryOp::divide, cast(node, sizes, DType::float32), lengths);
   const ValueId scale =
       node.add(Reduce{covers ? Reduce::Kind::max : Reduce::Kind::min, {0}}, {ratios});

@@ -17,7 +17,7 @@ void fold_if_constant(Graph& graph, Node& node, FoldingAllowance& allowance) {
   if (node.outputs.empty() || !all_inputs([](const Value& value) { return value.has_shape; }))
     return;
   const auto known = infer_or_defer(graph, node);
-  if (!known || node.layer.traits().is_random) return;
+  if (!known) return;
   const Operands& operands = *known;
   if (node.layer.role() != Role::measures &&
       !all_inputs([](const Value& value) { return value.constant.has_value(); })) {

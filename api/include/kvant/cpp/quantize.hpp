@@ -78,6 +78,17 @@ struct SampleRelay {
       return KVANT_ERROR_INVALID_ARGUMENT;
     }
   }
+
+  // Where the reader failed, its own exception replaces the library's.
+  template <class Work>
+  auto around(const Work& work) const {
+    try {
+      return work();
+    } catch (const Error&) {
+      if (failure) std::rethrow_exception(failure);
+      throw;
+    }
+  }
 };
 
 }  // namespace detail
@@ -100,12 +111,7 @@ inline Model quantize(const Model& model, std::size_t sample_count, const Sample
   plain.read_sample = detail::SampleRelay::call;
   plain.sample_count = sample_count;
   plain.context = &relay;
-  try {
-    return detail::quantize(model, options, plain);
-  } catch (const Error&) {
-    if (relay.failure) std::rethrow_exception(relay.failure);
-    throw;
-  }
+  return relay.around([&] { return detail::quantize(model, options, plain); });
 }
 
 // How far each layer and output of `other` is from the reference's.
@@ -116,13 +122,10 @@ inline std::shared_ptr<const kvant_comparison> compare(const Model& reference, c
   detail::SampleRelay relay{read, reference.input_count(), {}, {}};
   const kvant_samples samples{sizeof samples, detail::SampleRelay::call, sample_count, &relay};
   const kvant_settings plain = detail::to_c(settings);
-  try {
+  return relay.around([&] {
     return detail::make(kvant_comparison_free, kvant_model_compare, reference.get(), other.get(),
                         &samples, &plain);
-  } catch (const Error&) {
-    if (relay.failure) std::rethrow_exception(relay.failure);
-    throw;
-  }
+  });
 }
 
 }  // namespace kvant
