@@ -42,6 +42,8 @@ class KernelCheck {
     compare(padded(), {int8s({1, 7, 9, 16})}, {int8s({24, 3, 3, 16})}, {int8s({}, 0.37F)});
     compare(padded(), {uint8s({1, 7, 9, 20})}, {uint8s({41, 3, 3, 20})}, {floats()});
     compare(MatMul{}, {int8s({121, 201})}, {int8s({201, 123})}, {floats()});
+    const TensorType symmetric{DType::int8, {265, 200}, QuantParams::per_tensor(0.01F)};
+    compare(MatMul{}, {uint8s({67, 265})}, {symmetric}, {int8s({}, 0.37F)});
   }
 
   void try_other_products() {
@@ -49,6 +51,8 @@ class KernelCheck {
     compare(MatMul{}, {uint8s({2, 201})}, {int8s({201, 11})}, {floats()});
     compare(MatMul{}, {int8s({2, 5, 21}), uint8s({2, 21, 7})}, {}, {floats()});
     compare(padded(), {int8s({1, 7, 9, 10})}, {int8s({10, 3, 3, 1})}, {int8s({}, 0.1F)});
+    for (const int size : {3, 5})
+      compare(padded(), {uint8s({1, 7, 9, 12})}, {int8s({12, size, size, 1})}, {floats()});
     compare(padded(), {floats({1, 7, 9, 3})}, {floats({5, 3, 3, 3})}, {floats()});
   }
 

@@ -86,6 +86,12 @@ Device::Device(int most_multiprocessors) {
   check_start(status);
   // What the code was compiled for decides, since a new GPU can run an old one's PTX.
   has_tensor_cores_ = code.ptxVersion >= 80;
+  has_warpgroups_ = code.ptxVersion == 90;
+  if (has_warpgroups_) {
+    check_start(cudaFuncSetAttribute(kernel_handle<WarpgroupGemm>(),
+                                     cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                     WarpgroupGemm::stages * WarpgroupGemm::stage_bytes));
+  }
   check_start(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
 }
 

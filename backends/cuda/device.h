@@ -38,6 +38,7 @@ class Device {
   int ordinal() const { return ordinal_; }
   int multiprocessors() const { return properties_.multiProcessorCount; }
   bool has_tensor_cores() const { return has_tensor_cores_; }
+  bool has_warpgroups() const { return has_warpgroups_; }
   cudaStream_t stream() const { return stream_; }
 
   // The host cannot read these.
@@ -60,6 +61,7 @@ class Device {
   int ordinal_ = 0;
   cudaDeviceProp properties_{};
   bool has_tensor_cores_ = false;
+  bool has_warpgroups_ = false;
   cudaStream_t stream_ = nullptr;
   std::vector<Mapping> mappings_;
 };

@@ -8,6 +8,7 @@ cuda_host_sources = files(
   'step.cpp',
   'steps/attention_steps.cpp',
   'steps/byte_gemm_steps.cpp',
+  'steps/depthwise_steps.cpp',
   'steps/describe.cpp',
   'steps/elementwise_steps.cpp',
   'steps/row_steps.cpp',
@@ -81,11 +82,13 @@ if cuda_targets.length() == 0
   endforeach
 endif
 
-# From sm_80 on the source is the same, so it is compiled to PTX once. Newer GPUs run that PTX.
+# From sm_80 on the source is the same but for sm_90's warpgroups, so it is compiled to PTX once.
+# Newer GPUs run that PTX.
 target_args = ['-gencode', 'arch=compute_80,code=compute_80']
 foreach target : cuda_targets
-  source_target = target.to_int() < 80 ? target : '80'
-  target_args += ['-gencode', 'arch=compute_@0@,code=sm_@1@'.format(source_target, target)]
+  code = target == '90' ? '90a' : target
+  source = target == '90' or target.to_int() < 80 ? code : '80'
+  target_args += ['-gencode', 'arch=compute_@0@,code=sm_@1@'.format(source, code)]
 endforeach
 
 cuda_kernels = custom_target(

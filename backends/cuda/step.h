@@ -101,11 +101,12 @@ class StepBuilder {
   }
 
   template <class Parameters>
-  void launch_blocks(const Parameters& parameters, std::int64_t blocks, std::vector<Place> places) {
+  void launch_blocks(const Parameters& parameters, std::int64_t blocks, std::vector<Place> places,
+                     std::int64_t shared_bytes = 0) {
     static_assert(std::is_trivially_copyable_v<Parameters>);
     if (blocks == 0) return;
     step_.launches.push_back({kernel_handle<Parameters>(), static_cast<std::uint32_t>(blocks),
-                              Parameters::threads, Parameters::shared_bytes,
+                              Parameters::threads, static_cast<std::uint32_t>(shared_bytes),
                               std::make_shared<Parameters>(parameters), std::move(places)});
   }
 

@@ -156,6 +156,44 @@ KVANT_DEVICE void run(const DepthwiseGemm& kernel, const Addresses& addresses,
 }
 KVANT_KERNEL(DepthwiseGemm)
 
+template <int Size>
+KVANT_DEVICE void run(const SquareDepthwise<Size>& kernel, const Addresses& addresses,
+                      std::uint32_t index) {
+  constexpr int pairs = SquareDepthwise<Size>::tap_pairs;
+  const std::uint32_t channels = kernel.columns.width;
+  const Run run = kernel.columns.take(index);
+  const PlaneWindow& window = kernel.window;
+  const PlaneWindow::Origin origin = window.origin(index);
+  std::uint32_t words[2 * pairs] = {};
+  KVANT_UNROLLED
+  for (int tap = 0; tap < Size * Size; ++tap) {
+    const auto y = static_cast<std::uint32_t>(origin.y + tap / Size * window.height.dilation);
+    const auto x = static_cast<std::uint32_t>(origin.x + tap % Size * window.width.dilation);
+    const std::uint32_t at = ((origin.image_row + y) * window.width.input + x) * channels;
+    words[tap] = window.height.holds(y) && window.width.holds(x)
+                     ? load_aligned<std::uint32_t>(
+                           static_cast<const std::uint8_t*>(addresses.at[0]) + (at + run.first))
+                     : kernel.padding;
+  }
+  const RunEnding ending(kernel.requantizations, run.first);
+  Quad<std::int32_t> sums{};
+  KVANT_UNROLLED
+  for (std::uint32_t pair = 0; pair < pairs; ++pair) {
+    const auto weights = load_aligned<Quad<std::uint32_t>>(
+        kernel.weights + std::size_t{pair * channels + run.first} * 2);
+    KVANT_UNROLLED
+    for (int i = 0; i < 4; i += 2) {
+      const std::uint32_t terms =
+          pick_bytes(words[2 * pair], words[2 * pair + 1], i == 0 ? 0x5140 : 0x7362) ^ kernel.flip;
+      sums.at[i] = add_pair_products<0>(weights.at[i], terms, sums.at[i]);
+      sums.at[i + 1] = add_pair_products<1>(weights.at[i + 1], terms, sums.at[i + 1]);
+    }
+  }
+  ending.store(kernel.output, addresses.at[1], {(index * channels + run.first) & ~3U, 4}, sums, 0);
+}
+KVANT_KERNEL(SquareDepthwise<3>)
+KVANT_KERNEL(SquareDepthwise<5>)
+
 KVANT_DEVICE void run(const PlainGemm& kernel, const Addresses& addresses, std::uint32_t index) {
   const std::uint32_t column = kernel.columns.take(index);
   const std::uint32_t row = kernel.rows.take(index);

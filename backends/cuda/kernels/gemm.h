@@ -23,6 +23,8 @@ struct GemmOutput {
   Limits limits;
   bool keeps_sums = false;              // for plain integers
   const std::uint8_t* table = nullptr;  // a fused lookup from bytes to bytes
+
+  KVANT_FUNCTOR bool is_bytes() const { return coding.is_bytes() && !keeps_sums; }
 };
 
 struct GemmItems {
@@ -65,31 +67,51 @@ struct ByteGemm {
   GemmOutput output;
 };
 
-// On tensor cores. A block's four warps each take `WarpRows` by `WarpColumns` outputs. It needs
-// left channels in whole words, taps padded to whole chunks and columns to whole slices.
-template <int WarpRows, int WarpColumns, int WarpsAcross>
-struct TiledGemm : ByteGemm {
-  static constexpr bool cooperates = true;
-  static constexpr int threads = 4 * warp_size;
-  static constexpr int warp_rows = WarpRows;
-  static constexpr int warp_columns = WarpColumns;
-  static constexpr int warps_across = WarpsAcross;
-  static constexpr int tile_rows = WarpRows * 4 / WarpsAcross;
-  static constexpr int tile_columns = WarpColumns * WarpsAcross;
-  static constexpr int stages = 3;
-  static constexpr int shared_bytes = stages * (tile_rows + tile_columns) * 64;
+inline constexpr int chunk_bytes = 16;   // of one copy to shared memory
+inline constexpr int column_group = 32;  // of which each lane ends up with eight neighbours
 
+// On tensor cores. It needs left channels in whole words, taps padded to whole chunks and columns
+// to whole slices.
+struct TensorCoreGemm : ByteGemm {
+  static constexpr bool cooperates = true;
+
+  // Whether the output is bytes, and eight neighbouring columns of them are always an aligned word.
+  bool stores_words = false;
   // Blocks go down a band of a few tiles before they go across, so that those which run together
   // share both operands in the cache.
   Divisor band_tiles;
   Divisor column_tiles;
   Divisor bands;
 };
-inline constexpr int chunk_bytes = 16;  // of one copy to shared memory
-inline constexpr int slice_bytes = 64;  // the terms of one stage
+
+// A block's four warps each take `WarpRows` by `WarpColumns` outputs.
+template <int WarpRows, int WarpColumns, int WarpsAcross>
+struct TiledGemm : TensorCoreGemm {
+  static constexpr int threads = 4 * warp_size;
+  static constexpr int warp_rows = WarpRows;
+  static constexpr int warp_columns = WarpColumns;
+  static constexpr int warps_across = WarpsAcross;
+  static constexpr int tile_rows = WarpRows * 4 / WarpsAcross;
+  static constexpr int tile_columns = WarpColumns * WarpsAcross;
+  static constexpr int slice_bytes = 64;  // the terms of one stage
+  static constexpr int stage_bytes = (tile_rows + tile_columns) * slice_bytes;
+  // A small tile has little work to hide a copy's latency behind.
+  static constexpr int stages = default_shared_bytes / stage_bytes;
+};
 using LargeTiles = TiledGemm<64, 64, 2>;
 using SmallTiles = TiledGemm<32, 32, 2>;
 using NarrowTiles = TiledGemm<32, 32, 1>;
+
+// By sm_90's `wgmma`, for `stores_words` with no row sums. Two groups of four warps each take 64
+// rows. Unsigned left bytes are multiplied as they are.
+struct WarpgroupGemm : TensorCoreGemm {
+  static constexpr int threads = 8 * warp_size;
+  static constexpr int tile_rows = 128;
+  static constexpr int tile_columns = 256;
+  static constexpr int slice_bytes = 128;
+  static constexpr int stage_bytes = (tile_rows + tile_columns) * slice_bytes;
+  static constexpr int stages = 4;
+};
 
 // By `dp4a`, on interleaved columns. A team takes a run of columns in `RowsEach` rows.
 template <int Lanes, int RowsEach>
@@ -124,6 +146,21 @@ struct DepthwiseGemm : IndependentThreads {
   PlaneWindow window;
   Coding input;
   const std::int16_t* weights = nullptr;  // centred: [tap, padded column]
+  const ColumnEnding* requantizations = nullptr;
+  GemmOutput output;
+};
+
+// The same for a square window of `Size` with no multiplier, and channels in whole words. It loads
+// all taps before it uses any. Padding holds the input's zero point, as for `ByteGemm`.
+template <int Size>
+struct SquareDepthwise : IndependentThreads {
+  static constexpr int tap_pairs = (Size * Size + 1) / 2;
+
+  Rows columns;
+  PlaneWindow window;
+  std::uint32_t flip = 0;
+  std::uint32_t padding = 0;
+  const std::int16_t* weights = nullptr;  // centred: [pair of taps, column, 2]
   const ColumnEnding* requantizations = nullptr;
   GemmOutput output;
 };

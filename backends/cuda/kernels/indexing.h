@@ -97,7 +97,10 @@ struct Slide {
   KVANT_FUNCTOR std::int32_t source(std::int32_t origin, std::uint32_t tap) const {
     auto at = static_cast<std::uint32_t>(origin + static_cast<std::int32_t>(tap) * dilation);
     if (spread.value() > 1 && (at >> 31 != 0 || spread.take(at) != 0)) return -1;
-    return at < static_cast<std::uint32_t>(input) ? static_cast<std::int32_t>(at) : -1;
+    return holds(at) ? static_cast<std::int32_t>(at) : -1;
+  }
+  KVANT_FUNCTOR bool holds(std::uint32_t at) const {
+    return at < static_cast<std::uint32_t>(input);
   }
   KVANT_FUNCTOR std::int32_t take_origin(std::uint32_t& pixel) const {
     return static_cast<std::int32_t>(output.take(pixel)) * stride - padding;

@@ -17,6 +17,8 @@
 namespace kvant::core::cuda {
 
 inline constexpr int warp_size = 32;
+// A kernel that needs more shared memory must ask for it.
+inline constexpr int default_shared_bytes = 48 << 10;
 // Every operand starts at a multiple of this, so that it can be read in vectors.
 inline constexpr int operand_alignment = 16;
 
@@ -33,7 +35,6 @@ struct Addresses {
 struct IndependentThreads {
   static constexpr bool cooperates = false;
   static constexpr int threads = 128;
-  static constexpr int shared_bytes = 0;
 
   std::uint32_t count = 0;
 };
@@ -43,7 +44,6 @@ template <int Lanes>
 struct Teams {
   static constexpr bool cooperates = Lanes > 1;
   static constexpr int threads = 128;
-  static constexpr int shared_bytes = 0;
   static constexpr int lanes = Lanes;
 
   std::uint32_t count = 0;

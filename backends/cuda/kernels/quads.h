@@ -45,19 +45,22 @@ KVANT_DEVICE std::uint32_t load_bytes(const void* data, const Run& run) {
   return word;
 }
 
-KVANT_DEVICE void store_bytes(void* data, const Run& run, const Quad<std::int32_t>& codes) {
+KVANT_DEVICE std::uint32_t low_bytes(const Quad<std::int32_t>& codes) {
+  const auto pair = [&](int i) { return pick_bytes(codes.at[i], codes.at[i + 1], 0x40); };
+  return pick_bytes(pair(0), pair(2), 0x5410);
+}
+
+KVANT_DEVICE void store_bytes(void* data, const Run& run, std::uint32_t word) {
   auto* bytes = static_cast<std::uint8_t*>(data) + run.first;
-  if (run.is_vector()) {
-    const auto byte = [&](int i) {
-      return (static_cast<std::uint32_t>(codes.at[i]) & 255U) << 8 * i;
-    };
-    store_aligned(bytes, byte(0) | byte(1) | byte(2) | byte(3));
-    return;
-  }
+  if (run.is_vector()) return store_aligned(bytes, word);
   KVANT_UNROLLED
   for (int i = 0; i < 4; ++i) {
-    if (i < run.length) bytes[i] = static_cast<std::uint8_t>(codes.at[i]);
+    if (i < run.length) bytes[i] = static_cast<std::uint8_t>(word >> 8 * i);
   }
+}
+
+KVANT_DEVICE void store_bytes(void* data, const Run& run, const Quad<std::int32_t>& codes) {
+  store_bytes(data, run, low_bytes(codes));
 }
 
 template <class Load>

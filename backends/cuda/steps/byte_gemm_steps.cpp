@@ -1,57 +1,11 @@
 #include <algorithm>
 
 #include "backends/cuda/steps/describe.h"
-#include "backends/cuda/steps/gemm_form.h"
+#include "backends/cuda/steps/signed_bytes.h"
 #include "tensor/elements.h"
 
 namespace kvant::core::cuda {
 namespace {
-
-constexpr std::uint32_t in_each_byte(std::int64_t byte) {
-  return static_cast<std::uint32_t>(byte & 255) * 0x01010101U;
-}
-
-// What makes a code of up to 8 bits a signed byte when it is subtracted.
-std::int32_t sign_shift(const TensorType& type) { return type.dtype == DType::uint8 ? 128 : 0; }
-
-std::uint32_t signed_zero_point(const TensorType& type, std::int64_t parameter = 0) {
-  return type.quant.zero_point(parameter) - sign_shift(type);
-}
-
-ColumnEnding column_ending(const GemmForm& form, const Operands& operands, std::int64_t column) {
-  const Requantization ending = form.ending(operands, column);
-  return {static_cast<std::uint32_t>(ending.integer_bias), 0, ending.multiplier, ending.bias};
-}
-
-void launch_depthwise(StepBuilder& step, const GemmForm& form) {
-  const Operand& right = step.operands().input(1);
-  const std::int64_t columns = form.product.layout().columns;
-  const std::int64_t padded_columns = round_up(columns, 4);
-  const auto weights = step.shared(right, {UploadLayout::Form::depthwise}, [&] {
-    std::vector<std::int16_t> centred(form.depth() * padded_columns);
-    for (std::int64_t column = 0; column < columns; ++column) {
-      for (std::int64_t tap = 0; tap < form.depth(); ++tap) {
-        centred[tap * padded_columns + column] = static_cast<std::int16_t>(
-            load_integer(right.dtype, right.constant_data(), column * form.depth() + tap) -
-            right.quant.zero_point(column));
-      }
-    }
-    return step.device().upload(centred.data(), centred.size() * sizeof(std::int16_t));
-  });
-  std::vector<ColumnEnding> requantizations(padded_columns);
-  for (std::int64_t column = 0; column < columns; ++column)
-    requantizations[column] = column_ending(form, step.operands(), column);
-  const DepthwiseGemm kernel{.columns = Rows::of(columns),
-                             .multiplier = Divisor(form.columns),
-                             .channels = static_cast<std::uint32_t>(form.left_pixel_stride),
-                             .window = window_of(form.geometry, form.is_transposed).plane,
-                             .input = coding_of(form.product.left()),
-                             .weights = weights->as<std::int16_t>(),
-                             .requantizations = step.upload(requantizations),
-                             .output = form.kernel_output(step)};
-  step.launch(kernel, form.rows * kernel.columns.runs.value(),
-              {step.input(0), StepBuilder::output()});
-}
 
 struct PackedWeights {
   Bytes on_device;
@@ -68,8 +22,12 @@ class ByteGemmPlanner {
              std::min({form.rows, form.columns, form.channels}) >= 8 &&
              (form.is_matmul || form.channels % 4 == 0);
     const std::int64_t tap_bytes = round_up(form.channels, tiled_ ? chunk_bytes : 4);
-    const std::int64_t column_bytes =
-        round_up(tap_bytes * form.geometry.taps(), tiled_ ? slice_bytes : 4);
+    const std::int64_t terms = tap_bytes * form.geometry.taps();
+    // It must not depend on the rows, since the packed weights outlive a resize.
+    const bool suits_warpgroups = step.device().has_warpgroups() && terms > 256;
+    const std::int64_t slice_bytes =
+        suits_warpgroups ? WarpgroupGemm::slice_bytes : LargeTiles::slice_bytes;
+    const std::int64_t column_bytes = round_up(terms, tiled_ ? slice_bytes : 4);
     kernel_ = {.items = form.kernel_items(),
                .window = window_of(form.geometry, form.is_transposed).plane,
                .right = {static_cast<std::uint32_t>(round_up(form.columns, 4)),
@@ -80,26 +38,42 @@ class ByteGemmPlanner {
                .output = form.kernel_output(step)};
     terms_ = static_cast<std::uint32_t>(column_bytes);
     if (form.left_term_stride != 1 || (tiled_ && form.channels % 4 != 0)) pack_left(tap_bytes);
+    for (std::int64_t column = 0; column < form.product.right().quant.count(); ++column)
+      kernel_.needs_row_sums |= signed_zero_point(form.product.right(), column) != 0;
+    by_warpgroups_ = tiled_ && suits_warpgroups && stores_words() && !kernel_.needs_row_sums &&
+                     pays<WarpgroupGemm>(multiprocessors() / 2);
+    left_zero_point_ = signed_zero_point(left) + (by_warpgroups_ ? kernel_.flip & 128 : 0);
     step.operands().input(1).constant ? upload_right() : pack_right();
   }
 
   void launch() {
-    const std::int64_t multiprocessors = step_.device().multiprocessors();
     if (!tiled_) {
       // With few outputs, only sharing each sum among a warp keeps the device busy.
       const bool deep = kernel_.tap_words.value() >= warp_size / 2 &&
-                        form_.product.output().count() < multiprocessors * 2048;
+                        form_.product.output().count() < multiprocessors() * 2048;
       return deep ? launch_dots<DeepDots>() : launch_dots<ShallowDots>();
     }
+    if (by_warpgroups_) return launch_tiles<WarpgroupGemm>();
     if (form_.columns <= NarrowTiles::tile_columns) return launch_tiles<NarrowTiles>();
-    // Large tiles read the least, if there are enough of them and they are mostly filled.
-    const std::int64_t large = tiles<LargeTiles>();
-    const bool pays =
-        large >= multiprocessors && 3 * large <= tiles<SmallTiles>() && terms_ > slice_bytes;
-    return pays ? launch_tiles<LargeTiles>() : launch_tiles<SmallTiles>();
+    return terms_ > LargeTiles::slice_bytes && pays<LargeTiles>(multiprocessors())
+               ? launch_tiles<LargeTiles>()
+               : launch_tiles<SmallTiles>();
   }
 
  private:
+  std::int64_t multiprocessors() const { return step_.device().multiprocessors(); }
+
+  // Large tiles read the least, if there are enough of them and they are mostly filled.
+  template <class Tiles>
+  bool pays(std::int64_t fewest) const {
+    constexpr int area = Tiles::tile_rows * Tiles::tile_columns;
+    constexpr int small_area = SmallTiles::tile_rows * SmallTiles::tile_columns;
+    return tiles<Tiles>() >= fewest &&
+           3 * area * tiles<Tiles>() <= 4 * small_area * tiles<SmallTiles>();
+  }
+
+  bool stores_words() const { return kernel_.output.is_bytes() && form_.columns % 8 == 0; }
+
   // Copies a matmul's left rows into whole chunks of signed bytes.
   void pack_left(std::int64_t row_bytes) {
     const std::int64_t rows = form_.product.left().count() / form_.channels;
@@ -124,11 +98,10 @@ class ByteGemmPlanner {
   }
 
   // All of a column's ending but the share of its own sum.
-  ColumnEnding ending_of(std::int64_t output_column) {
+  ColumnEnding ending_of(std::int64_t output_column) const {
     ColumnEnding ending = column_ending(form_, step_.operands(), output_column);
     ending.zero_point = signed_zero_point(form_.product.right(), output_column);
-    ending.offset += terms_ * signed_zero_point(form_.product.left()) * ending.zero_point;
-    kernel_.needs_row_sums = kernel_.needs_row_sums || ending.zero_point != 0;
+    ending.offset += terms_ * left_zero_point_ * ending.zero_point;
     return ending;
   }
 
@@ -165,8 +138,7 @@ class ByteGemmPlanner {
       for (std::int64_t column = 0; column < form_.columns; ++column) {
         const std::size_t packed = matrix * kernel_.right.columns + column;
         requantizations[packed] = ending_of(form_.output_column(matrix, column));
-        requantizations[packed].offset -=
-            signed_zero_point(form_.product.left()) * weights->column_sums[packed];
+        requantizations[packed].offset -= left_zero_point_ * weights->column_sums[packed];
       }
     }
     right_.address = weights->on_device.data();
@@ -186,7 +158,7 @@ class ByteGemmPlanner {
                            .term_stride = static_cast<std::uint32_t>(form_.right_term_stride),
                            .flip = in_each_byte(sign_shift(form_.product.right())),
                            .requantizations = step_.upload(requantizations),
-                           .left_zero_point = signed_zero_point(form_.product.left())};
+                           .left_zero_point = left_zero_point_};
     const std::int64_t columns = form_.matrices() * layout.columns;
     right_ = step_.scratch(columns * layout.words * 4);
     requantizations_ = step_.scratch(columns * std::int64_t{sizeof(ColumnEnding)});
@@ -209,8 +181,11 @@ class ByteGemmPlanner {
     const std::int64_t bands = divide_up(row_tiles, 8);
     const std::int64_t band_tiles = divide_up(row_tiles, bands);
     const std::int64_t column_tiles = divide_up(form_.columns, Tiles::tile_columns);
-    step_.launch_blocks(Tiles{kernel_, Divisor(band_tiles), Divisor(column_tiles), Divisor(bands)},
-                        form_.items.count() * bands * column_tiles * band_tiles, places());
+    const std::int64_t slices = kernel_.right.words * 4 / Tiles::slice_bytes;
+    step_.launch_blocks(Tiles{{kernel_, stores_words(), Divisor(band_tiles), Divisor(column_tiles),
+                               Divisor(bands)}},
+                        form_.items.count() * bands * column_tiles * band_tiles, places(),
+                        min<std::int64_t>(slices + 1, Tiles::stages) * Tiles::stage_bytes);
   }
 
   template <class Dots>
@@ -223,6 +198,8 @@ class ByteGemmPlanner {
   StepBuilder& step_;
   GemmForm form_;
   bool tiled_ = false;
+  bool by_warpgroups_ = false;
+  std::uint32_t left_zero_point_ = 0;  // of the bytes as they are multiplied
   ByteGemm kernel_;
   std::uint32_t terms_ = 0;  // of each sum, with the padding that holds the left zero point
   Place left_;
@@ -245,8 +222,8 @@ bool multiplies_bytes(const GemmForm& form, const Operands& operands) {
                form.matrices() * round_up(form.columns, 4));
   return form.product.is_exact() && is_8_bit(form.product.left().dtype) && packable &&
          over_a_plane && form.product.largest_sum() < 0x1p31 &&
-         packed_lines *
-                 (form.geometry.taps() * round_up(form.channels, chunk_bytes) + slice_bytes) <=
+         packed_lines * (form.geometry.taps() * round_up(form.channels, chunk_bytes) +
+                         WarpgroupGemm::slice_bytes) <=
              max_elements;
 }
 

@@ -50,5 +50,7 @@ struct GemmForm {
 // Whether `launch_byte_gemm` can run it: sums of bytes that fit 32 bits, over a plane.
 bool multiplies_bytes(const GemmForm& form, const Operands& operands);
 void launch_byte_gemm(StepBuilder& step, const GemmForm& form);
+// Of those, a convolution with one input channel in each group.
+void launch_depthwise(StepBuilder& step, const GemmForm& form);
 
 }  // namespace kvant::core::cuda

@@ -14,7 +14,7 @@ class CudaCheck : public StandInTest {
   // Each kind of GPU is checked once in a process.
   void fit_new_gpu() {
     static int architecture = 1000;
-    *machine_ = {.architecture = ++architecture};
+    *machine_ = {.architecture = ++architecture, .code_architecture = 90};
   }
 
   static std::set<std::string> all_kernels() {
@@ -66,7 +66,7 @@ TEST_F(CudaCheck, OneWrongBitFromAnyKernelKeepsAutoOnTheCpu) {
     EXPECT_FALSE(auto_takes_gpu(large_)) << kernel;
     EXPECT_NE(status().find("; auto uses the CPU instead, since its "), std::string::npos);
   }
-  EXPECT_TRUE(status().ends_with("attention kernels give other bytes than the CPU")) << status();
+  EXPECT_TRUE(status().ends_with("tiled product kernels give other bytes than the CPU")) << status();
 }
 
 TEST_F(CudaCheck, ThatCannotFinishIsTriedAgain) {

@@ -169,6 +169,24 @@ TEST_F(CudaGemm, EnoughLargeTilesForEveryMultiprocessor) {
   expect_kernels({"<64, 64, 2>"});
 }
 
+TEST_F(CudaGemm, WarpgroupsTakeLargeProductsOfSymmetricWeights) {
+  if (machine_ != nullptr) machine_->architecture = machine_->code_architecture = 90;
+  for (int seed = 0; seed < 8; ++seed) {
+    Random random(seed);
+    DeviceCase sample;
+    const std::int64_t height = machine_ != nullptr ? 11 : 1001;
+    const std::int64_t channels = random.pick({32, 44, 144});
+    const ValueId x = sample.input(random_reals(random, seed % 2 == 0 ? DType::int8 : DType::uint8,
+                                                {1, height, 11, channels}));
+    const Shape weights = {random.pick({200, 256, 504}), 3, 3, channels};
+    if (machine_ != nullptr) machine_->kernels.clear();
+    EXPECT_TRUE(
+        matches_on_device(sample.output(add_random_convolution(sample, random, x, weights))))
+        << "seed " << seed;
+    expect_kernels({"WarpgroupGemm"});
+  }
+}
+
 TEST_F(CudaGemm, XavierUsesNoTensorCores) {
   if (machine_ == nullptr) GTEST_SKIP() << "it needs the stand-in";
   machine_->architecture = machine_->code_architecture = 72;
@@ -188,6 +206,28 @@ TEST_F(CudaGemm, DepthwiseConvolutions) {
         << "seed " << seed;
   }
   expect_kernels({"DepthwiseGemm"});
+}
+
+TEST_F(CudaGemm, SquareDepthwiseConvolutions) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Random random(seed);
+    GemmTypes types = random_byte_types(random);
+    types.computed_right = false;
+    const std::int64_t size = random.pick({3, 5});
+    const std::int64_t channels = random.pick({4, 12, 40});
+    const auto pair = [&](int least, int most) {
+      return Ints{random.integer(least, most), random.integer(least, most)};
+    };
+    const Window window{.strides = pair(1, 2),
+                        .dilations = pair(1, 2),
+                        .pads_before = pair(0, 3),
+                        .pads_after = pair(0, 3)};
+    EXPECT_TRUE(matches_on_device(
+        product_case(random, Convolution{window, channels, random_gemm_options(random)}, types,
+                     {2, 9, 11, channels}, {channels, size, size, 1}, 0, size * size)))
+        << "seed " << seed;
+  }
+  expect_kernels({"SquareDepthwise<3>", "SquareDepthwise<5>"});
 }
 
 TEST_F(CudaGemm, WideCodesFloatsAndVolumes) {

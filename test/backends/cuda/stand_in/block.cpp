@@ -31,10 +31,11 @@ struct GpuThread {
   void* request = nullptr;
   std::vector<PendingCopy> copies;
   std::size_t copy_groups = 0;
+  std::vector<std::function<void()>> products;
 };
 
 const Grid* running_grid = nullptr;
-std::vector<GpuThread> gpu_threads(128);
+std::vector<GpuThread> gpu_threads(256);
 
 GpuThread& this_gpu_thread() { return gpu_threads[running.thread]; }
 
@@ -48,6 +49,7 @@ void run_threads_forever() {
   for (;;) {
     running_grid->code->run_thread(running_grid->parameters, running_grid->addresses);
     insist(this_gpu_thread().copies.empty(), "a thread ends before its copies have arrived");
+    insist(this_gpu_thread().products.empty(), "a thread ends before its products");
     wait_as(Waiting::finished);
   }
 }
@@ -97,7 +99,7 @@ void misuse(const char* what) {
 
 void run_grid(const Grid& grid) {
   insist(grid.blocks > 0 && grid.blocks <= INT32_MAX && grid.threads <= gpu_threads.size() &&
-             grid.threads % warp_size == 0 && grid.shared_bytes <= 48 << 10,
+             grid.threads % warp_size == 0 && grid.shared_bytes <= grid.most_shared_bytes,
          "a launch is past the device's limits");
   // Of the exact size, so that AddressSanitizer finds its end.
   std::vector<std::uint8_t> shared(grid.shared_bytes);
@@ -144,6 +146,15 @@ void finish_copies(std::size_t unfinished_groups) {
     if (is_due) std::memcpy(copy.to, copy.from, copy.size);
     return is_due;
   });
+}
+
+void start_late(std::function<void()> product) {
+  this_gpu_thread().products.push_back(std::move(product));
+}
+
+void finish_late(std::size_t unfinished) {
+  auto& products = this_gpu_thread().products;
+  for (; products.size() > unfinished; products.erase(products.begin())) products.front()();
 }
 
 }  // namespace kvant::core::stand_in

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "backends/cuda/kernels/launch.h"
 
 // Runs the threads of a kernel on the CPU, one block at a time.
@@ -31,6 +33,7 @@ struct Grid {
   std::uint32_t blocks = 0;
   std::uint32_t threads = 0;
   std::uint32_t shared_bytes = 0;
+  std::uint32_t most_shared_bytes = 0;
 };
 
 // For one grid at a time.
@@ -52,5 +55,9 @@ void meet_in_block();
 void start_copy(void* to, const void* from, std::size_t size);
 void end_copy_group();
 void finish_copies(std::size_t unfinished_groups);
+
+// So does a product read its operands.
+void start_late(std::function<void()> product);
+void finish_late(std::size_t unfinished);
 
 }  // namespace kvant::core::stand_in

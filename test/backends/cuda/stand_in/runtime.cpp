@@ -48,6 +48,7 @@ struct Allocation {
 kvant::core::stand_in::Machine machine;
 std::mutex runtime_mutex;
 std::map<const std::byte*, Allocation> allocations;
+std::map<const void*, int> raised_shared_bytes;  // by kernel
 
 // Runs one call of the runtime, unless it is the one that is to fail.
 template <class Action>
@@ -129,7 +130,9 @@ void set_node(StandInNode& node, const cudaKernelNodeParams& launch) {
       .addresses = *static_cast<const kvant::core::cuda::Addresses*>(launch.kernelParams[1]),
       .blocks = launch.gridDim.x,
       .threads = launch.blockDim.x,
-      .shared_bytes = launch.sharedMemBytes};
+      .shared_bytes = launch.sharedMemBytes,
+      .most_shared_bytes = static_cast<std::uint32_t>(
+          std::max(kvant::core::cuda::default_shared_bytes, raised_shared_bytes[code]))};
 }
 
 std::string demangled(const char* name) {
@@ -224,6 +227,10 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*
     attributes->ptxVersion = machine.code_architecture;
     return machine.code_architecture == 0 ? cudaErrorNoKernelImageForDevice : cudaSuccess;
   });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribute*/, int value) {
+  return fallible([&] { raised_shared_bytes[kernel] = value; });
 }
 
 cudaError_t cudaMalloc(void** start, std::size_t size) {

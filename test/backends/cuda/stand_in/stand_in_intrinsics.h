@@ -6,6 +6,7 @@
 
 // What backends/cuda/kernels/intrinsics.h gives kernels on a GPU.
 #define KVANT_DEVICE inline
+#define KVANT_DEVICE_CALL
 
 namespace kvant::core::cuda {
 
@@ -38,6 +39,22 @@ inline std::int32_t add_products(std::uint32_t a, std::uint32_t b, std::int32_t 
   return sum;
 }
 
+template <int Half>
+std::int32_t add_pair_products(std::uint32_t pair, std::uint32_t bytes, std::int32_t sum) {
+  for (int i = 0; i < 2; ++i) {
+    sum += static_cast<std::int16_t>(pair >> 16 * i) *
+           static_cast<std::int8_t>(bytes >> (16 * Half + 8 * i));
+  }
+  return sum;
+}
+
+inline std::uint32_t pick_bytes(std::uint32_t low, std::uint32_t high, std::uint32_t order) {
+  const std::uint64_t both = std::uint64_t{high} << 32 | low;
+  std::uint32_t word = 0;
+  for (int i = 0; i < 4; ++i) word |= (both >> (order >> 4 * i & 7) * 8 & 255) << 8 * i;
+  return word;
+}
+
 inline void start_copy_16(void* to, const void* from) { stand_in::start_copy(to, from, 16); }
 inline void start_copy_4(void* to, const void* from) { stand_in::start_copy(to, from, 4); }
 using stand_in::end_copy_group;
@@ -50,6 +67,19 @@ std::uint32_t shuffle(std::uint32_t value, std::uint32_t lane);
 void load_matrices(std::uint32_t (&words)[4], const void* row);
 void multiply_matrices(SumFragment& sums, const LeftFragment& left, std::uint32_t right_low,
                        std::uint32_t right_high);
+
+inline void publish_shared_memory() {}
+void add_warpgroup_product(WarpgroupSums& sums, const void* left, const void* right,
+                           bool is_left_unsigned);
+template <bool IsLeftUnsigned>
+void start_product(WarpgroupSums& sums, const void* left, const void* right) {
+  stand_in::start_late(
+      [&sums, left, right] { add_warpgroup_product(sums, left, right, IsLeftUnsigned); });
+}
+template <int Unfinished>
+void wait_for_products(WarpgroupSums& /*sums*/) {
+  stand_in::finish_late(Unfinished);
+}
 
 template <class Parameters>
 void run_thread(const Parameters& parameters, const Addresses& addresses);

@@ -1,7 +1,7 @@
 #include "backends/cuda/kernels/intrinsics.h"
 
 // The instructions that a warp runs together, with the layouts of NVIDIA's PTX ISA manual, under
-// "Matrix Fragments for mma.m16n8k32" and "ldmatrix".
+// "Matrix Fragments for mma.m16n8k32" and "ldmatrix", and those of `wgmma`.
 namespace kvant::core::cuda {
 namespace {
 
@@ -98,6 +98,31 @@ void multiply_matrices(SumFragment& sums, const LeftFragment& left, std::uint32_
                        std::uint32_t right_high) {
   MultiplyRequest request{sums, left, {right_low, right_high}};
   stand_in::meet_in_warp(multiply_in_warp, &request);
+}
+
+// With the 128-byte swizzle, bits 7 to 9 of an address in shared memory are XORed into bits 4 to 6.
+void add_warpgroup_product(WarpgroupSums& sums, const void* left, const void* right,
+                           bool is_left_unsigned) {
+  const auto load_line = [](const void* matrix, std::uint32_t line, std::int16_t* terms,
+                            bool is_unsigned) {
+    const std::size_t start = static_cast<const std::uint8_t*>(matrix) - shared_memory();
+    for (std::size_t k = 0, at = start + std::size_t{line} * 128; k < 128; ++k, ++at) {
+      const std::uint8_t byte = shared_memory()[at ^ (at >> 7 & 7) << 4];
+      terms[k] = is_unsigned ? std::int16_t{byte} : std::int16_t{static_cast<std::int8_t>(byte)};
+    }
+  };
+  const std::uint32_t warp = thread_index() / warp_size % 4;
+  const std::uint32_t lane = thread_index() % warp_size;
+  std::int16_t rows[2][128];
+  std::int16_t column[128];
+  for (int i = 0; i < 2; ++i)
+    load_line(left, warp * 16 + lane / 4 + 8 * i, rows[i], is_left_unsigned);
+  for (int n = 0; n < 64; ++n) {
+    load_line(right, n / 2 * 8 + lane % 4 * 2 + n % 2, column, false);
+    for (int i = 0; i < 2; ++i) {
+      for (int k = 0; k < 128; ++k) sums[n / 2][2 * i + n % 2] += rows[i][k] * column[k];
+    }
+  }
 }
 
 }  // namespace kvant::core::cuda
