@@ -72,7 +72,14 @@ subdir('quantization')
 optimized = get_option('optimization') in ['2', '3']
 size_options = optimized ? ['optimization=s'] : []
 vector_flags = cpp.get_supported_arguments('-ftree-vectorize', '-fvect-cost-model=dynamic')
-foreach name, part : {'setup': [setup_sources, 's', []], 'compute': [compute_sources, '2', vector_flags]}
+# What loops need is always inlined. Inlining the rest freely costs a twentieth of the library.
+inlining_flags = cpp.get_id() != 'gcc' ? [] : [
+  '--param=early-inlining-insns=2',
+  '--param=max-inline-insns-auto=4',
+  '--param=max-inline-insns-single=15',
+  '-falign-jumps=1',
+]
+foreach name, part : {'setup': [setup_sources, 's', []], 'compute': [compute_sources, '2', vector_flags + inlining_flags]}
   # Meson 1.0 and earlier look for one object too many if the sources fill the last unity file.
   unity_size = get_option('unity_size')
   foreach attempt : range(8)

@@ -25,7 +25,7 @@ kvant_status report_failure(kvant_status status, std::string_view message) {
 static_assert(static_cast<int>(Fault::invalid_argument) + 1 == KVANT_ERROR_INVALID_ARGUMENT &&
               static_cast<int>(Fault::device) + 1 == KVANT_ERROR_DEVICE);
 static_assert(static_cast<int>(DType::int4) == KVANT_INT4 &&
-              static_cast<int>(DType::uint64) == KVANT_UINT64);
+              static_cast<int>(DType::iq4_xs) == KVANT_IQ4_XS);
 static_assert(static_cast<int>(QuantParams::Scheme::per_block) == KVANT_PER_BLOCK);
 
 // Cancelling a thread inside a destructor's `close` or `pthread_join` would abort the process.
@@ -82,7 +82,13 @@ void copy_sized_struct(const void* given, void* known, std::size_t known_size,
   }
 }
 
-DType dtype_from(kvant_dtype dtype) { return enumerator(dtype, DType::uint64, "type"); }
+DType any_dtype_from(kvant_dtype dtype) { return enumerator(dtype, DType::iq4_xs, "type"); }
+
+DType dtype_from(kvant_dtype dtype) {
+  const DType type = any_dtype_from(dtype);
+  if (is_block(type)) fail(Fault::unsupported, "Kvant reads ", type, ", but does not write it");
+  return type;
+}
 
 Ints dims_from(kvant_shape shape) {
   if (shape.rank > max_rank) {

@@ -50,7 +50,8 @@ inline std::string text_or_empty(const char* characters) {
   return characters != nullptr ? characters : "";
 }
 
-DType dtype_from(kvant_dtype dtype);
+DType any_dtype_from(kvant_dtype dtype);
+DType dtype_from(kvant_dtype dtype);  // but no block type
 Ints dims_from(kvant_shape shape);
 inline Shape shape_from(kvant_shape shape) { return dims_from(shape); }
 QuantParams params_from(const kvant_quantization* quantization);  // null: not quantized

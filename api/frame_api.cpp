@@ -42,6 +42,7 @@ kvant_status kvant_tensor_write_frame(kvant_tensor* tensor, const kvant_frame* f
                                       const kvant_frame_options* options,
                                       kvant_frame_mapping* mapping) {
   return guarded([&] {
+    dtype_from(kvant_tensor_dtype(tensor));
     const kvant_tensor& target = tensor_with_data(tensor, "tensor");
     const FrameMapping found =
         write_frame(frame_from(sized_struct(not_null(frame, "frame"), "kvant_frame")),

@@ -72,6 +72,8 @@ kvant_tensor* new_tensor(const QuantizedTensor& tensor);
 // Fails for null, and for a description with no data.
 const kvant_tensor& tensor_with_data(const kvant_tensor* tensor, const char* argument);
 // Shares the tensor's bytes, unless they are a runner's.
+QuantizedTensor stored_tensor_from(const kvant_tensor* tensor, const char* argument);
+// The same, but a block type is dequantized.
 QuantizedTensor tensor_from(const kvant_tensor* tensor, const char* argument);
 
 }  // namespace kvant::core::api

@@ -28,6 +28,11 @@ const kvant_tensor& tensor_with_data(const kvant_tensor* tensor, const char* arg
 }
 
 QuantizedTensor tensor_from(const kvant_tensor* tensor, const char* argument) {
+  const QuantizedTensor stored = stored_tensor_from(tensor, argument);
+  return is_block(stored.codes().dtype()) ? dequantize(stored) : stored;
+}
+
+QuantizedTensor stored_tensor_from(const kvant_tensor* tensor, const char* argument) {
   const TensorType& type = tensor_with_data(tensor, argument).type;
   const bool owns_bytes = tensor->storage.data() != nullptr;
   return {Tensor(type.dtype, type.shape,
@@ -52,7 +57,7 @@ using namespace kvant::core::api;
 const char* kvant_dtype_name(kvant_dtype dtype) {
   // The names are short enough to need no allocation.
   static const auto names = [] {
-    std::array<std::string, KVANT_UINT64 + 1> list;
+    std::array<std::string, KVANT_IQ4_XS + 1> list;
     for (std::size_t i = 0; i < list.size(); ++i) list[i] = to_text(static_cast<DType>(i));
     return list;
   }();
@@ -64,7 +69,7 @@ kvant_status kvant_tensor_create(kvant_dtype dtype, kvant_shape shape, const voi
                                  kvant_tensor** tensor) {
   return guarded([&] {
     not_null(tensor, "tensor");
-    const TensorType type{dtype_from(dtype), shape_from(shape)};
+    const TensorType type{any_dtype_from(dtype), shape_from(shape)};
     require(data == nullptr || bytes == type.bytes(), "the data has ", bytes, " bytes; ",
             type.dtype, type.shape, " takes ", type.bytes());
     const Tensor codes(type.dtype, type.shape);

@@ -18,7 +18,8 @@ kvant_status kvant_tensors_save(const char* path, const char* const* names,
     NamedTensors named;
     for (size_t i = 0; i < count; ++i) {
       const char* name = not_null(not_null(names, "names")[i], "names[i]");
-      const QuantizedTensor tensor = tensor_from(not_null(tensors, "tensors")[i], "tensors[i]");
+      const QuantizedTensor tensor =
+          stored_tensor_from(not_null(tensors, "tensors")[i], "tensors[i]");
       require(named.emplace(name, tensor).second, "the name ", quote(name), " is given twice");
     }
     save_tensors(not_null(path, "path"), named);

@@ -42,7 +42,10 @@ class Backend {
   virtual Kernel prepare(const Layer& layer, const Operands& operands) = 0;
 
   // The arena comes from the first backend, and every backend must be able to use it.
-  virtual Bytes allocate(std::int64_t bytes) { return Bytes::allocate(bytes); }
+  // `is_sparse` if much of it may never be touched.
+  virtual Bytes allocate(std::int64_t bytes, bool is_sparse) {
+    return is_sparse ? Bytes::reserve(bytes) : Bytes::allocate(bytes);
+  }
   // Whether its kernels have memory of their own for their values, as on a device.
   virtual bool kernels_hold_memory() const { return false; }
   // Called around each run, failed ones too.

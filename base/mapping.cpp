@@ -61,6 +61,10 @@ void Mapping::drop(std::size_t first, std::size_t end) {
   }
 }
 
+bool discard_pages(std::byte* start, std::size_t size) {
+  return madvise(start, size, MADV_DONTNEED) == 0;
+}
+
 void prefault([[maybe_unused]] std::byte* start, [[maybe_unused]] std::size_t size) {
 #ifdef MADV_POPULATE_WRITE
   if (size < smallest_mapping / 2) return;

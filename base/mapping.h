@@ -40,6 +40,10 @@ class Mapping {
   bool wants_huge_pages_ = false;
 };
 
+// Gives back the pages of a `Mapping` that hold these bytes, the first of which starts one. They
+// then read as zeros. False if the system refuses.
+bool discard_pages(std::byte* start, std::size_t size);
+
 // Gets pages that are about to be written by one call, which is quicker than a fault for each.
 void prefault(std::byte* start, std::size_t size);
 

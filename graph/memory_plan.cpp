@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/limits.h"
+#include "base/mapping.h"
 #include "base/sanitizer.h"
 #include "graph/use_def.h"
 #include "layers/quant/convert.h"
@@ -160,6 +161,22 @@ MemoryPlan plan_memory(const Graph& graph, const Ints& scratch_bytes_by_node) {
     place(plan.owner[id]);
     last_use[plan.owner[id]] = end;
   };
+  ValueIds caches;
+  std::int64_t cache_bytes = 0;
+  std::vector<bool> is_input(graph.values.size());
+  for (const Port& port : graph.inputs) is_input[port.value] = true;
+  for (const Port& port : graph.outputs) {
+    const ValueId source = overwritable[plan.owner[port.value]];
+    const bool updates_input = source != no_value && is_input[source];
+    plan.updated_inputs.push_back(updates_input ? source : no_value);
+    if (!updates_input) continue;
+    can_be_undone[plan.owner[port.value]] = true;
+    caches.insert(caches.end(), {source, plan.owner[port.value]});
+    cache_bytes += planned_bytes(graph[source]);
+  }
+  if (cache_bytes < std::int64_t{huge_page} / 4) caches.clear();
+  for (const ValueId id : caches) plan.offset[id] = 0;  // for now
+
   for (const Port& port : graph.inputs) keep(port.value);
   for (const State& state : graph.states) {
     keep(state.current);
@@ -172,14 +189,6 @@ MemoryPlan plan_memory(const Graph& graph, const Ints& scratch_bytes_by_node) {
       can_be_undone[id] = true;
       keep(id);
     }
-  }
-  std::vector<bool> is_input(graph.values.size());
-  for (const Port& port : graph.inputs) is_input[port.value] = true;
-  for (const Port& port : graph.outputs) {
-    const ValueId source = overwritable[plan.owner[port.value]];
-    const bool updates_input = source != no_value && is_input[source];
-    plan.updated_inputs.push_back(updates_input ? source : no_value);
-    can_be_undone[plan.owner[port.value]] = updates_input;
   }
   Graph::for_each_result(graph, keep);
 
@@ -196,7 +205,12 @@ MemoryPlan plan_memory(const Graph& graph, const Ints& scratch_bytes_by_node) {
       last_use[id] = -1;
     });
   }
-  plan.bytes = arena.size();
+  plan.bytes = plan.caches_offset =
+      round_up(arena.size(), caches.empty() ? 1 : Mapping::chunk_bytes);
+  for (const ValueId id : caches) {
+    plan.offset[id] = plan.bytes;
+    plan.bytes += planned_bytes(graph[id]);
+  }
   return plan;
 }
 

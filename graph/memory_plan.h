@@ -16,6 +16,9 @@ struct MemoryPlan {
   // By output of the graph: the input that it updates so, and may be bound to the memory of; or
   // `no_value`.
   ValueIds updated_inputs;
+  // Where such pairs are large, as key-value caches are, they lie last, from here on. Apps bind
+  // their own memory for them, so these pages should be left untouched. Otherwise it is `bytes`.
+  std::int64_t caches_offset = 0;
   // A state's current value, and an owner that lies in its place.
   std::vector<std::pair<ValueId, ValueId>> state_updates;
 };

@@ -1,4 +1,5 @@
 setup_sources += files(
+  'block_matmuls.cpp',
   'body_shapes.cpp',
   'builder.cpp',
   'capacities.cpp',

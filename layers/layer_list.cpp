@@ -17,10 +17,12 @@
 #include "layers/math/unary.h"
 #include "layers/math/unique.h"
 #include "layers/nn/attention.h"
+#include "layers/nn/block_matmul.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/filtered_resize.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/normalization.h"
+#include "layers/nn/paged_attention.h"
 #include "layers/nn/pooling.h"
 #include "layers/nn/recurrent.h"
 #include "layers/nn/resize.h"
@@ -52,11 +54,13 @@ const std::vector<Layer>& layer_list() {
   // Never destroyed, since the host may load or save a model while it exits.
   // clang-format off
   static const auto& list = *new std::vector<Layer>{
+      AppendPages{},
       ArgExtreme{},
       Attention{},
       BatchShuffle{},
       Binary{},
       Bitwise{},
+      BlockMatMul{},
       Cast{},
       Compare{},
       Concat{},
@@ -89,6 +93,7 @@ const std::vector<Layer>& layer_list() {
       NonZero{},
       Normalization{},
       Pad{},
+      PagedAttention{},
       PoolingIndexes{},
       Pooling{},
       QuantizeLinear{},

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "graph/block_matmuls.h"
 #include "graph/lowering/rewriting.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/recurrent.h"
@@ -153,6 +154,7 @@ void WeightQuantizer::apply(Graph& copy, const Precision& precision,
   for (const Use& use : uses) {
     Node& node = copy.nodes[use.node];
     if (gemm_options(node) != nullptr) apply_to_gemm(copy, use, scheme, calibration);
+    if (scheme == ModelScheme::int4) use_8_bit_activations(copy, node);
     const auto* recurrent = node.layer.as<Recurrent>();
     if (recurrent == nullptr || scheme == ModelScheme::int4) continue;
     const auto is_codes = [&](std::size_t operand) {

@@ -20,7 +20,7 @@ void allow_eviction(const Model& model) {
   // A limit counts evicted weights too, so there it is best not to pack.
   if (model.has_dynamic_inputs() && !model.budget()) model.packed_weights()->expect_other_shapes();
   for (const Value& value : model.graph().values) {
-    if (!value.constant || value.bytes() < smallest_mapping) continue;
+    if (!value.constant || (value.bytes() < smallest_mapping && !is_block(value.dtype))) continue;
     if (const auto range = PageRange::of(value.constant->bytes())) {
       range->restore();  // a deferred copy, whose source then goes
       range->unpin();
@@ -35,8 +35,7 @@ std::shared_ptr<const Model> load_within_budget(Bytes bytes, const LoadOptions& 
                                origin.empty() ? "the model" : printable(origin));
   bytes = {};  // from here on, only the pages of living tensors stay
   auto model = std::make_shared<const Model>(std::move(entries), origin);
-  // Lowering a further entry reads all weights again, to share them.
-  if (model->entry_count() == 1) allow_eviction(*model);
+  allow_eviction(*model);
   return model;
 }
 

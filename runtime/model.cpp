@@ -93,17 +93,28 @@ void Model::lower_entry(std::size_t entry, Graph graph) const {
 }
 
 // Each entry's lowering makes its own copy of a weight that it widens or rearranges. Weights are
-// packed once for each address.
+// packed once for each address. Those that are shared already may be evicted, and are not read.
 void Model::share_constants(Graph& graph) const {
+  std::set<const void*> own;
+  for (const Value& value : graph.values) {
+    if (value.constant) own.insert(value.constant->bytes().address());
+  }
+  std::set<const void*> shared;
   std::set<const Tensor*, ByContent> known;
   for (std::size_t i = 0; i < entries_.size(); ++i) {
     if (!progress_[i].is_lowered) continue;
     for (const Value& value : entries_[i].graph.values) {
-      if (value.constant) known.insert(&*value.constant);
+      if (!value.constant) continue;
+      const void* address = value.constant->bytes().address();
+      if (own.contains(address)) {
+        shared.insert(address);
+      } else {
+        known.insert(&*value.constant);
+      }
     }
   }
   for (Value& value : graph.values) {
-    if (!value.constant) continue;
+    if (!value.constant || shared.contains(value.constant->bytes().address())) continue;
     if (const auto twin = known.find(&*value.constant); twin != known.end())
       value.constant = **twin;
   }

@@ -81,7 +81,8 @@ void Program::attach(const Bytes& arena) {
   // By half at least, so that a growing input seldom allocates.
   arena_ = arena.data() != nullptr && held >= plan_.bytes
                ? arena
-               : backends_.front()->allocate(max(plan_.bytes, min(held + held / 2, max_bytes)));
+               : backends_.front()->allocate(max(plan_.bytes, min(held + held / 2, max_bytes)),
+                                             plan_.caches_offset < plan_.bytes);
   places_.clear();
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
     places_.push_back(graph_[id].constant ? constants_[id]
@@ -114,9 +115,13 @@ void Program::detach() noexcept {
 void Program::zero_ports() const noexcept {
   for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
     for (const Port& port : *ports) {
-      if (!is_deferred(port.value)) std::memset(data(port.value), 0, graph_[port.value].bytes());
+      if (!is_deferred(port.value) && plan_.offset[plan_.owner[port.value]] < plan_.caches_offset)
+        std::memset(data(port.value), 0, graph_[port.value].bytes());
     }
   }
+  std::byte* caches = arena_.data() + plan_.caches_offset;
+  const std::size_t size = plan_.bytes - plan_.caches_offset;
+  if (size > 0 && !(arena_.range() && discard_pages(caches, size))) std::memset(caches, 0, size);
 }
 
 void Program::prepare_kernels() {
@@ -134,7 +139,7 @@ void Program::prepare_kernels() {
     step.number = step_count_++;
     if (!node.bodies.empty()) within([&] { prepare_control(node, step); }, node);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (i != 1 || !step.kernel.keeps_weights) pin(node.inputs[i]);
+      if (i != step.kernel.weights_input || !step.kernel.keeps_weights) pin(node.inputs[i]);
     }
   }
 }

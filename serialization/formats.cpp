@@ -8,6 +8,9 @@
 #ifdef KVANT_WITH_TFLITE
 #include "serialization/tflite/tflite_importer.h"
 #endif
+#ifdef KVANT_WITH_GGUF
+#include "serialization/gguf/gguf_importer.h"
+#endif
 #ifdef KVANT_WITH_INI
 #include "serialization/ini/ini_importer.h"
 #endif
@@ -31,6 +34,12 @@ struct ModelFormat {
 constexpr ModelFormat model_formats[] = {
     {"Kvant", looks_like_tensor_file,
      [](const Bytes& bytes, const LoadOptions&) { return import_kvant(bytes); }},
+#ifdef KVANT_WITH_GGUF
+    {"GGUF", gguf::looks_like_gguf,
+     [](const Bytes& bytes, const LoadOptions&) { return import_gguf(bytes); }},
+#else
+    {"GGUF"},
+#endif
 #ifdef KVANT_WITH_TFLITE
     {"TFLite", looks_like_tflite,
      [](const Bytes& bytes, const LoadOptions& options) { return import_tflite(bytes, options); },
@@ -105,6 +114,20 @@ EntryGraphs import_model(const Bytes& bytes, const LoadOptions& options) {
     }
   }
   refuse_unknown_format(as_text(bytes.span()));
+}
+
+NamedTensors load_tensors(const std::string& path) {
+  const Bytes bytes = read_file(path);
+  const auto parse = [&]() -> NamedTensors {
+#ifdef KVANT_WITH_GGUF
+    if (gguf::looks_like_gguf(bytes)) {
+      const gguf::GgufFile file(bytes);
+      return {file.tensors.begin(), file.tensors.end()};
+    }
+#endif
+    return parse_tensor_file(bytes).tensors;
+  };
+  return within(parse, printable(path));
 }
 
 std::vector<std::optional<TfliteTensor>> list_tensors([[maybe_unused]] const Bytes& tflite,

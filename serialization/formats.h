@@ -1,6 +1,7 @@
 #pragma once
 
 #include "graph/entry_graph.h"
+#include "serialization/kvant/kvant_file.h"
 
 namespace kvant::core {
 
@@ -25,6 +26,9 @@ struct LoadOptions {
 
 // Reads a model of any format, which its content decides. The graphs may share `bytes`.
 EntryGraphs import_model(const Bytes& bytes, const LoadOptions& options = {});
+
+// The tensors of a .kvant, safetensors or GGUF file.
+NamedTensors load_tensors(const std::string& path);
 
 // One tensor of a .tflite file, as that has it.
 struct TfliteTensor {

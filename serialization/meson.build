@@ -23,8 +23,8 @@ core_dependencies += [dependency('nlohmann_json'), dependency('libxxhash')]
 
 # An importer's folder that is built sets KVANT_WITH_<FORMAT> here, for formats.cpp.
 enabled_formats = configuration_data()
+subdir('gguf')
 subdir('ini')
-
 subdir('onnx')
 subdir('tflite')
 

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "tensor/block_types.h"
+
 namespace kvant::core {
 namespace {
 
@@ -12,7 +14,7 @@ struct DTypeFacts {
   std::int64_t highest;
 };
 
-constexpr std::array<DTypeFacts, 15> dtype_facts = {{
+constexpr std::array<DTypeFacts, 27> dtype_facts = {{
     {"float32", 32, 0, 0},
     {"float16", 16, 0, 0},
     {"int8", 8, INT8_MIN, INT8_MAX},
@@ -28,6 +30,18 @@ constexpr std::array<DTypeFacts, 15> dtype_facts = {{
     {"bfloat16", 16, 0, 0},
     {"uint32", 32, 0, UINT32_MAX},
     {"uint64", 64, 0, INT64_MAX},
+    {"q4_0", 4, 0, 0},
+    {"q4_1", 4, 0, 0},
+    {"q5_0", 5, 0, 0},
+    {"q5_1", 5, 0, 0},
+    {"q8_0", 8, 0, 0},
+    {"q2_k", 2, 0, 0},
+    {"q3_k", 3, 0, 0},
+    {"q4_k", 4, 0, 0},
+    {"q5_k", 5, 0, 0},
+    {"q6_k", 6, 0, 0},
+    {"iq4_nl", 4, 0, 0},
+    {"iq4_xs", 4, 0, 0},
 }};
 
 const DTypeFacts& facts_of(DType dtype) { return dtype_facts[static_cast<std::size_t>(dtype)]; }
@@ -45,8 +59,10 @@ std::optional<DType> dtype_named(std::string_view name) {
 
 int bits_of(DType dtype) { return facts_of(dtype).bits; }
 
-std::size_t bytes_of(DType dtype, std::int64_t count) {
-  return static_cast<std::size_t>((count * bits_of(dtype) + 7) / 8);
+std::int64_t storage_bytes(DType dtype, std::int64_t count) {
+  if (!is_block(dtype)) return (count * bits_of(dtype) + 7) / 8;
+  const BlockType& type = block_type(dtype);
+  return divide_up(count, type.form.terms) * type.bytes;
 }
 
 std::int64_t lowest_code(DType dtype) { return facts_of(dtype).lowest; }

@@ -6,6 +6,7 @@ setup_sources += files(
 
 compute_sources += files(
   'block_format.cpp',
+  'block_types.cpp',
   'dtype.cpp',
   'elements.cpp',
   'quant_params.cpp',

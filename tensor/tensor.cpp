@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/eviction.h"
 #include "base/memory_budget.h"
+#include "tensor/block_types.h"
 #include "tensor/elements.h"
 #include "tensor/strided_copy.h"
 
@@ -13,10 +14,16 @@ namespace kvant::core {
 namespace {
 
 std::int64_t storage_size(DType dtype, const Shape& shape) {
-  return divide_up(shape.count() * bits_of(dtype), 8);
+  if (is_block(dtype)) {
+    const int terms = block_type(dtype).form.terms;
+    require(shape.rank() > 0 && shape[-1] % terms == 0, "the rows of ", dtype, shape,
+            " are not whole blocks of ", terms);
+  }
+  return storage_bytes(dtype, shape.count());
 }
 
-StridedCopy copy_in_order(const Shape& shape, const Ints& order) {
+StridedCopy copy_in_order(DType dtype, const Shape& shape, const Ints& order) {
+  if (is_block(dtype)) fail(Fault::unsupported, dtype, " cannot be transposed");
   check_permutation(order, shape.rank());
   const Shape result = permuted(shape.dims(), order);
   const StridedCopy copy{result.dims(), permuted(shape.strides(), order), result.strides()};
@@ -35,7 +42,8 @@ Tensor::Tensor(DType dtype, Shape shape, const Bytes& bytes)
   require(storage_size(dtype, shape_) == static_cast<std::int64_t>(bytes.size()), dtype, shape_,
           " takes ", storage_size(dtype, shape_), " bytes, not ", bytes.size());
   if (bytes.address() == nullptr ||
-      reinterpret_cast<std::uintptr_t>(bytes.address()) % bytes_of(dtype) != 0) {
+      (!is_block(dtype) &&
+       reinterpret_cast<std::uintptr_t>(bytes.address()) % bytes_of(dtype) != 0)) {
     bytes_ = deferred_copy(bytes);
   }
 }
@@ -59,7 +67,7 @@ Tensor Tensor::of_ints(DType dtype, Shape shape, const Ints& values) {
 }
 
 Tensor Tensor::transposed(const Ints& order) const {
-  const StridedCopy copy = copy_in_order(shape_, order);
+  const StridedCopy copy = copy_in_order(dtype_, shape_, order);
   Tensor result(dtype_, permuted(shape_.dims(), order));
   copy.run(dtype_, data(), result.data());
   return result;
@@ -67,7 +75,7 @@ Tensor Tensor::transposed(const Ints& order) const {
 
 Tensor Tensor::lazily_transposed(const Ints& order) const {
   // `data` is called now, so that a long chain of these cannot recurse.
-  const auto fill = [copy = copy_in_order(shape_, order), source = *this,
+  const auto fill = [copy = copy_in_order(dtype_, shape_, order), source = *this,
                      from = data()](std::byte* to) {
     prefault(to, source.bytes_.size());
     copy.run(source.dtype_, from, to);
@@ -79,13 +87,12 @@ Tensor Tensor::lazily_transposed(const Ints& order) const {
 std::vector<float> Tensor::to_floats() const {
   check_budget(storage_size(DType::float32, shape_));
   std::vector<float> values(count());
-  const void* from = data();
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) values[i] = load_float(dtype_, from, i);
+  TensorType{dtype_, shape_}.read_floats(data(), values.data());
   return values;
 }
 
 Ints Tensor::to_ints() const {
-  require(!is_float(dtype_), "expected integers, not ", dtype_);
+  require(!is_float(dtype_) && !is_block(dtype_), "expected integers, not ", dtype_);
   check_budget(storage_size(DType::int64, shape_));
   Ints values(count());
   const void* from = data();

@@ -1,6 +1,7 @@
 #include "tensor/tensor_type.h"
 
 #include "base/error.h"
+#include "tensor/block_types.h"
 #include "tensor/elements.h"
 
 namespace kvant::core {
@@ -38,6 +39,15 @@ Dequantize TensorType::dequantizer(std::int64_t parameter) const {
 
 void TensorType::read_floats(const void* data, float* floats) const {
   const std::int64_t size = count();
+  if (is_block(dtype)) {
+    const BlockCodec codec(*this);
+    UnpackedBlock block;
+    for (std::int64_t i = 0; i * codec.form().terms < size; ++i) {
+      codec.read(data, i, block);
+      block.dequantize(codec.form(), floats + i * codec.form().terms);
+    }
+    return;
+  }
   if (!quant) {
     for (std::int64_t i = 0; i < size; ++i) floats[i] = load_float(dtype, data, i);
     return;
@@ -52,6 +62,7 @@ void TensorType::read_floats(const void* data, float* floats) const {
 
 void TensorType::write_floats(const float* floats, void* data) const {
   const std::int64_t size = count();
+  if (is_block(dtype)) fail(Fault::unsupported, "Kvant reads ", dtype, ", but does not write it");
   if (is_float(dtype)) {
     for (std::int64_t i = 0; i < size; ++i) store_float(dtype, data, i, floats[i]);
     return;

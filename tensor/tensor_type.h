@@ -14,7 +14,7 @@ struct TensorType {
   std::int64_t count() const { return shape.count(); }
   std::size_t bytes() const { return bytes_of(dtype, count()); }
   // Floats and codes stand for real numbers; plain integers and booleans for themselves.
-  bool is_real() const { return is_float(dtype) || static_cast<bool>(quant); }
+  bool is_real() const { return is_float(dtype) || static_cast<bool>(quant) || is_block(dtype); }
   // Per-tensor codes of 8 or 16 bits: what activations are.
   bool is_narrow_codes() const {
     return quant.is_per_tensor() && (is_8_bit(dtype) || is_16_bit(dtype));

@@ -51,15 +51,12 @@ MicroKernels micro_kernels(const std::string& isa) {
   std::vector<InstructionSet> sets = present_sets();
   while (!isa.empty() && !sets.empty() && isa != sets.back().name) sets.pop_back();
   if (!sets.empty()) {
-    return {best_of(sets, &KernelSet::integer_gemm),
-            best_of(sets, &KernelSet::matvec),
-            best_of(sets, &KernelSet::depthwise),
-            best_of(sets, &KernelSet::float_gemm),
-            best_of(sets, &KernelSet::bytes),
-            best_of(sets, &KernelSet::lookup),
-            best_of(sets, &KernelSet::word_lookup),
-            best_of(sets, &KernelSet::elementwise),
-            sets.back().name};
+    return {best_of(sets, &KernelSet::integer_gemm), best_of(sets, &KernelSet::matvec),
+            best_of(sets, &KernelSet::depthwise),    best_of(sets, &KernelSet::float_gemm),
+            best_of(sets, &KernelSet::bytes),        best_of(sets, &KernelSet::lookup),
+            best_of(sets, &KernelSet::word_lookup),  best_of(sets, &KernelSet::elementwise),
+            best_of(sets, &KernelSet::blocks),       best_of(sets, &KernelSet::block_pairs),
+            best_of(sets, &KernelSet::half_gemm),    sets.back().name};
   }
   require(std::find(known_instruction_sets.begin(), known_instruction_sets.end(), isa) !=
               known_instruction_sets.end(),

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstddef>
-
+#include "backends/cpu/block_kernels.h"
 #include "tensor/binary_function.h"
 #include "tensor/dtype.h"
 #include "tensor/quantize.h"
@@ -12,8 +11,6 @@
 // bytes past its inputs, and writes nothing past its outputs unless it says "spills": then the
 // output is scratch memory with that many spare bytes.
 namespace kvant::core::cpu {
-
-using Count = std::ptrdiff_t;
 
 // For sizes that the limits on tensors keep within any architecture's `Count`.
 KVANT_FUNCTOR Count as_count(std::int64_t size) { return static_cast<Count>(size); }
@@ -390,6 +387,9 @@ struct KernelSet {
   const LookupFamily* lookup = nullptr;
   const WordLookupFamily* word_lookup = nullptr;
   const ElementwiseFamily* elementwise = nullptr;
+  const BlockFamily* blocks = nullptr;
+  const BlockPairsFamily* block_pairs = nullptr;
+  const HalfGemmFamily* half_gemm = nullptr;
 };
 
 // The best of each family.
@@ -400,7 +400,10 @@ struct MicroKernels : IntegerGemmFamily,
                       ByteFamily,
                       LookupFamily,
                       WordLookupFamily,
-                      ElementwiseFamily {
+                      ElementwiseFamily,
+                      BlockFamily,
+                      BlockPairsFamily,
+                      HalfGemmFamily {
   const char* isa = nullptr;
 };
 

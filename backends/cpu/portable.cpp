@@ -29,8 +29,8 @@ struct Portable {
         bit_cast<U32>(_mm_madd_epi16(bit_cast<__m128i>(activations), bit_cast<__m128i>(weights)));
     return bit_cast<I32>(bit_cast<U32>(sums) + pairs);
 #else
-    const I32 low_weights = bit_cast<I32>(bit_cast<U32>(weights) << 16) >> 16;
-    return add_product(add_product(sums, activations & 0xffff, low_weights), activations >> 16,
+    const auto low = [](I32 pairs) { return bit_cast<I32>(bit_cast<U32>(pairs) << 16) >> 16; };
+    return add_product(add_product(sums, low(activations), low(weights)), activations >> 16,
                        weights >> 16);
 #endif
   }
@@ -92,6 +92,49 @@ struct Portable {
   };
 };
 
+// Calls keep its many kernels small.
+struct PortableBlocks : Portable {
+  using Halves = std::uint16_t __attribute__((vector_size(8)));
+  static constexpr int panel_vectors = 1;
+  static constexpr int most_unsigned_bits = 0;
+  static constexpr int half_sums = 2;
+
+  template <int Bits, int Steps>
+  KVANT_FUNCTOR static I32 add_group(I32 sums, const U8 (&weights)[Steps],
+                                     const std::int8_t* codes) {
+    return sums + group_sums(weights, codes, Steps);
+  }
+  [[gnu::noinline]] static I32 group_sums(const U8* weights, const std::int8_t* codes, int steps) {
+    using I16 = std::int16_t __attribute__((vector_size(16)));
+    const auto even = [](I16 x) {
+      return bit_cast<I32>(bit_cast<I16>(bit_cast<U32>(x) << 8) >> 8);
+    };
+    const auto odd = [](I16 x) { return bit_cast<I32>(x >> 8); };
+    I32 sums{};
+    for (int step = 0; step < steps; ++step) {
+      const auto w = bit_cast<I16>(weights[step]);
+      const auto x = bit_cast<I16>(repeated_codes<Portable>(codes, step));
+      sums = dot(dot(sums, even(x), even(w)), odd(x), odd(w));
+    }
+    return sums;
+  }
+
+  [[gnu::noinline]] static F32 fma(F32 a, F32 b, F32 c) { return Portable::fma(a, b, c); }
+  [[gnu::noinline]] static U8 look_up(const std::uint8_t* sixteen, U8 indexes) {
+    for (int i = 0; i < 4 * lanes; ++i) indexes[i] = sixteen[indexes[i]];
+    return indexes;
+  }
+  [[gnu::noinline]] static F32 widen_halves(const void* halves) {
+    F32 floats{};
+    for (int i = 0; i < lanes; ++i) floats[i] = widen_half(load<Halves>(halves)[i]);
+    return floats;
+  }
+  KVANT_FUNCTOR static F32 widen_bfloats(const void* halves) {
+    return bit_cast<F32>(__builtin_convertvector(load<Halves>(halves), U32) << 16);
+  }
+};
+
+constexpr BlockPairsFamily no_block_pairs;
 constexpr LookupFamily portable_lookup{lookup_bytes<Portable>};
 
 }  // namespace
@@ -103,6 +146,9 @@ constinit const KernelSet portable_kernels{.integer_gemm = &integer_gemm_family<
                                            .bytes = &byte_family<Portable>,
                                            .lookup = &portable_lookup,
                                            .word_lookup = &word_lookup_family<Portable>,
-                                           .elementwise = &elementwise_family<Portable>};
+                                           .elementwise = &elementwise_family<Portable>,
+                                           .blocks = &block_family<PortableBlocks>,
+                                           .block_pairs = &no_block_pairs,
+                                           .half_gemm = &half_gemm_family<PortableBlocks>};
 
 }  // namespace kvant::core::cpu

@@ -34,7 +34,7 @@ class CudaBackend final : public Backend {
             [program](const Buffers& buffers) { program->run(buffers); }};
   }
 
-  Bytes allocate(std::int64_t bytes) override {
+  Bytes allocate(std::int64_t bytes, bool /*is_sparse*/) override {
     const Device::Scope scope(device_);
     return device_.allocate_pinned(bytes);
   }

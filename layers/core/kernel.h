@@ -41,8 +41,9 @@ struct Kernel {
   std::string name;
   std::function<void(const Buffers&)> run;
   std::int64_t scratch_bytes = 0;
-  // It took what it needs of input 1, a constant, when it was prepared, and may be given null.
+  // It took what it needs of a constant input when it was prepared, and may be given null.
   bool keeps_weights = false;
+  std::size_t weights_input = 1;
   // After a `run` in place that did not throw, and with its scratch memory as that left it: puts
   // back what it wrote over.
   std::function<void(const Buffers&)> undo;

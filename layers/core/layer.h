@@ -43,13 +43,15 @@ struct Traits {
   // Changes nothing if its output has its input's shape and encoding.
   bool is_idle_at_same_shape = false;
   // The output is input 0 with a part written over, and the two may lie in one place. Its kernels
-  // then write only that part, and can `undo` it.
+  // then write only that part, and can `undo` it unless it lies past all that is in use.
   bool updates_in_place = false;
   // Its outputs differ from run to run, and from round to round of a loop, whatever its inputs. All
   // layers that use `RandomScope` must say so.
   bool is_random = false;
   // Inputs after the first stand for attributes, so `permuted` leaves them as they are.
   bool has_attribute_inputs = false;
+  // The one input that may be a constant of a block type.
+  std::optional<std::size_t> block_input;
   // A rank to assume for input 0 where that is unknown, if the outputs' ranks do not depend on it.
   std::optional<int> assumed_rank;
   // Output 0 has room for the most along this axis, and output 1 says how much of it is filled.

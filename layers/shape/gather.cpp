@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "layers/core/float_kernel.h"
+#include "tensor/block_types.h"
 #include "tensor/elements.h"
 
 namespace kvant::core {
@@ -40,6 +41,7 @@ class TableReader {
  public:
   explicit TableReader(const TensorType& table)
       : table_(table), parameter_(table.quant, table.shape) {
+    if (is_block(table.dtype)) stretch_ = codec_.emplace(table).form().terms;
     if (table.quant.has_one_scale()) return;
     const int axis = table.quant.axis();
     const std::int64_t inner = table.shape.count(axis + 1, table.shape.rank());
@@ -61,6 +63,14 @@ class TableReader {
  private:
   void read_stretch(const void* data, std::int64_t first, std::int64_t count, float* floats) const {
     const DType dtype = table_.dtype;
+    if (codec_) {
+      UnpackedBlock block;
+      float whole[most_block_terms];
+      codec_->read(data, first / stretch_, block);
+      block.dequantize(codec_->form(), whole);
+      std::copy_n(whole + first % stretch_, count, floats);
+      return;
+    }
     if (is_float(dtype)) {
       for (std::int64_t i = 0; i < count; ++i) floats[i] = load_float(dtype, data, first + i);
       return;
@@ -76,6 +86,7 @@ class TableReader {
 
   TensorType table_;
   ParameterIndex parameter_;
+  std::optional<BlockCodec> codec_;
   // Each line of elements is cut into stretches that share their parameters.
   std::int64_t line_ = INT64_MAX;
   std::int64_t stretch_ = INT64_MAX;

@@ -21,7 +21,7 @@ struct Gather {
   void fields(Fields& fields);
   void infer(Operands& operands);
   Kernel reference(const Operands& operands) const;
-  static Traits traits() { return {.keeps_range = true, .looks_up = true}; }
+  static Traits traits() { return {.keeps_range = true, .looks_up = true, .block_input = 0}; }
 };
 
 // Each row of the indexes is a place along the table's first axes after `batch_dims`.

@@ -21,6 +21,9 @@ class NamedWeights final : public Weights {
   NamedWeights(const Bytes& file, std::string shown_path) : path_(std::move(shown_path)) {
     TensorFile content = within([&] { return parse_tensor_file(file); }, path_);
     tensors_ = std::move(content.tensors);
+    for (auto& [name, tensor] : tensors_) {
+      if (is_block(tensor.codes().dtype())) tensor = dequantize(tensor);
+    }
     for (const auto& [name, type] : content.left_out) left_out_[lowercase(name)] = type;
     for (const auto& [name, tensor] : tensors_) by_lowercase_.emplace(lowercase(name), &tensor);
   }

@@ -107,6 +107,7 @@ class StoredGraphReader {
     each(json, "states", &StoredGraphReader::add_state);
     each(json, "nodes", &StoredGraphReader::add_node);
     if (file_.is_version_1) version_1_.migrate();
+    check_block_constants();
     eliminate_dead_code(graph_);
     return std::move(graph_);
   }
@@ -117,6 +118,26 @@ class StoredGraphReader {
     const JsonTree::List& items = json.list_at(key);
     for (std::size_t i = 0; i < items.size(); ++i) {
       within([&] { (this->*add)(items[i]); }, key, "[", i, "]");
+    }
+  }
+
+  // Before any pass could take their bytes for elements.
+  void check_block_constants() const {
+    const auto refuse = [&](ValueId id) {
+      if (id != no_value && is_block(graph_[id].dtype))
+        fail(Fault::unsupported, "it cannot take ", graph_[id].dtype, " there");
+    };
+    for (const Port& port : graph_.inputs) refuse(port.value);
+    for (const State& state : graph_.states) refuse(state.current);
+    Graph::for_each_result(graph_, refuse);
+    for (const Node& node : graph_.nodes) {
+      const auto check = [&] {
+        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+          if (node.layer.traits().block_input != i) refuse(node.inputs[i]);
+        }
+        for (const ValueId id : node.outputs) refuse(id);
+      };
+      within(check, node);
     }
   }
 
@@ -153,6 +174,7 @@ class StoredGraphReader {
                               json.at("zero_points").integers());
     }
     const DType dtype = restored_dtype(json.at("dtype").string());
+    require(!is_block(dtype), "only a constant can be ", dtype);
     // Layers read these before the value has a shape to check them against.
     QuantParams::per_axis(0, quant.scales(), quant.zero_points())
         .check(quant ? dtype : DType::int8, {std::ssize(quant.scales())});

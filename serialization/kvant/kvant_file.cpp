@@ -32,6 +32,9 @@ DType zero_point_type(DType codes) {
   return is_4_bit(codes) ? DType::int8 : (is_8_bit(codes) ? DType::int16 : DType::int32);
 }
 
+// Safetensors has no such types.
+bool is_stored_as_bytes(DType dtype) { return is_4_bit(dtype) || is_block(dtype); }
+
 // An app can write any byte into a tensor. In a file a boolean is 0 or 1, and a spare nibble is 0.
 Tensor without_stray_bits(const Tensor& codes) {
   const bool has_spare_nibble = is_4_bit(codes.dtype()) && codes.count() % 2 != 0;
@@ -51,7 +54,7 @@ std::vector<Tensor> entry_tensors(const QuantizedTensor& tensor) {
   const Tensor codes = without_stray_bits(tensor.codes());
   const QuantParams& params = tensor.params();
   std::vector<Tensor> parts = {codes};
-  if (is_4_bit(codes.dtype())) {
+  if (is_stored_as_bytes(codes.dtype())) {
     parts[0] = {DType::uint8, {static_cast<std::int64_t>(codes.bytes().size())}, codes.bytes()};
   }
   if (!params) return parts;
@@ -81,7 +84,7 @@ QuantizedTensor take_encoded(SafetensorsEntries& entries, const std::string& nam
   const Tensor stored = take_entry(entries, name);
   const Tensor codes(restored_dtype(encoding.at("dtype").string()), encoding.at("shape").integers(),
                      stored.bytes());
-  require(is_4_bit(codes.dtype()) ? stored.dtype() == DType::uint8 : stored == codes,
+  require(is_stored_as_bytes(codes.dtype()) ? stored.dtype() == DType::uint8 : stored == codes,
           "it is stored as ", stored.dtype(), stored.shape(), " but described as ", codes.dtype(),
           codes.shape());
   if (encoding.find("scheme") == nullptr) return codes;
@@ -173,11 +176,6 @@ TensorFile parse_tensor_file(const Bytes& bytes) {
   return file;
 }
 
-NamedTensors load_tensors(const std::string& path) {
-  const Bytes bytes = read_file(path);
-  return within([&] { return parse_tensor_file(bytes).tensors; }, printable(path));
-}
-
 std::vector<std::string> entry_names(const std::string& name, const QuantizedTensor& tensor) {
   if (!tensor.params()) return {name};
   return {name, name + "_scale", name + "_zero_point"};
@@ -195,7 +193,7 @@ std::int64_t save_tensor_file(const std::string& path, const TensorFile& file) {
       require(entries.emplace(names[i], parts[i]).second, "the name ", quote(names[i]),
               " is taken by a quantized tensor's parameters; rename one of the two");
     }
-    if (tensor.params() || is_4_bit(tensor.codes().dtype())) {
+    if (tensor.params() || is_stored_as_bytes(tensor.codes().dtype())) {
       encodings.add(names[0], encoding_of(tensor));
     }
   }

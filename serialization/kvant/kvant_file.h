@@ -24,7 +24,6 @@ struct TensorFile {
 bool looks_like_tensor_file(const Bytes& bytes);
 // The tensors share `bytes`.
 TensorFile parse_tensor_file(const Bytes& bytes);
-NamedTensors load_tensors(const std::string& path);
 
 // The entries that a tensor takes in a file: its name, and those of its parameters.
 std::vector<std::string> entry_names(const std::string& name, const QuantizedTensor& tensor);

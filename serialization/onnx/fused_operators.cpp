@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/limits.h"
+#include "graph/block_matmuls.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/normalization.h"
 #include "layers/quant/linear_quantization.h"
@@ -112,7 +113,7 @@ QuantParams::ZeroPoints block_zero_points(Translation& node, DType dtype, std::i
 }
 
 void translate_matmul_n_bits(Translation& node) {
-  node.accept("accuracy_level");  // the least precision that the model allows
+  const bool allows_8_bits = node.integer("accuracy_level", 0) == 4;
   const DType dtype = packed_code_type(node);
   if (!node.refusals().empty()) return;
   const Shape shape = {node.integer("N"), node.integer("K")};
@@ -132,6 +133,7 @@ void translate_matmul_n_bits(Translation& node) {
                              block_zero_points(node, dtype, shape[0], blocks, &fractions)));
   const MatMul product{.transpose_right = true};
   ValueId y = node.add(product, {node.input(0), node.constant(weights), node.optional_input(5)});
+  if (allows_8_bits) use_8_bit_activations(node.graph, node.graph.nodes.back());
   // What a zero point has beyond a whole code is a second matrix, of -1 in each block.
   if (std::ranges::count(fractions, 0.0F) < std::ssize(fractions)) {
     require(fractions.size() == scales.size(), "it has ", fractions.size(), " zero points for ",

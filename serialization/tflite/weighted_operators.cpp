@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "graph/block_matmuls.h"
 #include "layers/math/binary.h"
 #include "layers/math/unary.h"
 #include "layers/nn/convolution.h"
@@ -132,7 +133,9 @@ void translate_fully_connected(Operation& op) {
   const MatMul product{
       .transpose_right = true,
       .options = {clamp_of(options.activation()), dynamic_for(op.graph[x], op.graph[weights], 0)}};
-  op.finish_with(0, add_product(op, product, {x, weights, bias_for(op, 2, x, weights)}));
+  const ValueId y = add_product(op, product, {x, weights, bias_for(op, 2, x, weights)});
+  use_8_bit_activations(op.graph, op.graph.nodes.back());
+  op.finish_with(0, y);
 }
 
 void translate_batch_matmul(Operation& op) {

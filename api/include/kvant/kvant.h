@@ -67,7 +67,22 @@ enum {
   KVANT_FLOAT64 = 11,
   KVANT_BFLOAT16 = 12,
   KVANT_UINT32 = 13,
-  KVANT_UINT64 = 14
+  KVANT_UINT64 = 14,
+  /* GGUF's block types. Their bytes are those of the file, with the scales among them, so they have
+   * no kvant_quantization. They can be made, saved, read as floats and be a function's operands,
+   * but never its result. */
+  KVANT_Q4_0 = 15,
+  KVANT_Q4_1 = 16,
+  KVANT_Q5_0 = 17,
+  KVANT_Q5_1 = 18,
+  KVANT_Q8_0 = 19,
+  KVANT_Q2_K = 20,
+  KVANT_Q3_K = 21,
+  KVANT_Q4_K = 22,
+  KVANT_Q5_K = 23,
+  KVANT_Q6_K = 24,
+  KVANT_IQ4_NL = 25,
+  KVANT_IQ4_XS = 26
 };
 
 /* Such as "int8"; NULL for a number that is no type. */
@@ -145,7 +160,7 @@ typedef struct kvant_tensor_list kvant_tensor_list;
 /* Writes a .kvant file. If it fails, an earlier file at `path` stays whole. */
 KVANT_API kvant_status kvant_tensors_save(const char* path, const char* const* names,
                                           const kvant_tensor* const* tensors, size_t count);
-/* Reads a .kvant or safetensors file. The list is sorted by name. */
+/* Reads a .kvant, safetensors or GGUF file. The list is sorted by name. */
 KVANT_API kvant_status kvant_tensors_load(const char* path, kvant_tensor_list** list);
 /* The tensors of one subgraph of a .tflite file in memory, by their indexes. Constants have their
  * data, and the others only describe. The list gives NULL for one of a type that Kvant lacks. */
@@ -179,7 +194,7 @@ typedef struct kvant_load_options {
   int32_t keep_inner_tensors;
 } kvant_load_options;
 
-/* .tflite, .onnx, .kvant or INI, whichever the content is. */
+/* .tflite, .onnx, .gguf, .kvant or INI, whichever the content is. */
 KVANT_API kvant_status kvant_model_load(const char* path, const kvant_load_options* options,
                                         kvant_model** model);
 KVANT_API kvant_status kvant_model_load_memory(const void* data, size_t bytes,

@@ -1,4 +1,4 @@
-#include "backends/cpu/arm/arm64_vectors.h"
+#include "backends/cpu/arm/block_vectors.h"
 #include "backends/cpu/arm/in_order.h"
 #include "backends/cpu/arm/kernel_sets.h"
 #include "backends/cpu/arm/window_loop.h"
@@ -25,10 +25,23 @@ struct Dotprod : Arm64Vectors {
   }
 };
 
+struct DotprodBlocks : BlockVectors {
+  template <int Bits, int Steps>
+  KVANT_FUNCTOR static I32 add_group(I32 sums, const U8 (&weights)[Steps],
+                                     const std::int8_t* codes) {
+    for_constants<Steps>([&](auto step) KVANT_INLINE_LAMBDA {
+      sums = vdotq_laneq_s32(sums, vreinterpretq_s8_u8(weights[step]),
+                             vld1q_s8(codes + step / 4 * 16), step % 4);
+    });
+    return sums;
+  }
+};
+
 }  // namespace
 
 constinit const KernelSet dotprod_kernels{.integer_gemm = &integer_gemm_family<Dotprod>,
                                           .matvec = &matvec_family<Dotprod>,
-                                          .depthwise = &depthwise_family<Dotprod>};
+                                          .depthwise = &depthwise_family<Dotprod>,
+                                          .blocks = &block_family<DotprodBlocks>};
 
 }  // namespace kvant::core::cpu

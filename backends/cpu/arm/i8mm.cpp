@@ -1,4 +1,4 @@
-#include "backends/cpu/arm/arm64_vectors.h"
+#include "backends/cpu/arm/block_vectors.h"
 #include "backends/cpu/arm/in_order.h"
 #include "backends/cpu/arm/kernel_sets.h"
 #include "backends/cpu/kernels/table.h"
@@ -85,11 +85,48 @@ struct I8mmRows : Arm64Vectors {
   }
 };
 
+struct I8mmBlocks : BlockVectors {
+  template <int Steps>
+  class PairLoop {
+   public:
+    KVANT_FUNCTOR explicit PairLoop(const U8 (&weights)[panel_vectors][Steps]) {
+      KVANT_UNROLLED for (int v = 0; v < panel_vectors; ++v) {
+        KVANT_UNROLLED for (int step = 0; step < Steps; step += 2) {
+          const uint32x4x2_t both = vzipq_u32(vreinterpretq_u32_u8(weights[v][step]),
+                                              vreinterpretq_u32_u8(weights[v][step + 1]));
+          columns_[step / 2][2 * v] = vreinterpretq_s8_u32(both.val[0]);
+          columns_[step / 2][2 * v + 1] = vreinterpretq_s8_u32(both.val[1]);
+        }
+      }
+    }
+
+    KVANT_FUNCTOR void multiply(const I32& start, const std::int8_t* upper,
+                                const std::int8_t* lower, I32 (&sums)[2][panel_vectors]) const {
+      I32 squares[2 * panel_vectors];
+      KVANT_UNROLLED for (I32& square : squares) square = fresh(start);
+      for_constants<Steps / 2>([&](auto i) KVANT_INLINE_LAMBDA {
+        const int8x16_t rows = SquaresLoop::join_halves<i % 2>(vld1q_s8(upper + i / 2 * 16),
+                                                               vld1q_s8(lower + i / 2 * 16));
+        KVANT_UNROLLED for (int p = 0; p < 2 * panel_vectors; ++p)
+            SquaresLoop::multiply(squares[p], rows, columns_[i][p]);
+      });
+      KVANT_UNROLLED for (int v = 0; v < panel_vectors; ++v) {
+        sums[0][v] = SquaresLoop::join_halves<0>(squares[2 * v], squares[2 * v + 1]);
+        sums[1][v] = SquaresLoop::join_halves<1>(squares[2 * v], squares[2 * v + 1]);
+      }
+    }
+
+   private:
+    int8x16_t columns_[Steps / 2][2 * panel_vectors];  // eight terms of two columns each
+  };
+};
+
 constexpr IntegerGemmFamily i8mm_gemm{.gemm = gemm_kernels<I8mm, I8mmRows>(),
                                       .integer_peak = integer_peak<I8mm>};
 
 }  // namespace
 
-constinit const KernelSet i8mm_kernels{.integer_gemm = &i8mm_gemm};
+constinit const KernelSet i8mm_kernels{.integer_gemm = &i8mm_gemm,
+                                       .block_pairs = &block_gemms<I8mmBlocks>};
 
 }  // namespace kvant::core::cpu

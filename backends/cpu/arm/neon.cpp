@@ -1,4 +1,4 @@
-#include "backends/cpu/arm/arm64_vectors.h"
+#include "backends/cpu/arm/block_vectors.h"
 #include "backends/cpu/arm/kernel_sets.h"
 #include "backends/cpu/arm/wide_arithmetic.h"
 #include "backends/cpu/arm/widening.h"
@@ -23,6 +23,33 @@ struct NeonFloats : Arm64Vectors {
     asm volatile("fmla %0.4s, %1.4s, %2.s[%3]"
                  : "+w"(sums)
                  : "w"(weights), "w"(terms), "n"(Element));
+  }
+};
+
+// Adds as many steps in 16 bits as can never overflow. Each column has four lanes of those.
+struct NeonBlocks : BlockVectors {
+  template <int Bits, int Steps>
+  KVANT_FUNCTOR static I32 add_group(I32 sums, const U8 (&weights)[Steps],
+                                     const std::int8_t* codes) {
+    constexpr int together = Bits == 8 ? 2 : Steps;
+    I32 low_pairs{};
+    I32 high_pairs{};
+    KVANT_UNROLLED for (int first = 0; first < Steps; first += together) {
+      int16x8_t low{};
+      int16x8_t high{};
+      KVANT_UNROLLED for (int step = first; step < first + together; ++step) {
+        const int8x16_t w = vreinterpretq_s8_u8(weights[step]);
+        const int8x16_t x = vreinterpretq_s8_s32(repeated_codes<BlockVectors>(codes, step));
+        low = step == first ? vmull_s8(vget_low_s8(w), vget_low_s8(x))
+                            : vmlal_s8(low, vget_low_s8(w), vget_low_s8(x));
+        high = step == first ? vmull_high_s8(w, x) : vmlal_high_s8(high, w, x);
+      }
+      if constexpr (2 * Steps * ((1 << Bits) - 1) * 127 <= INT16_MAX)
+        return vpadalq_s16(sums, vpaddq_s16(low, high));
+      low_pairs = first == 0 ? vpaddlq_s16(low) : vpadalq_s16(low_pairs, low);
+      high_pairs = first == 0 ? vpaddlq_s16(high) : vpadalq_s16(high_pairs, high);
+    }
+    return sums + vpaddq_s32(low_pairs, high_pairs);
   }
 };
 
@@ -61,6 +88,8 @@ constinit const KernelSet neon_kernels{.integer_gemm = &neon_gemm,
                                        .bytes = &byte_family<Neon, wide_byte_arithmetic<Neon>>,
                                        .lookup = &neon_lookup,
                                        .word_lookup = &word_lookup_family<Neon>,
-                                       .elementwise = &elementwise_family<Neon>};
+                                       .elementwise = &elementwise_family<Neon>,
+                                       .blocks = &block_family<NeonBlocks>,
+                                       .half_gemm = &half_gemm_family<NeonBlocks>};
 
 }  // namespace kvant::core::cpu

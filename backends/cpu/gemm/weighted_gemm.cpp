@@ -4,6 +4,7 @@
 
 #include "backends/cpu/gemm/integer_problem.h"
 #include "backends/cpu/gemm/packing.h"
+#include "backends/cpu/gemm/row_panels.h"
 #include "backends/cpu/ops/float_streams.h"
 #include "backends/cpu/ops/operators.h"
 #include "layers/nn/convolution.h"
@@ -117,8 +118,9 @@ std::optional<WeightedGemm> weighted_gemm(const Layer& layer, const Operands& op
   } else if (const auto* convolution = layer.as<Convolution>();
              convolution != nullptr && has_constant_weights(operands)) {
     work = from_convolution(*convolution, operands);
-  } else if (const auto* matmul = layer.as<MatMul>();
-             matmul != nullptr && has_constant_weights(operands)) {
+  } else if (const auto* matmul = layer.as<MatMul>(); matmul != nullptr &&
+                                                      has_constant_weights(operands) &&
+                                                      !is_half_matmul(layer, operands)) {
     work = from_matmul(*matmul, operands);
   }
   return work && work->is_supported() ? std::move(work) : std::nullopt;

@@ -1,9 +1,11 @@
 #pragma once
 
+#include "backends/cpu/kernels/block_gemm.h"
 #include "backends/cpu/kernels/bytes.h"
 #include "backends/cpu/kernels/depthwise.h"
 #include "backends/cpu/kernels/float_gemm.h"
 #include "backends/cpu/kernels/floats.h"
+#include "backends/cpu/kernels/half_gemm.h"
 #include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/kernels/sliding_depthwise.h"
 #include "backends/cpu/kernels/weighted_sum.h"

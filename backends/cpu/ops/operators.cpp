@@ -1,8 +1,13 @@
 #include "backends/cpu/ops/operators.h"
 
+#include "layers/nn/block_matmul.h"
+
 namespace kvant::core::cpu {
 
 KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing packing) {
+  if (packing != Packing::sparing || layer.as<BlockMatMul>() != nullptr) {
+    if (KernelFactory factory = row_panels_operator(layer, operands)) return factory;
+  }
   if (operands.has_type(is_rare)) {
     const KernelFactory copy = copy_operator(layer, operands);
     return copy ? copy : unary_operator(layer, operands);
@@ -26,6 +31,7 @@ KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing
       copy_operator,
       attention_operator,
       fused_attention_operator,
+      paged_attention_operator,
       rotary_embedding_operator,
       sampling_operator,
       extreme_operator,

@@ -15,6 +15,8 @@ using Operator = KernelFactory (*)(const Layer&, const Operands&);
 KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing packing);
 
 KernelFactory weighted_gemm_operator(const Layer& layer, const Operands& operands);
+KernelFactory row_panels_operator(const Layer& layer, const Operands& operands);
+KernelFactory paged_attention_operator(const Layer& layer, const Operands& operands);
 KernelFactory chain_operator(const Layer& layer, const Operands& operands);
 KernelFactory transposed_convolution_operator(const Layer& layer, const Operands& operands);
 KernelFactory computed_matmul_operator(const Layer& layer, const Operands& operands);

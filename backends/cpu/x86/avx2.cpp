@@ -56,6 +56,29 @@ struct Avx2Bytes : Avx2Vectors {
   }
 };
 
+// Adds as many steps in 16 bits as can never saturate. 8-bit weights give their signs to the codes.
+struct Avx2Blocks : Avx2Vectors {
+  static constexpr int most_unsigned_bits = 6;
+
+  template <int Bits, int Steps>
+  KVANT_FUNCTOR static I32 add_group(I32 sums, const U8 (&weights)[Steps],
+                                     const std::int8_t* codes) {
+    constexpr int together = Bits == 8 ? 1 : (Bits > 4 ? 128 >> Bits : Steps);
+    KVANT_UNROLLED for (int first = 0; first < Steps; first += together) {
+      __m256i pairs{};
+      KVANT_UNROLLED for (int step = first; step < first + together; ++step) {
+        const __m256i w = raw(weights[step]);
+        const __m256i x = raw(repeated_codes<Avx2Vectors>(codes, step));
+        pairs = _mm256_add_epi16(
+            pairs, Bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w))
+                             : _mm256_maddubs_epi16(w, x));
+      }
+      sums = add_pairs(sums, pairs, _mm256_set1_epi16(1));
+    }
+    return sums;
+  }
+};
+
 void unary_with_activations(UnaryFunction function, const float* input, float* output,
                             Count count) {
   const Count done = apply_avx2_activation(function.op, input, output, count);
@@ -86,6 +109,8 @@ constinit const KernelSet avx2_kernels{
     .bytes = &byte_family<Avx2>,
     .lookup = &avx2_lookup,
     .word_lookup = &word_lookup_family<Avx2>,
-    .elementwise = &elementwise_family<Avx2, unary_with_activations>};
+    .elementwise = &elementwise_family<Avx2, unary_with_activations>,
+    .blocks = &block_family<Avx2Blocks>,
+    .half_gemm = &half_gemm_family<Avx2>};
 
 }  // namespace kvant::core::cpu

@@ -15,6 +15,8 @@ struct Avx2Vectors {
   using U8 = std::uint8_t __attribute__((vector_size(32)));
   static constexpr int lanes = 8;
   static constexpr int tile_rows[] = {8, 6, 0, 0};
+  static constexpr int panel_vectors = 1;
+  static constexpr int half_sums = 12;
 
   template <class Vector>
   KVANT_FUNCTOR static __m256i raw(Vector vector) {
@@ -32,6 +34,16 @@ struct Avx2Vectors {
   KVANT_FUNCTOR static I32 widen(const std::uint8_t* bytes) {
     return bit_cast<I32>(
         _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes))));
+  }
+  KVANT_FUNCTOR static F32 widen_halves(const void* halves) {
+    return _mm256_cvtph_ps(load<__m128i>(halves));
+  }
+  KVANT_FUNCTOR static F32 widen_bfloats(const void* halves) {
+    return bit_cast<F32>(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load<__m128i>(halves)), 16));
+  }
+  KVANT_FUNCTOR static U8 look_up(const std::uint8_t* sixteen, U8 indexes) {
+    return bit_cast<U8>(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(sixteen)), raw(indexes)));
   }
 
   KVANT_FUNCTOR static std::int32_t largest(I32 x) {

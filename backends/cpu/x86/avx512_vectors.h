@@ -15,6 +15,7 @@ namespace kvant::core::cpu {
 
 struct Avx512Vectors {
   using I32 = std::int32_t __attribute__((vector_size(64)));
+  using U32 = std::uint32_t __attribute__((vector_size(64)));
   using F32 = float __attribute__((vector_size(64)));
   using U8 = std::uint8_t __attribute__((vector_size(64)));
   static constexpr int lanes = 16;
@@ -48,6 +49,16 @@ struct Avx512Vectors {
   KVANT_FUNCTOR static F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
   KVANT_FUNCTOR static I32 widen(const std::uint8_t* bytes) {
     return bit_cast<I32>(_mm512_cvtepu8_epi32(load<__m128i>(bytes)));
+  }
+  KVANT_FUNCTOR static F32 widen_halves(const void* halves) {
+    return _mm512_cvtph_ps(load<__m256i>(halves));
+  }
+  KVANT_FUNCTOR static F32 widen_bfloats(const void* halves) {
+    return bit_cast<F32>(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load<__m256i>(halves)), 16));
+  }
+  KVANT_FUNCTOR static U8 look_up(const std::uint8_t* sixteen, U8 indexes) {
+    return bit_cast<U8>(
+        _mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(sixteen)), raw(indexes)));
   }
   KVANT_FUNCTOR static std::int32_t largest(I32 x) { return _mm512_reduce_max_epi32(raw(x)); }
 

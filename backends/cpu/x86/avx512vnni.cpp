@@ -8,6 +8,9 @@ namespace {
 struct Avx512Vnni : Avx512Vectors {
   static constexpr DotFormat format{lanes, 4, 1};
   static constexpr int tile_rows[] = {8, 8, 8, 6};
+  static constexpr int panel_vectors = 2;
+  static constexpr int most_unsigned_bits = 8;
+  static constexpr int half_sums = 12;
 
   // Around the intrinsic's casts, and around assembly, GCC 11 and 12 copy or spill the sums.
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
@@ -16,6 +19,14 @@ struct Avx512Vnni : Avx512Vectors {
 #else
     return __builtin_ia32_vpdpbusd_v16si(sums, activations, weights);
 #endif
+  }
+
+  template <int Bits, int Steps>
+  KVANT_FUNCTOR static I32 add_group(I32 sums, const U8 (&weights)[Steps],
+                                     const std::int8_t* codes) {
+    KVANT_UNROLLED for (int step = 0; step < Steps; ++step) sums =
+        dot(sums, bit_cast<I32>(weights[step]), repeated_codes<Avx512Vectors>(codes, step));
+    return sums;
   }
 
   KVANT_FUNCTOR static void store_totals(const I32* four, std::int32_t* totals) {
@@ -53,6 +64,8 @@ constinit const KernelSet avx512vnni_kernels{.integer_gemm = &integer_gemm_famil
                                              .float_gemm = &float_gemm_family<Avx512Vnni>,
                                              .bytes = &byte_family<Avx512Vnni>,
                                              .word_lookup = &word_lookup_family<Avx512Vnni>,
-                                             .elementwise = &elementwise_family<Avx512Vnni>};
+                                             .elementwise = &elementwise_family<Avx512Vnni>,
+                                             .blocks = &block_family<Avx512Vnni>,
+                                             .half_gemm = &half_gemm_family<Avx512Vnni>};
 
 }  // namespace kvant::core::cpu

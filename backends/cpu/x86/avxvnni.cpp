@@ -7,6 +7,7 @@ namespace {
 
 struct AvxVnni : Avx2Vectors {
   static constexpr DotFormat format{lanes, 4, 1};
+  static constexpr int most_unsigned_bits = 8;
 
   // Around the intrinsic's casts, and around assembly, GCC 11 and 12 copy or spill the sums.
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
@@ -15,6 +16,14 @@ struct AvxVnni : Avx2Vectors {
 #else
     return __builtin_ia32_vpdpbusd_v8si(sums, activations, weights);
 #endif
+  }
+
+  template <int Bits, int Steps>
+  KVANT_FUNCTOR static I32 add_group(I32 sums, const U8 (&weights)[Steps],
+                                     const std::int8_t* codes) {
+    KVANT_UNROLLED for (int step = 0; step < Steps; ++step) sums =
+        dot(sums, bit_cast<I32>(weights[step]), repeated_codes<Avx2Vectors>(codes, step));
+    return sums;
   }
 
   // Unpacking works within 128-bit halves, so the words are first dealt out to them.
@@ -39,6 +48,7 @@ struct AvxVnni : Avx2Vectors {
 
 constinit const KernelSet avxvnni_kernels{.integer_gemm = &integer_gemm_family<AvxVnni>,
                                           .matvec = &matvec_family<AvxVnni>,
-                                          .depthwise = &depthwise_family<AvxVnni>};
+                                          .depthwise = &depthwise_family<AvxVnni>,
+                                          .blocks = &block_family<AvxVnni>};
 
 }  // namespace kvant::core::cpu

@@ -1,6 +1,6 @@
 setup_sources += files('processor.cpp')
 
-avx2 = ['-mavx2', '-mfma']
+avx2 = ['-mavx2', '-mfma', '-mf16c']
 avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mavx512vnni', '-mbmi2', '-mprefer-vector-width=512']
 cpu_units += [
   ['avx2', files('avx2.cpp'), avx2],
