@@ -32,6 +32,17 @@ endif
 # Type names, and cold halves with unwind tables of their own, would be a fortieth of the library.
 small_code_flags = ['-fno-rtti'] + cpp.get_supported_arguments('-fno-reorder-blocks-and-partition')
 
+# The shared library's setup code is optimized as a whole, which makes it much smaller. Programs link
+# the objects' ordinary code, since that is quicker.
+optimized = get_option('optimization') in ['2', '3']
+whole_program_flags = []
+whole_program_link_flags = []
+if optimized and cpp.get_id() == 'gcc' and not get_option('b_lto')
+  whole_program_flags = ['-flto', '-ffat-lto-objects']
+  whole_program_link_flags = ['-flto=auto', '-fuse-linker-plugin']
+  add_project_link_arguments('-fno-use-linker-plugin', language: 'cpp')
+endif
+
 root_include = include_directories('.')
 version_define = '-DKVANT_VERSION_TEXT="@0@"'.format(meson.project_version())
 
@@ -67,9 +78,9 @@ subdir('backends')
 subdir('serialization')
 subdir('image')
 subdir('runtime')
+subdir('generation')
 subdir('quantization')
 
-optimized = get_option('optimization') in ['2', '3']
 size_options = optimized ? ['optimization=s'] : []
 vector_flags = cpp.get_supported_arguments('-ftree-vectorize', '-fvect-cost-model=dynamic')
 # What loops need is always inlined. Inlining the rest freely costs a twentieth of the library.
@@ -79,7 +90,7 @@ inlining_flags = cpp.get_id() != 'gcc' ? [] : [
   '--param=max-inline-insns-single=15',
   '-falign-jumps=1',
 ]
-foreach name, part : {'setup': [setup_sources, 's', []], 'compute': [compute_sources, '2', vector_flags + inlining_flags]}
+foreach name, part : {'setup': [setup_sources, 's', whole_program_flags], 'compute': [compute_sources, '2', vector_flags + inlining_flags]}
   # Meson 1.0 and earlier look for one object too many if the sources fill the last unity file.
   unity_size = get_option('unity_size')
   foreach attempt : range(8)
@@ -96,7 +107,12 @@ foreach name, part : {'setup': [setup_sources, 's', []], 'compute': [compute_sou
   )
 endforeach
 
-core_library = static_library('kvant-core', link_whole: core_parts)
+# One archive alone: an object for whole-program optimization may be taken twice from two.
+core_objects = []
+foreach part : core_parts
+  core_objects += part.extract_all_objects(recursive: false)
+endforeach
+core_library = static_library('kvant-core', objects: core_objects)
 core = declare_dependency(
   link_with: core_library,
   include_directories: root_include,

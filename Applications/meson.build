@@ -66,6 +66,12 @@ command_sources = files(
   'command/spool.cpp',
 )
 
+if with_generation
+  command_sources += files('command/bench_tokens.cpp', 'command/generate.cpp')
+  input_dependencies += generation
+  input_defines += '-DKVANT_WITH_GENERATION'
+endif
+
 # The parser is large and runs once, so it is built for a short compile.
 command_parser = static_library(
   'kvant-command-parser',

@@ -3,6 +3,7 @@ api_sources = files(
   'entry.cpp',
   'frame_api.cpp',
   'function_api.cpp',
+  'guard.cpp',
   'labels_api.cpp',
   'model_api.cpp',
   'profile_api.cpp',
@@ -18,7 +19,7 @@ api_include = include_directories('include')
 api_part = static_library(
   'kvant-api',
   api_sources,
-  cpp_args: version_define,
+  cpp_args: [version_define] + whole_program_flags + (optimized ? small_code_flags : []),
   include_directories: [api_include, root_include],
   gnu_symbol_visibility: 'inlineshidden',
   override_options: size_options + ['unity_size=100'],  # never filled: see the root's meson.build
@@ -30,7 +31,7 @@ kvant_library = library(
   link_whole: [api_part] + core_parts,
   dependencies: core_dependencies,
   # nodelete: after dlclose, the workers of a runner that was not freed still need their code.
-  link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + exports] + link_flags,
+  link_args: ['-Wl,-z,nodelete', '-Wl,--version-script=' + exports] + link_flags + whole_program_link_flags,
   link_depends: exports,
   soversion: 0,
   install: true,
@@ -88,3 +89,5 @@ foreach name : ['kvant-config.cmake', 'kvant-config-version.cmake']
     install_dir: get_option('libdir') / 'cmake' / 'kvant',
   )
 endforeach
+
+subdir('generation')

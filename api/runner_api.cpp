@@ -3,11 +3,15 @@
 using namespace kvant::core;
 using namespace kvant::core::api;
 
-static_assert(KVANT_BIND_SLACK >= read_slack);
+static_assert(KVANT_BIND_SLACK == read_slack);
 
 namespace {
 
 RunnerHandle& runner_in(kvant_runner* runner) { return *not_null(runner, "runner")->handle; }
+
+struct OwnedBuffer : kvant_buffer {
+  Bytes memory;
+};
 
 void require_host_memory(kvant_memory_kind kind) {
   if (kind != KVANT_HOST_MEMORY) {
@@ -84,6 +88,26 @@ kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t index, kvant_
     require_host_memory(kind);
     runner_in(runner).bind_output(index, memory, bytes);
   });
+}
+
+kvant_status kvant_buffer_create(kvant_runner* runner, size_t bytes, const kvant_buffer* contents,
+                                 kvant_buffer** buffer) {
+  return guarded([&] {
+    not_null(buffer, "buffer");
+    const Runner& owner = runner_in(runner).runner();
+    const BudgetScope budget(owner.model().budget());
+    const Bytes memory =
+        Bytes::reserve(static_cast<std::int64_t>(min<std::uint64_t>(bytes, INT64_MAX)));
+    if (contents != nullptr) {
+      const Bytes& earlier = static_cast<const OwnedBuffer*>(contents)->memory;
+      std::memcpy(memory.data(), earlier.data(), min(bytes, earlier.size()));
+    }
+    *buffer = new OwnedBuffer{{KVANT_HOST_MEMORY, memory.data(), bytes + KVANT_BIND_SLACK}, memory};
+  });
+}
+
+void kvant_buffer_free(kvant_buffer* buffer) {
+  guarded([&] { delete static_cast<OwnedBuffer*>(buffer); });
 }
 
 kvant_status kvant_runner_run(kvant_runner* runner) {

@@ -43,6 +43,7 @@ class RunnerHandle {
   void run_with(const std::function<void(Runner&)>& runs);
   void cancel() noexcept { runner_.cancel(); }
   void reset() { runner_.reset(); }
+  const Runner& runner() const { return runner_; }
 
  private:
   struct InputMemory {

@@ -34,8 +34,9 @@ std::shared_ptr<const Model> load_within_budget(Bytes bytes, const LoadOptions& 
   EntryGraphs entries = within([&] { return import_model(bytes, options); },
                                origin.empty() ? "the model" : printable(origin));
   bytes = {};  // from here on, only the pages of living tensors stay
+  const bool first_is_refused = entries[0].refusal.has_value();
   auto model = std::make_shared<const Model>(std::move(entries), origin);
-  allow_eviction(*model);
+  if (!first_is_refused) allow_eviction(*model);
   return model;
 }
 

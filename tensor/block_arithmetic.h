@@ -62,6 +62,51 @@ struct BlockForm {
   bool operator==(const BlockForm&) const = default;
 };
 
+// Those of the block types, in the order of `DType`. The last four are for codes whose scales lie
+// apart, and stand for any `terms` and either kind of scale.
+inline constexpr int block_type_count = 12;
+inline constexpr int block_form_count = 16;
+// clang-format off
+inline constexpr BlockForm block_forms[block_form_count] = {
+    /* q4_0 */ {32, 4, 8},
+    /* q4_1 */ {32, 4, 0, true},
+    /* q5_0 */ {32, 5, 16},
+    /* q5_1 */ {32, 5, 0, true},
+    /* q8_0 */ {32, 8, 128},
+    /* q2_k */ {256, 2, 0, true, BlockForm::Fields::scales_and_mins, 4},
+    /* q3_k */ {256, 3, 4, false, BlockForm::Fields::scales, 6, 32},
+    /* q4_k */ {256, 4, 0, true, BlockForm::Fields::scales_and_mins, 6},
+    /* q5_k */ {256, 5, 0, true, BlockForm::Fields::scales_and_mins, 6},
+    /* q6_k */ {256, 6, 32, false, BlockForm::Fields::scales, 8, 128},
+    /* iq4_nl */ {32, 4, 128, false, BlockForm::Fields::none, 0, 0, true},
+    /* iq4_xs */ {256, 4, 128, false, BlockForm::Fields::scales, 6, 32, true},
+    {32, 4, 8},
+    {32, 4, 8, false, BlockForm::Fields::zero_point, 4},
+    {32, 8, 128},
+    {32, 8, 128, false, BlockForm::Fields::zero_point, 8},
+};
+// clang-format on
+
+// Kernels are compiled for each of them, with `known_form` in place of the form that they are
+// given.
+inline int block_form_index(const BlockForm& form) {
+  for (int index = 0; index < block_type_count; ++index) {
+    if (form == block_forms[index]) return index;
+  }
+  return block_type_count + form.bits / 8 * 2 + (form.has_offsets() ? 1 : 0);
+}
+
+template <int Index>
+KVANT_FUNCTOR BlockForm known_form(const BlockForm& given) {
+  constexpr BlockForm known = block_forms[Index];
+  BlockForm form = known;
+  if constexpr (Index >= block_type_count) {
+    form.terms = given.terms;
+    form.has_float_scale = given.has_float_scale;
+  }
+  return form;
+}
+
 // A sum of products of codes starts from the bits of this float. They then read as the float plus
 // the sum, so one fused multiply-add both converts and scales it.
 inline constexpr float sum_bias = 0x1.8p23F;

@@ -10,21 +10,21 @@ namespace {
 
 using FieldKind = BlockForm::Fields;
 
-// In the order of `DType`. A form is: terms, bits, zero, minimum, fields, their bits and zero.
+// In the order of `DType`.
 // clang-format off
 constexpr BlockType block_types[] = {
-    /* q4_0 */ {{32, 4, 8}, 18, 0, {{2, 4, 16}}},
-    /* q4_1 */ {{32, 4, 0, true}, 20, 0, {{4, 4, 16}}},
-    /* q5_0 */ {{32, 5, 16}, 22, 0, {{6, 4, 16}, {2, 1, 1}}},
-    /* q5_1 */ {{32, 5, 0, true}, 24, 0, {{8, 4, 16}, {4, 1, 1}}},
-    /* q8_0 */ {{32, 8, 128}, 34, 0, {{2, 8, 32}}},
-    /* q2_k */ {{256, 2, 0, true, FieldKind::scales_and_mins, 4}, 84, 80, {{16, 2, 32}}, {{0, 4, 16}}},
-    /* q3_k */ {{256, 3, 4, false, FieldKind::scales, 6, 32}, 110, 108, {{32, 2, 32}, {0, 1, 32}}, {{96, 4, 8}, {104, 2, 4}}},
-    /* q4_k */ {{256, 4, 0, true, FieldKind::scales_and_mins, 6}, 144, 0, {{16, 4, 32}}, {}, 4},
-    /* q5_k */ {{256, 5, 0, true, FieldKind::scales_and_mins, 6}, 176, 0, {{48, 4, 32}, {16, 1, 32}}, {}, 4},
-    /* q6_k */ {{256, 6, 32, false, FieldKind::scales, 8, 128}, 210, 208, {{0, 4, 64}, {128, 2, 32}}, {{192, 8, 16}}},
-    /* iq4_nl */ {{32, 4, 128, false, FieldKind::none, 0, 0, true}, 18, 0, {{2, 4, 16}}},
-    /* iq4_xs */ {{256, 4, 128, false, FieldKind::scales, 6, 32, true}, 136, 0, {{8, 4, 16}}, {{4, 4, 1}, {2, 2, 1}}},
+    /* q4_0 */ {block_forms[0], 18, 0, {{2, 4, 16}}},
+    /* q4_1 */ {block_forms[1], 20, 0, {{4, 4, 16}}},
+    /* q5_0 */ {block_forms[2], 22, 0, {{6, 4, 16}, {2, 1, 1}}},
+    /* q5_1 */ {block_forms[3], 24, 0, {{8, 4, 16}, {4, 1, 1}}},
+    /* q8_0 */ {block_forms[4], 34, 0, {{2, 8, 32}}},
+    /* q2_k */ {block_forms[5], 84, 80, {{16, 2, 32}}, {{0, 4, 16}}},
+    /* q3_k */ {block_forms[6], 110, 108, {{32, 2, 32}, {0, 1, 32}}, {{96, 4, 8}, {104, 2, 4}}},
+    /* q4_k */ {block_forms[7], 144, 0, {{16, 4, 32}}, {}, 4},
+    /* q5_k */ {block_forms[8], 176, 0, {{48, 4, 32}, {16, 1, 32}}, {}, 4},
+    /* q6_k */ {block_forms[9], 210, 208, {{0, 4, 64}, {128, 2, 32}}, {{192, 8, 16}}},
+    /* iq4_nl */ {block_forms[10], 18, 0, {{2, 4, 16}}},
+    /* iq4_xs */ {block_forms[11], 136, 0, {{8, 4, 16}}, {{4, 4, 1}, {2, 2, 1}}},
 };
 // clang-format on
 

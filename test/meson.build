@@ -1,4 +1,6 @@
 test_support_sources = files(
+  'support/gguf_writer.cpp',
+  'support/language_model.cpp',
   'support/random.cpp',
   'support/running.cpp',
   'support/scratch_folder.cpp',
@@ -15,6 +17,7 @@ subdir('graph')
 subdir('graph/lowering')
 subdir('graph/properties')
 subdir('serialization')
+subdir('serialization/gguf')
 subdir('serialization/ini')
 subdir('serialization/onnx')
 subdir('serialization/tflite')
@@ -56,6 +59,7 @@ endforeach
 subdir('applications')
 subdir('bindings')
 subdir('docs')
+subdir('generation')
 subdir('serialization/format')
 subdir('runtime/host')
 subdir('api/service')

@@ -8,13 +8,6 @@
 namespace kvant::core::command {
 namespace {
 
-void check_status(kvant_status status) {
-  if (status == KVANT_OK) return;
-  if (status == KVANT_ERROR_OUT_OF_MEMORY) throw std::bad_alloc();
-  if (status > KVANT_ERROR_DEVICE) throw std::runtime_error(kvant_last_error());
-  throw Error(static_cast<Fault>(status - 1), kvant_last_error());
-}
-
 const char* unless_empty(const std::string& word) { return word.empty() ? nullptr : word.c_str(); }
 
 QuantParams params_of(const kvant_tensor* tensor) {
@@ -46,23 +39,39 @@ Graph interface_of(const kvant_model* model) {
 
 }  // namespace
 
-AppRunner::AppRunner(const ModelArgument& model, const Settings& settings) {
+void check_status(kvant_status status) { api::throw_status(status, kvant_last_error()); }
+
+std::shared_ptr<kvant_model> load_as_app(const ModelArgument& model) {
   const kvant_load_options options{.struct_size = sizeof options,
                                    .weights = unless_empty(model.load_options.weights),
                                    .memory_limit = static_cast<std::size_t>(
                                        std::min<std::uint64_t>(model.memory_limit(), SIZE_MAX))};
   kvant_model* loaded = nullptr;
   check_status(kvant_model_load(model.path.c_str(), &options, &loaded));
-  model_.reset(loaded, kvant_model_free);
-  entry_ = loaded;
-  if (!model.entry_name.empty())
-    check_status(kvant_model_entry(loaded, model.entry_name.c_str(), &entry_));
-  const kvant_settings chosen{sizeof chosen,
-                              unless_empty(settings.backend),
-                              unless_empty(settings.isa),
-                              settings.threads,
-                              settings.use_blas == false ? KVANT_OFF : KVANT_DEFAULT,
-                              settings.seed};
+  return {loaded, kvant_model_free};
+}
+
+kvant_settings app_settings(const Settings& settings) {
+  return {sizeof(kvant_settings),
+          unless_empty(settings.backend),
+          unless_empty(settings.isa),
+          settings.threads,
+          settings.use_blas == false ? KVANT_OFF : KVANT_DEFAULT,
+          settings.seed};
+}
+
+std::shared_ptr<const kvant_profile> profile_of(kvant_runner* runner, std::size_t runs) {
+  kvant_profile* profile = nullptr;
+  check_status(kvant_runner_profile(runner, runs, &profile));
+  return {profile, kvant_profile_free};
+}
+
+AppRunner::AppRunner(std::shared_ptr<kvant_model> model, const std::string& entry_name,
+                     const Settings& settings)
+    : model_(std::move(model)), entry_(model_.get()) {
+  if (!entry_name.empty())
+    check_status(kvant_model_entry(model_.get(), entry_name.c_str(), &entry_));
+  const kvant_settings chosen = app_settings(settings);
   kvant_runner* made = nullptr;
   check_status(kvant_runner_create(entry_, &chosen, &made));
   runner_.reset(made, kvant_runner_free);
@@ -126,12 +135,6 @@ std::vector<QuantizedTensor> AppRunner::outputs() {
         params_of(tensor));
   }
   return results;
-}
-
-std::shared_ptr<const kvant_profile> AppRunner::profile(std::size_t runs) {
-  kvant_profile* profile = nullptr;
-  check_status(kvant_runner_profile(runner_.get(), runs, &profile));
-  return {profile, kvant_profile_free};
 }
 
 }  // namespace kvant::core::command

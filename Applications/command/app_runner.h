@@ -7,11 +7,19 @@
 
 namespace kvant::core::command {
 
+void check_status(kvant_status status);
+std::shared_ptr<kvant_model> load_as_app(const ModelArgument& model);
+kvant_settings app_settings(const Settings& settings);  // points into them
+std::shared_ptr<const kvant_profile> profile_of(kvant_runner* runner, std::size_t runs);
+
 // A model and a runner from the public API, so that an app can do all that `run` and `bench` do.
 // It speaks in the command's own tensors and errors.
 class AppRunner {
  public:
-  AppRunner(const ModelArgument& model, const Settings& settings);
+  AppRunner(std::shared_ptr<kvant_model> model, const std::string& entry_name,
+            const Settings& settings);
+  AppRunner(const ModelArgument& model, const Settings& settings)
+      : AppRunner(load_as_app(model), model.entry_name, settings) {}
 
   // Only the inputs and the metadata.
   const Graph& interface() const { return interface_; }
@@ -29,7 +37,9 @@ class AppRunner {
   void run();
   void reset();
   std::vector<QuantizedTensor> outputs();  // copies
-  std::shared_ptr<const kvant_profile> profile(std::size_t runs);
+  std::shared_ptr<const kvant_profile> profile(std::size_t runs) {
+    return profile_of(runner_.get(), runs);
+  }
 
  private:
   void resize(const std::vector<Shape>& shapes);

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <fstream>
 #include <numeric>
 
 #include "Applications/command/app_runner.h"
+#include "Applications/command/bench_tokens.h"
 #include "Applications/command/command_list.h"
 #include "Applications/command/input/inputs.h"
 #include "Applications/command/profile.h"
@@ -33,16 +33,6 @@ std::vector<double> time_runs(AppRunner& runner, int runs) {
   return times;
 }
 
-// getrusage would count the process that started this one, whose peak survives the exec.
-std::int64_t peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::int64_t kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kilobytes;
-  }
-  return kilobytes * 1024;
-}
-
 class BenchCommand final : public Command {
  public:
   Usage usage() override {
@@ -53,6 +43,8 @@ class BenchCommand final : public Command {
              {model_.entry_option()},
              {{"INPUT", &paths_, "One .npy file or picture for each input; by default, noise"},
               {"--runs", &runs_, "How many runs to time; by default, a second's worth", "N"},
+              {"--prompt-tokens", &prompt_tokens_, "For a language model; by default, 128", "N"},
+              {"--new-tokens", &new_tokens_, "For a language model; by default, 32", "N"},
               {"--profile", &profile_, "Also show each layer's time, kernel and rate"}},
              reader_.options(),
              settings_.options(),
@@ -61,7 +53,21 @@ class BenchCommand final : public Command {
 
   void run() override {
     const Stopwatch loading;
-    AppRunner runner(model_, settings_.settings());
+    const std::shared_ptr<kvant_model> model = load_as_app(model_);
+    const bool is_language_model =
+        kvant_model_metadata(model.get(), "general.architecture", nullptr) != nullptr;
+    const bool names_inputs = !paths_.empty() || !model_.entry_name.empty();
+    if (prompt_tokens_ > 0 || new_tokens_ > 0 || (is_language_model && !names_inputs)) {
+      if (names_inputs)
+        throw UsageError("--prompt-tokens and --new-tokens take no INPUT or --entry");
+#ifdef KVANT_WITH_GENERATION
+      return TokenBench{prompt_tokens_, new_tokens_, runs_, profile_, json_}.run(
+          model.get(), model_.path, settings_.settings(), loading);
+#else
+      fail(Fault::unsupported, "this build has no generation; give the model's inputs");
+#endif
+    }
+    AppRunner runner(model, model_.entry_name, settings_.settings());
     reader_.probe_with(runner.shape_probe());
     const double load_ms = loading.milliseconds() + prepare_and_feed(runner);
     const double first_ms = time_one_run(runner);
@@ -85,31 +91,28 @@ class BenchCommand final : public Command {
   void report(AppRunner& runner, double load_ms, double first_ms,
               const std::vector<double>& times) const {
     const std::size_t count = times.size();
-    const double median = (times[(count - 1) / 2] + times[count / 2]) / 2;
+    const double median = median_of_sorted(times);
     const double mean = std::reduce(times.begin(), times.end()) / static_cast<double>(count);
     const double p90 = times[count * 9 / 10];
-    const std::string backend = runner.backend();  // "name (device)"
-    const std::size_t space = backend.find(' ');
+    const std::string backend = runner.backend();
     const std::size_t arena = runner.profile(0)->arena_bytes;
     const std::int64_t peak_memory = peak_resident_bytes();
     std::optional<Profile> profile;
     if (profile_) profile.emplace(*runner.profile(std::min<std::size_t>(count, 501)));
     if (json_) {
-      print_json(Json::object({{"model", model_.path},
-                               {"backend", backend.substr(0, space)},
-                               {"device", backend.substr(space + 2, backend.size() - space - 3)},
-                               {"runs", count},
-                               {"load_ms", load_ms},
-                               {"first_run_ms", first_ms},
-                               {"median_ms", median},
-                               {"mean_ms", mean},
-                               {"min_ms", times.front()},
-                               {"p90_ms", p90},
-                               {"max_ms", times.back()},
-                               {"arena_bytes", arena},
-                               {"peak_resident_bytes", peak_memory},
-                               {"profile", profile ? profile->json() : Json()}}));
-      return;
+      Json report = bench_heading(model_.path, backend);
+      report.add_members_of(Json::object({{"runs", count},
+                                          {"load_ms", load_ms},
+                                          {"first_run_ms", first_ms},
+                                          {"median_ms", median},
+                                          {"mean_ms", mean},
+                                          {"min_ms", times.front()},
+                                          {"p90_ms", p90},
+                                          {"max_ms", times.back()},
+                                          {"arena_bytes", arena},
+                                          {"peak_resident_bytes", peak_memory},
+                                          {"profile", profile ? profile->json() : Json()}}));
+      return print_json(report);
     }
     const auto ms = [](double time) { return with_decimals(time, 3) + " ms"; };
     say(printable(model_.path), " on ", backend);
@@ -130,6 +133,8 @@ class BenchCommand final : public Command {
   InputReader reader_;
   std::vector<std::string> paths_;
   int runs_ = 0;
+  int prompt_tokens_ = 0;
+  int new_tokens_ = 0;
   bool json_ = false;
   bool profile_ = false;
 };

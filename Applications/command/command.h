@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <variant>
@@ -12,14 +13,16 @@ namespace kvant::core::command {
 struct Option {
   // "--name" or "-n,--name"; a name without dashes is positional.
   std::string names;
-  // A bool is a flag; an int must be positive; lists given to a named option are split at commas.
+  // A bool is a flag; an int must be positive.
   // What it points at holds the default.
-  std::variant<bool*, int*, float*, std::string*, std::vector<float>*, std::vector<std::string>*>
+  std::variant<bool*, int*, float*, std::string*, std::optional<std::string>*, std::vector<float>*,
+               std::vector<std::string>*>
       target;
   std::string help;
   std::string value_name;  // such as FILE
   bool required = false;
   std::vector<std::string> choices;  // for a string; empty: any
+  bool splits_at_commas = true;      // for a list that a named option takes
 };
 using Options = std::vector<Option>;
 

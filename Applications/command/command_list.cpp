@@ -5,6 +5,9 @@ namespace kvant::core::command {
 std::vector<std::unique_ptr<Command>> command_list() {
   std::vector<std::unique_ptr<Command>> list;
   list.push_back(make_run_command());
+#ifdef KVANT_WITH_GENERATION
+  list.push_back(make_generate_command());
+#endif
   list.push_back(make_bench_command());
   list.push_back(make_convert_command());
   list.push_back(make_quantize_command());

@@ -4,7 +4,7 @@ namespace kvant::core::command {
 
 Options ModelArgument::options() {
   return {
-      {"MODEL", &path, "A .tflite, .onnx, .kvant or INI model", "", true},
+      {"MODEL", &path, "A .tflite, .onnx, .gguf, .kvant or INI model", "", true},
       {"--weights", &load_options.weights, "The weights of an INI model", "FILE"},
       memory_limit_option(),
   };
@@ -40,7 +40,7 @@ Options SettingsArguments::options() {
        "or i8mm",
        "NAME"},
       {"--no-blas", &no_blas_, "Keep float models off OpenBLAS on older processors too"},
-      {"--seed", &seed_, "Of the model's random operators", "N"},
+      {"--seed", &seed_, "Of sampling, and of the model's random operators", "N"},
   };
 }
 

@@ -41,12 +41,19 @@ void declare_option(CLI::App& parser, const Option& option, T& target) {
     added->type_name(CLI::detail::join(option.choices, "|"));
   }
   if (option.names[0] == '-' && added->get_items_expected_max() > 1) {
-    added->delimiter(',')->allow_extra_args(false);
+    added->delimiter(option.splits_at_commas ? ',' : '\0')->allow_extra_args(false);
   }
 }
 
 void declare_option(CLI::App& parser, const Option& option, bool& target) {
   parser.add_flag(option.names, target, wrapped(option.help));
+}
+
+// CLI11 would take an empty text for none.
+void declare_option(CLI::App& parser, const Option& option, std::optional<std::string>& target) {
+  const auto take = [&target](const std::string& word) { target = word; };
+  parser.add_option_function<std::string>(option.names, take, wrapped(option.help))
+      ->type_name(option.value_name);
 }
 
 void declare_command(CLI::App& app, Command& command) {
@@ -79,7 +86,8 @@ int complain_of_usage(const CLI::App& app, const std::string& message) {
 
 int parse_and_run(int count, char** words) {
   const StandardFloatMode float_mode;
-  CLI::App app("Runs quantized neural networks: .tflite, .onnx, .kvant and INI models.", "kvant");
+  CLI::App app("Runs quantized neural networks: .tflite, .onnx, .gguf, .kvant and INI models.",
+               "kvant");
   app.set_version_flag("--version", "kvant " KVANT_VERSION_TEXT);
   app.require_subcommand(0, 1);
   app.footer("Example:\n  kvant run mobilenet.tflite cat.jpg --labels labels.txt");

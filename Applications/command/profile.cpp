@@ -1,6 +1,7 @@
 #include "Applications/command/profile.h"
 
 #include <algorithm>
+#include <fstream>
 #include <span>
 
 #include "Applications/command/report.h"
@@ -17,6 +18,27 @@ std::string name_ending(const std::string& name) {
 }
 
 }  // namespace
+
+// getrusage would count the process that started this one, whose peak survives the exec.
+std::int64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::int64_t kilobytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kilobytes;
+  }
+  return kilobytes * 1024;
+}
+
+double median_of_sorted(const std::vector<double>& numbers) {
+  return (numbers[(numbers.size() - 1) / 2] + numbers[numbers.size() / 2]) / 2;
+}
+
+Json bench_heading(const std::string& path, const std::string& backend) {
+  const std::size_t space = backend.find(' ');
+  return Json::object({{"model", path},
+                       {"backend", backend.substr(0, space)},
+                       {"device", backend.substr(space + 2, backend.size() - space - 3)}});
+}
 
 Profile::Profile(const kvant_profile& measured) : peak_(measured.peak) {
   for (const kvant_layer_profile* layer : std::span(measured.layers, measured.layer_count)) {

@@ -6,6 +6,11 @@
 
 namespace kvant::core::command {
 
+std::int64_t peak_resident_bytes();
+double median_of_sorted(const std::vector<double>& numbers);
+// `backend` is "name (device)".
+Json bench_heading(const std::string& path, const std::string& backend);
+
 // Where a run's time goes, layer by layer.
 class Profile {
  public:

@@ -33,17 +33,28 @@ KVANT_FUNCTOR int field_rows(const BlockForm& form) {
   return low_field_rows(form) + (form.field_bits == 6 ? form.field_count() / 4 : 0);
 }
 
-// Some blocks of one panel times all rows. Weights stay in registers while the rows pass by, so
-// they are unpacked once however many or few those are.
+// Some blocks of a few panels times all rows. Weights stay in registers while the rows pass by, so
+// they are unpacked once however many or few those are. The panels take turns block by block: a
+// core reads several distant streams much faster than one.
 struct BlockGemm {
+  static constexpr Count spare_rows = 4;
+
   BlockForm form;
   const std::uint8_t* weights = nullptr;
+  Count panels = 1;
+  Count panel_stride = 0;
   Count blocks = 0;
   const void* activations = nullptr;  // [group][row]
   Count rows = 0;
-  float* sums = nullptr;  // [row][the panel's columns]
+  float* sums = nullptr;  // [panel][row][the panel's columns]
+  void* spare = nullptr;  // room for `spare_rows` more of them
   bool is_first = true;   // the sums start from zero
-  // Null until the last blocks. Then clamp(sum + bias) goes there.
+};
+
+// Stores clamp(sum + bias) for one panel.
+struct BlockEnding {
+  const float* sums = nullptr;
+  Count rows = 0;
   float* output = nullptr;
   Count output_stride = 0;
   Count columns = 0;  // that are stored
@@ -52,11 +63,9 @@ struct BlockGemm {
   float highest = 0;
 };
 
-// One for each width of code, and one for nonlinear codes.
-inline constexpr int block_kernel_count = 7;
-KVANT_FUNCTOR int block_kernel_of(const BlockForm& form) {
-  return form.is_nonlinear ? 6 : (form.bits == 8 ? 5 : form.bits - 2);
-}
+struct BlockGemms {
+  void (*by_form[block_form_count])(const BlockGemm&) = {};
+};
 
 struct BlockFamily {
   int panel_columns = 0;
@@ -65,12 +74,16 @@ struct BlockFamily {
   // Quantizes one row, whose groups lie `rows` apart. For groups of 16 and of 32.
   void (*quantize_groups[2])(const float* row, Count depth, int zero, void* groups,
                              Count rows) = {};
-  void (*block_gemm[block_kernel_count])(const BlockGemm&) = {};
+  BlockGemms block_gemm;
+  void (*finish_blocks)(const BlockEnding&) = nullptr;
 };
 
 // The same, and quicker, for an even number of rows. May be null.
 struct BlockPairsFamily {
-  void (*block_gemm_of_pairs[block_kernel_count])(const BlockGemm&) = {};
+  BlockGemms block_gemm_of_pairs;
+  // These rearrange in place: neighbouring rows' groups before it, and one panel's sums after it.
+  void (*pair_groups[2])(void* groups, Count count) = {};
+  void (*unpair_sums)(float* sums, Count rows) = nullptr;
 };
 
 // Rows of floats times 32 columns of 16-bit floats, plus a bias. The weights are [term][32], in

@@ -10,12 +10,14 @@ has_pybind11 = pybind11.found() or (
 )
 is_new_enough = python.language_version().version_compare('>= 3.10')
 assert(is_new_enough or not python_option.enabled(), 'the Python package needs Python 3.10 or later')
-if not python_headers.found() or not has_pybind11 or not is_new_enough
+assert(with_generation or not python_option.enabled(), 'the Python package needs generation')
+if not with_generation or not python_headers.found() or not has_pybind11 or not is_new_enough
   subdir_done()
 endif
 
 native_sources = files(
   'native/arrays.cpp',
+  'native/generators.cpp',
   'native/interrupts.cpp',
   'native/models.cpp',
   'native/module.cpp',

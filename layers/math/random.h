@@ -1,23 +1,13 @@
 #pragma once
 
 #include "layers/core/layer.h"
+#include "tensor/random_bits.h"
 
 // Random numbers are a function of a key and a counter, so they depend on neither the order of the
 // layers nor the threads. Keys come from the same function: a run's from the runner's seed and the
 // number of the run, a round's from that and the number of the round, and a layer's from that and
 // its `stream`.
 namespace kvant::core {
-
-// With the constants of SplitMix64.
-constexpr std::uint64_t scrambled(std::uint64_t bits) {
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ULL;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebULL;
-  return bits ^ bits >> 31;
-}
-
-constexpr std::uint64_t random_bits(std::uint64_t key, std::uint64_t counter) {
-  return scrambled(key + scrambled((counter + 1) * 0x9e3779b97f4a7c15ULL));
-}
 
 // While it exists, this thread's random layers draw from `key`.
 class RandomScope {

@@ -1,6 +1,6 @@
-"""Checks that the library exports exactly kvant.h's functions, and that no promise has changed.
+"""Checks that a library exports exactly its header's functions, and that no promise has changed.
 
-api/abi.txt lists every function, type, field and constant that has been promised. --update adds new
+abi.txt lists every function, type, field and constant that has been promised. --update adds new
 ones to it and to the Debian symbols file; it never removes one. Run it from the root.
 """
 
@@ -10,17 +10,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-HEADER = Path("api/include/kvant/kvant.h")
-PROMISES = Path("api/abi.txt")
-SYMBOLS = Path("debian/libkvant0.symbols")
+# Each library's header, and its list of promises.
+INTERFACES = {
+    "libkvant": (Path("api/include/kvant/kvant.h"), Path("api/abi.txt")),
+    "libkvant-generation": (Path("api/include/kvant/generation.h"), Path("api/generation/abi.txt")),
+}
 
 
 def without_parameter_names(declaration: str) -> str:
     return re.sub(r"(?<=[\w*]) \w+(?=[,)])", "", declaration)
 
 
-def declared() -> list[str]:
-    source = re.sub(r"/\*.*?\*/", "", HEADER.read_text(), flags=re.DOTALL)
+def declared(header: Path) -> list[str]:
+    source = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.DOTALL)
     found = [f"{n} = {v}" for n, v in re.findall(r"#define (KVANT_\w+) (\(?-?\d+\)?)", source)]
     source = " ".join(re.sub(r"(?m)^#.*", "", source).split()).replace("( ", "(")
     found += re.findall(r"KVANT_\w+ = -?\w+", source)
@@ -38,22 +40,25 @@ def main() -> int:
     parser.add_argument("library", type=Path)
     parser.add_argument("--update", metavar="VERSION", help="record additions as of this version")
     args = parser.parse_args()
-    present = declared()
+    library = args.library.name.split(".")[0]
+    header, promises = INTERFACES[library]
+    symbols = Path(f"debian/{library}0.symbols")
+    present = declared(header)
     functions = {name for line in present for name in re.findall(r"(kvant_\w+)\(", line)}
     listing = subprocess.check_output(["nm", "-D", "--defined-only", args.library], text=True)
     exported = {line.split()[-1] for line in listing.splitlines()}
-    promised = PROMISES.read_text().splitlines()
-    symbol_lines = SYMBOLS.read_text().splitlines()
+    promised = promises.read_text().splitlines()
+    symbol_lines = symbols.read_text().splitlines()
     packaged = {line.split("@")[0].strip() for line in symbol_lines[2:]}
 
     faults = [f"removed or changed: {line}" for line in promised if line not in present]
-    faults += [f"exported, but not in kvant.h: {name}" for name in sorted(exported - functions)]
-    faults += [f"in kvant.h, but not exported: {name}" for name in sorted(functions - exported)]
+    faults += [f"exported, but not in {header}: {name}" for name in sorted(exported - functions)]
+    faults += [f"in {header}, but not exported: {name}" for name in sorted(functions - exported)]
     added = [line for line in present if line not in promised]
     unpackaged = [f" {name}@Base {args.update}" for name in sorted(functions - packaged)]
     if args.update:
-        PROMISES.write_text("\n".join(promised + added) + "\n")
-        SYMBOLS.write_text(
+        promises.write_text("\n".join(promised + added) + "\n")
+        symbols.write_text(
             "\n".join(symbol_lines[:2] + sorted(symbol_lines[2:] + unpackaged)) + "\n"
         )
     else:

@@ -14,6 +14,7 @@ ORDER = [
     "serialization",
     "image",
     "runtime",
+    "generation",
     "quantization",
     "api",
     "bindings",

@@ -15,8 +15,8 @@ DEMO = Path(__file__).resolve().parents[2] / "demo"
 BLOCK = re.compile(r"^```(c|cpp)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMPILERS = {"c": ["cc", "-std=c99"], "cpp": ["c++", "-std=c++17"]}
 HEADERS = {
-    "c": ["kvant/kvant.h", "stdio.h", "stdlib.h"],
-    "cpp": ["kvant/kvant.hpp", "algorithm", "cassert", "cstdio", "thread"],
+    "c": ["kvant/generation.h", "stdio.h", "stdlib.h"],
+    "cpp": ["kvant/generation.hpp", "algorithm", "cassert", "cstdio", "iostream", "thread"],
 }
 
 
@@ -44,13 +44,14 @@ def program_of(language: str, pages: list[Path]) -> tuple[str, int]:
 
 def main() -> None:
     flags = subprocess.check_output(
-        ["pkg-config", "--cflags", "--libs", "kvant"], text=True
+        ["pkg-config", "--cflags", "--libs", "kvant-generation"], text=True
     ).split()
     total = 0
     with tempfile.TemporaryDirectory() as folder:
         for name in ("model.tflite", "model.onnx", "model.kvant"):  # content decides the format
             shutil.copy(DEMO / "fashion.kvant", Path(folder, name))
         shutil.copy(DEMO / "labels.txt", folder)
+        shutil.copy(DEMO.parent / "test/generation/chat.gguf", Path(folder, "model.gguf"))
         for language, compiler in COMPILERS.items():
             program, count = program_of(language, [Path(name) for name in sys.argv[1:]])
             Path(folder, f"blocks.{language}").write_text(program)

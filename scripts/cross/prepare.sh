@@ -15,9 +15,9 @@ prepare_cross_build() {
     as_root dpkg --add-architecture "$architecture"
   fi
   install_packages g++ "g++-$triple" qemu-user meson pkg-config flatbuffers-compiler \
-    libflatbuffers-dev libprotozero-dev nlohmann-json3-dev libcli11-dev \
+    libflatbuffers-dev libprotozero-dev nlohmann-json3-dev libcli11-dev libutfcpp-dev \
     {libatomic1,libstdc++6,libxxhash-dev,libiniparser-dev,libminizip-dev,zlib1g-dev,libgtest-dev}:"$architecture" \
-    {libjpeg-dev,libpng-dev,libwebp-dev,libexif-dev,libstb-dev,libsndfile1-dev}:"$architecture"
+    {libjpeg-dev,libpng-dev,libwebp-dev,libexif-dev,libstb-dev,libsndfile1-dev,libpcre2-dev}:"$architecture"
   # Meson finds ccache for itself only in native builds.
   [ ! -d /usr/lib/ccache ] || PATH=/usr/lib/ccache:$PATH
   [ -f "$root/build-$architecture/build.ninja" ] ||

@@ -79,6 +79,9 @@ TEST_P(BackendSuite, Int4MatMul) { compare(int4_matmul_case); }
 TEST_P(BackendSuite, MatMulOfTwoComputedTensors) { compare(computed_matmul_case); }
 TEST_P(BackendSuite, SpelledOutAttention) { compare(spelled_out_attention_case); }
 TEST_P(BackendSuite, Attention) { compare(attention_case); }
+TEST_P(BackendSuite, BlockMatMul) { compare(block_matmul_case); }
+TEST_P(BackendSuite, HalfMatMul) { compare(half_matmul_case); }
+TEST_P(BackendSuite, PagedAttention) { compare(paged_attention_case); }
 TEST_P(BackendSuite, Sampling) { compare(sampling_case); }
 TEST_P(BackendSuite, RotaryEmbedding) { compare(rotary_embedding_case); }
 TEST_P(BackendSuite, FloatEpilogue) { compare(float_epilogue_case); }

@@ -50,6 +50,10 @@ void residual_block_case(Case& c);
 void attention_case(Case& c);
 void rotary_embedding_case(Case& c);
 
+void block_matmul_case(Case& c);
+void half_matmul_case(Case& c);
+void paged_attention_case(Case& c);
+
 void binary_case(Case& c);
 void unary_case(Case& c);
 void pooling_case(Case& c);

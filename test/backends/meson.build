@@ -3,6 +3,7 @@ backend_suite_sources = files(
   'attention_cases.cpp',
   'backend_suite.cpp',
   'gemm_cases.cpp',
+  'language_cases.cpp',
   'stream_cases.cpp',
 )
 

@@ -12,6 +12,7 @@
 #include "serialization/kvant/kvant_file.h"
 #include "serialization/npy/npy.h"
 #include "test/fuzz/exercise.h"
+#include "test/fuzz/language.h"
 #include "test/fuzz/mutators.h"
 
 namespace kvant::core::fuzz {
@@ -31,7 +32,7 @@ void read_kvant(std::string_view file) {
   if (has_graphs) exercise_model(file);
 }
 
-void read_tflite(std::string_view file) { exercise_model(file); }
+void read_model(std::string_view file) { exercise_model(file); }
 
 void read_onnx(std::string_view file) {
   [[maybe_unused]] static const bool has_external_data =
@@ -104,9 +105,15 @@ struct Reader {
 };
 
 constexpr Reader readers[] = {
-    {"kvant", read_kvant, mutate_tensor_file}, {"tflite", read_tflite, mutate_tflite},
-    {"onnx", read_onnx, mutate_onnx},          {"ini", read_ini, mutate_ini},
-    {"bin", read_bin, mutate_bytes},           {"npy", read_npy, mutate_npy},
+    {"kvant", read_kvant, mutate_tensor_file},
+    {"tflite", read_model, mutate_tflite},
+    {"gguf", read_model, mutate_gguf},
+    {"tokenizer", read_tokenizer, mutate_gguf},
+    {"jinja", read_jinja, mutate_jinja},
+    {"onnx", read_onnx, mutate_onnx},
+    {"ini", read_ini, mutate_ini},
+    {"bin", read_bin, mutate_bytes},
+    {"npy", read_npy, mutate_npy},
 };
 
 const Reader& chosen_reader() {
@@ -114,7 +121,9 @@ const Reader& chosen_reader() {
   for (const Reader& reader : readers) {
     if (name != nullptr && reader.name == name) return reader;
   }
-  std::fputs("Set KVANT_FUZZ_READER to kvant, tflite, onnx, ini, bin or npy.\n", stderr);
+  std::fputs(
+      "Set KVANT_FUZZ_READER to kvant, tflite, onnx, gguf, tokenizer, jinja, ini, bin or npy.\n",
+      stderr);
   std::_Exit(2);
 }
 

@@ -1,5 +1,6 @@
 #include "test/support/random.h"
 
+#include "tensor/block_types.h"
 #include "tensor/elements.h"
 
 namespace kvant::core::testing {
@@ -24,6 +25,21 @@ float Random::real(float lowest, float highest) {
 
 Tensor Random::tensor(DType dtype, const Shape& shape, float size) {
   Tensor result(dtype, shape);
+  if (is_block(dtype)) {
+    const BlockType& type = block_type(dtype);
+    const int field_bits = type.form.field_bits;
+    const float scale =
+        size / static_cast<float>(1 << (type.form.is_nonlinear ? 8 : type.form.bits) << field_bits);
+    for (std::size_t at = 0; at < result.bytes().size(); at += type.bytes) {
+      auto* block = result.data<std::uint8_t>() + at;
+      for (int i = 0; i < type.bytes; ++i) block[i] = static_cast<std::uint8_t>(integer(0, 255));
+      store_float(DType::float16, block + type.scale_offset, 0, real(-scale, scale));
+      if (type.form.has_min)
+        store_float(DType::float16, block + type.scale_offset, 1,
+                    real(-size, size) / static_cast<float>(2 << field_bits));
+    }
+    return result;
+  }
   const std::int64_t lowest = lowest_code(dtype);
   const std::int64_t highest = highest_code(dtype);
   for (std::int64_t i = 0, count = shape.count(); i < count; ++i) {

@@ -19,7 +19,7 @@ class Random {
     return choices.begin()[integer(0, std::ssize(choices) - 1)];
   }
 
-  // Integers cover their type's range; floats lie within `size` of zero.
+  // Integers cover their type's range; floats and blocks lie within `size` of zero.
   Tensor tensor(DType dtype, const Shape& shape, float size = 2);
   // Per-tensor parameters whose codes span about `range`, with a random zero point.
   QuantParams activation(DType dtype, float range = 4);

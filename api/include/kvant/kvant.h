@@ -323,6 +323,20 @@ KVANT_API kvant_status kvant_runner_bind_input(kvant_runner* runner, size_t inde
 KVANT_API kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t index,
                                                 kvant_memory_kind kind, void* memory, size_t bytes);
 
+/* Memory where a runner's backend works, for what stays with it from run to run, such as a cache.
+ * Only the library makes this struct, so it may grow. */
+typedef struct kvant_buffer {
+  kvant_memory_kind kind;
+  void* data;
+  size_t bytes; /* with KVANT_BIND_SLACK */
+} kvant_buffer;
+
+/* It starts with a copy of `contents`, which may be NULL, and goes on with zeros. On the host these
+ * take no memory until they are touched. It counts against the model's memory limit. */
+KVANT_API kvant_status kvant_buffer_create(kvant_runner* runner, size_t bytes,
+                                           const kvant_buffer* contents, kvant_buffer** buffer);
+KVANT_API void kvant_buffer_free(kvant_buffer* buffer);
+
 /* Leaves the inputs unchanged. Allocates only when sizes that depend on the data change.
  * Outputs stay valid until the next run. */
 KVANT_API kvant_status kvant_runner_run(kvant_runner* runner);

@@ -25,15 +25,23 @@ struct Dotprod : Arm64Vectors {
   }
 };
 
+#define KVANT_DOT_STEP(step, terms) \
+  "sdot v0.4s, %[a" #step "].16b, " terms "\n sdot v1.4s, %[b" #step "].16b, " terms "\n"
+
 struct DotprodBlocks : BlockVectors {
-  template <int Bits, int Steps>
-  KVANT_FUNCTOR static I32 add_group(I32 sums, const U8 (&weights)[Steps],
-                                     const std::int8_t* codes) {
-    for_constants<Steps>([&](auto step) KVANT_INLINE_LAMBDA {
-      sums = vdotq_laneq_s32(sums, vreinterpretq_s8_u8(weights[step]),
-                             vld1q_s8(codes + step / 4 * 16), step % 4);
-    });
-    return sums;
+  template <bool HasOffsets, class Group>
+  KVANT_FUNCTOR static void add_rows(const Group& group, const void* row, const void* end,
+                                     float* sums, F32* spare) {
+    // clang-format off
+    KVANT_ADD_ROWS(
+        ".if %c[mode] >= 16\n ldp q2, q3, [%[row]]\n .else\n ldr q2, [%[row]]\n .endif\n"
+        KVANT_DOT_STEP(0, "v2.4b[0]") KVANT_DOT_STEP(1, "v2.4b[1]")
+        KVANT_DOT_STEP(2, "v2.4b[2]") KVANT_DOT_STEP(3, "v2.4b[3]")
+        ".if %c[mode] >= 16\n"
+        KVANT_DOT_STEP(4, "v3.4b[0]") KVANT_DOT_STEP(5, "v3.4b[1]")
+        KVANT_DOT_STEP(6, "v3.4b[2]") KVANT_DOT_STEP(7, "v3.4b[3]")
+        ".endif\n");
+    // clang-format on
   }
 };
 

@@ -26,32 +26,43 @@ struct NeonFloats : Arm64Vectors {
   }
 };
 
-// Adds as many steps in 16 bits as can never overflow. Each column has four lanes of those.
+// clang-format off
+#define KVANT_LONG_STEP(op, step, terms)                                                        \
+  op " v2.8h, %[a" #step "].8b, " terms ".8b\n" op "2 v3.8h, %[a" #step "].16b, " terms ".16b\n" \
+  op " v4.8h, %[b" #step "].8b, " terms ".8b\n" op "2 v5.8h, %[b" #step "].16b, " terms ".16b\n"
+// Two steps. The first begins new sums if `fresh`. Whole bytes fill 16 bits already then.
+#define KVANT_LONG_STEPS(even, odd, fresh)                                       \
+  "ld2r {v6.4s, v7.4s}, [%[row]], 8\n"                                           \
+  ".if " fresh "\n" KVANT_LONG_STEP("smull", even, "v6")                         \
+  ".else\n" KVANT_LONG_STEP("smlal", even, "v6") ".endif\n"                      \
+  KVANT_LONG_STEP("smlal", odd, "v7")                                            \
+  ".if %c[bits] == 8\n"                                                          \
+  "sadalp v0.4s, v2.8h\n sadalp v8.4s, v3.8h\n sadalp v1.4s, v4.8h\n sadalp v9.4s, v5.8h\n" \
+  ".endif\n"
+
+// Centred codes of up to 6 bits add a whole group in 16 bits. Each column has four lanes of those.
 struct NeonBlocks : BlockVectors {
-  template <int Bits, int Steps>
-  KVANT_FUNCTOR static I32 add_group(I32 sums, const U8 (&weights)[Steps],
-                                     const std::int8_t* codes) {
-    constexpr int together = Bits == 8 ? 2 : Steps;
-    I32 low_pairs{};
-    I32 high_pairs{};
-    KVANT_UNROLLED for (int first = 0; first < Steps; first += together) {
-      int16x8_t low{};
-      int16x8_t high{};
-      KVANT_UNROLLED for (int step = first; step < first + together; ++step) {
-        const int8x16_t w = vreinterpretq_s8_u8(weights[step]);
-        const int8x16_t x = vreinterpretq_s8_s32(repeated_codes<BlockVectors>(codes, step));
-        low = step == first ? vmull_s8(vget_low_s8(w), vget_low_s8(x))
-                            : vmlal_s8(low, vget_low_s8(w), vget_low_s8(x));
-        high = step == first ? vmull_high_s8(w, x) : vmlal_high_s8(high, w, x);
-      }
-      if constexpr (2 * Steps * ((1 << Bits) - 1) * 127 <= INT16_MAX)
-        return vpadalq_s16(sums, vpaddq_s16(low, high));
-      low_pairs = first == 0 ? vpaddlq_s16(low) : vpadalq_s16(low_pairs, low);
-      high_pairs = first == 0 ? vpaddlq_s16(high) : vpadalq_s16(high_pairs, high);
-    }
-    return sums + vpaddq_s32(low_pairs, high_pairs);
+  template <bool HasOffsets, class Group>
+  KVANT_FUNCTOR static void add_rows(const Group& group, const void* row, const void* end,
+                                     float* sums, F32* spare) {
+    KVANT_ADD_ROWS(
+        ".if %c[bits] == 8\n"
+        "ldp q0, q1, [%[starts], 64]\n ldp q8, q9, [%[starts], 64]\n"
+        ".endif\n"
+        KVANT_LONG_STEPS(0, 1, "1") KVANT_LONG_STEPS(2, 3, "%c[bits] == 8")
+        ".if %c[mode] >= 16\n"
+        KVANT_LONG_STEPS(4, 5, "%c[bits] == 8") KVANT_LONG_STEPS(6, 7, "%c[bits] == 8")
+        ".endif\n"
+        "sub %[row], %[row], %c[mode] / 2 * 4\n"
+        ".if %c[bits] == 8\n"
+        "addp v0.4s, v0.4s, v8.4s\n addp v1.4s, v1.4s, v9.4s\n"
+        ".else\n"
+        "addp v2.8h, v2.8h, v3.8h\n addp v4.8h, v4.8h, v5.8h\n"
+        "sadalp v0.4s, v2.8h\n sadalp v1.4s, v4.8h\n"
+        ".endif\n");
   }
 };
+// clang-format on
 
 // One instruction looks up 64 entries, and leaves the lanes whose index is beyond them.
 void lookup_in_registers(const std::uint8_t* table, const std::uint8_t* input, std::uint8_t* output,

@@ -20,6 +20,7 @@ class BlockGemmKernel {
   BlockGemmKernel(Context& context, Kernel& kernel, const Clamp& clamp, const Operands& operands)
       : kernels_(context.kernels),
         weights_(RowPanels::of(context, operands.input(1))),
+        form_index_(block_form_index(weights_->form())),
         bias_(padded_bias(operands, *weights_)),
         clamp_(clamp),
         columns_(operands.input(1).shape[0]),
@@ -38,18 +39,20 @@ class BlockGemmKernel {
     const std::int64_t block_bytes = pass_rows_ * form.groups() * group_bytes_;
     const std::int64_t chunks = divide_up(blocks * block_bytes, context.caches.level2 / 2);
     chunk_blocks_ = divide_up(blocks, chunks);
+    streams_ = rows_ <= 4 ? most_streams : 1;
     task_panels_ = parallel_.piece(
         weights_->panels(),
-        rows_ <= 4 ? divide_up(256 << 10, weights_->panel_bytes()) : 256 / row_bytes * 2);
+        rows_ <= 4 ? divide_up(512 << 10, weights_->panel_bytes()) : 256 / row_bytes * 2);
     activations_ = kernel.reserve<std::byte>(blocks * block_bytes);
-    sums_ = parallel_.reserve<float>(kernel, (chunk_blocks_ < blocks ? task_panels_ : 1) *
-                                                 pass_rows_ * weights_->panel_columns());
+    const std::int64_t held = chunk_blocks_ < blocks ? round_up(task_panels_, streams_) : streams_;
+    sums_ = parallel_.reserve<float>(
+        kernel, (held * pass_rows_ + BlockGemm::spare_rows) * weights_->panel_columns());
   }
 
   void operator()(const Buffers& buffers) const {
     for (std::int64_t first = 0; first < rows_ && !parallel_.is_cancelled();) {
       std::int64_t rows = min(pass_rows_, rows_ - first);
-      if (rows > 4 && pairs_kernel() != nullptr) rows -= rows % 2;
+      if (rows > 4 && pairs(2)) rows -= rows % 2;
       quantize(buffers, first, rows);
       parallel_.run_pieces(weights_->panels(), task_panels_,
                            [&](std::int64_t panel, std::int64_t count, int thread) {
@@ -61,9 +64,7 @@ class BlockGemmKernel {
   }
 
  private:
-  void (*pairs_kernel() const)(const BlockGemm&) {
-    return kernels_.block_gemm_of_pairs[block_kernel_of(weights_->form())];
-  }
+  bool pairs(std::int64_t rows) const { return rows % 2 == 0 && kernels_.unpair_sums != nullptr; }
 
   void quantize(const Buffers& buffers, std::int64_t first_row, std::int64_t rows) const {
     const BlockForm& form = weights_->form();
@@ -73,49 +74,58 @@ class BlockGemmKernel {
     parallel_.run_pieces(
         depth_, round_up(piece, run_terms),
         [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+          std::byte* groups = activations_.in(buffers) + first / form.group() * rows * group_bytes_;
           for (std::int64_t row = 0; row < rows; ++row) {
-            quantize_row(
-                buffers.input<float>(0) + (first_row + row) * depth_ + first, as_count(count),
-                form.zero,
-                activations_.in(buffers) + (first / form.group() * rows + row) * group_bytes_,
-                as_count(rows));
+            quantize_row(buffers.input<float>(0) + (first_row + row) * depth_ + first,
+                         as_count(count), form.zero, groups + row * group_bytes_, as_count(rows));
           }
+          if (pairs(rows))
+            kernels_.pair_groups[form.group() / run_terms](groups,
+                                                           as_count(count / form.group() * rows));
         });
   }
 
   void multiply(const Buffers& buffers, std::int64_t first_row, std::int64_t rows,
                 std::int64_t first_panel, std::int64_t panels, float* sums) const {
     const BlockForm& form = weights_->form();
-    const auto kernel = rows % 2 == 0 && pairs_kernel() != nullptr
-                            ? pairs_kernel()
-                            : kernels_.block_gemm[block_kernel_of(form)];
+    const auto kernel =
+        (pairs(rows) ? kernels_.block_gemm_of_pairs : kernels_.block_gemm).by_form[form_index_];
     const std::int64_t blocks = depth_ / form.terms;
     const std::int64_t width = weights_->panel_columns();
+    const std::int64_t stream_panels = divide_up(panels, streams_);
     BlockGemm task{.form = form,
+                   .panel_stride = as_count(stream_panels * weights_->panel_bytes()),
                    .rows = as_count(rows),
-                   .output_stride = as_count(columns_),
-                   .lowest = clamp_.lowest,
-                   .highest = clamp_.highest};
+                   .spare = sums};
     for (std::int64_t block = 0; block < blocks && !parallel_.is_cancelled();
          block += chunk_blocks_) {
       task.blocks = as_count(min(chunk_blocks_, blocks - block));
       task.activations = activations_.in(buffers) + block * form.groups() * rows * group_bytes_;
       task.is_first = block == 0;
-      for (std::int64_t i = 0; i < panels; ++i) {
-        const std::int64_t column = (first_panel + i) * width;
+      for (std::int64_t i = 0; i < stream_panels; ++i) {
         task.weights = weights_->at(first_panel + i, block);
-        task.sums = sums + (chunk_blocks_ < blocks ? i * rows * width : 0);
-        if (block + task.blocks == blocks)
-          task.output = buffers.output<float>() + first_row * columns_ + column;
-        task.columns = as_count(min(width, columns_ - column));
-        task.bias = bias_.data() + column;
+        task.panels = as_count(divide_up(panels - i, stream_panels));
+        task.sums = sums + BlockGemm::spare_rows * width +
+                    (chunk_blocks_ < blocks ? i * streams_ * rows * width : 0);
         kernel(task);
+        for (Count stream = 0; block + task.blocks == blocks && stream < task.panels; ++stream) {
+          const std::int64_t column = (first_panel + i + stream * stream_panels) * width;
+          float* whole = task.sums + stream * rows * width;
+          if (pairs(rows)) kernels_.unpair_sums(whole, task.rows);
+          kernels_.finish_blocks({whole, task.rows,
+                                  buffers.output<float>() + first_row * columns_ + column,
+                                  as_count(columns_), as_count(min(width, columns_ - column)),
+                                  bias_.data() + column, clamp_.lowest, clamp_.highest});
+        }
       }
     }
   }
 
+  static constexpr int most_streams = 4;
+
   const MicroKernels& kernels_;
   std::shared_ptr<const RowPanels> weights_;
+  int form_index_;
   std::vector<float> bias_;
   Clamp clamp_;
   std::int64_t columns_;
@@ -125,6 +135,7 @@ class BlockGemmKernel {
   std::int64_t pass_rows_ = 0;
   std::int64_t group_bytes_ = 0;
   std::int64_t chunk_blocks_ = 0;
+  std::int64_t streams_ = 1;
   std::int64_t task_panels_ = 0;
   Scratch<std::byte> activations_;
   ThreadScratch<float> sums_;

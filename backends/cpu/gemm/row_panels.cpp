@@ -35,7 +35,7 @@ class PanelLane {
       byte |= (block.fields[i] >> below & mask) << shift;
     });
     for_each_plane([&](auto plane_bits, int first, int below, std::uint8_t* rows) {
-constexpr int bits = plane_bits;
+      constexpr int bits = plane_bits;
       KVANT_UNROLLED for (int row = 0; row < bits; ++row) {
         std::uint32_t word = 0;
         KVANT_UNROLLED for (int shift = 0; shift < 8; shift += bits) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "backends/cpu/kernels/vectors.h"
 
 // Beside what vectors.h lists, `V` has:
@@ -10,10 +12,7 @@
 //   U8 look_up(const uint8_t* sixteen, U8 indexes)
 //   F32 widen_halves(const void*)
 //
-// and may have
-//
-//   fresh(const Vector&)              a copy by way of a load, where a move would take a vector
-//   pipe PairLoop<steps>                   multiplies two rows at once
+// A set that declares `adds_rows` has all of `WeightGroup::add_rows` in place of `add_group`.
 namespace kvant::core::cpu {
 
 template <class V, int Terms>
@@ -81,53 +80,33 @@ struct WeightGroup {
     }
   }
 
-  template <class Vector>
-  KVANT_FUNCTOR static Vector copy_of(const Vector& vector) {
-    if constexpr (requires { V::fresh(vector); }) return V::fresh(vector);
-    return vector;
-  }
-
-  template <bool HasOffsets>
-  KVANT_FUNCTOR void add_sum(int v, I32 sum, const Activations& row, float* sums) const {
-    const F32 scaled = V::fma(bit_cast<F32>(sum), scales[v], copy_of(bases[v]));
-    F32 total = V::fma(scaled, splat<F32>(row.scale), load<F32>(sums + v * V::lanes));
-    if constexpr (HasOffsets) total = V::fma(offsets[v], splat<F32>(row.sum), total);
-    store(sums + v * V::lanes, total);
-  }
-
   template <bool HasOffsets>
   KVANT_FUNCTOR void add_rows(const Activations* __restrict row, const Activations* end,
-                              float* __restrict sums) const {
-    static constexpr I32 plain_start = I32{} + sum_bias_bits;
-    if constexpr (requires { typename V::template PairLoop<steps>; }) {
-      const typename V::template PairLoop<steps> pairs(codes);
-      do {
-        I32 totals[2][width];
-        pairs.multiply(plain_start, row[0].codes, row[1].codes, totals);
-        KVANT_UNROLLED for (int i = 0; i < 2 * width; ++i) add_sum<HasOffsets>(
-            i % width, totals[i / width][i % width], row[i / width], sums + i / width * columns);
-        sums += 2 * columns;
-      } while ((row += 2) != end);
+                              float* __restrict sums, void* spare) const {
+    if constexpr (requires { V::adds_rows; }) {
+      V::template add_rows<HasOffsets>(*this, row, end, sums, static_cast<F32*>(spare));
     } else {
       do {
         I32 totals[width];
         KVANT_UNROLLED for (int v = 0; v < width; ++v) {
-          const I32 start =
-              value_bits > V::most_unsigned_bits ? copy_of(plain_start) : splat<I32>(row->start);
+          const auto start =
+              splat<I32>(value_bits > V::most_unsigned_bits ? sum_bias_bits : row->start);
           totals[v] = V::template add_group<value_bits>(start, codes[v], row->codes);
         }
-        KVANT_UNROLLED for (int v = 0; v < width; ++v)
-            add_sum<HasOffsets>(v, totals[v], *row, sums);
-        sums += columns;
+        KVANT_UNROLLED for (int v = 0; v < width; ++v, sums += V::lanes) {
+          const F32 scaled = V::fma(bit_cast<F32>(totals[v]), scales[v], bases[v]);
+          const F32 total = V::fma(scaled, splat<F32>(row->scale), load<F32>(sums));
+          store(sums, HasOffsets ? V::fma(offsets[v], splat<F32>(row->sum), total) : total);
+        }
       } while (++row != end);
     }
   }
 };
 
 template <class V>
-[[gnu::noinline]] void finish_block_sums(const BlockGemm& given) {
+void finish_block_sums(const BlockEnding& given) {
   using F32 = typename V::F32;
-  const BlockGemm task = given;
+  const BlockEnding task = given;
   for (Count at = 0; at < task.columns; at += V::lanes) {
     const auto bias = load<F32>(task.bias + at);
     for (Count row = 0; row < task.rows; ++row) {
@@ -138,29 +117,35 @@ template <class V>
   }
 }
 
-template <class V, int Bits, bool IsNonlinear = false>
+template <class V, int Index>
 void block_gemm(const BlockGemm& task) {
-  using Group = WeightGroup<V, Bits, IsNonlinear>;
+  constexpr int bits = block_forms[Index].bits;
+  using Group = WeightGroup<V, bits, block_forms[Index].is_nonlinear>;
   using F32 = typename V::F32;
   constexpr Count columns = Group::columns;
-  constexpr Count run_bytes = Bits * columns * 4;
-  constexpr Count prefetch_distance = 2048;
-  constexpr bool may_have_offsets = !IsNonlinear && Bits != 3 && Bits != 6;
-  const BlockForm form = task.form;
+  constexpr Count run_bytes = bits * columns * 4;
+  constexpr Count prefetch_distance = 1024;
+  const BlockForm form = requires { V::keeps_small; } ? task.form : known_form<Index>(task.form);
   const int groups = form.terms / (4 * Group::steps);
   const Count high_fields = low_field_rows(form) * columns;
   const Count field_bytes = field_rows(form) * columns;
   const Count rows = task.rows;
-  float* const sums = task.sums;
-  for (Count at = 0; task.is_first && at < rows * columns; at += V::lanes) store(sums + at, F32{});
+  const Count panels = task.panels;
+  const Count panel_stride = task.panel_stride;
+  float* const first_sums = task.sums;
+  void* const spare = task.spare;
+  for (Count at = 0; task.is_first && at < panels * rows * columns; at += V::lanes)
+    store(first_sums + at, F32{});
 
-  const std::uint8_t* at = task.weights;
-  const auto* row = static_cast<const typename Group::Activations*>(task.activations);
-  for (Count block = task.blocks; block > 0; --block) {
-    const std::uint8_t* const scales = at;
+  const std::uint8_t* block = task.weights;
+  const auto* first_row = static_cast<const typename Group::Activations*>(task.activations);
+  for (Count left = task.blocks, panel = 0; left > 0;) {
+    const std::uint8_t* const scales = block + panel * panel_stride;
+    const auto* row = first_row;
+    float* const sums = first_sums + panel * rows * columns;
     const std::uint8_t* const mins = scales + (form.has_float_scale ? 4 : 2) * columns;
     const std::uint8_t* const fields = mins + (form.has_min ? 2 : 0) * columns;
-    at = fields + field_bytes;
+    const std::uint8_t* at = fields + field_bytes;
     for (int index = 0; index < groups; ++index, row += rows) {
       KVANT_UNROLLED for (Count line = 0; line < run_bytes * Group::steps / 8 + 32; line += 64)
           __builtin_prefetch(at + prefetch_distance + line +
@@ -171,33 +156,37 @@ void block_gemm(const BlockGemm& task) {
         const auto field = [&](unsigned i, int zero) KVANT_INLINE_LAMBDA {
           const std::uint8_t* own = fields + lane;
           if (form.field_bits == 8) return to_floats<V>(V::widen(own + i * columns) - zero);
-          auto bits = V::widen(own + i / 2 * columns) >> static_cast<int>(i % 2 * 4) & 15;
+          auto number = V::widen(own + i / 2 * columns) >> static_cast<int>(i % 2 * 4) & 15;
           if (form.field_bits == 6)
-            bits |=
+            number |=
                 (V::widen(own + high_fields + i / 4 * columns) >> static_cast<int>(i % 4 * 2) & 3)
                 << 4;
-          return to_floats<V>(bits - zero);
+          return to_floats<V>(number - zero);
         };
         const F32 scale = form.has_float_scale ? load<F32>(scales + 4 * lane)
                                                : V::widen_halves(scales + 2 * lane);
         group.scales[v] = form.group_scale(scale, index, field);
         group.bases[v] = group.scales[v] * -sum_bias;
         group.offsets[v] =
-            may_have_offsets && form.has_offsets()
+            form.has_offsets()
                 ? form.group_offset(scale, V::widen_halves(mins + 2 * lane), groups, index, field)
                 : F32{};
       }
       const int first = Group::steps == 4 ? index % 2 * 4 : 0;
       group.unpack(at, first, static_cast<std::uint8_t>(form.zero));
       if (first + Group::steps == 8) at += run_bytes;
-      if (may_have_offsets && (Bits == 2 || form.has_offsets())) {
-        group.template add_rows<true>(row, row + rows, sums);
+      if (form.has_offsets()) {
+        group.template add_rows<true>(row, row + rows, sums, spare);
       } else {
-        group.template add_rows<false>(row, row + rows, sums);
+        group.template add_rows<false>(row, row + rows, sums, spare);
       }
     }
+    if (++panel < panels) continue;
+    block += at - scales;
+    first_row = row;
+    panel = 0;
+    --left;
   }
-  if (task.output != nullptr) finish_block_sums<V>(task);
 }
 
 // The four codes of a step, in every word.
@@ -206,19 +195,26 @@ KVANT_FUNCTOR typename V::I32 repeated_codes(const std::int8_t* codes, int step)
   return splat<typename V::I32>(load<std::int32_t>(codes + Count{4} * step));
 }
 
-template <class V>
-inline constexpr BlockPairsFamily block_gemms{{block_gemm<V, 2>, block_gemm<V, 3>, block_gemm<V, 4>,
-                                               block_gemm<V, 5>, block_gemm<V, 6>, block_gemm<V, 8>,
-                                               block_gemm<V, 4, true>}};
+// The first form whose codes unpack as this one's do.
+constexpr int first_alike(int index) {
+  int first = 0;
+  while (block_forms[first].bits != block_forms[index].bits ||
+         block_forms[first].is_nonlinear != block_forms[index].is_nonlinear)
+    ++first;
+  return first;
+}
 
 template <class V>
-inline constexpr BlockFamily block_family = [] {
-  BlockFamily family{V::panel_vectors * V::lanes,
-                     V::most_unsigned_bits,
-                     {quantize_groups<V, 16>, quantize_groups<V, 32>}};
-  for (int i = 0; i < block_kernel_count; ++i)
-    family.block_gemm[i] = block_gemms<V>.block_gemm_of_pairs[i];
-  return family;
-}();
+inline constexpr BlockGemms block_gemms = []<int... Index>(std::integer_sequence<int, Index...>) {
+  constexpr bool shares = requires { V::keeps_small; };
+  return BlockGemms{{block_gemm < V, shares ? first_alike(Index) : Index > ...}};
+}(std::make_integer_sequence<int, block_form_count>());
+
+template <class V>
+inline constexpr BlockFamily block_family{V::panel_vectors * V::lanes,
+                                          V::most_unsigned_bits,
+                                          {quantize_groups<V, 16>, quantize_groups<V, 32>},
+                                          block_gemms<V>,
+                                          finish_block_sums<V>};
 
 }  // namespace kvant::core::cpu

@@ -39,24 +39,30 @@ from ._functions import (
     quantize_per_tensor,
     requantize,
 )
+from ._generation import Conversation, Generation, GenerationOptions, Generator
 from ._model import Model, Port
 from ._quantize import Comparison, Difference, QuantizedModel, QuantizeReport, compare, quantize
 from ._runner import LayerProfile, Outputs, Runner
 from ._substitute import substitute
-from ._tensors import Quantization, QuantizedTensor, load, save
+from ._tensors import BlockTensor, Quantization, QuantizedTensor, load, save
 
 __version__ = _native.version()
 
 __all__ = [
     "BadFileError",
+    "BlockTensor",
     "CancelledError",
     "Comparison",
+    "Conversation",
     "DeviceError",
     "Difference",
     "Error",
     "FileError",
     "Frame",
     "FrameMapping",
+    "Generation",
+    "GenerationOptions",
+    "Generator",
     "InternalError",
     "InvalidArgumentError",
     "LayerProfile",

@@ -1,6 +1,6 @@
 """Quantized tensors, and files of them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import _native
-from ._arguments import Path, c_name, c_text, settings_tuple, within
+from ._arguments import Path, c_name, c_text, choice, settings_tuple, within
 from ._errors import InvalidArgumentError
-from ._types import NAMES, Array, as_floats, as_integers, contiguous, packed, type_name, unpacked
+from ._types import BLOCK_NAMES, NAMES, Array, as_floats, as_integers, contiguous, packed, type_name, unpacked
 
 _PER_TENSOR, _PER_AXIS, _PER_BLOCK = 1, 2, 3
 
@@ -156,10 +156,32 @@ class QuantizedTensor:
         return f"QuantizedTensor({self.dtype}{list(self.shape)}, {self.quantization})"
 
 
+class BlockTensor(QuantizedTensor):
+    """A tensor of one of GGUF's block types, such as "q4_k".
+
+    `codes` holds the file's bytes. The scales are among them, so it has no `quantization`.
+    """
+
+    def __init__(self, blocks: ArrayLike, dtype: str, shape: Sequence[int]) -> None:
+        self.codes = as_integers(blocks, "uint8", "the array of blocks").reshape(-1)
+        self.dtype, self._shape = dtype, tuple(shape)
+        _native.check_tensor(tensor_tuple(self))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    def __repr__(self) -> str:
+        return f"BlockTensor({self.dtype}{list(self.shape)})"
+
+
 Tensor = ArrayLike | QuantizedTensor
 
 
 def tensor_tuple(tensor: Tensor) -> Any:
+    if isinstance(tensor, BlockTensor):
+        number = len(NAMES) + choice("the type", tensor.dtype, BLOCK_NAMES)
+        return number, tensor.shape, contiguous(tensor.codes, np.uint8), None
     if isinstance(tensor, QuantizedTensor):
         name = tensor.dtype
         array = as_integers(tensor.codes, name, "the array of codes")
@@ -193,9 +215,13 @@ def save(path: Path, tensors: Mapping[str, Tensor]) -> None:
     )
 
 
+def _stored_from(parts: Any) -> Array | QuantizedTensor:
+    dtype, shape, data, parameters = parts
+    if dtype >= len(NAMES):
+        return BlockTensor(np.frombuffer(data, np.uint8), BLOCK_NAMES[dtype - len(NAMES)], shape)
+    return array_from(parts) if parameters is None else quantized_from(parts)
+
+
 def load(path: Path) -> dict[str, Array | QuantizedTensor]:
-    """Reads a .kvant or safetensors file. bfloat16 comes as float32."""
-    return {
-        name: array_from(parts) if parts[3] is None else quantized_from(parts)
-        for name, parts in _native.load_tensors(c_text(path)).items()
-    }
+    """Reads a .kvant, safetensors or GGUF file. bfloat16 comes as float32."""
+    return {name: _stored_from(parts) for name, parts in _native.load_tensors(c_text(path)).items()}

@@ -15,6 +15,11 @@ NAMES = (
     *("float32", "float16", "int8", "uint8", "int16", "uint16", "int32", "int64"),
     *("int4", "uint4", "bool", "float64", "bfloat16", "uint32", "uint64"),
 )
+# Those that follow them.
+BLOCK_NAMES = (
+    *("q4_0", "q4_1", "q5_0", "q5_1", "q8_0"),
+    *("q2_k", "q3_k", "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs"),
+)
 # What holds the values of those that NumPy lacks.
 _HOLDERS = {"int4": "int8", "uint4": "uint8", "bfloat16": "float32"}
 

@@ -95,5 +95,6 @@ py::tuple tuple_of(kvant_shape shape);
 void add_tensor_functions(py::module_& module);
 void add_model_functions(py::module_& module);
 void add_runner_functions(py::module_& module);
+void add_generator_functions(py::module_& module);
 
 }  // namespace kvant::python

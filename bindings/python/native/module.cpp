@@ -66,4 +66,5 @@ PYBIND11_MODULE(_native, module) {
   add_tensor_functions(module);
   add_model_functions(module);
   add_runner_functions(module);
+  add_generator_functions(module);
 }

@@ -5,6 +5,7 @@ foreach package, name : {
   'libexif-dev': 'libexif',
   'libjpeg-dev': 'libjpeg',
   'libminizip-dev': 'minizip',
+  'libpcre2-dev': 'libpcre2-8',
   'libpng-dev': 'libpng',
   'libsndfile1-dev': 'sndfile',
   'libstb-dev': 'stb',
@@ -19,6 +20,7 @@ foreach package, header : {
   'libflatbuffers-dev': 'flatbuffers/flatbuffers.h',
   'libiniparser-dev': 'iniparser/iniparser.h',
   'libprotozero-dev': 'protozero/pbf_reader.hpp',
+  'libutfcpp-dev': 'utf8.h',
 }
   missing_packages += cpp.has_header(header) ? [] : [package]
 endforeach

@@ -127,6 +127,7 @@ App::~App() {
   kvant_tensor_list_free(new_list);
   kvant_labels_free(new_labels);
   kvant_profile_free(new_profile);
+  kvant_buffer_free(new_buffer);
   kvant_comparison_free(new_comparison);
 }
 
@@ -146,6 +147,7 @@ std::string App::state() {
     all += described(kvant_tensor_list_at(new_list, i));
   }
   if (new_labels != nullptr) all += kvant_labels_name(new_labels, 0);
+  if (new_buffer != nullptr) all += text(new_buffer->bytes);
   if (new_profile != nullptr) all += text(new_profile->arena_bytes);
   if (new_comparison != nullptr) all += text(new_comparison->outputs[0]->snr_db);
   for (const std::string& name : files.saves.names()) all += name + files.saves.read(name);

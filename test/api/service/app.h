@@ -84,6 +84,7 @@ struct App {
   kvant_tensor_list* new_list = nullptr;
   kvant_labels* new_labels = nullptr;
   kvant_profile* new_profile = nullptr;
+  kvant_buffer* new_buffer = nullptr;
   kvant_comparison* new_comparison = nullptr;
   std::array<kvant_tensor*, 3> new_tensors{};
   kvant_tensor* lent = nullptr;

@@ -45,7 +45,7 @@ std::map<std::string, bool> gives_nothing(App& s) {
   return {
       {"kvant_last_error", kvant_last_error() != nullptr},
       {"kvant_version", kvant_version() != nullptr},
-      {"kvant_dtype_name", !kvant_dtype_name(-1) && !kvant_dtype_name(KVANT_UINT64 + 1)},
+      {"kvant_dtype_name", !kvant_dtype_name(-1) && !kvant_dtype_name(KVANT_IQ4_XS + 1)},
       {"kvant_tensor_free", survives(kvant_tensor_free) && !s.state().empty()},
       {"kvant_tensor_name", kvant_tensor_name(nullptr) == nullptr},
       {"kvant_tensor_dtype", kvant_tensor_dtype(nullptr) == 0},
@@ -76,6 +76,7 @@ std::map<std::string, bool> gives_nothing(App& s) {
                                    !kvant_model_property(s.model, "domain")},
       {"kvant_tensor_source",
        kvant_tensor_source(nullptr).name == nullptr && kvant_tensor_source(s.reals).index == -1},
+      {"kvant_buffer_free", survives(kvant_buffer_free)},
       {"kvant_profile_free", survives(kvant_profile_free)},
       {"kvant_comparison_free", survives(kvant_comparison_free)},
       {"kvant_labels_free", survives(kvant_labels_free)},

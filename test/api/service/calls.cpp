@@ -173,6 +173,11 @@ std::vector<ApiCall> model_calls() {
          return kvant_runner_profile(s.given(s.runner), s.pick<std::size_t>(0, {1001}),
                                      s.given(&s.new_profile));
        }},
+      {"kvant_buffer_create",
+       [](App& s) {
+         return kvant_buffer_create(s.given(s.runner), s.pick<std::size_t>(100, {SIZE_MAX}),
+                                    nullptr, s.given(&s.new_buffer));
+       }},
       {"kvant_model_find_input",
        [](App& s) {
          return kvant_model_find_input(s.given(s.model), s.pick<const char*>("x", {nullptr, "X"}),

@@ -5,6 +5,7 @@
 #include "layers/math/reduce.h"
 #include "layers/math/unary.h"
 #include "layers/nn/convolution.h"
+#include "layers/nn/paged_attention.h"
 #include "layers/nn/pooling.h"
 #include "layers/nn/resize.h"
 #include "test/backends/backend_suite.h"
@@ -16,7 +17,7 @@ bool may_leave(const Layer& layer, const Operands& operands) {
   const Operand& input = operands.input(0);
   const Operand& output = operands.output();
   if (layer.as<TransposedConvolution>() != nullptr) return is_4_bit(operands.input(1).dtype);
-  if (layer.as<Select>() != nullptr) return true;
+  if (layer.as<Select>() != nullptr || layer.as<AppendPages>() != nullptr) return true;
   if (layer.as<Lookup>() != nullptr)
     return bits_of(output.dtype) == 16 || bits_of(output.dtype) == 64;
   const bool has_wide_codes = bits_of(input.dtype) == 16 || bits_of(output.dtype) == 16;

@@ -235,7 +235,7 @@ TEST(Format, FixturesUseEveryTypeSchemeLayerAttributeAndWord) {
   const auto need = [&](const std::string& use) {
     missing += uses.contains(use) ? "" : use + "\n";
   };
-  for (int i = 0; i <= static_cast<int>(DType::uint64); ++i) need(to_text(static_cast<DType>(i)));
+  for (int i = 0; i <= static_cast<int>(DType::iq4_xs); ++i) need(to_text(static_cast<DType>(i)));
   for (int i = 0; i <= static_cast<int>(QuantParams::Scheme::per_block); ++i)
     need(text("scheme ", i));
   for (const Layer& layer : layer_list()) {

@@ -14,6 +14,7 @@ test(
 add_fixtures = executable(
   'add_fixtures',
   'add_fixtures.cpp',
+  'language_recipes.cpp',
   'recipes.cpp',
   'signal_recipes.cpp',
   'vision_recipes.cpp',

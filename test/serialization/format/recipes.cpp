@@ -451,7 +451,7 @@ Recipe attention() {
 std::vector<Recipe> recipes() {
   return {arithmetic(),        copies(),    windows(), sequences(), detections(), codes(),
           quantized_network(), stream(),    filters(), precise(),   forests(),    loops(),
-          entries(),           attention(), signals(), vision()};
+          entries(),           attention(), signals(), vision(),    language()};
 }
 
 }  // namespace kvant::core::testing

@@ -14,6 +14,7 @@ struct Recipe {
 
 std::vector<Recipe> recipes();
 
+Recipe language();
 Recipe signals();
 Recipe vision();
 

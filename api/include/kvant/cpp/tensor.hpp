@@ -32,6 +32,18 @@ enum class DType : kvant_dtype {  // NOLINT(performance-enum-size)
   bfloat16 = KVANT_BFLOAT16,
   uint32 = KVANT_UINT32,
   uint64 = KVANT_UINT64,
+  q4_0 = KVANT_Q4_0,
+  q4_1 = KVANT_Q4_1,
+  q5_0 = KVANT_Q5_0,
+  q5_1 = KVANT_Q5_1,
+  q8_0 = KVANT_Q8_0,
+  q2_k = KVANT_Q2_K,
+  q3_k = KVANT_Q3_K,
+  q4_k = KVANT_Q4_K,
+  q5_k = KVANT_Q5_K,
+  q6_k = KVANT_Q6_K,
+  iq4_nl = KVANT_IQ4_NL,
+  iq4_xs = KVANT_IQ4_XS,
 };
 
 inline std::string to_string(DType dtype) {
