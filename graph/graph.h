@@ -74,6 +74,7 @@ struct Graph {
   std::vector<State> states;
   std::map<std::string, std::string> metadata;
   std::map<std::string, std::string> properties;  // what else the file says of itself; not saved
+  bool was_saved = false;  // then it keeps the algorithms that it has, and so its bits
 
   Value& operator[](ValueId id) { return values[id]; }
   const Value& operator[](ValueId id) const { return values[id]; }

@@ -45,6 +45,7 @@ compute_sources += files(
   'nn/normalization.cpp',
   'nn/paged_attention.cpp',
   'nn/pooling.cpp',
+  'nn/winograd.cpp',
   'nn/recurrent_cell.cpp',
   'nn/recurrent_kernel.cpp',
   'nn/recurrent_step.cpp',

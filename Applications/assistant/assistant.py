@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """A voice assistant: hears a question with Whisper, asks a language model, and answers with Piper.
 
-All three run on Kvant. It needs espeak-ng, and: pip install huggingface_hub soundfile soxr tokenizers
+All three run on Kvant. It needs espeak-ng, and: pip install huggingface_hub soundfile soxr
 """
 
 import argparse
@@ -15,11 +15,13 @@ import numpy as np
 import soundfile
 import soxr
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
 
 WHISPER = "Xenova/whisper-tiny"
 VOICES, VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 SYSTEM = "You are a voice assistant. Answer in one or two short sentences."
+# Whisper's tokens spell the bytes that cannot be seen with the letters from U+0100 on.
+UNSEEN = [*range(33), *range(127, 161), 173]
+BYTES = {chr(256 + UNSEEN.index(byte) if byte in UNSEEN else byte): byte for byte in range(256)}
 
 
 def fetch(folder: Path | None, repository: str, name: str) -> str:
@@ -33,7 +35,9 @@ class Listener:
     def __init__(self, folder: Path | None) -> None:
         self.encoder = kvant.Runner(fetch(folder, WHISPER, "onnx/encoder_model_quantized.onnx"))
         self.decoder = kvant.Runner(fetch(folder, WHISPER, "onnx/decoder_model_merged_quantized.onnx"))
-        self.tokenizer = Tokenizer.from_file(fetch(folder, WHISPER, "tokenizer.json"))
+        tokenizer = json.loads(Path(fetch(folder, WHISPER, "tokenizer.json")).read_text())
+        self.special = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+        self.spellings = {token: word for word, token in tokenizer["model"]["vocab"].items()}
 
     def mel_filters(self) -> np.ndarray:
         """Triangles of equal area, on a scale that is linear up to 1 kHz and logarithmic above."""
@@ -60,9 +64,10 @@ class Listener:
         for port in self.decoder.model.inputs:
             if port.name.startswith("past"):
                 feeds[port.name] = np.zeros((1, port.shape[1] or 1, 0, port.shape[3] or 1), np.float32)
-        new = [self.tokenizer.token_to_id(name) for name in self.OPENING]
+        new = [self.special[name] for name in self.OPENING]
+        end = self.special["<|endoftext|>"]
         heard: list[int] = []
-        while len(heard) < 200 and new != [self.tokenizer.token_to_id("<|endoftext|>")]:
+        while len(heard) < 200 and new != [end]:
             outputs = self.decoder(input_ids=[new], use_cache_branch=[bool(heard)], **feeds)
             for name, cache in outputs.by_name().items():
                 # The encoder's keys and values come with the first token only.
@@ -70,7 +75,8 @@ class Listener:
                     feeds[name.replace("present", "past_key_values")] = cache
             new = [int(outputs["logits"][0, -1].argmax())]
             heard += new
-        return self.tokenizer.decode(heard).strip()
+        spelled = "".join(self.spellings[token] for token in heard if token < end)
+        return bytes(BYTES[letter] for letter in spelled).decode(errors="replace").strip()
 
 
 class Speaker:

@@ -40,7 +40,7 @@ void CpuBackend::optimize(Graph& graph) const {
   if (context_.packing != Packing::sparing) cpu::fuse_epilogues(graph);
   if (context_.packing == Packing::fastest && context_.weights->size() == 0)
     context_.weights->expect(cpu::packed_weight_bytes(graph, context_.kernels));
-  cpu::chain_row_tiles(graph, context_.caches);
+  cpu::chain_row_tiles(graph, context_.caches, !context_.use_blas);
 }
 
 Kernel CpuBackend::prepare(const Layer& layer, const Operands& operands) {

@@ -297,10 +297,81 @@ struct DepthwiseFamily {
   void (*sliding_depthwise[2][2])(const SlidingDepthwise&) = {};
 };
 
+// One row of a float depthwise convolution, with no padded copy. It skips the padding, so its
+// weights must be finite.
+struct SlidingFloats {
+  const float* input = nullptr;  // the first row that the window has inside the image
+  Count rows = 0;                // of those
+  Count row_stride = 0;
+  Count width = 0;
+  Count pad_before = 0;
+  Count channels = 0;
+  const float* weights = nullptr;  // [tap][channel], from that row on
+  const float* bias = nullptr;
+  FloatRange clamp;
+  float* output = nullptr;
+  Count pixels = 0;
+};
+
+// Six lines of floats to six others, `stride` apart. Spills.
+struct FloatTransform {
+  const float* lines[6] = {};
+  Count count = 0;
+  float* output = nullptr;
+  Count stride = 0;
+};
+
+// One point down of a panel's weights, [tap][count], at all points across.
+struct WeightTransform {
+  const float* weights = nullptr;
+  Count count = 0;  // whole vectors
+  int taps_down = 1;
+  int taps_across = 1;
+  int point_down = 0;
+  float* output = nullptr;  // [point across][count]
+};
+
+// The last transform of some tiles' sums, [point][tile][width], to clamp(result + bias).
+struct TileEnding {
+  struct Place {
+    Count offset;
+    Count outputs;  // that lie inside the image
+  };
+
+  const float* sums = nullptr;
+  Count point_stride = 0;
+  Count width = 0;
+  const Place* places = nullptr;
+  Count tiles = 0;
+  int outputs = 4;
+  Count columns = 0;
+  const float* bias = nullptr;
+  FloatRange clamp;
+  float* output = nullptr;
+  Count output_stride = 0;
+};
+
 struct FloatGemmFamily {
   int float_lanes = 0;
   int float_gemm_vectors = 0;
   void (*float_gemm[most_panel_vectors])(const FloatGemm&) = {};
+  // For one row: as many whole panels of the widest kind as make `row_vectors`.
+  static constexpr int row_vectors = 8;
+  void (*float_row)(const FloatGemm&) = nullptr;
+  // Vectors run across outputs: sums[i] is the chain of weights[t] * terms[offsets[t] + i]. It
+  // reads and spills up to four vectors.
+  void (*float_pixels)(const float* weights, const float* terms, const std::int32_t* offsets,
+                       Count depth, float* sums, Count count) = nullptr;
+  // Exact for integers: [rows][depth] times [depth][2 vectors], with rows in sixes.
+  void (*double_gemm)(const double* left, Count rows, Count depth, const double* panel,
+                      double* sums) = nullptr;
+  // For windows of 3, 5 and 7 columns, and strides of 1 and 2. May be null.
+  void (*sliding_floats[3][2])(const SlidingFloats&) = {};
+  // The steps of layers/nn/winograd.h. `transform_sums` gives `outputs` lines.
+  void (*transform_inputs)(const FloatTransform&) = nullptr;
+  void (*transform_weights)(const WeightTransform&) = nullptr;
+  void (*transform_sums)(const FloatTransform&, int outputs) = nullptr;
+  void (*end_tiles)(const TileEnding&) = nullptr;
   // Weights are [tap][channel].
   void (*float_depthwise)(const Windows&, const float* weights, const float* bias,
                           FloatRange clamp) = nullptr;
@@ -340,7 +411,6 @@ struct WordLookupFamily {
 
 // All else that needs no dot product and no fused multiply-add.
 struct ElementwiseFamily {
-  // for tiles of 2 and 4 pixels a side
   void (*scale_sums)(const SumScaling&, void* sums, Count count) = nullptr;
   void (*max_of_floats)(const Windows&, FloatRange clamp) = nullptr;
   void (*mean_of_floats)(const Windows&, float divisor, FloatRange clamp) = nullptr;
@@ -360,6 +430,9 @@ struct ElementwiseFamily {
   // `scratch` is as long as the output, and may be it if no other thread writes what follows.
   void (*softmax)(float beta, const float* input, float* scratch, float* output, Count lines,
                   Count length) = nullptr;
+  // Of one line, which may be its output but not its `scratch`.
+  void (*log_softmax)(float beta, const float* input, float* scratch, float* output,
+                      Count length) = nullptr;
   // The `ordered_sum` of the elements, or of (element - centre)^2.
   float (*sum)(const float* input, Count count) = nullptr;
   float (*sum_of_squares)(const float* input, float centre, Count count) = nullptr;

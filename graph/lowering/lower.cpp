@@ -135,6 +135,7 @@ void lower(Graph& graph) {
     input.has_partial_shape = true;
   }
   lower_partly(graph);
+  if (!graph.was_saved) choose_winograd(graph);
   declare_partial_outputs(graph);
   forget_partial_shapes(graph);
 }

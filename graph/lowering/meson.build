@@ -1,6 +1,7 @@
 setup_sources += files(
   'bind_quantization.cpp',
   'cancel_reinterprets.cpp',
+  'choose_winograd.cpp',
   'cut_concatenations.cpp',
   'distribute_functions.cpp',
   'fold_batch_shuffles.cpp',

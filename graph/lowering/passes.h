@@ -66,4 +66,7 @@ bool hoist_quantization(Graph& graph);
 // Transposes that move no data become views. Last, since it hides them from `sink_transposes`.
 bool view_idle_transposes(Graph& graph);
 
+// After all others: gives float convolutions tiles where that saves work.
+void choose_winograd(Graph& graph);
+
 }  // namespace kvant::core

@@ -31,17 +31,34 @@ KVANT_FUNCTOR std::int64_t order_key(DType dtype, const void* data, std::int64_t
   return is_nan(x) ? INT32_MAX : (x < 0 ? -size : size);
 }
 
+// Whether no float of a block can beat `worst`. This vectorizes, as the keys do not.
+constexpr std::int64_t block_floats = 32;
+bool is_hopeless(const float* block, float worst, float sign) {
+  int hopes = 0;
+  for (int i = 0; i < block_floats; ++i) hopes |= block[i] * sign <= worst * sign ? 0 : 1;
+  return hopes == 0;
+}
+
 // Keeps a heap of the best so far, with the worst of them on top, so most elements take one test.
+// `floats` is the line if it is dense float32.
 template <class Key>
-void rank_best(std::int64_t length, std::int64_t count, Ranked* best, const Key& key) {
+void rank_best(std::int64_t length, std::int64_t count, Ranked* best, const Key& key,
+               const float* floats, float sign) {
   for (std::int64_t i = 0; i < count; ++i) best[i] = {key(i), i};
   std::make_heap(best, best + count);
-  for (std::int64_t i = count; i < length; ++i) {
-    const std::int64_t found = key(i);
-    if (found <= best->key) continue;
-    std::pop_heap(best, best + count);
-    best[count - 1] = {found, i};
-    std::push_heap(best, best + count);
+  for (std::int64_t first = count; first < length; first += block_floats) {
+    const std::int64_t end = min(first + block_floats, length);
+    if (floats != nullptr && end - first == block_floats &&
+        is_hopeless(floats + first, floats[best->place], sign))
+      continue;
+    for (std::int64_t i = first; i < end; ++i) {
+      if (floats != nullptr && floats[i] * sign <= floats[best->place] * sign) continue;
+      const std::int64_t found = key(i);
+      if (found <= best->key) continue;
+      std::pop_heap(best, best + count);
+      best[count - 1] = {found, i};
+      std::push_heap(best, best + count);
+    }
   }
   std::sort_heap(best, best + count);
 }
@@ -87,9 +104,11 @@ Kernel TopK::reference(const Operands& operands) const {
     Ranked* best = ranked.in(buffers);
     for (std::int64_t line = 0; line < lines.count() && !is_cancelled(); ++line) {
       const std::int64_t start = lines.start(line);
-      rank_best(lines.length, picks.length, best, [&](std::int64_t i) {
-        return order_key(dtype, data, start + i * lines.inner) ^ flip;
-      });
+      rank_best(
+          lines.length, picks.length, best,
+          [&](std::int64_t i) { return order_key(dtype, data, start + i * lines.inner) ^ flip; },
+          dtype == DType::float32 && lines.inner == 1 ? buffers.input<float>(0) + start : nullptr,
+          flip != 0 ? -1.0F : 1.0F);
       for (std::int64_t i = 0, to = picks.start(line); i < picks.length; ++i, to += picks.inner) {
         std::memcpy(buffers.output<std::byte>() + to * size,
                     data + (start + best[i].place * lines.inner) * size, size);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "layers/nn/winograd.h"
+
 namespace kvant::core {
 namespace {
 
@@ -82,6 +84,7 @@ void Convolution::fields(Fields& fields) {
   window.fields(fields);
   fields("groups", groups);
   options.fields(fields);
+  fields("winograd", winograd);
 }
 
 void Convolution::infer(Operands& operands) {
@@ -90,6 +93,7 @@ void Convolution::infer(Operands& operands) {
   operands.outputs[0].shape =
       window.resolve(operands.input(0).shape).with(-1, operands.input(1).shape[0]);
   product(operands);
+  winograd = winograd && may_use_winograd(*this, operands);
 }
 
 GemmSpec Convolution::product(const Operands& operands) const {
@@ -97,6 +101,7 @@ GemmSpec Convolution::product(const Operands& operands) const {
 }
 
 Kernel Convolution::reference(const Operands& operands) const {
+  if (winograd) return winograd_reference(*this, operands);
   const WindowGeometry geometry = window.geometry(operands.input(0).shape, operands.output().shape);
   return window_reference(
       product(operands), geometry, groups,

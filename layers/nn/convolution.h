@@ -16,6 +16,7 @@ struct Convolution {
   Window window;
   std::int64_t groups = 1;  // 0: as many as the shapes say
   GemmOptions options;
+  bool winograd = false;  // see winograd.h. Resolving clears it where that cannot be
 
   void fields(Fields& fields);
   void infer(Operands& operands);

@@ -71,9 +71,10 @@ GemmSpec::GemmSpec(const GemmOptions& options, const Operands& operands, const L
 
 float GemmSpec::real_bias(std::int64_t column, const void* bias_data) const {
   if (!bias_) return 0;
-  if (!bias_->quant) return load_float(bias_->dtype, bias_data, column);
+  // Never -0, so that the sign of a sum of zero is lost, and kernels may skip terms of zero.
+  if (!bias_->quant) return load_float(bias_->dtype, bias_data, column) + 0.0F;
   const std::int64_t parameter = ParameterIndex(bias_->quant, bias_->shape)(column);
-  return bias_->dequantizer(parameter)(load_integer(bias_->dtype, bias_data, column));
+  return bias_->dequantizer(parameter)(load_integer(bias_->dtype, bias_data, column)) + 0.0F;
 }
 
 // Holds what is the same for all columns, since a model has tens of thousands.

@@ -42,9 +42,10 @@ struct Recurrent {
   Kernel reference(const Operands& operands) const;
   std::int64_t multiply_accumulates(const Operands& operands) const;
 
-  // A backend may bring its own kernels for the matmuls.
+  // A backend may bring its own kernels for the matmuls and the functions.
   using MatMulMaker = std::function<Kernel(const Layer&, const Operands&)>;
-  Kernel kernel(const Operands& operands, const MatMulMaker& make_matmul) const;
+  Kernel kernel(const Operands& operands, const MatMulMaker& make_matmul,
+                ApplyToEach apply = nullptr) const;
 };
 
 struct RecurrentSizes {

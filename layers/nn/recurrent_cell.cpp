@@ -11,11 +11,13 @@ void activate_with(float* values, std::int64_t count) {
 }
 
 // The usual functions get loops of their own, which vectorize.
-[[gnu::noinline]] void activate(const UnaryFunction& function, float limit, float* values,
-                                std::int64_t count) {
+[[gnu::noinline]] void activate(const CellRow& row, const UnaryFunction& function, float limit,
+                                float* values, std::int64_t count) {
   if (limit != infinity) {
     for (std::int64_t i = 0; i < count; ++i) values[i] = clamped(values[i], -limit, limit);
   }
+  if (row.apply != nullptr)
+    return row.apply(function, values, values, static_cast<std::ptrdiff_t>(count));
   if (function.op == UnaryOp::sigmoid) return activate_with<UnaryOp::sigmoid>(values, count);
   if (function.op == UnaryOp::tanh) return activate_with<UnaryOp::tanh>(values, count);
   apply_to_each(function, values, values, count);
@@ -43,10 +45,10 @@ void lstm_row(const RecurrentCell& cell, const CellRow& row) {
   if (peeps) {
     peep(row, 0, row.previous);
     peep(row, 2, row.previous);
-    activate(cell.gate, cell.gate_limit, forget, units);
+    activate(row, cell.gate, cell.gate_limit, forget, units);
   }
-  activate(cell.gate, cell.gate_limit, input, peeps ? units : 3 * units);
-  activate(cell.candidate, cell.gate_limit, candidate, units);
+  activate(row, cell.gate, cell.gate_limit, input, peeps ? units : 3 * units);
+  activate(row, cell.candidate, cell.gate_limit, candidate, units);
   if (cell.coupling != RecurrentCell::Coupling::none) {
     const bool from_input = cell.coupling == RecurrentCell::Coupling::forget_from_input;
     const float* given = from_input ? input : forget;
@@ -60,9 +62,9 @@ void lstm_row(const RecurrentCell& cell, const CellRow& row) {
   std::memcpy(row.memory, candidate, units * sizeof(float));
   if (peeps) {
     peep(row, 1, row.memory);
-    activate(cell.gate, cell.gate_limit, output, units);
+    activate(row, cell.gate, cell.gate_limit, output, units);
   }
-  activate(cell.output, infinity, candidate, units);
+  activate(row, cell.output, infinity, candidate, units);
   for (std::int64_t i = 0; i < units; ++i) row.state[i] = output[i] * candidate[i];
 }
 
@@ -72,7 +74,7 @@ void gru_row(const RecurrentCell& cell, const CellRow& row) {
   const float* reset = update + units;
   float* candidate = row.gates + 2 * units;
   sum_gates(row, row.gates, 2);
-  activate(cell.gate, cell.gate_limit, row.gates, 2 * units);
+  activate(row, cell.gate, cell.gate_limit, row.gates, 2 * units);
   const float* projected = row.projected + 2 * units;
   if (cell.reset_after) {
     const float* recurrent = row.recurrent + 2 * units;
@@ -83,7 +85,7 @@ void gru_row(const RecurrentCell& cell, const CellRow& row) {
     for (std::int64_t i = 0; i < units; ++i) row.state[i] = reset[i] * row.previous[i];
     return;
   }
-  activate(cell.candidate, cell.gate_limit, candidate, units);
+  activate(row, cell.candidate, cell.gate_limit, candidate, units);
   for (std::int64_t i = 0; i < units; ++i) {
     row.state[i] = (1 - update[i]) * candidate[i] + update[i] * row.previous[i];
   }
@@ -95,7 +97,7 @@ void RecurrentCell::step(const CellRow& row) const {
   if (kind == Kind::lstm) return lstm_row(*this, row);
   if (kind == Kind::gru) return gru_row(*this, row);
   sum_gates(row, row.state, 1);
-  activate(candidate, gate_limit, row.state, row.units);
+  activate(row, candidate, gate_limit, row.state, row.units);
 }
 
 }  // namespace kvant::core

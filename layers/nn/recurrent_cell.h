@@ -5,6 +5,10 @@
 
 namespace kvant::core {
 
+// A backend's own loop for `apply_to_each`.
+using ApplyToEach = void (*)(UnaryFunction function, const float* input, float* output,
+                             std::ptrdiff_t count);
+
 // One step of one item of the batch, in float32.
 //
 // A GRU that resets first takes two: without `extra` it gives the reset state, and then `extra` is
@@ -18,6 +22,7 @@ struct CellRow {
   float* gates;            // scratch
   float* state;
   float* memory;
+  ApplyToEach apply = nullptr;
 };
 
 // What a recurrent layer does with its gates. A gate is `units` consecutive values.

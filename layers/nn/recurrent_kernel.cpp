@@ -41,8 +41,9 @@ struct InnerMatMul {
 class RecurrentLoop {
  public:
   RecurrentLoop(Kernel& kernel, const Recurrent& layer, const Operands& operands,
-                const Recurrent::MatMulMaker& make_matmul)
+                const Recurrent::MatMulMaker& make_matmul, ApplyToEach apply)
       : layer_(layer),
+        apply_(apply),
         sizes_(layer, operands),
         gate_rows_(layer.cell.gates() * sizes_.units),
         state_type_(operands.output(1)),
@@ -120,7 +121,7 @@ class RecurrentLoop {
 
   void reserve(Kernel& kernel, std::int64_t inner_scratch) {
     const std::int64_t widest = sizes_.batch * max(sizes_.units, sizes_.width);
-    const auto floats = [&](std::int64_t count) { return kernel.reserve<float>(count); };
+    const auto floats = [&](std::int64_t count) { return kernel.reserve<float>(count + 16); };
     projected_ = floats(chunk_steps_ * sizes_.batch * gate_rows_);
     recurrent_ = floats(sizes_.batch * gate_rows_);
     extra_ = floats(resets_first() ? sizes_.batch * gate_rows_ : 3 * sizes_.units);
@@ -162,7 +163,7 @@ class RecurrentLoop {
            projected_.in(buffers) + row_of(step_in_chunk, item, chunk_steps_) * gate_rows_,
            recurrent_.in(buffers) + item * gate_rows_, previous + first,
            extra != nullptr ? extra + item * extra_stride : nullptr, gates_.in(buffers),
-           hidden_.in(buffers) + first, new_memory_.in(buffers) + first});
+           hidden_.in(buffers) + first, new_memory_.in(buffers) + first, apply_});
     }
   }
 
@@ -203,6 +204,7 @@ class RecurrentLoop {
   }
 
   Recurrent layer_;
+  ApplyToEach apply_;
   RecurrentSizes sizes_;
   std::int64_t gate_rows_;
   TensorType state_type_;
@@ -228,9 +230,10 @@ class RecurrentLoop {
 
 }  // namespace
 
-Kernel Recurrent::kernel(const Operands& operands, const MatMulMaker& make_matmul) const {
+Kernel Recurrent::kernel(const Operands& operands, const MatMulMaker& make_matmul,
+                         ApplyToEach apply) const {
   Kernel made;
-  made.run = RecurrentLoop(made, *this, operands, make_matmul);
+  made.run = RecurrentLoop(made, *this, operands, make_matmul, apply);
   return made;
 }
 

@@ -317,6 +317,7 @@ EntryGraphs import_kvant(const Bytes& bytes) {
     entry.graph = within(
         [&] { return StoredGraphReader(graphs, 0).read(list.list()[i].at("graph").string()); },
         entries.size() == 1 ? "its graph" : "the graph of entry " + quote(entry.name));
+    entry.graph.was_saved = true;
     charges.push_back(charge_budget(layer_count(entry.graph) * layer_bytes_in_model));
   }
   entries[0].graph.metadata = std::move(file.metadata);

@@ -72,6 +72,12 @@ TEST_P(BackendSuite, Convolution) { compare(convolution_case); }
 TEST_P(BackendSuite, PointwiseConvolution) { compare(pointwise_case); }
 TEST_P(BackendSuite, Wide3x3Convolution) { compare(wide_3x3_case); }
 TEST_P(BackendSuite, ProductWithFewLargeInputs) { compare(calm_gemm_case); }
+TEST_P(BackendSuite, FloatConvolution) { compare(float_convolution_case); }
+TEST_P(BackendSuite, ConvolutionOverThreeAxes) { compare(volume_case); }
+TEST_P(BackendSuite, ConvolutionWithComputedWeights) { compare(computed_weights_case); }
+TEST_P(BackendSuite, WideMatMul) { compare(wide_matmul_case); }
+TEST_P(BackendSuite, FloatBlock) { compare(float_block_case); }
+TEST_P(BackendSuite, Power) { compare(power_case); }
 TEST_P(BackendSuite, DepthwiseConvolution) { compare(depthwise_case); }
 TEST_P(BackendSuite, TransposedConvolution) { compare(transposed_convolution_case); }
 TEST_P(BackendSuite, FullyConnected) { compare(fully_connected_case); }

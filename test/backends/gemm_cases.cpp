@@ -179,8 +179,110 @@ void depthwise_case(Case& c) {
   add_convolution(c, window, 20, 1 + c.size(70), 1, 1);
 }
 
+// Tiles, sliding depthwise windows, few columns and single rows; now and then with an infinity.
+void float_convolution_case(Case& c) {
+  const std::int64_t kind = c.random.integer(0, 3);
+  Window window = random_window(c, c.random.pick({1, 2, 2}), 7);
+  if (kind == 0) {
+    for (std::int64_t& size : window.size) size = c.random.pick({1, 3, 3, 5});
+    window.strides.assign(window.size.size(), 1);
+  }
+  if (kind == 1) window.size.back() = c.random.pick({3, 5, 7});
+  const std::int64_t groups = kind == 1 ? 1 + c.size(40) : 1;
+  const std::int64_t extent =
+      kind == 3 ? 1 : (window.size.size() == 1 ? 330 : (kind == 2 ? 60 : 18));
+  const std::int64_t columns = kind == 1 ? 1 : c.size(kind == 2 ? 3 : (kind == 3 ? 300 : 36));
+  const auto [input, weights] =
+      window_shapes(c, window, extent, groups, kind == 1 ? 1 : c.size(kind == 0 ? 20 : 4), columns);
+  const ValueIds operands = {c.input({}, input), c.constant({}, weights),
+                             c.random.flip() ? c.constant({}, {weights[0]}) : no_value};
+  for (const Tensor& spoilt : {c.inputs[0], *c.graph[operands[1]].constant}) {
+    if (c.random.integer(0, 9) == 0)
+      spoilt.data<float>()[c.random.integer(0, spoilt.count() - 1)] = infinity;
+  }
+  const ValueId y =
+      c.add(Convolution{window, groups, {random_clamp(c.random)}, kind == 0}, operands, {});
+  c.finish(c.random.flip() ? y : c.add(Unary{{UnaryOp::leaky_relu, 0.1F}}, {y}, {}));
+}
+
+void volume_case(Case& c) {
+  const std::int64_t groups = c.random.pick({1, 1, 3});
+  const Window window = random_window(c, 3, 2);
+  const auto [input, weights] =
+      window_shapes(c, window, 4, groups, c.size(3), c.size(groups > 1 ? 2 : 18));
+  const RandomGemm product(c, input, weights, 0);
+  c.finish(c.add(Convolution{window, groups, product.options}, product.operands, product.output));
+}
+
+void computed_weights_case(Case& c) {
+  const std::int64_t groups = c.random.pick({1, 1, 2, 19});
+  const Window window = random_window(c, c.random.pick({1, 2}), 4);
+  const auto [input, weights] =
+      window_shapes(c, window, 9, groups, groups > 2 ? 1 : c.size(6), groups > 2 ? 1 : c.size(36));
+  const ValueIds operands = {
+      c.input({}, input),
+      c.random.integer(0, 3) == 0 ? c.constant({}, weights) : c.input({}, weights),
+      c.input({}, {weights[0]})};
+  c.finish(c.add(Convolution{window, groups, {random_clamp(c.random)}}, operands, {}));
+}
+
+void wide_matmul_case(Case& c) {
+  const std::int64_t items = c.size(3);
+  const std::int64_t depth = c.size(70);
+  const std::int64_t columns = c.size(40);
+  const bool transposed = c.random.flip();
+  const auto codes = [&](DType dtype) { return Encoding{dtype, c.random.activation(dtype)}; };
+  const Encoding left = codes(c.random.pick({DType::int16, DType::uint16, DType::uint8}));
+  const Encoding right = codes(c.random.pick({DType::int16, DType::uint16}));
+  const Shape shape = transposed ? Shape{items, columns, depth} : Shape{items, depth, columns};
+  const ValueIds operands = {c.input(left, {items, c.size(40), depth}), c.input(right, shape)};
+  const DType output = c.any_type();
+  c.finish(
+      c.add(MatMul{false, transposed, {random_clamp(c.random)}}, operands,
+            is_float(output) ? Encoding{} : Encoding{output, c.random.activation(output, 30)}));
+}
+
+// Expand, depthwise and project, with a residual.
+void float_block_case(Case& c) {
+  const std::int64_t narrow = c.size(9);
+  const std::int64_t wide = 1 + c.size(24);
+  const std::int64_t size = c.random.pick({3, 5});
+  const std::int64_t stride = c.random.pick({1, 1, 2});
+  const ValueId x = c.input({}, {1, 8 + c.size(20), c.size(12), narrow});
+  const auto convolve = [&](ValueId input, const Convolution& layer, const Shape& weights) {
+    const ValueId y =
+        c.add(layer, {input, c.constant({}, weights), c.constant({}, {weights[0]})}, {});
+    return c.random.flip() ? y : c.add(Unary{{UnaryOp::hard_swish}}, {y}, {});
+  };
+  ValueId y = convolve(x, {}, {wide, 1, 1, narrow});
+  y = convolve(y, {{.strides = {stride, stride}, .padding = Window::Padding::same}, wide},
+               {wide, size, size, 1});
+  y = convolve(y, {}, {narrow, 1, 1, wide});
+  c.finish(stride == 1 ? c.add(Binary{}, {y, x}, {}) : y);
+}
+
+void power_case(Case& c) {
+  const std::int64_t count = c.size(3000);
+  const ValueIds operands = {c.input({}, {count}), c.input({}, {count})};
+  const std::int64_t kind = c.random.integer(0, 3);
+  for (std::int64_t i = 0; i < count; ++i) {
+    float& x = c.inputs[0].data<float>()[i];
+    float& y = c.inputs[1].data<float>()[i];
+    if (kind == 0) x = bit_cast<float>(static_cast<std::uint32_t>(c.random.integer(0, UINT32_MAX)));
+    if (kind == 1) y = static_cast<float>(c.random.integer(-9, 9));
+    if (kind == 2) x = 1 + x / 8;
+    if (kind == 2) y *= 200;
+  }
+  c.finish(c.add(Binary{BinaryOp::power}, operands, {}));
+}
+
 void transposed_convolution_case(Case& c) {
   Window window = random_window(c, c.random.pick({1, 2, 2, 2}), 4);
+  if (c.random.integer(0, 5) == 0) {
+    window.strides.back() = c.size(window.size.size() == 1 ? 300 : 20);
+    window.size.back() = c.size(2 * window.strides.back());
+    window.dilations.back() = 1;
+  }
   const std::int64_t groups = c.random.pick({1, 1, 1, 2, 5});
   const std::int64_t channels = c.size(groups == 5 ? 1 : 9);
   const auto [input, weights] =

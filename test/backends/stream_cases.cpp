@@ -144,7 +144,7 @@ void softmax_case(Case& c) {
   const Encoding input = c.encoding(c.any_type(), 20);
   const ValueId x = awkward_input(c, input, image_shape(c, 5, 140));
   const Softmax layer{c.random.pick({-1, -1, 1, 2}), c.random.integer(0, 4) == 0,
-                      c.random.pick({1.0F, 0.3F, 12.0F})};
+                      c.random.pick({1.0F, 0.3F, 12.0F}), c.random.integer(0, 3) == 0};
   c.finish(c.add(layer, {x}, c.encoding(c.any_type(), 1)));
 }
 

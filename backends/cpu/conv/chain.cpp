@@ -19,6 +19,7 @@ struct RowTileKernel {
            std::byte* scratch) const {
     std::array<const void*, Chain::most_stage_inputs> inputs = {input};
     for (const EpilogueStep& step : epilogue) {
+      if (!step.input) continue;
       inputs[*step.input] = buffers.input<std::byte>(first_input + *step.input) +
                             (step.is_arithmetic() ? first_output : 0);
     }
@@ -31,10 +32,14 @@ class ChainKernel {
   ChainKernel(Context& context, Kernel& kernel, const Chain& chain)
       : shape_(work_of(chain, 1).shape),
         padding_(chain.stages[1].operands.input(0).quant.zero_point()),
+        element_bytes_(bytes_of(chain.stages[1].operands.input(0).dtype)),
         first_shape_(first_stage_as_image(chain)),
-        wide_line_(shape_.width.input * shape_.channels),
-        output_line_(shape_.width.output * chain.stages[2].operands.output().shape[-1]),
-        parallel_(context, static_cast<double>(chain.multiply_accumulates({})) / 64),
+        wide_line_(shape_.width.input * shape_.channels * element_bytes_),
+        filtered_line_(shape_.width.output * shape_.channels * element_bytes_),
+        output_line_(shape_.width.output * chain.stages[2].operands.output().shape[-1] *
+                     element_bytes_),
+        parallel_(context,
+                  static_cast<double>(chain.multiply_accumulates({}) * element_bytes_) / 64),
         rows_per_tile_(even_rows_per_tile(chain.rows_per_tile)),
         row_tiles_(divide_up(shape_.height.output, rows_per_tile_)),
         next_row_tile_(parallel_.reserve<std::int64_t>(kernel, 1)) {
@@ -44,7 +49,7 @@ class ChainKernel {
       WeightedGemm work = work_of(chain, stage);
       work.shape = shape;
       work.filters.source.data();  // a program pins them anyway, so evicting them is in vain
-      RowTileKernel row_tile{prepare_integer_gemm(context, work), 0, work.epilogue};
+      RowTileKernel row_tile{prepare_weighted_gemm(context, work), 0, work.epilogue};
       for (std::size_t i = 0; i < stage; ++i)
         row_tile.first_input += chain.stages[i].operands.inputs.size();
       scratch_bytes = max(scratch_bytes, row_tile.kernel.scratch_bytes);
@@ -68,8 +73,7 @@ class ChainKernel {
     last_ = last_rows == rows_per_tile_ ? whole_ : prepare_row_tile(last_rows);
     scratch_ = parallel_.reserve<std::byte>(kernel, scratch_bytes);
     wide_ = parallel_.reserve<std::byte>(kernel, wide_rows(rows_per_tile_) * wide_line_);
-    filtered_ = parallel_.reserve<std::byte>(
-        kernel, rows_per_tile_ * shape_.width.output * shape_.channels);
+    filtered_ = parallel_.reserve<std::byte>(kernel, rows_per_tile_ * filtered_line_);
   }
 
   void operator()(const Buffers& buffers) const {
@@ -146,8 +150,10 @@ class ChainKernel {
       const std::int64_t row = item * down.input + y;
       if (down.contains(y)) {
         const Reach reach(first_shape_.height, y, 1);
-        const std::byte* input = buffers.input<std::byte>(0) + item * first_shape_.input_size() +
-                                 reach.first * first_shape_.width.input * first_shape_.channels;
+        const std::byte* input = buffers.input<std::byte>(0) +
+                                 (item * first_shape_.input_size() +
+                                  reach.first * first_shape_.width.input * first_shape_.channels) *
+                                     element_bytes_;
         expand_[expand_index(reach)].run(buffers, input, wide + i * wide_line_, row * wide_line_,
                                          scratch);
       } else {
@@ -157,15 +163,17 @@ class ChainKernel {
     const auto& [filter, project] = row_tile + 1 == row_tiles_ ? last_ : whole_;
     const std::int64_t row = item * down.output + first_row;
     std::byte* filtered = filtered_.in(buffers, thread);
-    filter.run(buffers, wide, filtered, row * shape_.width.output * shape_.channels, scratch);
+    filter.run(buffers, wide, filtered, row * filtered_line_, scratch);
     project.run(buffers, filtered, buffers.output<std::byte>() + row * output_line_,
                 row * output_line_, scratch);
   }
 
   ProblemShape shape_;  // the depthwise stage's
   int padding_;
+  std::int64_t element_bytes_;
   ProblemShape first_shape_;
-  std::int64_t wide_line_;
+  std::int64_t wide_line_;  // all three in bytes
+  std::int64_t filtered_line_;
   std::int64_t output_line_;
   ParallelFor parallel_;
   std::int64_t rows_per_tile_;
@@ -186,7 +194,8 @@ KernelFactory chain_operator(const Layer& layer, const Operands& /*operands*/) {
   const auto* chain = layer.as<Chain>();
   if (chain == nullptr) return {};
   return [chain](Context& context) {
-    Kernel kernel{.name = "int8 gemm, depthwise, gemm"};
+    const bool is_floats = is_float(chain->stages[0].operands.input(0).dtype);
+    Kernel kernel{.name = text(is_floats ? "float" : "int8", " gemm, depthwise, gemm")};
     kernel.run = ChainKernel(context, kernel, *chain);
     return kernel;
   };

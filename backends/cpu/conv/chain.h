@@ -7,9 +7,9 @@
 namespace kvant::core::cpu {
 
 // A pointwise or a network's first convolution, a depthwise and a pointwise one, all on 8-bit
-// codes. They run in row tiles, so that the wide tensors between them never leave L2 and
-// take no room in the arena. The node's inputs are those of its stages in turn. Only this backend
-// makes one, after shape inference.
+// codes or all on floats. They run in row tiles, so that the wide tensors between them never leave
+// L2 and take no room in the arena. The node's inputs are those of its stages in turn. Only this
+// backend makes one, after shape inference.
 struct Chain {
   static constexpr std::string_view name = "chain";
   static constexpr Role role = Role::opaque;

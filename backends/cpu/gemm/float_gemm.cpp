@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "backends/cpu/gemm/blas.h"
@@ -24,13 +25,6 @@ void stage_floats(const Staging& task) {
                   task.length * sizeof(float));
     std::memset(output + task.before + task.length, 0, task.after * sizeof(float));
   }
-}
-
-Tensor float_filters(const WeightedGemm& work) {
-  const QuantizedTensor filters = work.filters.read();
-  const Tensor floats =
-      filters.codes().dtype() == DType::float32 ? filters.codes() : dequantize(filters);
-  return floats.reshaped({work.shape.columns, work.shape.depth()});
 }
 
 Bytes pack_floats(const WeightedGemm& work, const std::vector<Panel>& panels, int lanes) {
@@ -67,9 +61,13 @@ struct FloatRowTiles {
                  is_shared ? work.shape.multiply_accumulates() / context.kernels.float_lanes : 0),
         row_tiles(work.shape, {4, 4, 4}, panels, parallel, caches),
         staging(parallel.reserve<std::byte>(kernel, row_tiles.staging_bytes())),
-        bias(real_biases(work.product, work.bias)),
+        bias(work.is_computed ? Bytes() : real_biases(work.product, work.bias)),
         clamp{work.product.options().clamp.lowest, work.product.options().clamp.highest},
         epilogue(run_epilogue(context.kernels, work.epilogue, work.shape.columns)) {}
+
+  const float* bias_in(const Buffers& buffers) const {
+    return bias.data() != nullptr ? bias.as<float>() : buffers.input<float>(2);
+  }
 
   // Calls `use(task, rows, thread)` for each task, which returns the part that it has written.
   template <class Use>
@@ -90,23 +88,29 @@ Kernel by_panels(Context& context, const WeightedGemm& work) {
   const auto panels =
       make_panels(shape.columns, shape.groups, kernels.float_lanes, kernels.float_gemm_vectors);
   const std::int64_t vector_size = shape.depth() * kernels.float_lanes;
-  const auto weights = context.weights->get(
-      work.filters.source,
-      FloatWeightsKey(Form::panels, work, kernels.float_lanes, kernels.float_gemm_vectors),
-      [&] { return pack_floats(work, panels, kernels.float_lanes); });
+  const auto packed = work.is_computed ? nullptr : float_panels(context, work, panels);
   Kernel kernel{.name = "float gemm"};
   const FloatRowTiles plan(context, kernel, work, panels.size(), context.caches);
+  const std::size_t row_panels = FloatGemmFamily::row_vectors / kernels.float_gemm_vectors;
   kernel.run = [=, &kernels, columns = shape.columns](const Buffers& buffers) {
+    const float* weights = packed ? packed->as<float>() : buffers.input<float>(1);
     plan.run(buffers, [&](const RowTiles::Task& task, const Rows& rows, int /*thread*/) {
-      for (std::size_t index = task.first_panel; index < task.end_panel; ++index) {
+      for (std::size_t index = task.first_panel; index < task.end_panel;) {
         if (plan.parallel.is_cancelled()) break;
         const Panel& panel = panels[index];
-        kernels.float_gemm[panel.vectors - 1](
+        // One row alone has too few sums in a panel to keep the multipliers busy.
+        const Panel& last = panels[min(index + row_panels, task.end_panel) - 1];
+        const bool is_row = rows.count == 1 && last.group == panel.group &&
+                            last.vectors_before + last.vectors - panel.vectors_before ==
+                                FloatGemmFamily::row_vectors;
+        (is_row ? kernels.float_row : kernels.float_gemm[panel.vectors - 1])(
             {plan.row_tiles.of_group(rows, panel.group),
-             weights->as<float>() + panel.vectors_before * vector_size, as_count(panel.columns),
-             plan.bias.as<float>() + panel.first, plan.clamp.lowest, plan.clamp.highest,
+             weights + panel.vectors_before * vector_size,
+             as_count(is_row ? last.first + last.columns - panel.first : panel.columns),
+             plan.bias_in(buffers) + panel.first, plan.clamp.lowest, plan.clamp.highest,
              buffers.output<float>() + task.first_pixel * columns + panel.first,
              as_count(columns)});
+        index += is_row ? row_panels : 1;
       }
       return region_of(task, rows, panels);
     });
@@ -114,15 +118,77 @@ Kernel by_panels(Context& context, const WeightedGemm& work) {
   return kernel;
 }
 
+struct DepthwiseTaps {
+  Bytes bytes;
+  bool are_finite = true;
+};
+
+using SlidingKernel = void (*)(const SlidingFloats&);
+
+SlidingKernel sliding_kernel(const MicroKernels& kernels, const WindowAxis& across) {
+  const bool fits = across.dilation == 1 && across.stride <= 2 && across.output >= 4 &&
+                    (across.size == 3 || across.size == 5 || across.size == 7);
+  return fits ? kernels.sliding_floats[across.size / 2 - 1][across.stride - 1] : nullptr;
+}
+
+Kernel by_sliding(Context& context, const WeightedGemm& work, SlidingKernel slide,
+                  const std::shared_ptr<const DepthwiseTaps>& taps) {
+  const ProblemShape& shape = work.shape;
+  const ParallelFor parallel(context,
+                             2 * shape.multiply_accumulates() / context.kernels.float_lanes);
+  const std::int64_t rows = shape.batch * shape.height.output;
+  const Clamp& clamp = work.product.options().clamp;
+  return {"float depthwise", [=, piece = parallel.piece(rows, divide_up(1024, shape.width.output)),
+                              bias = real_biases(work.product, work.bias),
+                              epilogue = run_epilogue(context.kernels, work.epilogue,
+                                                      shape.columns)](const Buffers& buffers) {
+            const WindowAxis& down = shape.height;
+            const std::int64_t line = shape.width.input * shape.channels;
+            parallel.run_pieces(
+                rows, piece, [&](std::int64_t first, std::int64_t count, int /*thread*/) {
+                  for (std::int64_t row = first; row < first + count; ++row) {
+                    const std::int64_t y = row % down.output;
+                    std::int64_t tap = 0;
+                    std::int64_t end = down.size;
+                    while (tap < end && down.source(y, tap) < 0) ++tap;
+                    while (tap < end && down.source(y, end - 1) >= down.input) --end;
+                    const std::int64_t top =
+                        row / down.output * down.input + (tap < end ? down.source(y, tap) : 0);
+                    slide({buffers.input<float>(0) + top * line,
+                           as_count(end - tap),
+                           as_count(down.dilation * line),
+                           as_count(shape.width.input),
+                           as_count(shape.width.pad_before),
+                           as_count(shape.channels),
+                           taps->bytes.as<float>() + tap * shape.width.size * shape.channels,
+                           bias.as<float>(),
+                           {clamp.lowest, clamp.highest},
+                           buffers.output<float>() + row * shape.width.output * shape.channels,
+                           as_count(shape.width.output)});
+                    if (epilogue)
+                      epilogue(buffers,
+                               {row * shape.width.output, shape.width.output, 0, shape.channels});
+                  }
+                });
+          }};
+}
+
 Kernel by_channels(Context& context, const WeightedGemm& work) {
-  const auto weights =
-      context.weights->get(work.filters.source, FloatWeightsKey(Form::depthwise, work), [&] {
-        const Tensor taps = float_filters(work).transposed({1, 0});
-        return taps.bytes();
-      });
+  std::shared_ptr<const DepthwiseTaps> taps;
+  if (!work.is_computed) {
+    taps = context.weights->get(work.filters.source, FloatWeightsKey(Form::depthwise, work), [&] {
+      const Tensor by_tap = float_filters(work).transposed({1, 0});
+      const auto* floats = by_tap.data<float>();
+      return DepthwiseTaps{by_tap.bytes(), std::all_of(floats, floats + by_tap.count(),
+                                                       [](float x) { return is_finite(x); })};
+    });
+    const SlidingKernel slide = sliding_kernel(context.kernels, work.shape.width);
+    if (slide != nullptr && taps->are_finite) return by_sliding(context, work, slide, taps);
+  }
   Kernel kernel{.name = "float depthwise"};
   const FloatRowTiles plan(context, kernel, work, 1, context.caches);
   kernel.run = [=, &kernels = context.kernels, shape = work.shape](const Buffers& buffers) {
+    const float* weights = taps ? taps->bytes.as<float>() : buffers.input<float>(1);
     plan.run(buffers, [&](const RowTiles::Task& task, const Rows& rows, int /*thread*/) {
       Windows windows{
           .count = as_count(shape.width.output),
@@ -135,7 +201,7 @@ Kernel by_channels(Context& context, const WeightedGemm& work) {
       for (Count pixel = 0; pixel < rows.count; pixel += windows.count) {
         windows.input = rows.base + rows.offsets[pixel];
         windows.output = buffers.output<float>() + (task.first_pixel + pixel) * shape.channels;
-        kernels.float_depthwise(windows, weights->as<float>(), plan.bias.as<float>(), plan.clamp);
+        kernels.float_depthwise(windows, weights, plan.bias_in(buffers), plan.clamp);
       }
       return Region{task.first_pixel, rows.count, 0, shape.channels};
     });
@@ -188,6 +254,22 @@ Kernel by_blas(Context& context, const WeightedGemm& work, const Blas& blas) {
 
 }  // namespace
 
+Tensor float_filters(const WeightedGemm& work) {
+  const QuantizedTensor filters = work.filters.read();
+  const Tensor floats =
+      filters.codes().dtype() == DType::float32 ? filters.codes() : dequantize(filters);
+  return floats.reshaped({work.shape.columns, work.shape.depth()});
+}
+
+std::shared_ptr<const Bytes> float_panels(Context& context, const WeightedGemm& work,
+                                          const std::vector<Panel>& panels) {
+  const MicroKernels& kernels = context.kernels;
+  return context.weights->get(
+      work.filters.source,
+      FloatWeightsKey(Form::panels, work, kernels.float_lanes, kernels.float_gemm_vectors),
+      [&] { return pack_floats(work, panels, kernels.float_lanes); });
+}
+
 Bytes real_biases(const GemmSpec& product, const void* bias) {
   Bytes biases = Bytes::allocate(round_up(product.layout().columns, Int4Panel::columns) * 4);
   auto* floats = biases.as<float>();
@@ -198,8 +280,12 @@ Bytes real_biases(const GemmSpec& product, const void* bias) {
 
 Kernel prepare_float_gemm(Context& context, const WeightedGemm& work) {
   if (work.shape.is_depthwise()) return by_channels(context, work);
+  if (work.is_computed) return by_panels(context, work);
   const Blas* blas = context.use_blas && work.shape.groups == 1 ? Blas::open() : nullptr;
-  return blas != nullptr ? by_blas(context, work, *blas) : by_panels(context, work);
+  if (blas != nullptr) return by_blas(context, work, *blas);
+  if (work.is_winograd) return prepare_float_winograd(context, work);
+  std::optional<Kernel> across_pixels = prepare_float_pixels(context, work);
+  return across_pixels ? std::move(*across_pixels) : by_panels(context, work);
 }
 
 }  // namespace kvant::core::cpu

@@ -6,6 +6,10 @@
 
 namespace kvant::core::cpu {
 
+inline bool is_trivial(const WindowAxis& axis) {
+  return axis.input == 1 && axis.size == 1 && axis.output == 1 && axis.pad_before == 0;
+}
+
 // A two-dimensional convolution on channels-last data. Every product with constant weights is one
 // or more of these; a matmul is an image one pixel wide. Pads may be negative, and then crop.
 struct ProblemShape {
@@ -33,6 +37,13 @@ struct ProblemShape {
            height.stride == 1 && height.pad_before == 0 && height.input == height.output;
   }
 
+  // An image of one column, seen as one row.
+  ProblemShape along_width() const {
+    ProblemShape turned = *this;
+    if (is_trivial(width)) turned.width = std::exchange(turned.height, {});
+    return turned;
+  }
+
   static ProblemShape flat(std::int64_t rows, std::int64_t depth, std::int64_t columns) {
     return {.height = {.input = rows, .output = rows}, .channels = depth, .columns = columns};
   }
@@ -41,7 +52,8 @@ struct ProblemShape {
 // How filters are made from a layer's weights.
 struct FilterView {
   bool is_transposed = false;
-  // Of one phase of a transposed convolution: the weights' shape, and the taps that it takes.
+  // Of some phases of a transposed convolution: the weights' shape, and for each axis the number of
+  // phases and then their taps.
   Shape whole;
   Ints row_taps;
   Ints column_taps;

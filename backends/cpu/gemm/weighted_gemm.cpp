@@ -24,24 +24,10 @@ WeightedGemm start_work(GemmSpec product, const Operands& operands) {
 std::optional<WeightedGemm> from_convolution(const Convolution& layer, const Operands& operands) {
   const Shape& input = operands.input(0).shape;
   if (input.rank() > 4) return std::nullopt;
-  const WindowGeometry geometry = layer.window.geometry(input, operands.output().shape);
   WeightedGemm work = start_work(layer.product(operands), operands);
-  ProblemShape& shape = work.shape = {input[0],  geometry.axes[1], geometry.axes[2],
-                                      input[-1], layer.groups,     operands.output().shape[-1]};
-  // Row tiles are rows, so an image of one row is better seen as one column.
-  if (shape.height.input == 1 && shape.height.size == 1 && shape.height.output == 1 &&
-      shape.height.pad_before == 0 && !shape.is_depthwise()) {
-    shape.height = shape.width;
-    shape.width = {};
-  }
-  const auto is_dense = [](const WindowAxis& axis) {
-    return axis.size == 1 && axis.stride == 1 && axis.input == axis.output;
-  };
-  if (is_dense(shape.height) && is_dense(shape.width) && !shape.is_depthwise()) {
-    shape = ProblemShape::flat(shape.batch * shape.pixels(), shape.channels, shape.columns);
-    shape.groups = layer.groups;
-  }
+  work.shape = convolution_shape(layer, operands);
   work.dynamic_rows = input[0];
+  work.is_winograd = layer.winograd;
   return work;
 }
 
@@ -69,6 +55,24 @@ bool has_small_weights(const WeightedGemm& work) {
 }
 
 }  // namespace
+
+ProblemShape convolution_shape(const Convolution& layer, const Operands& operands) {
+  const Shape& input = operands.input(0).shape;
+  const WindowGeometry geometry = layer.window.geometry(input, operands.output().shape);
+  ProblemShape shape{input[0],  geometry.axes[1], geometry.axes[2],
+                     input[-1], layer.groups,     operands.output().shape[-1]};
+  // Row tiles are rows, so an image of one row is better seen as one column.
+  if (is_trivial(shape.height) && !shape.is_depthwise())
+    shape.height = std::exchange(shape.width, {});
+  const auto is_dense = [](const WindowAxis& axis) {
+    return axis.size == 1 && axis.stride == 1 && axis.input == axis.output;
+  };
+  if (is_dense(shape.height) && is_dense(shape.width) && !shape.is_depthwise()) {
+    shape = ProblemShape::flat(shape.batch * shape.pixels(), shape.channels, shape.columns);
+    shape.groups = layer.groups;
+  }
+  return shape;
+}
 
 bool has_constant_weights(const Operands& operands) {
   return operands.input(1).constant && (!operands.has_input(2) || operands.input(2).constant) &&

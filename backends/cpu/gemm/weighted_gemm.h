@@ -2,6 +2,7 @@
 
 #include "backends/cpu/gemm/epilogue.h"
 #include "backends/cpu/gemm/problem.h"
+#include "layers/nn/convolution.h"
 
 namespace kvant::core::cpu {
 
@@ -14,6 +15,9 @@ struct WeightedGemm {
   // For `Dynamic::per_row`: the runs of the input that each have their own range.
   std::int64_t dynamic_rows = 1;
   std::vector<EpilogueStep> epilogue;
+  bool is_winograd = false;
+  // For floats: there are no `filters`. Inputs 1 and 2 are the packed weights and the padded bias.
+  bool is_computed = false;
 
   // Whether the kernels below can compute it.
   bool is_supported() const;
@@ -25,10 +29,16 @@ bool has_constant_weights(const Operands& operands);
 // Nothing, unless it is such a layer and is supported.
 std::optional<WeightedGemm> weighted_gemm(const Layer& layer, const Operands& operands);
 
+// Of a convolution over one or two axes.
+ProblemShape convolution_shape(const Convolution& layer, const Operands& operands);
+
 // Each kernel reads input 0 and writes output 0.
 Kernel prepare_weighted_gemm(Context& context, const WeightedGemm& work);
 Kernel prepare_integer_gemm(Context& context, const WeightedGemm& work);
 Kernel prepare_float_gemm(Context& context, const WeightedGemm& work);
+Kernel prepare_float_winograd(Context& context, const WeightedGemm& work);
+// Nothing unless it has so few columns that vectors had better run across pixels.
+std::optional<Kernel> prepare_float_pixels(Context& context, const WeightedGemm& work);
 Kernel prepare_int4_gemm(Context& context, const WeightedGemm& work);
 
 // Up to this depth, any sum of products of bytes fits int32.
@@ -40,11 +50,15 @@ std::vector<std::int32_t> column_zero_points(const GemmSpec& product);
 std::optional<ByteCodes> direct_codes(const GemmSpec& product,
                                       const std::vector<Requantization>& requantizations);
 
+// As [columns, depth]; and as the panels that `make_panels` gives for the float kernels.
+Tensor float_filters(const WeightedGemm& work);
+std::shared_ptr<const Bytes> float_panels(Context& context, const WeightedGemm& work,
+                                          const std::vector<Panel>& panels);
 // The bias as floats, or zeros, padded to whole panels.
 Bytes real_biases(const GemmSpec& product, const void* bias);
 // Names a form of the weights for floats in a `WeightCache`.
 struct FloatWeightsKey {
-  enum class Form : std::uint8_t { rows, panels, depthwise, int4_panels };
+  enum class Form : std::uint8_t { rows, panels, pixels, depthwise, int4_panels };
 
   Form form;
   FilterView view;

@@ -11,165 +11,160 @@ KVANT_FUNCTOR void add_float_terms(typename V::F32 (&sums)[Height][Width], const
                                    Count row, const float* weights) {
   using F32 = typename V::F32;
   constexpr Count lanes = V::lanes;
+  // With few sums, the loop's own instructions would be a sixth of all.
+  constexpr bool is_small = requires { V::keeps_small; };
+  constexpr Count together = Height > 2 && Height * Width <= 16 && !is_small ? 4 : 1;
   const std::byte* lines[Height];
   KVANT_UNROLLED for (int r = 0; r < Height; ++r) lines[r] = rows.base + rows.offsets[row + r];
-  Count segment = 0;
+  const auto add_term = [&](Count at) KVANT_INLINE_LAMBDA {
+    F32 columns[Width];
+    KVANT_UNROLLED for (int v = 0; v < Width; ++v) columns[v] = load<F32>(weights + v * lanes);
+    weights += Width * lanes;
+    KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
+      const auto term = splat<F32>(load<float>(lines[r] + at));
+      KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
+          V::fma(term, columns[v], sums[r][v]);
+    }
+  };
+  const Count bytes = rows.length * 4;
+  const std::int32_t* segment = rows.segment_offsets;
+  const std::int32_t* const last = segment + rows.segments;
   do {
-    Count at = rows.segment_offsets[segment];
-    const Count end = at + rows.length * 4;
-    do {
-      F32 columns[Width];
-      KVANT_UNROLLED for (int v = 0; v < Width; ++v) columns[v] = load<F32>(weights + v * lanes);
-      weights += Width * lanes;
-      KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-        const auto term = splat<F32>(load<float>(lines[r] + at));
-        KVANT_UNROLLED for (int v = 0; v < Width; ++v) sums[r][v] =
-            V::fma(term, columns[v], sums[r][v]);
-      }
-      at += 4;
-    } while (at < end);
-  } while (++segment < rows.segments);
+    Count at = *segment;
+    const Count end = at + bytes;
+    for (const Count whole = end - (together - 1) * 4; together > 1 && at < whole;
+         at += together * 4) {
+      KVANT_UNROLLED for (Count i = 0; i < together; ++i) add_term(at + 4 * i);
+    }
+#pragma GCC unroll 1
+    for (; at < end; at += 4) add_term(at);
+  } while (++segment != last);
 }
 
+template <class V>
+[[gnu::noinline]] void end_partial_tile(const FloatGemm& task, Count row, Count height, Count width,
+                                        const typename V::F32* sums) {
+  using F32 = typename V::F32;
+  for (Count r = 0; r < min(height, task.rows.count - row); ++r) {
+    float* output = task.output + (row + r) * task.output_stride;
+    for (Count v = 0, at = 0; v < width; ++v, at += V::lanes) {
+      const F32 sum = sums[r * width + v] + load<F32>(task.bias + at);
+      store_up_to<V>(output + at, clamp_floats<V>(sum, task.lowest, task.highest),
+                     (task.columns - at) * 4);
+    }
+  }
+}
+
+// Offsets must reach to `end`, which may lie past the rows that are stored.
 template <class V, int Height, int Width>
-[[gnu::noinline]] Count float_tiles(const FloatGemm& task, Count row) {
+[[gnu::noinline]] void float_tiles(const FloatGemm& task, Count row, Count end) {
   using F32 = typename V::F32;
   constexpr Count lanes = V::lanes;
-  for (; row + Height <= task.rows.count; row += Height) {
+  for (; row < end; row += Height) {
+    const Count stride = task.output_stride;
+    float* output = task.output + row * stride;
     F32 sums[Height][Width];
     KVANT_UNROLLED for (int i = 0; i < Height * Width; ++i) sums[i / Width][i % Width] = F32{};
+    KVANT_UNROLLED for (int r = 0; r < Height; ++r) __builtin_prefetch(output + r * stride, 1);
     if constexpr (requires { typename V::FloatLoop; }) {
       V::FloatLoop::add(sums, task.rows, row, task.weights);
     } else {
       add_float_terms<V>(sums, task.rows, row, task.weights);
     }
-    const FloatGemm ending = task;
-    KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
-      KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
-        const F32 result = clamp_floats<V>(sums[r][v] + load<F32>(ending.bias + v * lanes),
-                                           ending.lowest, ending.highest);
-        store_up_to<V>(ending.output + (row + r) * ending.output_stride + v * lanes, result,
-                       (v < Width - 1 ? lanes : ending.columns - v * lanes) * 4);
-      }
+    if (Height <= 2 || task.columns < Width * lanes || row + Height > task.rows.count) {
+      F32 copy[Height * Width];
+      KVANT_UNROLLED for (int i = 0; i < Height * Width; ++i) copy[i] = sums[i / Width][i % Width];
+      end_partial_tile<V>(task, row, Height, Width, copy);
+      continue;
+    }
+    const float* const bias = task.bias;
+    const auto lowest = splat<F32>(task.lowest);
+    const auto highest = splat<F32>(task.highest);
+    KVANT_UNROLLED for (int r = 0; r < Height; ++r, output += stride) {
+      KVANT_UNROLLED for (int v = 0; v < Width; ++v) store(
+          output + v * lanes, clamped(sums[r][v] + load<F32>(bias + v * lanes), lowest, highest));
     }
   }
-  return row;
 }
 
 template <class V, int Width>
 void float_gemm(const FloatGemm& task) {
-  Count row = float_tiles<V, V::tile_rows[Width - 1], Width>(task, 0);
-  if (task.rows.count - row >= 2) row = float_tiles<V, 2, Width>(task, row);
-  if (task.rows.count - row >= 1) float_tiles<V, 1, Width>(task, row);
+  constexpr int height = V::tile_rows[Width - 1];
+  const Count rest = task.rows.count % height;
+  const Count whole = task.rows.count - rest;
+  if (whole > 0) float_tiles<V, height, Width>(task, 0, whole);
+  if (rest == 1) float_tiles<V, 1, Width>(task, whole, whole + 1);
+  if (rest == 2) float_tiles<V, 2, Width>(task, whole, whole + 2);
+  if (rest <= 2) return;
+  // Low tiles wait for their own sums, so one whole tile that repeats a row is quicker.
+  std::int32_t offsets[height];
+  for (Count r = 0; r < height; ++r) offsets[r] = task.rows.offsets[whole + min(r, rest - 1)];
+  FloatGemm last = task;
+  last.rows.offsets = offsets;
+  last.rows.count = rest;
+  last.output += whole * task.output_stride;
+  float_tiles<V, height, Width>(last, 0, height);
 }
 
-template <class V, int Height>
-KVANT_FUNCTOR void float_depthwise_tile(const Windows& task, Count place, const float* weights,
-                                        const float* bias, FloatRange clamp) {
+template <class V, int Width>
+void float_row(const FloatGemm& task) {
   using F32 = typename V::F32;
-  for (Count channel = 0; channel < task.channels; channel += V::lanes) {
-    F32 sums[Height] = {};
-    const float* weight = weights + channel;
-    for (Count y = 0; y < task.rows; ++y) {
-      const float* input =
-          static_cast<const float*>(task.input) + place * task.step + y * task.row_stride + channel;
-      for (Count x = 0; x < task.columns;
-           ++x, input += task.column_stride, weight += task.channels) {
-        KVANT_UNROLLED for (int p = 0; p < Height; ++p) {
-          sums[p] = V::fma(load<F32>(input + p * task.step), load<F32>(weight), sums[p]);
-        }
-      }
-    }
-    KVANT_UNROLLED for (int p = 0; p < Height; ++p) {
-      store_up_to<V>(
-          static_cast<float*>(task.output) + (place + p) * task.channels + channel,
-          clamp_floats<V>(sums[p] + load<F32>(bias + channel), clamp.lowest, clamp.highest),
-          (task.channels - channel) * 4);
+  constexpr int vectors = FloatGemmFamily::row_vectors;
+  const Rows& rows = task.rows;
+  const Count panel = rows.segments * rows.length * Width * V::lanes;
+  const float* weights = task.weights;
+  F32 sums[vectors] = {};
+  for (Count segment = 0; segment < rows.segments; ++segment) {
+    const std::byte* terms = rows.base + rows.offsets[0] + rows.segment_offsets[segment];
+    for (Count i = 0; i < rows.length; ++i, weights += Width * V::lanes) {
+      const auto term = splat<F32>(load<float>(terms + 4 * i));
+      KVANT_UNROLLED for (int v = 0; v < vectors; ++v) sums[v] =
+          V::fma(term, load<F32>(weights + v / Width * panel + v % Width * V::lanes), sums[v]);
     }
   }
+  F32 copy[vectors];
+  KVANT_UNROLLED for (int v = 0; v < vectors; ++v) copy[v] = sums[v];
+  end_partial_tile<V>(task, 0, 1, vectors, copy);
 }
 
 template <class V>
-void float_depthwise(const Windows& given, const float* weights, const float* bias,
-                     FloatRange clamp) {
-  constexpr int height = 5;
-  const Windows task = given;
-  if (task.count < height) {
-    for (Count place = 0; place < task.count; ++place)
-      float_depthwise_tile<V, 1>(task, place, weights, bias, clamp);
-    return;
-  }
-  for (Count place = 0; place < task.count; place += height) {
-    float_depthwise_tile<V, height>(task, min(place, task.count - height), weights, bias, clamp);
-  }
-}
-
-// No step meets a subnormal float, which would be slow, or zero on 32-bit NEON.
-template <class V>
-KVANT_FUNCTOR typename V::F32 load_half_scales(const std::uint8_t* low_bytes) {
-  using I32 = typename V::I32;
-  const I32 high = V::widen(low_bytes + Int4Panel::columns);
-  const I32 size = (high & 0x7f) << 8 | V::widen(low_bytes);
-  const I32 bits =
-      size < 0x400 ? bit_cast<I32>(to_floats<V>(size) * 0x1p-24F) : (size << 13) + (112 << 23);
-  return bit_cast<typename V::F32>(bits | ((high > 0x7f) & INT32_MIN));
-}
-
-// Calls `use(term, weights of the low nibbles, weights of the high nibbles)` for `Width` vectors of
-// each, from byte `first` of every term.
-template <class V, int Width, class Use>
-KVANT_FUNCTOR void for_each_int4_term(const Int4Panel& panel, Count first, const Use& use) {
+void float_pixels(const float* weights, const float* terms, const std::int32_t* offsets,
+                  Count depth, float* sums, Count count) {
   using F32 = typename V::F32;
-  constexpr Count half = Int4Panel::columns / 2;
-  for (Count term = 0, block = 0; term < panel.depth; ++block) {
-    F32 scales[2][Width];
-    typename V::I32 zero_points[2][Width];
-    KVANT_UNROLLED for (int i = 0; i < 2 * Width; ++i) {
-      const Count before = block * Int4Panel::columns;
-      const Count column = i / Width * half + first + i % Width * V::lanes;
-      scales[i / Width][i % Width] = panel.has_half_scales
-                                         ? load_half_scales<V>(panel.scales + 2 * before + column)
-                                         : load<F32>(panel.scales + 4 * (before + column));
-      zero_points[i / Width][i % Width] =
-          V::widen(panel.zero_points + (panel.shares_zero_points ? 0 : before) + column);
+  const auto run = [&]<int Vectors>() KVANT_INLINE_LAMBDA {
+    F32 totals[Vectors] = {};
+    for (Count t = 0; t < depth; ++t) {
+      const auto weight = splat<F32>(weights[t]);
+      const float* line = terms + offsets[t];
+      KVANT_UNROLLED for (int v = 0; v < Vectors; ++v) totals[v] =
+          V::fma(load<F32>(line + v * V::lanes), weight, totals[v]);
     }
-    for (const Count end = min(term + panel.block_size, panel.depth); term < end; ++term) {
-      KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
-        const auto codes = V::widen(panel.codes + term * half + first + v * V::lanes);
-        use(term, v, to_floats<V>((codes & 15) - zero_points[0][v]) * scales[0][v],
-            to_floats<V>((codes >> 4) - zero_points[1][v]) * scales[1][v]);
-      }
+    KVANT_UNROLLED for (int v = 0; v < Vectors; ++v) store(sums + v * V::lanes, totals[v]);
+    terms += Vectors * V::lanes;
+    sums += Vectors * V::lanes;
+    count -= Vectors * V::lanes;
+  };
+  while (count > 4 * V::lanes) run.template operator()<8>();
+  if (count > 0) run.template operator()<4>();
+}
+
+// GCC keeps a size that depends on a template only in a class.
+template <class V>
+struct Doubles {
+  typedef double Vector __attribute__((vector_size(V::lanes * 4)));  // NOLINT(*-use-using)
+};
+
+template <class V>
+void double_gemm(const double* left, Count rows, Count depth, const double* panel, double* sums) {
+  using F64 = typename Doubles<V>::Vector;
+  constexpr Count lanes = V::lanes / 2;
+  for (; rows > 0; rows -= 6, left += 6 * depth, sums += 12 * lanes) {
+    F64 totals[6][2] = {};
+    for (Count t = 0; t < depth; ++t) {
+      KVANT_UNROLLED for (int i = 0; i < 12; ++i) totals[i / 2][i % 2] +=
+          load<F64>(panel + (2 * t + i % 2) * lanes) * left[i / 2 * depth + t];
     }
-  }
-}
-
-template <class V>
-void int4_matvec(const Int4Panel& panel, const float* row, float* sums) {
-  using F32 = typename V::F32;
-  constexpr Count half = Int4Panel::columns / 2;
-  for (Count first = 0; first < half; first += 2 * V::lanes) {
-    F32 totals[2][2] = {};
-    for_each_int4_term<V, 2>(panel, first,
-                             [&](Count term, int v, F32 low, F32 high) KVANT_INLINE_LAMBDA {
-                               totals[0][v] = V::fma(splat<F32>(row[term]), low, totals[0][v]);
-                               totals[1][v] = V::fma(splat<F32>(row[term]), high, totals[1][v]);
-                             });
-    KVANT_UNROLLED for (int i = 0; i < 4; ++i)
-        store(sums + i / 2 * half + first + i % 2 * V::lanes, totals[i / 2][i % 2]);
-  }
-}
-
-template <class V>
-void expand_int4(const Int4Panel& given, Count first, Count count, float* output) {
-  using F32 = typename V::F32;
-  constexpr Count half = Int4Panel::columns / 2;
-  const Int4Panel panel = given;
-  for (Count at = 0; at < count; at += V::lanes) {
-    const bool is_high = first + at >= half;
-    for_each_int4_term<V, 1>(panel, (first + at) % half,
-                             [&](Count term, int /*v*/, F32 low, F32 high) KVANT_INLINE_LAMBDA {
-                               store(output + term * count + at, is_high ? high : low);
-                             });
+    KVANT_UNROLLED for (int i = 0; i < 12; ++i) store(sums + i * lanes, totals[i / 2][i % 2]);
   }
 }
 

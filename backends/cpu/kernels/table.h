@@ -3,9 +3,11 @@
 #include "backends/cpu/kernels/block_gemm.h"
 #include "backends/cpu/kernels/bytes.h"
 #include "backends/cpu/kernels/depthwise.h"
-#include "backends/cpu/kernels/float_gemm.h"
+#include "backends/cpu/kernels/float_depthwise.h"
+#include "backends/cpu/kernels/float_winograd.h"
 #include "backends/cpu/kernels/floats.h"
 #include "backends/cpu/kernels/half_gemm.h"
+#include "backends/cpu/kernels/int4_floats.h"
 #include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/kernels/sliding_depthwise.h"
 #include "backends/cpu/kernels/weighted_sum.h"
@@ -62,14 +64,31 @@ inline constexpr DepthwiseFamily depthwise_family = [] {
 
 template <class V>
 inline constexpr FloatGemmFamily float_gemm_family = [] {
-  FloatGemmFamily family{
-      V::lanes,      2, {float_gemm<V, 1>, float_gemm<V, 2>}, float_depthwise<V>, int4_matvec<V>,
-      expand_int4<V>};
-  family.add_weighted_rows = add_weighted_rows<V>;
-  if constexpr (V::tile_rows[3] > 0) {
-    family.float_gemm_vectors = 4;
+  constexpr int vectors = V::tile_rows[3] > 0 ? 4 : 2;
+  FloatGemmFamily family{.float_lanes = V::lanes,
+                         .float_gemm_vectors = vectors,
+                         .float_gemm = {float_gemm<V, 1>, float_gemm<V, 2>},
+                         .float_row = float_row<V, vectors>,
+                         .float_pixels = float_pixels<V>,
+                         .double_gemm = double_gemm<V>,
+                         .transform_inputs = transform_float_inputs<V>,
+                         .transform_weights = transform_float_weights<V>,
+                         .transform_sums = transform_float_sums<V>,
+                         .end_tiles = end_float_tiles<V>,
+                         .float_depthwise = float_depthwise<V>,
+                         .int4_matvec = int4_matvec<V>,
+                         .expand_int4 = expand_int4<V>,
+                         .add_weighted_rows = add_weighted_rows<V>};
+  if constexpr (vectors == 4) {
     family.float_gemm[2] = float_gemm<V, 3>;
     family.float_gemm[3] = float_gemm<V, 4>;
+  }
+  if constexpr (!requires { V::keeps_small; }) {
+    family.sliding_floats[0][0] = sliding_floats<V, 3, 1>;
+    family.sliding_floats[0][1] = sliding_floats<V, 3, 2>;
+    family.sliding_floats[1][0] = sliding_floats<V, 5, 1>;
+    family.sliding_floats[1][1] = sliding_floats<V, 5, 2>;
+    family.sliding_floats[2][0] = sliding_floats<V, 7, 1>;
   }
   return family;
 }();
@@ -93,6 +112,7 @@ inline constexpr ElementwiseFamily elementwise_family{
     .unary = Unary,
     .binary = binary_floats<V>,
     .softmax = softmax_rows<V>,
+    .log_softmax = log_softmax<V>,
     .sum = sum_floats<V>,
     .sum_of_squares = sum_of_squares<V>,
     .normalize = normalize_floats<V>,

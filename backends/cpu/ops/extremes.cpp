@@ -1,5 +1,6 @@
 #include "backends/cpu/context.h"
 #include "backends/cpu/ops/operators.h"
+#include "layers/core/float_kernel.h"
 #include "layers/math/reduce.h"
 #include "tensor/binary_function.h"
 

@@ -19,6 +19,8 @@ KernelFactory row_panels_operator(const Layer& layer, const Operands& operands);
 KernelFactory paged_attention_operator(const Layer& layer, const Operands& operands);
 KernelFactory chain_operator(const Layer& layer, const Operands& operands);
 KernelFactory transposed_convolution_operator(const Layer& layer, const Operands& operands);
+KernelFactory other_convolution_operator(const Layer& layer, const Operands& operands);
+KernelFactory wide_matmul_operator(const Layer& layer, const Operands& operands);
 KernelFactory computed_matmul_operator(const Layer& layer, const Operands& operands);
 KernelFactory attention_operator(const Layer& layer, const Operands& operands);
 KernelFactory fused_attention_operator(const Layer& layer, const Operands& operands);

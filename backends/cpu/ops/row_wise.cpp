@@ -21,12 +21,14 @@ Kernel stream_rows(Context& context, const Operands& operands, const AxisRows& l
   const std::int64_t piece = parallel.piece(lines.outer, stream_piece / lines.length);
   Kernel kernel{.name = name};
   const auto buffer = parallel.reserve<float>(kernel, piece * lines.length);
+  const auto scratch =
+      output.is_floats() ? buffer : parallel.reserve<float>(kernel, piece * lines.length);
   kernel.run = [=](const Buffers& buffers) {
     parallel.run_pieces(lines.outer, piece, [&](std::int64_t line, std::int64_t count, int thread) {
       const std::int64_t first = line * lines.length;
       float* target = output.target(buffers.output(), first, buffer.in(buffers, thread));
       compute(input.read(buffers.input(0), first, count * lines.length, target),
-              buffer.in(buffers, thread), target, line, count);
+              scratch.in(buffers, thread), target, line, count);
       output.write(target, buffers.output(), first, count * lines.length);
     });
   };
@@ -91,17 +93,21 @@ Kernel prepare_normalization(Context& context, const Normalization& layer, const
 
 KernelFactory softmax_operator(const Layer& layer, const Operands& operands) {
   const auto* softmax = layer.as<Softmax>();
-  if (softmax == nullptr || softmax->logarithmic) return {};
+  if (softmax == nullptr) return {};
   const Shape& shape = operands.output().shape;
   const AxisRows lines(shape, softmax->axis,
                        softmax->through_last_axis ? shape.rank() : softmax->axis + 1);
   if (!streams_rows(operands, lines)) return {};
-  return [lines, beta = softmax->beta, &operands](Context& context) {
+  return [lines, beta = softmax->beta, is_log = softmax->logarithmic, &operands](Context& context) {
     return stream_rows(
         context, operands, lines, "float softmax",
         [=, &kernels = context.kernels](const float* input, float* scratch, float* output,
                                         std::int64_t /*first*/, std::int64_t count) {
-          kernels.softmax(beta, input, scratch, output, as_count(count), as_count(lines.length));
+          const Count length = as_count(lines.length);
+          if (!is_log)
+            return kernels.softmax(beta, input, scratch, output, as_count(count), length);
+          for (Count at = 0; at < count * length; at += length)
+            kernels.log_softmax(beta, input + at, scratch, output + at, length);
         });
   };
 }

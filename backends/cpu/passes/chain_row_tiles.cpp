@@ -5,15 +5,19 @@
 namespace kvant::core::cpu {
 namespace {
 
-// The shape of a convolution from bytes to bytes that its micro-kernels finish by themselves.
+// The shape of a convolution from bytes to bytes, or from floats to floats, that its micro-kernels
+// finish by themselves.
 std::optional<ProblemShape> stage_shape(const Graph& graph, const Node* node) {
   if (node == nullptr || !is_on_host(*node) || node->outputs.size() != 1 ||
       node->inputs.size() > Chain::most_stage_inputs)
     return std::nullopt;
   const auto work = weighted_gemm(node->layer, graph.operands(*node));
-  if (!work || !work->product.is_exact() || !work->product.left().is_byte_codes() ||
-      !work->product.output().is_byte_codes())
-    return std::nullopt;
+  if (!work) return std::nullopt;
+  const GemmSpec& product = work->product;
+  const bool fits = product.is_exact()
+                        ? product.left().is_byte_codes() && product.output().is_byte_codes()
+                        : work->takes_epilogue() && !work->is_winograd;
+  if (!fits) return std::nullopt;
   return work->shape;
 }
 
@@ -34,8 +38,9 @@ bool is_stem(const Graph& graph, const Node* node, const ProblemShape& next) {
 }
 
 // 0 where row tiles would be mostly the rows that they share.
-std::int64_t choose_rows_per_tile(const ProblemShape& shape, const Caches& caches) {
-  const std::int64_t row_bytes = shape.height.stride * shape.width.input * shape.channels;
+std::int64_t choose_rows_per_tile(const ProblemShape& shape, DType dtype, const Caches& caches) {
+  const std::int64_t row_bytes =
+      shape.height.stride * shape.width.input * shape.channels * bytes_of(dtype);
   const std::int64_t rows = max<std::int64_t>(caches.level2 / 8 / row_bytes / 4 * 4, 4);
   const bool worthwhile =
       2 * (shape.height.span() - shape.height.stride) <= rows * shape.height.stride &&
@@ -45,14 +50,16 @@ std::int64_t choose_rows_per_tile(const ProblemShape& shape, const Caches& cache
 
 }  // namespace
 
-void chain_row_tiles(Graph& graph, const Caches& caches) {
+void chain_row_tiles(Graph& graph, const Caches& caches, bool takes_floats) {
   const UseDef use_def(graph);
   bool changed = false;
   for (Node& middle : graph.nodes) {
     if (middle.outputs.size() != 1 || middle.inputs.size() < 2 || middle.inputs[0] == no_value)
       continue;
     const Value& wide = graph[middle.inputs[0]];
-    if (wide.count() + graph[middle.outputs[0]].count() < caches.level2 * 3 / 4) continue;
+    if (is_float(wide.dtype) && !takes_floats) continue;
+    if (std::cmp_less(wide.bytes() + graph[middle.outputs[0]].bytes(), caches.level2 * 3 / 4))
+      continue;
     Node* first = use_def.producer(middle.inputs[0]);
     Node* last = use_def.only_reader(middle.outputs[0]);
     const auto shape = stage_shape(graph, &middle);
@@ -61,7 +68,7 @@ void chain_row_tiles(Graph& graph, const Caches& caches) {
         !is_pointwise(graph, last) || last->inputs[0] != middle.outputs[0]) {
       continue;
     }
-    const std::int64_t rows = choose_rows_per_tile(*shape, caches);
+    const std::int64_t rows = choose_rows_per_tile(*shape, wide.dtype, caches);
     if (rows == 0) continue;
 
     const auto stage = [&](const Node* node) {

@@ -28,6 +28,6 @@ void fuse_attention(Graph& graph, const Caches& caches);
 std::int64_t packed_weight_bytes(const Graph& graph, const MicroKernels& kernels);
 
 // Joins pointwise, depthwise and pointwise convolutions whose tensors would not fit in L2.
-void chain_row_tiles(Graph& graph, const Caches& caches);
+void chain_row_tiles(Graph& graph, const Caches& caches, bool takes_floats = true);
 
 }  // namespace kvant::core::cpu

@@ -1,6 +1,7 @@
 #include "backends/cuda/steps/describe.h"
 #include "backends/cuda/steps/gemm_form.h"
 #include "backends/cuda/steps/steps.h"
+#include "layers/nn/convolution.h"
 #include "tensor/elements.h"
 
 namespace kvant::core::cuda {
@@ -75,6 +76,8 @@ void launch_plain_gemm(StepBuilder& step, const GemmForm& form) {
 }  // namespace
 
 StepPlan plan_gemm(const Layer& layer, const Operands& operands) {
+  if (const auto* convolution = layer.as<Convolution>(); convolution && convolution->winograd)
+    return {};
   std::optional<GemmForm> form = GemmForm::of(layer, operands);
   if (!form || !fits_kernels(form->geometry)) return {};
   // The endings are computed once, on the host.

@@ -17,6 +17,8 @@ bool may_leave(const Layer& layer, const Operands& operands) {
   const Operand& input = operands.input(0);
   const Operand& output = operands.output();
   if (layer.as<TransposedConvolution>() != nullptr) return is_4_bit(operands.input(1).dtype);
+  if (const auto* convolution = layer.as<Convolution>())
+    return input.shape.rank() == 5 && convolution->options.dynamic != GemmOptions::Dynamic::off;
   if (layer.as<Select>() != nullptr || layer.as<AppendPages>() != nullptr) return true;
   if (layer.as<Lookup>() != nullptr)
     return bits_of(output.dtype) == 16 || bits_of(output.dtype) == 64;

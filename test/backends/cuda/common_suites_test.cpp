@@ -1,5 +1,6 @@
 #include "layers/math/compare.h"
 #include "layers/math/reduce.h"
+#include "layers/nn/convolution.h"
 #include "layers/nn/recurrent.h"
 #include "layers/nn/sampling.h"
 #include "layers/quant/convert.h"
@@ -16,6 +17,10 @@ bool may_leave(const Layer& layer, const Operands& operands) {
   if (layer.as<GridSample>() != nullptr || layer.as<RoiAlign>() != nullptr) return true;
   if (layer.as<Compare>() != nullptr || layer.as<Cast>() != nullptr) return true;
   if (layer.as<DynamicQuantize>() != nullptr) return true;
+  if (const auto* convolution = layer.as<Convolution>()) {
+    if (convolution->winograd || (operands.has_input(2) && !operands.input(2).constant))
+      return true;
+  }
   if (const GemmOptions* options = layer.gemm_options())
     return options->dynamic != GemmOptions::Dynamic::off;
   if (layer.as<ArgExtreme>() != nullptr) return !operands.input(0).is_real();

@@ -445,13 +445,23 @@ Recipe attention() {
   return k;
 }
 
+Recipe tiles() {
+  Kitchen k("tiles");
+  const ValueId x = k.reals({1, 7, 9, 3});
+  for (const std::int64_t side : {3, 5}) {
+    k.give(Convolution{.window = {.padding = Padding::same}, .winograd = true},
+           {x, k.weights({2, side, side, 3}), k.weights({2})});
+  }
+  return k;
+}
+
 }  // namespace
 
 // Only ever add to this list.
 std::vector<Recipe> recipes() {
   return {arithmetic(),        copies(),    windows(), sequences(), detections(), codes(),
           quantized_network(), stream(),    filters(), precise(),   forests(),    loops(),
-          entries(),           attention(), signals(), vision(),    language()};
+          entries(),           attention(), signals(), vision(),    language(), tiles()};
 }
 
 }  // namespace kvant::core::testing
