@@ -61,13 +61,14 @@ command_sources = files(
   'command/profile.cpp',
   'command/progress_bar.cpp',
   'command/quantize.cpp',
+  'command/quantize_report.cpp',
   'command/report.cpp',
   'command/run.cpp',
   'command/spool.cpp',
 )
 
 if with_generation
-  command_sources += files('command/bench_tokens.cpp', 'command/generate.cpp')
+  command_sources += files('command/bench_tokens.cpp', 'command/generate.cpp', 'command/input/text_samples.cpp')
   input_dependencies += generation
   input_defines += '-DKVANT_WITH_GENERATION'
 endif

@@ -57,7 +57,8 @@ Settings settings_from(const kvant_settings* settings) {
   Settings result{.backend = text_or_empty(given.backend),
                   .isa = text_or_empty(given.isa),
                   .threads = given.threads,
-                  .seed = given.seed};
+                  .seed = given.seed,
+                  .cores = text_or_empty(given.cores)};
   if (enumerator(given.blas, kvant_switch{KVANT_ON}, "blas setting") != KVANT_DEFAULT) {
     result.use_blas = given.blas == KVANT_ON;
   }

@@ -14,7 +14,7 @@ void fill_report(const QuantizedModel& result, kvant_quantize_report& report) {
   const auto& [precision, agreement] = result.choice.chosen;
   const bool is_measured = result.measured_samples > 0;
   report.measured_samples = static_cast<std::size_t>(result.measured_samples);
-  report.float_layer_count = result.float_layers.size();
+  report.float_layer_count = result.layers_at(Level::floats).size();
   report.snr_db = is_measured ? agreement.snr_db : not_a_number();
   report.cosine = is_measured ? agreement.cosine : not_a_number();
   report.scheme = static_cast<kvant_model_scheme>(precision.scheme);

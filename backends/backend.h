@@ -13,6 +13,7 @@ struct BackendOptions {
   // Whether float convolutions and matmuls may go to OpenBLAS, whose bits differ between machines.
   bool use_blas = false;
   std::shared_ptr<WeightCache> weights = std::make_shared<WeightCache>();
+  std::vector<int> cores;  // that the CPU backend stays on; empty: any
 };
 
 // How much memory kernels may spend on packed weights, from the most to the least.

@@ -13,7 +13,6 @@
 namespace kvant::core {
 namespace {
 
-constexpr std::int64_t most_kept_samples = 64;
 constexpr std::int64_t most_kept_bytes = 32 << 20;
 
 // For the kept inputs, and again for their outputs.
@@ -52,36 +51,75 @@ std::vector<Stage> find_stages(const Graph& graph) {
   return stages;
 }
 
-struct Sums {
-  double expected = 0;  // of squares, as are the next two
-  double actual = 0;
-  double noise = 0;
-  double products = 0;
-
-  void add(std::span<const float> expected_floats, std::span<const float> actual_floats) {
-    for (std::size_t i = 0; i < expected_floats.size(); ++i) {
-      if (!(magnitude(expected_floats[i]) < largest_calibrated)) continue;
-      const double x = expected_floats[i];
-      // What is missing or not finite is as wrong as can be.
-      const bool is_there = i < actual_floats.size() && is_finite(actual_floats[i]);
-      const double y = is_there ? actual_floats[i] : largest_calibrated;
-      expected += x * x;
-      actual += y * y;
-      noise += (y - x) * (y - x);
-      products += x * y;
-    }
-  }
-  float cosine() const {
-    return actual > 0 ? static_cast<float>(products / std::sqrt(expected * actual)) : 0;
-  }
-};
+// Of the sum of the exponentials.
+double log_of_sum(std::span<const float> logits) {
+  const float largest = std::ranges::max(logits);
+  double sum = 0;
+  for (const float logit : logits) sum += math::exp_of_negative(logit - largest);
+  return double{largest} + math::log(static_cast<float>(sum));
+}
 
 }  // namespace
 
 std::string to_text(const Agreement& agreement) {
   if (agreement.snr_db == infinity) return "no difference";
+  std::string more;
+  if (agreement.divergence) more = ", divergence " + fixed_point(*agreement.divergence, 4);
+  if (agreement.same_best) {
+    more += text(", the same best ", agreement.divergence ? "token" : "class", " in ",
+                 fixed_point(100 * *agreement.same_best, 1), "%");
+  }
   return text(fixed_point(agreement.snr_db, 1), " dB (cosine ", fixed_point(agreement.cosine, 4),
-              ")");
+              more, ")");
+}
+
+void AgreementSums::add(const Shape& shape, std::span<const float> expected,
+                        std::span<const float> actual) {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (!(magnitude(expected[i]) < largest_calibrated)) continue;
+    const double x = expected[i];
+    // What is missing or not finite is as wrong as can be.
+    const double y = i < actual.size() && is_finite(actual[i]) ? actual[i] : largest_calibrated;
+    expected_ += x * x;
+    actual_ += y * y;
+    noise_ += (y - x) * (y - x);
+    products_ += x * y;
+  }
+  if (shape.rank() == 0 || shape[-1] < 2 || actual.size() != expected.size()) return;
+  const bool has_tokens = shape.rank() == 3 && output_ == "logits";
+  if (!has_tokens && shape.rank() > 2 && shape.count(1, shape.rank() - 1) != 1) return;
+  const auto length = static_cast<std::size_t>(shape[-1]);
+  for (std::size_t at = 0; at < expected.size(); at += length)
+    add_row(expected.subspan(at, length), actual.subspan(at, length), has_tokens);
+}
+
+void AgreementSums::add_row(std::span<const float> expected, std::span<const float> actual,
+                            bool is_token) {
+  const auto best = [](auto row) { return std::ranges::max_element(row) - row.begin(); };
+  ++rows_;
+  same_rows_ += best(expected) == best(actual) ? 1 : 0;
+  if (!is_token) return;
+  const double expected_log = log_of_sum(expected);
+  const double actual_log = log_of_sum(actual);
+  double sum = 0;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const double log = expected[i] - expected_log;
+    const float chance = math::exp(static_cast<float>(log));
+    if (chance > 0) sum += chance * (log - (actual[i] - actual_log));
+  }
+  divergence_ = divergence_.value_or(0) + sum;
+}
+
+Agreement AgreementSums::total() const {
+  // An output that is always zero has no signal to lose.
+  if (!(expected_ > 0)) return {output_};
+  Agreement agreement{
+      output_, decibels(expected_, noise_),
+      actual_ > 0 ? static_cast<float>(products_ / std::sqrt(expected_ * actual_)) : 0,
+      noise_ / expected_};
+  if (rows_ > 0) agreement.same_best = static_cast<float>(same_rows_ / rows_);
+  if (divergence_) agreement.divergence = static_cast<float>(*divergence_ / rows_);
+  return agreement;
 }
 
 float decibels(double signal, double noise) {
@@ -132,14 +170,31 @@ Samples AgreementMeter::recording(const Samples& samples) {
   return recorded;
 }
 
+void AgreementMeter::note_difference(const std::vector<Tensor>& inputs) {
+  for (std::size_t i = 0; i < inputs.size() && !saw_difference_; ++i) {
+    std::vector<float> floats = inputs[i].to_floats();
+    if (first_sample_.size() == i) {
+      first_sample_.push_back(std::move(floats));
+      continue;
+    }
+    AgreementSums sums("");
+    sums.add({}, floats, first_sample_[i]);
+    sums.add({}, first_sample_[i], floats);
+    saw_difference_ = !sums.total().meets(40);
+  }
+}
+
 void AgreementMeter::offer(const Samples& samples, std::int64_t index,
                            const std::vector<Tensor>& inputs) {
+  note_difference(inputs);
   std::int64_t bytes = 1;
   for (const Tensor& input : inputs) bytes += std::ssize(input.bytes().span());
-  if (index == 0) wanted_ = clamped<std::int64_t>(room_ / bytes, 1, most_kept_samples);
+  if (index == 0) wanted_ = clamped<std::int64_t>(room_ / bytes, 1, samples.count);
   has_new_sequence_ = has_new_sequence_ || samples.starts_sequence_at(index);
+  const bool may_judge =
+      samples.count < fewest_samples_to_judge || is_held_out(index, samples.count);
   const bool is_due = index * wanted_ >= std::ssize(kept_) * samples.count;
-  if (!is_due || (index > 0 && bytes > room_)) return;
+  if (!may_judge || !is_due || (!kept_.empty() && bytes > room_)) return;
   room_ -= bytes;
   KeptSample& kept = kept_.emplace_back();
   kept.starts_sequence = std::exchange(has_new_sequence_, false);
@@ -159,7 +214,7 @@ void AgreementMeter::run(const Graph& graph, const Observer& observe) {
   for (std::size_t index = 0; index < kept_.size(); ++index) {
     if (kept_[index].starts_sequence) probe.reset();
     probe.run(encoded_for(kept_[index].inputs, graph_, graph));
-    for (std::size_t i = 0; i < watched.size(); ++i) observe(kept_[index], i, probe.floats(i));
+    for (std::size_t i = 0; i < watched.size(); ++i) observe(kept_[index], i, probe);
     if (options_.progress) options_.progress(static_cast<std::int64_t>(index) + 1, samples());
   }
 }
@@ -168,25 +223,27 @@ Agreement AgreementMeter::measure(const Graph& quantized) {
   if (answers_.empty()) return {};
   if (!std::exchange(has_expected_, true)) {
     std::int64_t room = room_for_samples();
-    run(graph_, [&](KeptSample& sample, std::size_t /*answer*/, std::span<const float> floats) {
+    run(graph_, [&](KeptSample& sample, std::size_t answer, Probe& probe) {
       if (room < 0 && sample.expected.empty()) return;  // large outputs leave room for fewer
+      const std::span<const float> floats = probe.floats(answer);
       room -= static_cast<std::int64_t>(floats.size_bytes());
-      sample.expected.emplace_back(DType::float32, Shape{std::ssize(floats)},
+      sample.expected.emplace_back(DType::float32, probe.type(answer).shape,
                                    Bytes::copy_of(floats.data(), floats.size_bytes()));
     });
     std::erase_if(kept_, [](const KeptSample& sample) { return sample.expected.empty(); });
   }
-  std::vector<Sums> sums(answers_.size());
-  run(quantized, [&](KeptSample& sample, std::size_t answer, std::span<const float> floats) {
+  std::vector<AgreementSums> sums;
+  sums.reserve(answers_.size());
+  for (const Answer& answer : answers_) sums.emplace_back(answer.name);
+  run(quantized, [&](KeptSample& sample, std::size_t answer, Probe& probe) {
     const Tensor& expected = sample.expected[answer];
-    sums[answer].add({expected.data<float>(), static_cast<std::size_t>(expected.count())}, floats);
+    sums[answer].add(expected.shape(),
+                     {expected.data<float>(), static_cast<std::size_t>(expected.count())},
+                     probe.floats(answer));
   });
   Agreement worst;
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    const float snr_db = decibels(sums[i].expected, sums[i].noise);
-    // An output that is always zero has no signal to lose.
-    if (sums[i].expected > 0 && snr_db < worst.snr_db)
-      worst = {answers_[i].name, snr_db, sums[i].cosine()};
+  for (const AgreementSums& sum : sums) {
+    if (Agreement one = sum.total(); one.snr_db < worst.snr_db) worst = std::move(one);
   }
   return worst;
 }

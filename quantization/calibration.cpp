@@ -51,7 +51,8 @@ Calibration calibrate(const Graph& graph, const ValueIds& ranged, const ValueIds
       if (starts_sequence) probe.reset();
       probe.run(inputs);
       observe(probe);
-      if (options.progress) options.progress(++done, samples.count * (needs_histograms ? 2 : 1));
+      ++done;
+      if (options.progress) options.progress(done, samples.count * (needs_histograms ? 2 : 1));
     });
   };
 
@@ -60,13 +61,22 @@ Calibration calibrate(const Graph& graph, const ValueIds& ranged, const ValueIds
   std::vector<ChannelSums> sums(averaged.size());
   ValueIds watched = ranged;
   watched.insert(watched.end(), averaged.begin(), averaged.end());
+  Calibration result{.unheld_ranges = seen};
   sweep(watched, [&](Probe& probe) {
-    for (std::size_t i = 0; i < ranged.size(); ++i) widen(seen[ranged[i]], probe.floats(i));
+    ValueRanges& widened = is_held_out(done, samples.count) ? seen : result.unheld_ranges;
+    for (std::size_t i = 0; i < ranged.size(); ++i) {
+      widen(widened[ranged[i]], probe.floats(i));
+      result.shapes[ranged[i]] = probe.type(i).shape;
+    }
     for (std::size_t i = ranged.size(); i < watched.size(); ++i) {
       sums[i - ranged.size()].add(probe.floats(i), probe.type(i).shape[-1]);
     }
   });
-  Calibration result{seen, seen};
+  for (const ValueId id : ranged) {
+    if (!result.unheld_ranges[id]) seen[id].reset();
+    if (seen[id]) seen[id]->include(*result.unheld_ranges[id]);
+  }
+  result.int8_ranges = result.int16_ranges = seen;
   for (std::size_t i = 0; i < averaged.size(); ++i) {
     result.channel_means[averaged[i]] = sums[i].means();
   }

@@ -16,6 +16,8 @@ using ValueRanges = std::vector<std::optional<RealRange>>;
 struct Calibration {
   ValueRanges int8_ranges;
   ValueRanges int16_ranges;
+  ValueRanges unheld_ranges;        // all that was seen in the samples that are not held out
+  std::map<ValueId, Shape> shapes;  // in the last sample
   std::map<ValueId, std::vector<double>> channel_means;  // along the last axis
 };
 

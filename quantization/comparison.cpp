@@ -5,7 +5,8 @@
 
 #include "base/float_mode.h"
 #include "graph/lowering/lower.h"
-#include "quantization/agreement.h"
+#include "layers/nn/block_matmul.h"
+#include "quantization/equalization.h"
 #include "quantization/probe.h"
 
 namespace kvant::core {
@@ -34,6 +35,17 @@ bool is_compared(const Graph& graph, const Node& node) {
   const Role role = node.layer.role();
   return graph.has_shapes(node) && graph[node.outputs[0]].is_real() &&
          (role == Role::computes || role == Role::elementwise || role == Role::opaque);
+}
+
+// A fused layer has the name of one of its parts, so namesakes may have taken in different ones.
+// Quantizers tend to add to an output's name; failing that, the operands must be as many.
+bool means_the_same(const Graph& first, const Node& a, const Graph& second, const Node& b) {
+  const std::string& name = first[a.outputs[0]].name;
+  const auto operands = [](const Node& node) {
+    return std::ssize(node.inputs) - std::ranges::count(node.inputs, no_value);
+  };
+  return (!name.empty() && second[b.outputs[0]].name.starts_with(name)) ||
+         operands(a) == operands(b);
 }
 
 void add_difference(LayerDifference& sum, std::span<const float> expected,
@@ -80,7 +92,8 @@ class ModelPair {
   // One entry for each output, then for each paired layer.
   const std::vector<LayerDifference>& differences() const { return differences_; }
 
-  void run(const std::vector<Tensor>& inputs, bool starts_sequence, const Settings& settings) {
+  void run(const std::vector<Tensor>& inputs, bool starts_sequence, const Settings& settings,
+           std::vector<AgreementSums>& answers) {
     if (!first_probe_) {
       first_probe_ = std::make_unique<Probe>(first_, first_values_, settings);
       second_probe_ = std::make_unique<Probe>(second_, second_values_, settings);
@@ -95,6 +108,9 @@ class ModelPair {
       add_difference(differences_[i], first_probe_->floats(i), second_probe_->floats(i),
                      second_probe_->type(i));
     }
+    for (std::size_t i = 0; i < answers.size(); ++i)
+      answers[i].add(first_probe_->type(i).shape, first_probe_->floats(i),
+                     second_probe_->floats(i));
   }
 
   // Takes over the sums from other shapes.
@@ -138,27 +154,33 @@ class ModelPair {
   void pair_layers() {
     // Layers that share a name and a kind are paired in order.
     std::map<std::string, ValueId> by_value;
-    std::map<std::string, std::deque<ValueId>> by_node;
-    const auto key_of = [](const Node& node) { return text(node.layer.name(), " ", node.name); };
+    std::map<std::string, std::deque<const Node*>> by_node;
+    const auto key_of = [](const Node& node) {
+      return text(node.layer.as<BlockMatMul>() != nullptr ? "matmul" : node.layer.name(), " ",
+                  node.name);
+    };
     for (const Node& node : first_.nodes) {
       if (!is_compared(first_, node)) continue;
       const auto [entry, is_new] = by_value.emplace(first_[node.outputs[0]].name, node.outputs[0]);
       if (!is_new) entry->second = no_value;
-      by_node[key_of(node)].push_back(node.outputs[0]);
+      by_node[key_of(node)].push_back(&node);
     }
     for (const Node& node : second_.nodes) {
       if (!is_compared(second_, node)) continue;
       const Value& value = second_[node.outputs[0]];
       ValueId match = no_value;
       if (auto& namesakes = by_node[key_of(node)]; !node.name.empty() && !namesakes.empty()) {
-        match = namesakes.front();
+        if (means_the_same(first_, *namesakes.front(), second_, node))
+          match = namesakes.front()->outputs[0];
         namesakes.pop_front();
       }
       const auto named = by_value.find(value.name);
       if (!value.name.empty() && named != by_value.end() && named->second != no_value) {
         match = named->second;
       }
-      if (match == no_value || first_[match].shape != value.shape) continue;
+      if (match == no_value || first_[match].shape != value.shape ||
+          value.name.ends_with(scaled_suffix) != first_[match].name.ends_with(scaled_suffix))
+        continue;
       pair(match, node.outputs[0], node.name.empty() ? value.name : node.name, node.layer.name());
     }
   }
@@ -172,8 +194,14 @@ class ModelPair {
   std::unique_ptr<Probe> second_probe_;
 };
 
-void mark_largest_losses(std::vector<LayerDifference>& layers) {
-  for (std::size_t round = 0; round < marked_layers; ++round) {
+// Where no layer can be restored, the blame is by the noise that each adds to its own output.
+void mark_blamed(Comparison& comparison) {
+  std::vector<LayerDifference>& layers = comparison.layers;
+  const std::vector<std::string>& blamed = comparison.blame.layers;
+  const std::span first(blamed.data(), min(blamed.size(), marked_layers));
+  for (LayerDifference& layer : layers)
+    layer.loses_most = std::ranges::count(first, layer.name) > 0;
+  for (std::size_t round = 0; blamed.empty() && round < marked_layers; ++round) {
     LayerDifference* worst = nullptr;
     for (LayerDifference& layer : layers) {
       if (!layer.loses_most && layer.added_noise > (worst != nullptr ? worst->added_noise : 0)) {
@@ -206,6 +234,8 @@ Comparison compare_models(const Model& reference, const Model& other, const Samp
       other.graph().inputs.size(), " and ", other.graph().outputs.size());
   std::unique_ptr<ModelPair> pair;
   std::vector<Shape> shapes;
+  std::vector<AgreementSums> answers;
+  for (const Port& port : reference.graph().outputs) answers.emplace_back(port.name);
   std::int64_t done = 0;
   for_each_sample(samples, [&](const std::vector<Tensor>& inputs, bool starts_sequence) {
     require(inputs.size() == input_count, "the models take ", input_count, " input(s), not ",
@@ -219,14 +249,17 @@ Comparison compare_models(const Model& reference, const Model& other, const Samp
       pair = std::move(next);
       shapes = std::move(now);
     }
-    pair->run(inputs, starts_sequence, settings);
+    pair->run(inputs, starts_sequence, settings, answers);
     if (progress) progress(++done, samples.count);
   });
   pair->find_added_noise();
   const auto& all = pair->differences();
   const auto first_layer = all.begin() + static_cast<std::ptrdiff_t>(output_count);
   Comparison comparison{{first_layer, all.end()}, {all.begin(), first_layer}};
-  mark_largest_losses(comparison.layers);
+  pair.reset();
+  for (const AgreementSums& sums : answers) comparison.answers.push_back(sums.total());
+  comparison.blame = find_blame(reference, other, samples, settings, progress);
+  mark_blamed(comparison);
   return comparison;
 }
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "quantization/samples.h"
-#include "runtime/model.h"
-#include "runtime/settings.h"
+#include "quantization/agreement.h"
+#include "quantization/blame.h"
 
 namespace kvant::core {
 
@@ -27,6 +26,8 @@ struct LayerDifference {
 struct Comparison {
   std::vector<LayerDifference> layers;  // those that both models have, in running order
   std::vector<LayerDifference> outputs;
+  std::vector<Agreement> answers;  // by output
+  Blame blame;
 };
 
 // A model whose default is that entry.

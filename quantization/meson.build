@@ -1,8 +1,14 @@
 setup_sources += files(
   'activations.cpp',
   'agreement.cpp',
+  'blame.cpp',
   'calibration.cpp',
   'comparison.cpp',
+  'descent.cpp',
+  'equalization.cpp',
+  'forms.cpp',
+  'kept_layers.cpp',
+  'language_model.cpp',
   'precision.cpp',
   'probe.cpp',
   'quantizer.cpp',
@@ -14,5 +20,7 @@ setup_sources += files(
 )
 
 compute_sources += files(
+  'covariance.cpp',
   'histogram.cpp',
+  'rounding.cpp',
 )

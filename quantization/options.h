@@ -39,6 +39,9 @@ struct QuantizeOptions {
   std::function<void(const std::string&)> on_stage;
   std::size_t entry = 0;  // of the model: the one that the samples are for
 
+  void begin_stage(const std::string& stage) const {
+    if (on_stage) on_stage(stage);
+  }
   bool needs_ranges() const { return !scheme || has_quantized_activations(*scheme); }
   bool has_quantized_ends() const { return quantize_inputs || quantize_outputs; }
 };

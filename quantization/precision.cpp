@@ -1,105 +1,78 @@
 #include "quantization/precision.h"
 
 #include <algorithm>
-#include <deque>
 
 namespace kvant::core {
 namespace {
 
-// Enough to single out two or three layers among a hundred.
-constexpr int most_layer_trials = 40;
+// A mixture converts between codes and floats, which the costs leave out.
+constexpr double worthwhile_share = 0.85;
 
-bool meets(const Agreement& agreement, float bound) {
-  return bound <= 0 || agreement.snr_db >= bound;
+}  // namespace
+
+Precision with_level(Precision whole, const std::vector<LayerCost>& layers, Level level) {
+  for (const LayerCost& layer : layers) whole.levels[layer.node] = level;
+  return whole;
 }
 
-// Starts from float, and quantizes each run of layers that keeps the target; one that does not is
-// halved. Gives nothing if no layer keeps it.
-std::optional<Trial> quantize_part(const Precision& whole, const std::vector<std::size_t>& weighted,
-                                   float target, const Measure& measure) {
-  const std::size_t nodes = whole.quantized.size();
-  const auto first_node = [&](std::size_t layer) {
-    return layer == 0 ? 0 : layer == weighted.size() ? nodes : weighted[layer];
+PrecisionChoice choose_levels(const Trial& whole, const std::vector<LayerCost>& layers,
+                              const QuantizeOptions& options, const Measure& measure,
+                              std::int64_t samples) {
+  const float target = options.min_snr_db.value_or(default_target_db);
+  const auto all_at = [&](Level level) { return with_level(whole.precision, layers, level); };
+  const auto gains = [&](const Precision& from, const Precision& to) {
+    return total_cost(layers, to) < worthwhile_share * total_cost(layers, from);
   };
-  std::deque<std::pair<std::size_t, std::size_t>> runs;
-  const auto halve = [&](std::size_t first, std::size_t end) {
-    if (end - first < 2) return;
-    // The later half first, since it tends to have more of the weights.
-    runs.emplace_back((first + end) / 2, end);
-    runs.emplace_back(first, (first + end) / 2);
+  const auto descend = [&](const Trial& start, std::initializer_list<Level> levels) {
+    Descent descent(start, layers, target, measure);
+    for (const Level level : levels) {
+      if (level != Level::scheme || gains(all_at(Level::dynamic), whole.precision))
+        descent.lower_to(level, samples);
+    }
+    return descent.result();
   };
-  halve(0, weighted.size());
-  std::optional<Trial> best;
-  for (int trials = 0; trials < most_layer_trials && !runs.empty(); ++trials, runs.pop_front()) {
-    const auto [first, end] = runs.front();
-    Precision more = best ? best->precision : Precision{whole.scheme, std::vector<bool>(nodes)};
-    for (std::size_t i = first_node(first); i < first_node(end); ++i)
-      more.quantized[i] = whole.quantized[i];
-    if (const Agreement agreement = measure(more); meets(agreement, target)) {
-      best = {more, agreement};
-    } else {
-      halve(first, end);
+  PrecisionChoice choice{.rejected = {whole}};
+  Trial dynamic{whole.precision};
+  // The app may expect int8 at the ends.
+  if (options.has_quantized_ends()) {
+    dynamic.precision = all_at(Level::dynamic);
+  } else {
+    dynamic.precision.scheme = ModelScheme::dynamic;
+  }
+  dynamic.agreement = measure(dynamic.precision);
+  if (dynamic.agreement.meets(target)) {
+    const Trial mixed = descend({all_at(Level::dynamic), dynamic.agreement}, {Level::scheme});
+    choice.chosen = gains(all_at(Level::dynamic), mixed.precision) ? mixed : dynamic;
+    return choice;
+  }
+
+  // Small weights everywhere, if that leaves half of the allowance for speed.
+  Trial start{all_at(Level::weights), measure(all_at(Level::weights))};
+  if (!start.agreement.meets(target + 3)) start = {all_at(Level::floats)};
+  choice.chosen = descend(start, {Level::scheme, Level::dynamic, Level::weights});
+  if (!options.has_quantized_ends()) choice.rejected.push_back(dynamic);
+  if (choice.chosen.precision.levels != all_at(Level::floats).levels) return choice;
+  const bool is_dynamic_better = dynamic.agreement.snr_db > whole.agreement.snr_db;
+  return {is_dynamic_better ? dynamic : whole, {is_dynamic_better ? whole : dynamic}};
+}
+
+void require_floor(const Trial& trial, const QuantizeOptions& options,
+                   const std::function<Agreement()>& dynamic) {
+  const float floor = options.min_snr_db.value_or(default_floor_db);
+  if (trial.agreement.meets(floor)) return;
+  std::string advice = "Name no scheme, and the layers that need it get more precision";
+  if (!options.scheme) {
+    advice = "No other choice meets it. Check that the samples are prepared as in service";
+  } else if (options.scheme != ModelScheme::dynamic && !options.has_quantized_ends()) {
+    if (const Agreement agreement = dynamic(); agreement.meets(floor)) {
+      advice = text("The scheme dynamic keeps ", agreement,
+                    ". Use that, or name no scheme to have one chosen");
     }
   }
-  return best;
-}
-
-[[noreturn]] void refuse(const Trial& trial, float floor, const std::string& advice) {
   fail(Fault::invalid_argument, trial.precision.scheme, " loses the model's answer: at ",
        quote(trial.agreement.output), " it keeps ", trial.agreement,
        " against float, and the bound is ", floor, " dB. ", advice,
        "; or lower the bound with --min-snr (min_snr_db in a program)");
-}
-
-std::string better_choice(const Precision& refused, const QuantizeOptions& options, float floor,
-                          const Measure& measure) {
-  if (refused.scheme != ModelScheme::dynamic && !options.has_quantized_ends()) {
-    const Agreement agreement = measure({ModelScheme::dynamic, refused.quantized});
-    if (meets(agreement, floor)) {
-      return text("The scheme dynamic keeps ", agreement,
-                  ". Use that, or name no scheme to have one chosen");
-    }
-  }
-  return "Name no scheme, and the layers that need it get more precision";
-}
-
-}  // namespace
-
-PrecisionChoice choose_precision(const std::vector<bool>& eligible,
-                                 const std::vector<std::size_t>& weighted,
-                                 const QuantizeOptions& options, const Measure& measure) {
-  const float target = options.min_snr_db.value_or(default_target_db);
-  const float floor = options.min_snr_db.value_or(default_floor_db);
-  const auto try_scheme = [&](ModelScheme scheme) {
-    const Precision precision{scheme, eligible};
-    return Trial{precision, measure(precision)};
-  };
-  if (options.scheme) {
-    const Trial trial = try_scheme(*options.scheme);
-    if (!meets(trial.agreement, floor))
-      refuse(trial, floor, better_choice(trial.precision, options, floor, measure));
-    return {trial};
-  }
-
-  std::vector<Trial> rejected;
-  for (const ModelScheme scheme : {ModelScheme::int8, ModelScheme::dynamic, ModelScheme::int16x8}) {
-    const Trial trial = try_scheme(scheme);
-    if (meets(trial.agreement, target)) return {trial, rejected};
-    rejected.push_back(trial);
-    if (options.has_quantized_ends()) break;  // the app expects int8 there
-  }
-  const auto best = std::max_element(
-      rejected.begin(), rejected.end(),
-      [](const Trial& a, const Trial& b) { return a.agreement.snr_db < b.agreement.snr_db; });
-  if (const auto part = quantize_part(best->precision, weighted, target, measure))
-    return {*part, rejected};
-  if (!meets(best->agreement, floor)) {
-    refuse(*best, floor,
-           "No other choice meets it. Check that the samples are prepared as in service");
-  }
-  Trial chosen = std::move(*best);
-  rejected.erase(best);
-  return {std::move(chosen), rejected};
 }
 
 }  // namespace kvant::core

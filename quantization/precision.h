@@ -1,6 +1,6 @@
 #pragma once
 
-#include "quantization/agreement.h"
+#include "quantization/descent.h"
 
 // Chooses how precisely a model is quantized, by measuring.
 namespace kvant::core {
@@ -10,28 +10,22 @@ inline constexpr float default_target_db = 20;
 // Below this, a cosine of about 0.95, a result is refused.
 inline constexpr float default_floor_db = 10;
 
-struct Precision {
-  ModelScheme scheme = ModelScheme::int8;
-  std::vector<bool> quantized;  // by node
-};
-
-struct Trial {
-  Precision precision;
-  Agreement agreement;
-};
-
 struct PrecisionChoice {
   Trial chosen;
   std::vector<Trial> rejected;  // whole schemes that fell short
 };
 
-using Measure = std::function<Agreement(const Precision&)>;
+// `whole` with these layers at another level.
+Precision with_level(Precision whole, const std::vector<LayerCost>& layers, Level level);
 
-// The options' scheme; or else the fastest that meets the target, if need be with some layers left
-// in float. Fails if the result is under the floor. `eligible` is by node, and `weighted` lists the
-// nodes that have weights, in order.
-PrecisionChoice choose_precision(const std::vector<bool>& eligible,
-                                 const std::vector<std::size_t>& weighted,
-                                 const QuantizeOptions& options, const Measure& measure);
+// The cheapest levels that meet the target, given that `whole`, which is int8, does not. If none
+// do, the best whole scheme.
+PrecisionChoice choose_levels(const Trial& whole, const std::vector<LayerCost>& layers,
+                              const QuantizeOptions& options, const Measure& measure,
+                              std::int64_t samples);
+
+// Fails if the trial is under the floor. `dynamic` measures that scheme, for the advice.
+void require_floor(const Trial& trial, const QuantizeOptions& options,
+                   const std::function<Agreement()>& dynamic);
 
 }  // namespace kvant::core

@@ -1,103 +1,16 @@
 #include "quantization/quantizer.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/float_mode.h"
-#include "graph/lowering/rewriting.h"
-#include "graph/subgraph.h"
-#include "quantization/activations.h"
-#include "quantization/probe.h"
+#include "quantization/equalization.h"
+#include "quantization/forms.h"
+#include "quantization/kept_layers.h"
+#include "quantization/language_model.h"
 #include "quantization/spell_out_attention.h"
-#include "quantization/weights.h"
-#include "serialization/ini/words.h"
 
 namespace kvant::core {
 namespace {
-
-// Only `*` is special, since layers' names hold brackets and backslashes.
-bool matches_pattern(std::string_view name, std::string_view pattern) {
-  std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return name == pattern;
-  if (!name.starts_with(pattern.substr(0, star))) return false;
-  for (std::size_t used = star; used != std::string_view::npos;) {
-    name.remove_prefix(used);
-    pattern.remove_prefix(star + 1);
-    star = pattern.find('*');
-    if (star == std::string_view::npos) return name.ends_with(pattern);
-    used = name.find(pattern.substr(0, star));
-    if (used != std::string_view::npos) used += star;
-  }
-  return false;
-}
-
-bool is_named(const Graph& graph, const Node& node, std::string_view pattern) {
-  return std::ranges::any_of(
-      std::array{&node.name, &graph[node.outputs[0]].name},
-      [&](const std::string* name) { return !name->empty() && matches_pattern(*name, pattern); });
-}
-
-void check_patterns(const Graph& whole, const std::vector<std::string>& keep_float) {
-  for (const std::string& pattern : keep_float) {
-    ini::Words names;
-    bool is_used = false;
-    for_each_graph(whole, [&](const Graph& graph) {
-      for (const Node& node : graph.nodes) {
-        is_used = is_used || is_named(graph, node, pattern);
-        for (const std::string* name : {&node.name, &graph[node.outputs[0]].name}) {
-          if (!name->empty()) names.emplace_back(*name);
-        }
-      }
-    });
-    if (is_used) continue;
-    fail(Fault::invalid_argument, "no layer named ", quote(pattern), " can be kept in float",
-         names.empty() ? "" : "; the nearest is " + quote(ini::nearest(pattern, names)));
-  }
-}
-
-// Chooses the nodes that work on the inputs' contents and are not to stay in float.
-WeightQuantizer::Chooser chooser_for(const std::vector<std::string>& keep_float) {
-  return [&keep_float](const Graph& graph) {
-    const std::vector<bool> varies = find_varying_values(graph);
-    std::vector<bool> chosen;
-    for (const Node& node : graph.nodes) {
-      const auto keeps = [&](const std::string& pattern) { return is_named(graph, node, pattern); };
-      chosen.push_back(varies[node.outputs[0]] && std::ranges::none_of(keep_float, keeps));
-    }
-    return chosen;
-  };
-}
-
-ValueIds float_activations(const Graph& graph, const std::vector<bool>& varies) {
-  ValueIds ids;
-  for (ValueId id = 0; id < std::ssize(varies); ++id) {
-    if (varies[id] && is_float(graph[id].dtype) && !is_rare(graph[id].dtype)) ids.push_back(id);
-  }
-  return ids;
-}
-
-bool is_quantized_already(const Graph& whole) {
-  bool multiplies_floats = false;
-  bool has_codes = false;
-  for_each_graph(whole, [&](const Graph& graph) {
-    multiplies_floats = multiplies_floats || any_node(graph, [&](const Node& node) {
-                          return gemm_options(node) != nullptr &&
-                                 is_float(graph[node.inputs[0]].dtype) &&
-                                 is_float(graph[node.inputs[1]].dtype);
-                        });
-    for (const Value& value : graph.values) has_codes = has_codes || value.quant;
-  });
-  return has_codes && !multiplies_floats;
-}
-
-// So that a model with dynamic dimensions can be described and timed with no input at hand.
-void note_usual_shapes(Graph& graph, const std::vector<Tensor>& sample) {
-  for (std::size_t i = 0; i < graph.inputs.size() && i < sample.size(); ++i) {
-    Port& port = graph.inputs[i];
-    const Ints& dims = sample[i].shape().dims();
-    if (port.is_dynamic() && dims.size() == port.dims.size()) port.usual_dims = dims;
-  }
-}
 
 void check_quantize_options(const QuantizeOptions& options, bool has_samples) {
   require(has_samples || !options.needs_ranges(),
@@ -109,125 +22,111 @@ void check_quantize_options(const QuantizeOptions& options, bool has_samples) {
   require(!is_nan(options.min_snr_db.value_or(0)), "the least signal-to-noise ratio is NaN");
 }
 
-// Makes quantized forms of one model, from one calibration.
-class Quantizer {
- public:
-  Quantizer(const Model& model, const QuantizeOptions& options)
-      : Quantizer(model.graph(options.entry), options, true) {
-    require(!is_needless(), model.place(options.entry),
-            ": it is quantized already; expected a float model");
-  }
-  Quantizer(Graph graph, const QuantizeOptions& options, bool must_find_names)
-      : options_(options),
-        graph_(std::move(graph)),
-        varies_(find_varying_values(graph_)),
-        eligible_(chooser_for(options.keep_float)(graph_)),
-        weights_(graph_, chooser_for(options.keep_float), options.scheme == ModelScheme::int4) {
-    if (must_find_names) check_patterns(graph_, options.keep_float);
-  }
-
-  bool is_needless() const { return weights_.nodes().empty() && is_quantized_already(graph_); }
-  const std::vector<bool>& eligible() const { return eligible_; }
-  std::vector<std::size_t> weighted_nodes() const { return weights_.nodes(); }
-
-  // Reads each sample at least once.
-  void calibrate_on(const Samples& samples) {
-    Graph observed = graph_;
-    const ValueIds errors =
-        options_.correct_bias ? weights_.add_error_layers(observed) : ValueIds{};
-    const ValueIds ranged =
-        options_.needs_ranges() ? float_activations(graph_, varies_) : ValueIds{};
-    Samples noted = samples;
-    noted.read = [&](std::int64_t index) {
-      std::vector<Tensor> sample = samples.read(index);
-      if (index == 0) note_usual_shapes(graph_, sample);
-      return sample;
-    };
-    // With nothing to observe, running the model still tells which sample does not suit it.
-    const ValueIds watched =
-        ranged.empty() && errors.empty() ? ValueIds{graph_.outputs[0].value} : ranged;
-    calibration_ = calibrate(observed, watched, errors, noted, options_);
-  }
-
-  Graph quantized(const Precision& precision) const {
-    Graph graph = graph_;
-    if (has_quantized_activations(precision.scheme)) {
-      const bool is_wide = precision.scheme == ModelScheme::int16x8;
-      ValueRanges ranges = is_wide ? calibration_.int16_ranges : calibration_.int8_ranges;
-      ranges.resize(graph.values.size());
-      quantize_activations(graph, precision.quantized, ranges, is_wide ? DType::int16 : DType::int8,
-                           options_);
+// Calibrates and chooses. It may put forms of an equalized graph in the place of `forms`.
+void choose(std::unique_ptr<QuantizedForms>& forms, const Graph& source, const Samples& samples,
+            const QuantizeOptions& options, QuantizedModel& result) {
+  AgreementMeter meter(source, options);
+  forms->calibrate_on(meter.recording(samples));
+  int trials = 0;
+  const Measure measure = [&](const Precision& precision) {
+    options.begin_stage(text("Measuring, trial ", ++trials));
+    return meter.measure(forms->quantized(precision, true));
+  };
+  const Precision whole = forms->whole(options.scheme.value_or(ModelScheme::int8));
+  Trial trial{whole, measure(whole)};
+  const float target = options.min_snr_db.value_or(default_target_db);
+  if (!trial.agreement.meets(target) && whole.scheme != ModelScheme::int4) {
+    if (Graph equalized = source; equalize(equalized, samples, options)) {
+      auto plain = std::exchange(forms, std::make_unique<QuantizedForms>(equalized, options));
+      forms->calibrate_on(samples);
+      if (const Agreement agreement = measure(whole); agreement.snr_db > trial.agreement.snr_db) {
+        trial.agreement = agreement;
+      } else {
+        forms = std::move(plain);
+      }
     }
-    weights_.apply(graph, precision, calibration_);
-    return graph;
   }
+  result.choice = {trial};
+  if (!options.scheme && !trial.agreement.meets(target)) {
+    result.choice =
+        choose_levels(trial, forms->costs(whole.scheme), options, measure, meter.samples());
+  }
+  require_floor(result.choice.chosen, options, [&] {
+    QuantizeOptions other = options;
+    other.scheme = ModelScheme::dynamic;  // which cannot use the codes of int4
+    return meter.measure(QuantizedForms(source, other).quantized({*other.scheme, whole.levels}));
+  });
+  result.measured_samples = meter.samples();
+  result.had_alike_samples = meter.saw_alike_samples();
+}
 
- private:
-  const QuantizeOptions& options_;
-  Graph graph_;
-  std::vector<bool> varies_;
-  std::vector<bool> eligible_;
-  WeightQuantizer weights_;
-  Calibration calibration_;
-};
-
-// `dynamic` as an alternative to `int4`, whose codes it cannot use.
-Graph dynamic_form(const Model& model, QuantizeOptions options, const Precision& precision) {
-  options.scheme = ModelScheme::dynamic;
-  return Quantizer(model, options).quantized(precision);
+// A mixture with no static codes left goes by the name `dynamic`.
+void name_the_mixture(const QuantizedForms& forms, const QuantizeOptions& options,
+                      QuantizedModel& result) {
+  Precision& precision = result.choice.chosen.precision;
+  const Precision whole = forms.whole(precision.scheme);
+  const std::vector<std::size_t> weighted = forms.weighted_nodes();
+  const auto is_static = [&](const LayerCost& layer) {
+    return precision.levels[layer.node] == Level::scheme;
+  };
+  if (precision.levels != whole.levels && !options.has_quantized_ends() &&
+      std::ranges::none_of(forms.costs(precision.scheme), is_static)) {
+    precision.scheme = ModelScheme::dynamic;
+    std::ranges::replace(precision.levels, Level::dynamic, Level::scheme);
+  }
+  for (const std::size_t index : weighted) {
+    if (precision.levels[index] == Level::scheme) continue;
+    result.raised_layers.emplace_back(layer_name(forms.graph(), forms.graph().nodes[index]),
+                                      precision.levels[index]);
+  }
 }
 
 }  // namespace
+
+std::vector<std::string> QuantizedModel::layers_at(Level level) const {
+  std::vector<std::string> names;
+  for (const auto& [name, own] : raised_layers) {
+    if (own == level) names.push_back(name);
+  }
+  return names;
+}
 
 QuantizedModel quantize_model(const Model& source, const std::optional<Samples>& samples,
                               const QuantizeOptions& options) {
   const StandardFloatMode float_mode;
   const BudgetScope budget(source.budget());
   check_quantize_options(options, samples.has_value());
+  if (is_language_model(source.graph(options.entry)))
+    return quantize_language_model(source, samples, options);
   const std::unique_ptr<Model> spelled_out =
       options.needs_ranges() ? with_attention_spelled_out(source) : nullptr;
   const Model& model = spelled_out ? *spelled_out : source;
-  Quantizer quantizer(model, options);
-  require(!samples || !model.graph(options.entry).outputs.empty(), model.place(options.entry),
+  const Graph& graph = model.graph(options.entry);
+  check_patterns(graph, options.keep_float);
+  auto forms = std::make_unique<QuantizedForms>(graph, options);
+  require(!forms->is_needless(), model.place(options.entry),
+          ": it is quantized already; expected a float model");
+  require(!samples || !graph.outputs.empty(), model.place(options.entry),
           ": it has no outputs to measure");
   QuantizedModel result;
   if (samples) {
-    AgreementMeter meter(model.graph(options.entry), options);
-    if (options.on_stage) options.on_stage("Calibrating");
-    quantizer.calibrate_on(meter.recording(*samples));
-    const auto measure = [&](const Precision& precision) {
-      const bool is_whole = precision.quantized == quantizer.eligible();
-      if (options.on_stage)
-        options.on_stage(text("Measuring ", precision.scheme, is_whole ? "" : " in part"));
-      const bool has_other_codes =
-          options.scheme == ModelScheme::int4 && precision.scheme != ModelScheme::int4;
-      return meter.measure(has_other_codes ? dynamic_form(model, options, precision)
-                                           : quantizer.quantized(precision));
-    };
-    result.choice =
-        choose_precision(quantizer.eligible(), quantizer.weighted_nodes(), options, measure);
-    result.measured_samples = meter.samples();
+    choose(forms, graph, *samples, options, result);
+    name_the_mixture(*forms, options, result);
   } else {
-    result.choice.chosen.precision = {*options.scheme, quantizer.eligible()};
+    result.choice.chosen.precision = forms->whole(*options.scheme);
   }
   const Precision& precision = result.choice.chosen.precision;
-  for (const std::size_t index : quantizer.weighted_nodes()) {
-    const Node& node = model.graph(options.entry).nodes[index];
-    if (precision.quantized[index]) continue;
-    result.float_layers.push_back(
-        node.name.empty() ? model.graph(options.entry)[node.outputs[0]].name : node.name);
-  }
   // State stays in float, so quantized and float entries still share their variables.
   EntryGraphs entries = model.lowered_entries();
   for (std::size_t i = 0; i < entries.size(); ++i) {
     EntryGraph& entry = entries[i];
     if (i == options.entry) {
-      entry.graph = quantizer.quantized(precision);
+      entry.graph = forms->quantized(precision);
     } else if (!entry.refusal && samples) {
       if (!is_quantized_already(entry.graph)) result.untouched_entries.push_back(entry.name);
     } else if (!entry.refusal) {
-      const Quantizer other(entry.graph, options, false);
-      if (!other.is_needless()) entry.graph = other.quantized({precision.scheme, other.eligible()});
+      const QuantizedForms other(entry.graph, options);
+      if (!other.is_needless()) entry.graph = other.quantized(other.whole(precision.scheme));
     }
   }
   result.model = std::make_shared<const Model>(std::move(entries));

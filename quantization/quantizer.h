@@ -8,9 +8,13 @@ namespace kvant::core {
 struct QuantizedModel {
   std::shared_ptr<const Model> model;
   PrecisionChoice choice;
-  std::vector<std::string> float_layers;       // with weights, which the choice left in float
-  std::int64_t measured_samples = 0;           // if none, the choice has no agreement
+  // Layers with weights that the choice gave more precision than the scheme has.
+  std::vector<std::pair<std::string, Level>> raised_layers;
+  std::int64_t measured_samples = 0;  // if none, the choice has no agreement
+  bool had_alike_samples = false;
   std::vector<std::string> untouched_entries;  // that stay in float, for want of samples
+
+  std::vector<std::string> layers_at(Level level) const;
 };
 
 // A float model with its weights, and by the scheme its activations, as codes. The same model,

@@ -21,6 +21,14 @@ void require_finite(const Tensor& tensor, std::size_t input) {
 
 }  // namespace
 
+bool is_held_out(std::int64_t index, std::int64_t count) {
+  if (count < fewest_samples_to_judge) return false;
+  const std::int64_t runs = min(count / 4, most_judged_samples);
+  const std::int64_t length = count / runs;
+  // At another place in each run, since samples may take turns between classes.
+  return index / length < runs && index % length == (index / length + 1) % length;
+}
+
 void for_each_sample(
     const Samples& samples,
     const std::function<void(const std::vector<Tensor>&, bool starts_sequence)>& use) {

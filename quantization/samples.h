@@ -22,6 +22,14 @@ struct Samples {
   }
 };
 
+// With fewer samples, none is held out.
+inline constexpr std::int64_t fewest_samples_to_judge = 8;
+inline constexpr std::int64_t most_judged_samples = 64;
+
+// Whether a sample is among those that judge a result, and so must not have shaped it. They are a
+// quarter of all, spread evenly.
+bool is_held_out(std::int64_t index, std::int64_t count);
+
 using Progress = std::function<void(std::int64_t done, std::int64_t total)>;
 
 // Calls `use` with each sample. Refuses NaN, infinities and an empty set; errors name the sample.

@@ -1,7 +1,10 @@
 #include "quantization/weight_codes.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "tensor/block_types.h"
+#include "tensor/elements.h"
 #include "tensor/real_range.h"
 
 namespace kvant::core {
@@ -37,31 +40,55 @@ QuantizedTensor int8_weights(const Tensor& floats, int axis) {
                            : QuantParams::per_axis(axis, std::move(scales)));
 }
 
-QuantizedTensor int4_weights(const Tensor& floats, int axis) {
-  const Shape& shape = floats.shape();
-  const ParameterIndex block_of(QuantParams::Scheme::per_block, axis, int4_block_size, shape);
-  std::vector<float> widest =
-      peaks_of(floats, block_of, shape.with(axis, divide_up(shape[axis], int4_block_size)).count());
-  for (float& scale : widest) scale = symmetric_scale(scale, DType::int4);
+QuantizedTensor int4_weights(const Tensor& floats, int axis, const Feedback& feedback) {
+  Ints order(floats.shape().rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[axis], order.back());
+  const Tensor rows = floats.transposed(order);
+  const std::int64_t depth = rows.shape()[-1];
+  const RoundedRows rounded = round_rows(rows.data<float>(), rows.count() / depth, depth,
+                                         {.group = int4_block_size, .bits = 4}, feedback);
+  const Tensor codes(DType::int4, rows.shape());
+  for (std::int64_t i = 0; i < codes.count(); ++i)
+    store_integer(DType::int4, codes.data(), i, rounded.codes[i]);
+  const auto params =
+      QuantParams::per_block(rows.shape().rank() - 1, int4_block_size, rounded.scales);
+  return QuantizedTensor(codes, params).transposed(order);
+}
 
-  std::vector<float> best = widest;
-  std::vector<double> least(best.size(), infinity);
-  for (const float share : {1.0F, 0.96F, 0.92F, 0.875F, 0.84F, 0.8F}) {
-    std::vector<double> errors(best.size());
-    for (std::int64_t i = 0, count = floats.count(); i < count; ++i) {
-      const std::int64_t block = block_of(i);
-      const float real = floats.data<float>()[i];
-      const float scale = widest[block] * share;
-      const double error = real - Dequantize{scale}(Quantize{scale, {0, -8, 7}}(real));
-      errors[block] += error * error;
-    }
-    for (std::size_t block = 0; block < best.size(); ++block) {
-      if (errors[block] >= least[block]) continue;
-      least[block] = errors[block];
-      best[block] = widest[block] * share;
+Tensor block_weights(const Tensor& reals, DType dtype, const Feedback& feedback) {
+  constexpr std::int64_t rows_at_once = 2048;
+  const std::int64_t rows = reals.shape()[0];
+  const std::int64_t depth = reals.shape()[1];
+  const Tensor blocks(dtype, reals.shape());
+  const BlockCodec codec({dtype, reals.shape()});
+  const BlockForm& form = codec.form();
+  const Grid grid{form.group(), form.bits, true, form.groups()};
+  const std::int64_t row_bytes = std::ssize(reals.bytes().span()) / rows;
+  std::vector<float> floats;
+  for (std::int64_t first = 0; first < rows; first += rows_at_once) {
+    const Shape part{min(rows_at_once, rows - first), depth};
+    floats.resize(part.count());
+    TensorType{reals.dtype(), part}.read_floats(reals.data<std::byte>() + first * row_bytes,
+                                                floats.data());
+    require(std::ranges::all_of(floats, [](float x) { return magnitude(x) < 65504; }),
+            "a weight is not finite, or beyond half precision");
+    const RoundedRows rounded = round_rows(floats.data(), part[0], depth, grid, feedback);
+    for (std::int64_t index = 0; index < part.count() / form.terms; ++index) {
+      const float* scales = &rounded.scales[index * form.groups()];
+      const float shared = form.groups() > 1 ? rounded.shared_scales[index] : scales[0];
+      UnpackedBlock block{.scale = narrow_to_half(shared)};
+      for (int i = 0; i < form.field_count(); ++i) {
+        const float factor = shared != 0 ? round_small(scales[i] / shared) : 0;
+        block.fields[i] = static_cast<std::uint8_t>(static_cast<int>(factor) + form.field_zero);
+      }
+      for (int i = 0; i < form.terms; ++i)
+        block.codes[i] =
+            static_cast<std::uint8_t>(rounded.codes[index * form.terms + i] + form.zero);
+      codec.write(block, first * depth / form.terms + index, blocks.data());
     }
   }
-  return quantize(floats, DType::int4, QuantParams::per_block(axis, int4_block_size, best));
+  return blocks;
 }
 
 QuantizedTensor bias_codes(const Tensor& floats, const TensorType& input,

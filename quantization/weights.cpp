@@ -8,6 +8,7 @@
 #include "layers/nn/matmul.h"
 #include "layers/nn/recurrent.h"
 #include "layers/shape/gather.h"
+#include "quantization/covariance.h"
 #include "quantization/weight_codes.h"
 #include "tensor/elements.h"
 
@@ -105,6 +106,31 @@ void WeightQuantizer::add_use(std::size_t node, std::size_t operand, int axis, b
   if (made->second != no_value) uses_.push_back({node, operand, made->second});
 }
 
+void WeightQuantizer::fit_blocks(const Samples& samples, const QuantizeOptions& options) {
+  std::map<ValueId, int> users;
+  for (const Use& use : uses_) ++users[use.codes];
+  std::map<std::size_t, ValueId> codes;  // by node
+  std::vector<std::size_t> nodes;
+  for (const Use& use : uses_) {
+    if (users[use.codes] > 1 || graph_[use.codes].quant.block_size() == 0 ||
+        !multiplies_rows_by_weights(graph_, graph_.nodes[use.node]))
+      continue;
+    codes[use.node] = use.codes;
+    nodes.push_back(use.node);
+  }
+  Graph staged = graph_;
+  const auto fit = [&](std::size_t node, const Feedback& feedback) {
+    Value& value = graph_[codes[node]];
+    const QuantizedTensor fitted = int4_weights(
+        dequantize(graph_.constant(graph_.nodes[node].inputs[1])), value.quant.axis(), feedback);
+    value.constant = fitted.codes();
+    value.quant = fitted.params();
+    staged.nodes[node].inputs[1] = staged.add_constant(fitted);
+    use_8_bit_activations(staged, staged.nodes[node]);
+  };
+  for_each_feedback(staged, nodes, samples, options, fit);
+}
+
 bool WeightQuantizer::has_settable_bias(const Use& use) const {
   const Node& node = graph_.nodes[use.node];
   const ValueId bias = operand_of(node, 2);
@@ -141,22 +167,25 @@ void WeightQuantizer::apply(Graph& copy, const Precision& precision,
                             const Calibration& calibration) const {
   const ModelScheme scheme = precision.scheme;
   for (const Body& body : bodies_) {
-    if (!precision.quantized[body.node]) continue;
+    if (precision.levels[body.node] == Level::floats) continue;
     const auto graph = std::make_shared<Graph>(*body.graph);
     const Precision inner{scheme == ModelScheme::int8 ? ModelScheme::dynamic : scheme,
-                          std::vector<bool>(graph->nodes.size(), true)};
+                          std::vector(graph->nodes.size(), precision.levels[body.node])};
     body.weights->apply(*graph, inner, {});
     copy.nodes[body.node].bodies[body.index] = graph;
   }
   std::vector<Use> uses = uses_;
-  std::erase_if(uses, [&](const Use& use) { return !precision.quantized[use.node]; });
+  std::erase_if(uses, [&](const Use& use) { return precision.levels[use.node] == Level::floats; });
   for (const Use& use : uses) copy.nodes[use.node].inputs[use.operand] = use.codes;
   for (const Use& use : uses) {
     Node& node = copy.nodes[use.node];
-    if (gemm_options(node) != nullptr) apply_to_gemm(copy, use, scheme, calibration);
+    const Level level = precision.levels[use.node];
+    const bool is_dynamic =
+        level == Level::dynamic || (level == Level::scheme && scheme == ModelScheme::dynamic);
+    if (gemm_options(node) != nullptr) apply_to_gemm(copy, use, is_dynamic, calibration);
     if (scheme == ModelScheme::int4) use_8_bit_activations(copy, node);
     const auto* recurrent = node.layer.as<Recurrent>();
-    if (recurrent == nullptr || scheme == ModelScheme::int4) continue;
+    if (recurrent == nullptr || scheme == ModelScheme::int4 || level == Level::weights) continue;
     const auto is_codes = [&](std::size_t operand) {
       return operand_of(node, operand) == no_value || copy[node.inputs[operand]].quant;
     };
@@ -171,12 +200,12 @@ void WeightQuantizer::apply(Graph& copy, const Precision& precision,
 
 // NOLINTEND(misc-no-recursion)
 
-void WeightQuantizer::apply_to_gemm(Graph& copy, const Use& use, ModelScheme scheme,
+void WeightQuantizer::apply_to_gemm(Graph& copy, const Use& use, bool is_dynamic,
                                     const Calibration& calibration) const {
   Node& node = copy.nodes[use.node];
   const Value& input = copy[node.inputs[0]];
   const Value& weights = copy[use.codes];
-  if (scheme == ModelScheme::dynamic && use.operand == 1 && input.dtype == DType::float32) {
+  if (is_dynamic && use.operand == 1 && input.dtype == DType::float32) {
     const auto* matmul = node.layer.as<MatMul>();
     const bool has_rows =
         matmul == nullptr || (!matmul->transpose_left && weights.shape.rank() <= 2);

@@ -17,6 +17,9 @@ class WeightQuantizer {
   // Those that have such weights, in order.
   std::vector<std::size_t> nodes() const;
 
+  // Rounds 4-bit weights again, to suit the inputs that they get from the samples.
+  void fit_blocks(const Samples& samples, const QuantizeOptions& options);
+
   // Adds to a copy of the graph, for each product, the error that rounding its weights causes in
   // its output. Returns those values.
   ValueIds add_error_layers(Graph& copy);
@@ -45,7 +48,7 @@ class WeightQuantizer {
   void add_use(std::size_t node, std::size_t operand, int axis, bool in_blocks = false);
   void choose_for_matmul(std::size_t node);
   bool has_settable_bias(const Use& use) const;
-  void apply_to_gemm(Graph& copy, const Use& use, ModelScheme scheme,
+  void apply_to_gemm(Graph& copy, const Use& use, bool is_dynamic,
                      const Calibration& calibration) const;
 
   Graph& graph_;

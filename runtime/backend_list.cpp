@@ -78,7 +78,8 @@ Backends make_backends(const Settings& settings, const Graph& graph,
                        std::shared_ptr<WeightCache> weights) {
   const bool use_blas =
       settings.use_blas.value_or(cpu::Blas::is_faster_here()) && !has_quantized_values(graph);
-  const BackendOptions options{settings.isa, settings.threads, use_blas, std::move(weights)};
+  const BackendOptions options{settings.isa, settings.threads, use_blas, std::move(weights),
+                               within([&] { return parse_cores(settings.cores); }, "cores")};
   const bool automatic = settings.backend.empty() || settings.backend == "auto";
   Backends backends;
   std::string names = "auto";

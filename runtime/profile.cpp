@@ -45,7 +45,7 @@ double measure_peak(const Runner& runner) {
   const Backend& backend = *runner.backends().front();
   if (backend.name() != CpuBackend::backend_name) return 0;
   const cpu::Context& context = static_cast<const CpuBackend&>(backend).context();
-  return cpu::measure_integer_peak(context.kernels) * context.pool.threads();
+  return cpu::measure_integer_peak(context.kernels) * context.pool->threads();
 }
 
 }  // namespace kvant::core

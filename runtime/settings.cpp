@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <set>
 
 #include "base/error.h"
 #include "serialization/files.h"
@@ -41,6 +42,8 @@ constexpr SettingKind setting_kinds[] = {
      }},
     {"seed", "KVANT_SEED", [](const Settings& given) { return given.seed != 0; },
      [](Settings& settings, const std::string& word) { settings.seed = parse_seed(word); }},
+    {"cores", "KVANT_CORES", [](const Settings& given) { return !given.cores.empty(); },
+     [](Settings& settings, const std::string& word) { settings.cores = word; }},
 };
 
 // Empty where it is unset, and in a program that runs with raised privileges.
@@ -83,6 +86,21 @@ std::uint64_t parse_seed(std::string_view word) {
   require(error == std::errc{} && stop == word.end(), quote(word),
           " is not a whole number from 0 to 2^64 - 1");
   return seed;
+}
+
+std::vector<int> parse_cores(std::string_view list) {
+  if (list.empty() || list == "auto") return {};
+  std::set<int> cores;
+  for (const std::string_view part : ini::split(list, ',')) {
+    const std::size_t dash = part.find('-');
+    const auto number = [](std::string_view word, std::int64_t lowest) {
+      return static_cast<int>(ini::parse_integer(ini::trimmed(word), lowest, most_threads - 1));
+    };
+    const int first = number(part.substr(0, dash), 0);
+    const int last = dash == std::string_view::npos ? first : number(part.substr(dash + 1), first);
+    for (int core = first; core <= last; ++core) cores.insert(core);
+  }
+  return {cores.begin(), cores.end()};
 }
 
 void use_settings(const Settings& given, const std::function<void(const Settings&)>& use) {

@@ -57,7 +57,8 @@ kvant_settings app_settings(const Settings& settings) {
           unless_empty(settings.isa),
           settings.threads,
           settings.use_blas == false ? KVANT_OFF : KVANT_DEFAULT,
-          settings.seed};
+          settings.seed,
+          unless_empty(settings.cores)};
 }
 
 std::shared_ptr<const kvant_profile> profile_of(kvant_runner* runner, std::size_t runs) {

@@ -35,6 +35,7 @@ Options SettingsArguments::options() {
   return {
       {"--backend", &settings_.backend, "auto, cpu, cuda or reference", "NAME"},
       {"--threads", &settings_.threads, "How many threads the CPU backend uses", "N"},
+      {"--cores", &settings_.cores, "The cores to run on, such as 2,4-7", "LIST"},
       {"--isa", &settings_.isa,
        "The most that the CPU backend may use: portable, avx2, avxvnni, avx512vnni, neon, dotprod "
        "or i8mm",

@@ -22,7 +22,7 @@ struct ModelArgument {
   std::size_t entry_of(const Model& model) const;
 };
 
-// --backend, --threads, --isa, --no-blas and --seed.
+// --backend, --threads, --cores, --isa, --no-blas and --seed.
 class SettingsArguments {
  public:
   Options options();

@@ -2,6 +2,7 @@
 #include "Applications/command/common_options.h"
 #include "Applications/command/input/sample_files.h"
 #include "Applications/command/progress_bar.h"
+#include "Applications/command/quantize_report.h"
 #include "Applications/command/report.h"
 #include "quantization/comparison.h"
 
@@ -23,6 +24,16 @@ Json differences_as_json(const std::vector<LayerDifference>& differences) {
   return Json::list(list);
 }
 
+// As one word for a shell. A star stands in for what a list or a quote cannot hold.
+std::string keep_float_option(const std::vector<std::string>& layers) {
+  std::string list;
+  for (const std::string& name : layers) {
+    if (!list.empty()) list += ',';
+    for (const char c : name) list += c == ',' || c == '\'' || c <= ' ' || c > '~' ? '*' : c;
+  }
+  return "--keep-float '" + list + "'";
+}
+
 void print_comparison(const Comparison& comparison) {
   constexpr double full_bar_decibels = 60;
   Table rows = {{"SNR dB", "", "clipped", "", "kind", "type", "name"}};
@@ -37,6 +48,14 @@ void print_comparison(const Comparison& comparison) {
   }
   print_table(rows, "rlrllll", "");
   if (comparison.layers.empty()) say("The models share no layer names, so only outputs are shown.");
+  for (const Agreement& answer : comparison.answers) say(printable(answer.output), ": ", answer);
+  const Blame& blame = comparison.blame;
+  if (blame.layers.empty()) return;
+  say("To ",
+      is_finite(blame.gain_db) ? text("gain ", with_decimals(blame.gain_db, 1), " dB")
+                               : "lose nothing",
+      ", quantize again with");
+  say("  ", keep_float_option(blame.layers));
 }
 
 class CompareCommand final : public Command {
@@ -68,7 +87,12 @@ class CompareCommand final : public Command {
       return compare_models(*reference, *other, samples, settings_.settings(), bar.progress());
     }();
     if (!json_) return print_comparison(comparison);
+    Json::List answers;
+    for (const Agreement& answer : comparison.answers) answers.push_back(agreement_as_json(answer));
     print_json(Json::object({{"samples", samples.count},
+                             {"answers", Json::list(answers)},
+                             {"keep_float", Json::list(comparison.blame.layers)},
+                             {"keep_float_gain_db", comparison.blame.gain_db},
                              {"layers", differences_as_json(comparison.layers)},
                              {"outputs", differences_as_json(comparison.outputs)}}));
   }

@@ -7,6 +7,7 @@
 #include "Applications/command/report.h"
 #include "backends/cuda/segment.h"
 #include "graph/subgraph.h"
+#include "layers/nn/block_matmul.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
 
@@ -36,6 +37,7 @@ std::string arithmetic_of(const Layer& layer, const Operands& operands) {
   note_sums<Convolution>(layer, operands, sums);
   note_sums<TransposedConvolution>(layer, operands, sums);
   note_sums<MatMul>(layer, operands, sums);
+  if (layer.as<BlockMatMul>() != nullptr) return "integer";
   if (sums.empty() && layer.multiply_accumulates(operands) > 0) {
     // A backend's own fusion of such layers, or a recurrent one.
     sums = is_float(operands.input(0).dtype) ? "float" : "integer";

@@ -26,7 +26,12 @@ Progress ProgressBar::progress() {
     if (percent == shown_percent_) return;
     shown_percent_ = percent;
     const std::string bar = bar_of(static_cast<double>(percent) / 100, 30);
-    std::fputs(text("\r", label_, " ", bar, " ", percent, "%\x1b[K").c_str(), stderr);
+    const auto spent = static_cast<std::int64_t>(stage_.milliseconds());
+    const std::int64_t left = spent > 2000 && done > 0 ? spent * (total - done) / done / 1000 : 0;
+    const std::string rest = left > 90  ? text(", ", (left + 30) / 60, " min left")
+                             : left > 0 ? text(", ", left, " s left")
+                                        : "";
+    std::fputs(text("\r", label_, " ", bar, " ", percent, "%", rest, "\x1b[K").c_str(), stderr);
   };
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "Applications/command/stopwatch.h"
 #include "quantization/samples.h"
 
 namespace kvant::core::command {
@@ -16,10 +17,14 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
 
   Progress progress();
-  void set_label(std::string label) { label_ = std::move(label); }
+  void set_label(std::string label) {
+    label_ = std::move(label);
+    stage_ = {};
+  }
 
  private:
   std::string label_;
+  Stopwatch stage_;
   std::int64_t shown_percent_ = -1;
 };
 

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "Applications/command/command_list.h"
@@ -10,9 +9,8 @@
 #include "Applications/command/input/sample_files.h"
 #include "Applications/command/output_guard.h"
 #include "Applications/command/progress_bar.h"
+#include "Applications/command/quantize_report.h"
 #include "Applications/command/report.h"
-#include "graph/subgraph.h"
-#include "quantization/quantizer.h"
 #include "serialization/kvant/model_file.h"
 
 namespace kvant::core::command {
@@ -24,19 +22,6 @@ std::vector<std::string> range_words() { return {"minmax", "percentile", "mse"};
 template <class Enum>
 Enum enumerator_of(const std::vector<std::string>& words, const std::string& word) {
   return static_cast<Enum>(std::find(words.begin(), words.end(), word) - words.begin());
-}
-
-// With their scales.
-std::int64_t constant_bytes(const Graph& whole) {
-  std::size_t bytes = 0;
-  std::set<const void*> seen;
-  for_each_graph(whole, [&](const Graph& graph) {
-    for (const Value& value : graph.values) {
-      if (!value.constant || !seen.insert(value.constant->bytes().address()).second) continue;
-      bytes += value.bytes() + (value.quant ? value.quant.scales().size() * sizeof(float) : 0);
-    }
-  });
-  return static_cast<std::int64_t>(bytes);
 }
 
 std::int64_t file_bytes(const std::string& path) {
@@ -55,41 +40,6 @@ std::vector<std::string> rejoined_paths(const std::vector<std::string>& pieces) 
   return path.empty() ? paths : pieces;
 }
 
-void say_sizes(std::string_view what, std::int64_t before, std::int64_t after) {
-  say(what, with_prefix(static_cast<double>(before), "B"), " before, ",
-      with_prefix(static_cast<double>(after), "B"), " after");
-}
-
-void say_choice(const QuantizedModel& result) {
-  if (result.measured_samples == 0)
-    return say("Answers: not measured; give --calibration to check them");
-  say("Answers: ", result.choice.chosen.agreement, " against float, on ", result.measured_samples,
-      " sample(s)");
-  for (const Trial& trial : result.choice.rejected) {
-    say("         all in ", trial.precision.scheme, " would keep only ", trial.agreement);
-  }
-  for (const std::string& name : result.float_layers)
-    say("         kept in float: ", printable(name));
-}
-
-Json agreement_as_json(const Agreement& agreement) {
-  return Json::object({{"snr_db", agreement.snr_db}, {"cosine", agreement.cosine}});
-}
-
-Json choice_as_json(const QuantizedModel& result) {
-  Json choice = Json::object({{"measured_samples", result.measured_samples}});
-  if (result.measured_samples > 0)
-    choice.add_members_of(agreement_as_json(result.choice.chosen.agreement));
-  Json::List rejected;
-  for (const Trial& trial : result.choice.rejected) {
-    rejected.push_back(Json::object({{"scheme", to_text(trial.precision.scheme)}}));
-    rejected.back().add_members_of(agreement_as_json(trial.agreement));
-  }
-  choice.add("rejected", Json::list(rejected));
-  choice.add("float_layers", Json::list(result.float_layers));
-  return choice;
-}
-
 class QuantizeCommand final : public Command {
  public:
   Usage usage() override {
@@ -97,7 +47,7 @@ class QuantizeCommand final : public Command {
         {"-o,--output", &output_, "The .kvant file to write", "FILE", true},
         {"--calibration", &calibration_,
          "Sample inputs: an array, or a folder of arrays, pictures or sounds; once for each input, "
-         "or once if they are .npz files",
+         "or once if they are .npz files. For a language model, a text file",
          "PATH"},
         {"--scheme", &scheme_,
          "By default, the fastest that keeps the answers; dynamic and int4 need no calibration",
@@ -135,7 +85,7 @@ class QuantizeCommand final : public Command {
     const BudgetScope budget(model->budget());
     options_.entry = model_.entry_of(*model);
     const Graph& source = model->graph(options_.entry);
-    const std::int64_t before = file_bytes(model_.path);
+    const std::int64_t old_bytes = file_bytes(model_.path);
     std::optional<Samples> samples;
     if (!calibration_.empty()) {
       samples = samples_from_files(rejoined_paths(calibration_), model, options_.entry,
@@ -143,29 +93,27 @@ class QuantizeCommand final : public Command {
     }
     const QuantizedModel result = quantized(*model, samples);
     const EntryGraphs entries = result.model->lowered_entries();
-    const Graph& made = entries[options_.entry].graph;
-    const std::int64_t after = save_model(output_, entries);
+    const std::int64_t new_bytes = save_model(output_, entries);
     const std::int64_t count = samples ? samples->count : 0;
+    const std::vector<Tensor> sample = samples ? samples->read(0) : std::vector<Tensor>{};
+    const ModelFigures before(model, old_bytes, sample, options_);
+    const ModelFigures after(result.model, new_bytes,
+                             encoded_for(sample, source, entries[options_.entry].graph), options_);
     const ModelScheme scheme = result.choice.chosen.precision.scheme;
+    warn_of_doubts(result, count, options_);
     if (json_) {
       Json report = Json::object({{"output", output_},
                                   {"scheme", to_text(scheme)},
                                   {"samples", count},
-                                  {"weight_bytes_before", constant_bytes(source)},
-                                  {"weight_bytes_after", constant_bytes(made)},
-                                  {"file_bytes_before", before},
-                                  {"file_bytes_after", after},
                                   {"untouched_entries", Json::list(result.untouched_entries)},
                                   {"refused_entries", refused_entries_as_json(entries)}});
-      report.add_members_of(choice_as_json(result));
+      report.add_members_of(result_as_json(result, before, after));
       print_json(report);
       return;
     }
     say("Wrote ", printable(output_), ": ", scheme,
         samples ? text(", calibrated on ", count, " sample(s)") : "");
-    say_choice(result);
-    say_sizes("Weights: ", constant_bytes(source), constant_bytes(made));
-    say_sizes("File:    ", before, after);
+    say_result(result, before, after);
     for (const std::string& name : result.untouched_entries) {
       say("The entry ", quote(name),
           " stays in float; to quantize it, run this on the new file with --entry and its "

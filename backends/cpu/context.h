@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "backends/backend.h"
 #include "backends/cpu/micro_kernels.h"
 #include "backends/cpu/threading/processors.h"
@@ -12,7 +14,7 @@ namespace kvant::core::cpu {
 struct Context {
   MicroKernels kernels;
   Caches caches;
-  ThreadPool pool;
+  std::shared_ptr<ThreadPool> pool;
   std::shared_ptr<WeightCache> weights;
   bool use_blas = false;
   bool uneven_cores = false;
@@ -41,10 +43,10 @@ class ParallelFor {
   // `cycles` is a rough estimate of the work.
   ParallelFor(Context& context, double cycles) : context_(&context) {
     const double least = context.least_shared_cycles;
-    if (context.pool.threads() == 1) return;
-    if (cycles >= least) context.pool.start();
-    if (!context.pool.is_started() || cycles < least * ThreadPool::least_shared_size) return;
-    pool_ = &context.pool;
+    if (context.pool->threads() == 1) return;
+    if (cycles >= least) context.pool->start();
+    if (!context.pool->is_started() || cycles < least * ThreadPool::least_shared_size) return;
+    pool_ = context.pool.get();
     memory_ = &context.thread_memory;
     if (cycles < least * job_size_) job_size_ = static_cast<float>(cycles / least);
     // Fast cores can only relieve a slow one of pieces that it has not begun. Any core is slow
@@ -92,10 +94,13 @@ class ParallelFor {
   // Calls `task(index, thread)` for each index, until the run is cancelled.
   template <class Task>
   void run(std::int64_t count, const Task& task) const {
-    if (pool_ != nullptr && count > 1 && pool_->should_share(job_size_)) {
-      return pool_->run(count, [&](std::int64_t index, int thread) {
-        if (!is_cancelled()) task(index, thread);
-      });
+    if (pool_ != nullptr && count > 1 && pool_->try_lock()) {
+      const std::lock_guard lock(*pool_, std::adopt_lock);
+      if (pool_->should_share(job_size_)) {
+        return pool_->run(count, [&](std::int64_t index, int thread) {
+          if (!is_cancelled()) task(index, thread);
+        });
+      }
     }
     for (std::int64_t index = 0; index < count && !is_cancelled(); ++index) task(index, 0);
   }

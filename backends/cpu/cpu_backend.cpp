@@ -9,20 +9,32 @@
 namespace kvant::core {
 
 CpuBackend::CpuBackend(const BackendOptions& options)
-    : CpuBackend(options, cpu::usable_processors(options.threads)) {}
+    : CpuBackend(options, cpu::usable_processors(options.threads, options.cores)) {}
 
 CpuBackend::CpuBackend(const BackendOptions& options, const cpu::Processors& processors)
     : context_{cpu::micro_kernels(options.isa),
                cpu::core_caches(),
-               cpu::ThreadPool(processors.count, processors.preferred,
-                               options.threads > 0 ? cpu::ThreadPool::Count::exactly
-                                                   : cpu::ThreadPool::Count::up_to),
+               options.threads > 0 || processors.count == 1
+                   ? std::make_shared<cpu::ThreadPool>(processors.count, processors.preferred)
+                   : cpu::ThreadPool::shared(processors.count, processors.preferred),
                options.weights,
                options.use_blas,
-               processors.uneven} {}
+               processors.uneven},
+      cores_(options.cores) {}
+
+void CpuBackend::begin_run() noexcept {
+  context_.cancelled = &CancelScope::current();
+  context_.pool->begin_run();
+  if (!cores_.empty()) visit_.emplace(cores_);
+}
+
+void CpuBackend::end_run() noexcept {
+  visit_.reset();
+  context_.pool->end_run();
+}
 
 std::string CpuBackend::description() const {
-  const int threads = context_.pool.usable_threads();
+  const int threads = context_.pool->usable_threads();
   return text(context_.kernels.isa, ", ", threads, threads == 1 ? " thread" : " threads");
 }
 
@@ -48,7 +60,7 @@ Kernel CpuBackend::prepare(const Layer& layer, const Operands& operands) {
   if (!factory) fail(Fault::unsupported, "the cpu backend does not run it");
   context_.thread_memory.begin_kernel();
   Kernel kernel = factory(context_);
-  context_.thread_memory.end_kernel(context_.pool.threads());
+  context_.thread_memory.end_kernel(context_.pool->threads());
   kernel.name = text(kernel.name, " ", context_.kernels.isa);
   return kernel;
 }

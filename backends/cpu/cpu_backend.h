@@ -17,8 +17,8 @@ class CpuBackend final : public Backend {
   bool claims(const Layer& layer, const Operands& operands) const override;
   void optimize(Graph& graph) const override;
   Kernel prepare(const Layer& layer, const Operands& operands) override;
-  void begin_run() noexcept override { context_.cancelled = &CancelScope::current(); }
-  void end_run() noexcept override { context_.pool.rest(); }
+  void begin_run() noexcept override;
+  void end_run() noexcept override;
 
   cpu::Context& context() { return context_; }
   const cpu::Context& context() const { return context_; }
@@ -27,6 +27,8 @@ class CpuBackend final : public Backend {
   CpuBackend(const BackendOptions& options, const cpu::Processors& processors);
 
   cpu::Context context_;
+  std::vector<int> cores_;
+  std::optional<cpu::Visit> visit_;
 };
 
 }  // namespace kvant::core

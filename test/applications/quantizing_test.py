@@ -27,7 +27,7 @@ class QuantizingTest(common.ProgramTest):
         return self.call("kvant", *command, *words, status=status)
 
     def test_a_folder_gives_the_same_file_as_one_array(self) -> None:
-        self.assertIn("Weights: 588 B before, 180 B after", self.quantize("all.npy"))
+        self.assertRegex(self.quantize("all.npy"), r"Weights +588 B +180 B\nTime here .* ms\n")
         first = (self.folder / "q.kvant").read_bytes()
         (self.folder / "a, b/more").mkdir(parents=True)
         self.write("a, b/0.npy", npy((3, 4, 4), self.rows[0]))
@@ -69,7 +69,7 @@ class QuantizingTest(common.ProgramTest):
         self.write("x.npy", npy((2, 1, 1, 3), floats([2000, 1, 2, -2000, 2, 2])))
         self.assertRegex(
             self.quantize("x.npy"),
-            r"q.kvant: int16x8.*\nAnswers: [\d.]+ dB \(cosine .*\n +all in int8 would keep only",
+            r"All in int8 would keep only .*\n.*\nRaised to float activations: (.*\n)+Answers: ",
         )
         report = json.loads(self.quantize("x.npy", "--json"))
         self.assertEqual([trial["scheme"] for trial in report["rejected"]], ["int8", "dynamic"])
@@ -79,6 +79,18 @@ class QuantizingTest(common.ProgramTest):
         self.assertRegex(refusal, r"int8 loses .* keeps 0.0 dB .* Name no scheme.* --min-snr")
         self.assertEqual((self.folder / "q.kvant").read_bytes(), kept)
         self.quantize("x.npy", "--scheme", "int8", "--min-snr", "0")
+
+    def test_says_when_the_samples_are_too_few_or_alike(self) -> None:
+        def doubts(samples: str) -> str:
+            command = [f"{os.environ['PROGRAMS']}/kvant", "quantize", "model.ini", "-o", "q.kvant"]
+            command += ["--calibration", samples]
+            return subprocess.run(command, cwd=self.folder, capture_output=True, text=True).stderr
+
+        self.write("same.npy", npy((10, 3, 4, 4), self.rows[0] * 10))
+        self.write("many.npy", npy((10, 3, 4, 4), b"".join(self.rows * 2)))
+        self.assertIn("5 sample(s) are too few", doubts("all.npy"))
+        self.assertIn("all alike", doubts("same.npy"))
+        self.assertEqual(doubts("many.npy"), "")
 
     def test_state_is_carried_within_a_file_but_not_between_files(self) -> None:
         self.model = self.folder / "total.kvant"
@@ -114,7 +126,7 @@ class QuantizingTest(common.ProgramTest):
         command += ["--calibration", "all.npy"]
         subprocess.run(command, cwd=self.folder, stdout=terminal, stderr=terminal, check=True)
         shown = b""
-        while b"File:" not in shown:
+        while b"Answers:" not in shown:
             shown += os.read(screen, 4096)
         self.assertIn(b"100%", shown)
 

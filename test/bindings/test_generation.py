@@ -225,3 +225,30 @@ def test_a_terminal_gets_a_chat_that_outlives_a_refused_message():
     assert report.count("tokens/s]") == 3 and report.count("too long") == 1
     assert "[prompt: 22 tokens" in report.split("tokens/s]")[0]
     assert "[prompt: 1 tokens" in report.split("tokens/s]")[2]
+
+
+def test_a_half_precision_file_is_quantized_with_a_text(tmp_path):
+    source, random = gguf.GGUFReader(CHAT), np.random.default_rng(3)
+    values = {k: f.contents() for k, f in source.fields.items() if k.startswith(("llama.", "tokenizer."))}
+    tensors = {t.name: np.float16(gguf.dequantize(t.data, t.tensor_type)) for t in source.tensors}
+    tensors = {n: t if t.ndim == 1 else np.float16(random.normal(0, 0.2, t.shape)) for n, t in tensors.items()}
+    half, made = write_gguf(tmp_path / "half.gguf", "llama", values, tensors), tmp_path / "q.kvant"
+    text = "\n".join(" ".join(random.choice(["the", "cat", "sat", "on", "it"], 9)) for _ in range(60))
+    (tmp_path / "text").write_text(text)
+    (tmp_path / "saved.TXT").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+
+    def divergence(*words):
+        command("quantize", half, "-o", made, *words)
+        return json.loads(command("compare", half, made, tmp_path / "text", "--json")[0])["answers"][0]["divergence"]
+
+    eight_bits, nearest = divergence("--scheme", "dynamic"), divergence("--scheme", "int4")
+    fitted = divergence("--scheme", "int4", "--calibration", tmp_path / "text")
+    assert 0 < 10 * eight_bits < fitted < 0.6 * nearest
+    first = made.read_bytes()
+    command("quantize", half, "-o", made, "--scheme", "int4", "--calibration", tmp_path / "saved.TXT", "--threads", 1)
+    assert made.read_bytes() == first
+    assert len(first) < 0.6 * half.stat().st_size
+    assert len(kvant.Generator(made)("the", **STORY).new_tokens) == 20
+    assert "quantized already" in command("quantize", CHAT, "-o", made, "--scheme", "int4", status=1)[1]
+    (tmp_path / "text").write_bytes(b"the \xff")
+    assert "not UTF-8 at byte 4" in command("quantize", half, "-o", made, "--calibration", tmp_path / "text", status=1)[1]

@@ -221,11 +221,14 @@ TEST(Comparison, FindsTheLayerThatClips) {
   for (Value& value : graph.values) {
     if (value.name == "side") value.quant = QuantParams::per_tensor(value.quant.scale() / 8);
   }
-  const auto layers = compared(model, Model(graph)).layers;
+  const auto [layers, outputs, answers, blame] = compared(model, Model(graph));
   const auto worst = std::max_element(
       layers.begin(), layers.end(), [](auto& a, auto& b) { return a.added_noise < b.added_noise; });
   EXPECT_EQ(worst->name, "side");
-  EXPECT_TRUE(worst->loses_most);
+  // Either of these in float spares that tensor its codes.
+  ASSERT_EQ(blame.layers.size(), 1U);
+  EXPECT_TRUE(blame.layers[0] == "side" || blame.layers[0] == "sum");
+  for (const auto& layer : layers) EXPECT_EQ(layer.loses_most, layer.name == blame.layers[0]);
   EXPECT_GT(worst->clipped_share(), 0.1);
   EXPECT_EQ(layers[0].name, "stem");
   EXPECT_EQ(layers[0].clipped, 0);

@@ -10,7 +10,9 @@
 #include "Applications/command/input/batch_probe.h"
 #include "Applications/command/input/npz.h"
 #include "Applications/command/input/sample_folder.h"
+#include "Applications/command/input/text_samples.h"
 #include "Applications/command/report.h"
+#include "quantization/language_model.h"
 #include "serialization/files.h"
 #include "serialization/ini/words.h"
 #include "serialization/npy/npy.h"
@@ -224,6 +226,14 @@ Samples samples_from_files(const std::vector<std::string>& paths,
                            const std::shared_ptr<const Model>& model, std::size_t entry,
                            const Settings& settings, const InputReader& reader) {
   const Graph& graph = model->graph(entry);
+#ifdef KVANT_WITH_GENERATION
+  if (std::error_code ignored; is_language_model(graph) && paths.size() == 1) {
+    const std::string name = ini::lowercase(paths[0]);
+    if (!name.ends_with(".npy") && !name.ends_with(".npz") &&
+        !std::filesystem::is_directory(paths[0], ignored))
+      return samples_from_text(paths[0], graph);
+  }
+#endif
   const auto files = files_of_inputs(paths, graph.inputs.size());
   const auto inputs = std::make_shared<std::vector<SampleFiles>>();
   const auto open_all = [&](bool splits_open_batch) {

@@ -270,6 +270,8 @@ typedef struct kvant_settings {
   /* Of a model's random operators. Runners with one seed draw the same numbers, on any machine, and
    * each run draws new ones. */
   uint64_t seed;
+  /* Where runs take place, such as "2,4-7". The calling thread moves there for each run. */
+  const char* cores;
 } kvant_settings;
 
 KVANT_API kvant_status kvant_runner_create(const kvant_model* model, const kvant_settings* settings,
@@ -587,9 +589,9 @@ typedef struct kvant_quantize_options {
   /* The calibration samples: either a tensor for each input, stacked along its first axis, */
   const kvant_tensor* const* arrays;
   size_t array_count;
-  /* or a function that is called for each of `sample_count` samples, perhaps twice over. It points
-   * each of `inputs` at a tensor, which stays yours and must last until the next call. Any other
-   * status than KVANT_OK stops the work. */
+  /* or a function that is called for each of `sample_count` samples, perhaps several times. It
+   * points each of `inputs` at a tensor, which stays yours and must last until the next call. Any
+   * other status than KVANT_OK stops the work. */
   kvant_status (*read_sample)(void* context, size_t index, const kvant_tensor** inputs);
   size_t sample_count;
   void* context;
@@ -625,7 +627,7 @@ typedef struct kvant_difference {
   kvant_dtype dtype;
   float snr_db;        /* infinite where the two agree */
   float clipped_share; /* of the reference's values, those beyond the other's codes */
-  int32_t loses_most;  /* not 0: one of the three layers that add most noise */
+  int32_t loses_most;  /* not 0: one of the three layers that cost the outputs most */
 } kvant_difference;
 
 typedef struct kvant_comparison {

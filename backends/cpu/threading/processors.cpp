@@ -81,7 +81,18 @@ Processors choose_processors(int threads, const std::vector<int>& allowed,
   return chosen;
 }
 
-Processors usable_processors(int threads) {
+Processors usable_processors(int threads, const std::vector<int>& named) {
+  if (!named.empty()) {
+    const Visit visit(named);
+    cpu_set_t granted{};
+    sched_getaffinity(0, sizeof granted, &granted);
+    for (const int core : named)
+      require(CPU_ISSET(core, &granted), "the process may not use core ", core);
+    return {threads > 0
+                ? threads
+                : static_cast<int>(std::min<std::int64_t>(std::ssize(named), cpu_quota({}))),
+            named, fast_processors(named, {}).size() < named.size()};
+  }
   cpu_set_t mask;
   std::vector<int> allowed;
   if (sched_getaffinity(0, sizeof mask, &mask) == 0) {
@@ -91,6 +102,19 @@ Processors usable_processors(int threads) {
   }
   return choose_processors(threads, allowed, {});
 }
+
+void stay_on(const std::vector<int>& processors) {
+  if (processors.empty()) return;
+  cpu_set_t set{};
+  for (const int processor : processors) CPU_SET(processor, &set);
+  sched_setaffinity(0, sizeof set, &set);
+}
+
+Visit::Visit(const std::vector<int>& processors) {
+  if (sched_getaffinity(0, sizeof home_, &home_) == 0) stay_on(processors);
+}
+
+Visit::~Visit() { sched_setaffinity(0, sizeof home_, &home_); }
 
 Caches core_caches() {
   static const Caches caches = [] {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -23,8 +25,23 @@ struct Processors {
 // With `threads` at 0, one thread for each fast core of `allowed`, within any cgroup quota.
 // `root` is put before /sys and /proc, for tests.
 Processors choose_processors(int threads, const std::vector<int>& allowed, const std::string& root);
-// The same, among those of the calling thread's affinity mask.
-Processors usable_processors(int threads);
+// The same, among the named ones, or else those of the calling thread's affinity mask.
+Processors usable_processors(int threads, const std::vector<int>& named = {});
+
+// Only a hint: if it is refused, or there are none, the calling thread runs anywhere.
+void stay_on(const std::vector<int>& processors);
+
+// Keeps the calling thread on these processors while it lives.
+class Visit {
+ public:
+  explicit Visit(const std::vector<int>& processors);
+  ~Visit();
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+
+ private:
+  cpu_set_t home_{};
+};
 
 // Bytes of one core's caches, or cautious guesses where the system does not say.
 struct Caches {

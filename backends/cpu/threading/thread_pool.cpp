@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <climits>
 #include <csignal>
+#include <mutex>
 #include <utility>
 
+#include "backends/cpu/threading/processors.h"
 #include "base/error.h"
 #include "base/float_mode.h"
 
@@ -22,6 +24,13 @@ constexpr std::chrono::microseconds spin_during_run{2000};
 constexpr int spins_between_checks = 256;
 // A prime, so that it is not the same layer in every run.
 constexpr int jobs_between_timings = 61;
+
+// For the list of shared pools, and for starting workers. Both outlive `exit`.
+std::mutex pools_mutex;
+ThreadPool* first_shared_pool = nullptr;
+
+std::uint32_t bit_of_worker(int thread) { return 1U << std::min(thread, 31); }
+std::uint32_t bits_of_workers(int threads) { return bit_of_worker(threads - 1) * 2 - 1; }
 
 void relax() {
 #ifdef __x86_64__
@@ -70,25 +79,33 @@ class BlockedSignals {
   sigset_t before_{};
 };
 
-// Only a hint: if it is refused, the worker runs anywhere.
-void stay_on(const std::vector<int>& processors) {
-  if (processors.empty()) return;
-  cpu_set_t set;
-  CPU_ZERO(&set);
-  for (const int processor : processors) CPU_SET(processor, &set);
-  sched_setaffinity(0, sizeof set, &set);
-}
-
 }  // namespace
 
 ThreadPool::ThreadPool(int threads, std::vector<int> processors, Count count)
     : shares_(threads), processors_(std::move(processors)), count_(count) {}
 
+std::shared_ptr<ThreadPool> ThreadPool::shared(int threads, const std::vector<int>& processors) {
+  auto made = std::make_shared<ThreadPool>(threads, processors, Count::up_to);
+  const std::lock_guard lock(pools_mutex);
+  for (ThreadPool* pool = first_shared_pool; pool != nullptr; pool = pool->next_shared_) {
+    if (pool->threads() != threads || pool->processors_ != processors) continue;
+    if (auto alive = pool->weak_from_this().lock()) return alive;
+  }
+  made->next_shared_ = std::exchange(first_shared_pool, made.get());
+  return made;
+}
+
 ThreadPool::~ThreadPool() {
+  if (count_ == Count::up_to) {
+    const std::lock_guard lock(pools_mutex);
+    ThreadPool** link = &first_shared_pool;
+    while (*link != nullptr && *link != this) link = &(*link)->next_shared_;
+    if (*link == this) *link = next_shared_;
+  }
   if (workers_.empty()) return;
   forget_parents_workers();
   stopping_ = true;
-  wake_sleepers();
+  wake(UINT32_MAX);
   for (const pthread_t worker : workers_) pthread_join(worker, nullptr);
 }
 
@@ -100,6 +117,7 @@ void ThreadPool::forget_parents_workers() {
 }
 
 void ThreadPool::start() {
+  const std::lock_guard lock(pools_mutex);
   forget_parents_workers();
   if (std::ssize(workers_) + 1 == threads()) return;
   workers_.reserve(threads());
@@ -117,16 +135,18 @@ void ThreadPool::start() {
     workers_.push_back(worker);
   }
   refused_ = threads() - 1 - static_cast<int>(workers_.size());
+  is_started_ = !workers_.empty();
 }
 
-void ThreadPool::wake_sleepers() {
-  has_sleepers_ = false;
+void ThreadPool::wake(std::uint32_t sleepers) {
+  sleepers_ &= ~sleepers;
   ++wakeups_;
-  syscall(SYS_futex, &wakeups_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+  syscall(SYS_futex, &wakeups_, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, nullptr, nullptr, sleepers);
 }
 
 bool ThreadPool::should_share(float size) {
-  if (has_sleepers_.load(std::memory_order_relaxed)) return size >= 1;
+  if ((sleepers_.load(std::memory_order_relaxed) & bits_of_workers(engaged_threads())) != 0)
+    return size >= 1;
   // The job's data crosses over too, and far cores have less bandwidth as well as more delay.
   const float distance = distance_.load(std::memory_order_relaxed);
   return --jobs_until_timing_ <= 0 || size >= std::min(distance * distance, surely_shared_size);
@@ -141,12 +161,13 @@ void ThreadPool::note_handover(Clock::duration time) {
 
 void ThreadPool::run_erased(std::int64_t count, const void* context, Call call) {
   if (!in_run_.load(std::memory_order_relaxed)) in_run_.store(true, std::memory_order_relaxed);
+  const int engaged = engaged_threads();
   const auto bound = [&](int thread) {
-    return static_cast<std::uint64_t>((count * thread + threads() - 1) / threads());
+    return static_cast<std::uint64_t>((count * thread + engaged - 1) / engaged);
   };
   const bool is_timed = jobs_until_timing_ <= 0;
   if (is_timed) jobs_until_timing_ = jobs_between_timings;
-  for (int thread = threads() - 1; thread >= 0; --thread) {
+  for (int thread = engaged - 1; thread >= 0; --thread) {
     Share& share = shares_[thread];
     share.call = call;
     share.context = context;
@@ -154,7 +175,8 @@ void ThreadPool::run_erased(std::int64_t count, const void* context, Call call) 
     share.range.store(bound(thread) | bound(thread + 1) << 32, std::memory_order_release);
   }
   // A worker that falls asleep just now is missed, and is woken by the next job instead.
-  if (has_sleepers_.load(std::memory_order_relaxed)) wake_sleepers();
+  const std::uint32_t wanted = sleepers_.load(std::memory_order_relaxed) & bits_of_workers(engaged);
+  if (wanted != 0) wake(wanted);
   expected_from_workers_ += count - drain(0);
   for (int spins = 1; done_by_workers_.load(std::memory_order_acquire) != expected_from_workers_;
        ++spins) {
@@ -198,14 +220,17 @@ bool ThreadPool::wait_for_work(int thread) {
     if (spins % spins_between_checks != 0) continue;
     if (stopping_.load(std::memory_order_relaxed)) return false;
     if (spins == spins_between_checks) idle_since = Clock::now();
-    if (Clock::now() - idle_since <
-        (in_run_.load(std::memory_order_relaxed) ? spin_during_run : spin_after_run)) {
+    if (thread < engaged_threads() &&
+        Clock::now() - idle_since <
+            (in_run_.load(std::memory_order_relaxed) ? spin_during_run : spin_after_run)) {
       sched_yield();
       continue;
     }
     const std::uint32_t seen = wakeups_;
-    has_sleepers_ = true;
-    if (!stopping_) syscall(SYS_futex, &wakeups_, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
+    const std::uint32_t bit = bit_of_worker(thread);
+    sleepers_ |= bit;
+    if (!stopping_)
+      syscall(SYS_futex, &wakeups_, FUTEX_WAIT_BITSET_PRIVATE, seen, nullptr, nullptr, bit);
     spins = 0;
   }
   return true;

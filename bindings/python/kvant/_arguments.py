@@ -22,9 +22,11 @@ class Settings(TypedDict, total=False):
     """Whether a model with no quantized weights may use OpenBLAS."""
     seed: int
     """Of a model's random operators."""
+    cores: str | None
+    """Where runs take place, such as "2,4-7"."""
 
 
-def settings_tuple(settings: Settings) -> tuple[str, str, int, bool | None, int]:
+def settings_tuple(settings: Settings) -> tuple[str, str, int, bool | None, int, str]:
     for key in settings.keys() - Settings.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {key!r}")
     return (
@@ -33,6 +35,7 @@ def settings_tuple(settings: Settings) -> tuple[str, str, int, bool | None, int]
         within("threads", settings.get("threads") or 0, 0, 2**31 - 1),
         settings.get("blas"),
         within("seed", settings.get("seed", 0), 0, 2**64 - 1),
+        settings.get("cores") or "",
     )
 
 

@@ -9,7 +9,7 @@ GeneratorHandle = NewType("GeneratorHandle", object)
 ListHandle = NewType("ListHandle", object)
 
 # native/handles.h says what these tuples hold.
-_Settings = tuple[str, str, int, bool | None, int]
+_Settings = tuple[str, str, int, bool | None, int, str]
 _Quantization = tuple[int, int, int, Any, Any] | None
 _Tensor = tuple[int, tuple[int, ...], Any, _Quantization]
 _Row = tuple[Any, ...]

@@ -80,8 +80,9 @@ class Buffer {
   Py_buffer view_{};
 };
 
-// A backend, an instruction set, threads, BLAS or None, and a seed.
-using SettingsTuple = std::tuple<std::string, std::string, int, std::optional<bool>, std::uint64_t>;
+// A backend, an instruction set, threads, BLAS or None, a seed, and cores.
+using SettingsTuple =
+    std::tuple<std::string, std::string, int, std::optional<bool>, std::uint64_t, std::string>;
 Settings settings_from(const SettingsTuple& given);
 
 // A tensor crosses as its type, shape, bytes and quantization. That is None, or its scheme, axis,

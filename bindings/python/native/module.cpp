@@ -35,7 +35,8 @@ void take_gil(PyThreadState* state) noexcept {
 
 Settings settings_from(const SettingsTuple& given) {
   Settings settings;
-  std::tie(settings.backend, settings.isa, settings.threads, settings.blas, settings.seed) = given;
+  std::tie(settings.backend, settings.isa, settings.threads, settings.blas, settings.seed,
+           settings.cores) = given;
   return settings;
 }
 

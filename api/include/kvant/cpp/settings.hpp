@@ -22,6 +22,7 @@ struct Settings {
   std::string isa;
   std::optional<bool> blas;  // by default, only on processors such as x86 before AVX2
   std::uint64_t seed = 0;    // of a model's random operators
+  std::string cores;         // where runs take place, such as "2,4-7"
 };
 
 namespace detail {
@@ -33,7 +34,8 @@ inline kvant_settings to_c(const Settings& settings) {
           c_text(settings.isa),
           settings.threads,
           settings.blas ? on_or_off : kvant_switch{KVANT_DEFAULT},
-          settings.seed};
+          settings.seed,
+          c_text(settings.cores)};
 }
 
 }  // namespace detail
