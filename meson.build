@@ -78,6 +78,7 @@ subdir('backends')
 subdir('serialization')
 subdir('image')
 subdir('runtime')
+subdir('vision')
 subdir('generation')
 subdir('quantization')
 

@@ -1,3 +1,5 @@
+subdir('gstreamer')
+
 cli11 = dependency('CLI11', required: get_option('command'))
 if not cli11.found()
   subdir_done()
@@ -16,13 +18,14 @@ endforeach
 if with_pictures
   picture_sources = files(
     'picture/bmp.c',
+    'picture/drawing.c',
     'picture/jpeg.c',
     'picture/picture.c',
     'picture/png.c',
     'picture/webp.c',
   )
   picture = declare_dependency(
-    link_with: static_library('picture', picture_sources, dependencies: picture_libraries),
+    link_with: static_library('picture', picture_sources, include_directories: api_include, dependencies: picture_libraries),
     dependencies: picture_libraries,
   )
   input_dependencies += picture
@@ -45,6 +48,7 @@ command_sources = files(
   'command/common_options.cpp',
   'command/compare.cpp',
   'command/convert.cpp',
+  'command/findings.cpp',
   'command/info.cpp',
   'command/input/arrays.cpp',
   'command/input/batch_probe.cpp',
@@ -111,7 +115,7 @@ endif
 examples = {}
 foreach name, sources : {
   'classify': ['classifier/classify.c'],
-  'detect': ['detector/detect.cpp', 'detector/drawing.cpp', 'detector/png_file.cpp', 'detector/yolo.cpp'],
+  'detect': ['detector/detect.cpp', 'detector/png_file.cpp'],
   'saved_weights': ['saved_weights/saved_weights.cpp'],
 }
   examples += {name: executable(

@@ -13,12 +13,6 @@ struct OwnedBuffer : kvant_buffer {
   Bytes memory;
 };
 
-void require_host_memory(kvant_memory_kind kind) {
-  if (kind != KVANT_HOST_MEMORY) {
-    fail(Fault::unsupported, "there is no kind of memory ", kind, "; expected KVANT_HOST_MEMORY");
-  }
-}
-
 }  // namespace
 
 kvant_status kvant_runner_create(const kvant_model* model, const kvant_settings* settings,
@@ -76,18 +70,14 @@ kvant_status kvant_runner_resize_input(kvant_runner* runner, size_t index, kvant
 
 kvant_status kvant_runner_bind_input(kvant_runner* runner, size_t index, kvant_memory_kind kind,
                                      void* memory, size_t bytes) {
-  return guarded([&] {
-    require_host_memory(kind);
-    runner_in(runner).bind_input(index, memory, bytes);
-  });
+  return guarded(
+      [&] { runner_in(runner).bind_input(index, memory, bytes, is_device_memory(kind)); });
 }
 
 kvant_status kvant_runner_bind_output(kvant_runner* runner, size_t index, kvant_memory_kind kind,
                                       void* memory, size_t bytes) {
-  return guarded([&] {
-    require_host_memory(kind);
-    runner_in(runner).bind_output(index, memory, bytes);
-  });
+  return guarded(
+      [&] { runner_in(runner).bind_output(index, memory, bytes, is_device_memory(kind)); });
 }
 
 kvant_status kvant_buffer_create(kvant_runner* runner, size_t bytes, const kvant_buffer* contents,
@@ -96,13 +86,19 @@ kvant_status kvant_buffer_create(kvant_runner* runner, size_t bytes, const kvant
     not_null(buffer, "buffer");
     const Runner& owner = runner_in(runner).runner();
     const BudgetScope budget(owner.model().budget());
-    const Bytes memory =
-        Bytes::reserve(static_cast<std::int64_t>(min<std::uint64_t>(bytes, INT64_MAX)));
+    const DeviceMemory* device = owner.backends().front()->device_memory();
+    const auto size = static_cast<std::int64_t>(min<std::uint64_t>(bytes, INT64_MAX));
+    const Bytes memory = device != nullptr ? device->allocate_buffer(size) : Bytes::reserve(size);
     if (contents != nullptr) {
       const Bytes& earlier = static_cast<const OwnedBuffer*>(contents)->memory;
-      std::memcpy(memory.data(), earlier.data(), min(bytes, earlier.size()));
+      if (device != nullptr || contents->kind != KVANT_HOST_MEMORY) {
+        owner.device().copy(memory.data(), earlier.data(), min(bytes, earlier.size()));
+      } else {
+        std::memcpy(memory.data(), earlier.data(), min(bytes, earlier.size()));
+      }
     }
-    *buffer = new OwnedBuffer{{KVANT_HOST_MEMORY, memory.data(), bytes + KVANT_BIND_SLACK}, memory};
+    const kvant_memory_kind kind = device != nullptr ? KVANT_CUDA_MEMORY : KVANT_HOST_MEMORY;
+    *buffer = new OwnedBuffer{{kind, memory.data(), bytes + KVANT_BIND_SLACK}, memory};
   });
 }
 

@@ -30,6 +30,12 @@ void drop_binding(kvant_tensor& input) {
 
 }  // namespace
 
+bool is_device_memory(kvant_memory_kind kind) {
+  if (kind == KVANT_HOST_MEMORY || kind == KVANT_CUDA_MEMORY) return kind == KVANT_CUDA_MEMORY;
+  fail(Fault::unsupported, "there is no kind of memory ", kind,
+       "; expected KVANT_HOST_MEMORY or KVANT_CUDA_MEMORY");
+}
+
 RunnerHandle::RunnerHandle(Runner runner, RunnerHandle* owner)
     : runner_(std::move(runner)),
       owner_(owner != nullptr ? owner : this),
@@ -161,13 +167,19 @@ void RunnerHandle::apply_new_shapes() {
   runner_.resize(shapes);
   runner_.unbind_all();  // if the shapes came back to what they were
   refresh_outputs();
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (memories_[i].is_on_device) inputs_[i].data = runner_.input_data(i);
+  }
   for (std::size_t i = 0; i < inputs_.size(); ++i)
-    runner_.bind_input(i, memories_[i].data, memories_[i].bytes);
+    runner_.bind_input(i, memories_[i].data, memories_[i].bytes, memories_[i].is_on_device);
   has_new_shapes_ = false;
 }
 
-void RunnerHandle::bind_input(std::size_t index, void* memory, std::size_t bytes) {
+void RunnerHandle::bind_input(std::size_t index, void* memory, std::size_t bytes,
+                              bool is_on_device) {
   check_input_index(index);
+  is_on_device = is_on_device && memory != nullptr;
+  if (is_on_device) apply_new_shapes();
   kvant_tensor& input = inputs_[index];
   if (has_new_shapes_ && memory == nullptr) {
     if (input.binding == Binding::bound) move_input(index, room_for(index, input.type), nullptr);
@@ -176,17 +188,19 @@ void RunnerHandle::bind_input(std::size_t index, void* memory, std::size_t bytes
     input.data = memories_[index].data = memory;
     memories_[index].bytes = bytes;
   } else if (memory != nullptr || input.binding == Binding::bound || input.declared_dims) {
-    runner_.bind_input(index, memory, bytes);
+    runner_.bind_input(index, memory, bytes, is_on_device);
     memories_[index].data = memory;
     memories_[index].bytes = bytes;
     refresh();
   }
+  memories_[index].is_on_device = is_on_device;
   input.binding = memory != nullptr ? Binding::bound : Binding::none;
 }
 
-void RunnerHandle::bind_output(std::size_t index, void* memory, std::size_t bytes) {
+void RunnerHandle::bind_output(std::size_t index, void* memory, std::size_t bytes,
+                               bool is_on_device) {
   apply_new_shapes();
-  runner_.bind_output(index, memory, bytes);
+  runner_.bind_output(index, memory, bytes, is_on_device);
   refresh();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/handles.h"
+#include "image/frame.h"
 #include "runtime/runner.h"
 
 namespace kvant::core::api {
@@ -35,8 +36,12 @@ class RunnerHandle {
   std::size_t input_count() const { return inputs_.size(); }
   void resize(const std::vector<Shape>& shapes);
   void resize_input(std::size_t index, const Shape& shape);
-  void bind_input(std::size_t index, void* memory, std::size_t bytes);
-  void bind_output(std::size_t index, void* memory, std::size_t bytes);
+  void bind_input(std::size_t index, void* memory, std::size_t bytes, bool is_on_device);
+  void bind_output(std::size_t index, void* memory, std::size_t bytes, bool is_on_device);
+  // Null unless it is bound to memory on the device.
+  void* input_on_device(std::size_t index) const {
+    return memories_[index].is_on_device ? memories_[index].data : nullptr;
+  }
 
   void run();
   // Calls `runs`, which may run the runner, with all that `run` does before and after.
@@ -50,6 +55,7 @@ class RunnerHandle {
     void* data = nullptr;  // the app's, or `own`; null for the arena
     std::size_t bytes = 0;
     Bytes own;
+    bool is_on_device = false;
   };
 
   void check_input_index(std::size_t index) const;
@@ -71,5 +77,11 @@ class RunnerHandle {
   bool has_new_shapes_ = false;                                // which `runner_` has not been given
   std::map<std::size_t, std::unique_ptr<RunnerHandle>> lent_;  // by entry
 };
+
+FrameMapping write_frame_to(RunnerHandle& handle, std::size_t index, kvant_memory_kind kind,
+                            const kvant_frame* frame, const kvant_frame_options* options);
+
+// Fails for an unknown kind.
+bool is_device_memory(kvant_memory_kind kind);
 
 }  // namespace kvant::core::api

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "backends/device_memory.h"
 #include "backends/weight_cache.h"
 #include "graph/graph.h"
 
@@ -14,6 +15,8 @@ struct BackendOptions {
   bool use_blas = false;
   std::shared_ptr<WeightCache> weights = std::make_shared<WeightCache>();
   std::vector<int> cores;  // that the CPU backend stays on; empty: any
+  // If set, what runs an accelerator's part of a graph once the accelerator is lost.
+  std::function<Kernel(const Graph&)> fallback;
 };
 
 // How much memory kernels may spend on packed weights, from the most to the least.
@@ -42,13 +45,8 @@ class Backend {
   virtual void optimize(Graph& /*graph*/) const {}
   virtual Kernel prepare(const Layer& layer, const Operands& operands) = 0;
 
-  // The arena comes from the first backend, and every backend must be able to use it.
-  // `is_sparse` if much of it may never be touched.
-  virtual Bytes allocate(std::int64_t bytes, bool is_sparse) {
-    return is_sparse ? Bytes::reserve(bytes) : Bytes::allocate(bytes);
-  }
-  // Whether its kernels have memory of their own for their values, as on a device.
-  virtual bool kernels_hold_memory() const { return false; }
+  // Null for a backend that works in the host's memory.
+  virtual const DeviceMemory* device_memory() const { return nullptr; }
   // Called around each run, failed ones too.
   virtual void begin_run() noexcept {}
   virtual void end_run() noexcept {}

@@ -91,13 +91,18 @@ ValueIds find_overwritable(const Graph& graph, const ValueIds& owner, const Ints
   ValueIds overwritable(graph.values.size(), no_value);
   for (std::int64_t step = 0; step < std::ssize(graph.nodes); ++step) {
     const Node& node = graph.nodes[step];
-    if (!node.layer.traits().updates_in_place || !graph.has_shapes(node)) continue;
-    const ValueId source = owner[node.inputs[0]];
-    const auto reads = std::count_if(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
-      return id != no_value && owner[id] == source;
-    });
-    if (last_use[source] == step && !is_result[source] && reads == 1)
-      overwritable[node.outputs[0]] = source;
+    const Traits traits = node.layer.traits();
+    constexpr int first[] = {0};
+    const auto updated = traits.updates_in_place ? first : traits.updated_inputs;
+    for (std::size_t output = 0; output < updated.size() && graph.has_shapes(node); ++output) {
+      if (updated[output] < 0) continue;
+      const ValueId source = owner[node.inputs[updated[output]]];
+      const auto reads = std::count_if(node.inputs.begin(), node.inputs.end(), [&](ValueId id) {
+        return id != no_value && owner[id] == source;
+      });
+      if (last_use[source] == step && !is_result[source] && reads == 1)
+        overwritable[node.outputs[output]] = source;
+    }
   }
   return overwritable;
 }

@@ -107,8 +107,8 @@ PictureAxes PictureAxes::of(const Ints& dims, PictureLayout layout) {
        "3 channels");
 }
 
-FrameMapping write_frame(const Frame& frame, const FrameOptions& options, const TensorType& type,
-                         void* data) {
+FramePlan plan_frame(const Frame& frame, const FrameOptions& options, const TensorType& type,
+                     void* data) {
   FramePlan plan{.components = components_of(frame), .matrix = matrix_of(frame.color_space)};
   set_target(plan, options, type, data);
   set_levels(plan, options, type);
@@ -118,9 +118,14 @@ FrameMapping write_frame(const Frame& frame, const FrameOptions& options, const 
   const double zoom = options.fit == Fit::crop ? min(across, down) : max(across, down);
   plan.columns = sampling_of(options.fit, zoom, region.x, region.width, plan.width);
   plan.rows = sampling_of(options.fit, zoom, region.y, region.height, plan.height);
+  return plan;
+}
+
+FrameMapping write_frame(const Frame& frame, const FrameOptions& options, const TensorType& type,
+                         void* data) {
+  const FramePlan plan = plan_frame(frame, options, type, data);
   resample(plan);
-  return {static_cast<float>(plan.columns.scale), static_cast<float>(plan.rows.scale),
-          static_cast<float>(plan.columns.offset), static_cast<float>(plan.rows.offset)};
+  return plan.mapping();
 }
 
 }  // namespace kvant::core

@@ -7,7 +7,7 @@
 // Camera frames and pictures as model inputs. kvant.h documents the fields, in the same order.
 namespace kvant::core {
 
-enum class PixelFormat : std::uint8_t { rgb, bgr, rgba, bgra, grey, yuyv, uyvy, nv12, i420 };
+enum class PixelFormat : std::uint8_t { rgb, bgr, rgba, bgra, grey, yuyv, uyvy, nv12, i420, nv21 };
 enum class ColorSpace : std::uint8_t { bt601_limited, bt601_full, bt709_limited, bt709_full };
 enum class Fit : std::uint8_t { stretch, crop, letterbox };
 enum class PictureLayout : std::uint8_t { from_shape, channels_last, channels_first };

@@ -17,7 +17,7 @@ struct Component {
 
 // Red, green and blue; Y, U and V; or grey alone.
 struct Components {
-  std::array<Component, 3> list;
+  Component list[3];
   int count = 3;
   bool is_yuv = false;
 };
@@ -34,6 +34,24 @@ struct Sampling {
   double scale = 1;  // frame position = output position * scale + offset
   double offset = 0;
 };
+
+inline constexpr std::uint32_t whole_row_weight = 256;
+
+// Two neighbouring samples, and the second one's share.
+struct Neighbours {
+  int first = 0;
+  int distance = 0;  // 1, or 0 where there is only one sample
+  float share = 0;
+};
+
+KVANT_FUNCTOR Neighbours neighbours_of(const Sampling& sampling, int shift, int output) {
+  const int lowest = sampling.first_pixel >> shift;
+  const int highest = (sampling.end_pixel - 1) >> shift;
+  const double centre = ((output + 0.5) * sampling.scale + sampling.offset) * (shift > 0 ? 0.5 : 1);
+  const double place = clamped<double>(centre - 0.5, lowest, highest);
+  const int first = max(min(static_cast<int>(place), highest - 1), lowest);
+  return {first, highest > lowest ? 1 : 0, static_cast<float>(place - first)};
+}
 
 // red = y + red_v * v, and so on, where y = (Y - black) * gain, and U and V are less 128.
 struct YuvMatrix {
@@ -64,11 +82,19 @@ struct FramePlan {
   int channels = 3;
   bool channels_first = false;
   bool bgr = false;
-  std::array<ChannelLevels, 3> levels;  // by the model's channels
-  NarrowRounding rounding;              // for integer types
+  ChannelLevels levels[3];  // by the model's channels
+  NarrowRounding rounding;  // for integer types
   float padding = 0;
+
+  FrameMapping mapping() const {
+    return {static_cast<float>(columns.scale), static_cast<float>(rows.scale),
+            static_cast<float>(columns.offset), static_cast<float>(rows.offset)};
+  }
 };
 
+// Checks everything, and reads no pixel.
+FramePlan plan_frame(const Frame& frame, const FrameOptions& options, const TensorType& type,
+                     void* data);
 void resample(const FramePlan& plan);
 
 }  // namespace kvant::core

@@ -9,25 +9,8 @@ namespace {
 
 constexpr int widest_vector = 64;
 constexpr int strip_columns = 4 * widest_vector;
-constexpr std::uint32_t whole_row_weight = 256;
 
-// Two neighbouring samples, and the second one's share.
-struct Neighbours {
-  int first = 0;
-  int distance = 0;  // 1, or 0 where there is only one sample
-  float share = 0;
-};
-
-Neighbours neighbours_of(const Sampling& sampling, int shift, int output) {
-  const int lowest = sampling.first_pixel >> shift;
-  const int highest = (sampling.end_pixel - 1) >> shift;
-  const double centre = ((output + 0.5) * sampling.scale + sampling.offset) * (shift > 0 ? 0.5 : 1);
-  const double place = clamped<double>(centre - 0.5, lowest, highest);
-  const int first = max(min(static_cast<int>(place), highest - 1), lowest);
-  return {first, highest > lowest ? 1 : 0, static_cast<float>(place - first)};
-}
-
-// The same for each column of a strip, in bytes.
+// `Neighbours` for each column of a strip, in bytes.
 struct ColumnTaps {
   std::int32_t offsets[strip_columns];
   float shares[strip_columns];
@@ -81,9 +64,10 @@ class Strip {
       return 1;
     }
     if (taps.distance == 2 && index == 1) {
-      gather<std::uint32_t>(top, bottom, taps);
-      blend<0, 16>(taps, weight, pixels_[1]);
-      blend<8, 24>(taps, weight, pixels_[2]);
+      const int v_first = plan_.components.list[2].start < component.start ? 1 : 0;
+      gather<std::uint32_t>(top - v_first, bottom - v_first, taps);
+      blend<0, 16>(taps, weight, pixels_[1 + v_first]);
+      blend<8, 24>(taps, weight, pixels_[2 - v_first]);
       return 2;
     }
     for (int x = 0, distance = taps.distance; x < count_; ++x) {
@@ -177,7 +161,7 @@ class Strip {
   template <class T, class Encode>
   void store_as(int row, Encode encode) const {
     const int count = count_;
-    const std::array<ChannelLevels, 3> levels = plan_.levels;
+    const std::array<ChannelLevels, 3> levels = std::to_array(plan_.levels);
     const bool swapped = plan_.bgr && plan_.channels == 3;
     const float* sources[3] = {pixels_[swapped ? 2 : 0], pixels_[1], pixels_[swapped ? 0 : 2]};
     const auto element = [&](int channel, int x) {

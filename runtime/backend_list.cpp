@@ -8,6 +8,7 @@
 #include "backends/reference/reference_backend.h"
 #include "graph/subgraph.h"
 #include "runtime/cuda_module.h"
+#include "runtime/program.h"
 
 namespace kvant::core {
 namespace {
@@ -63,9 +64,33 @@ std::vector<BackendStatus> probe_backends(const Settings& settings) {
   return statuses;
 }
 
+// Runs a graph whose values all have their shapes, as one kernel.
+Kernel host_kernel(Graph graph, const BackendOptions& options) {
+  for (Node& node : graph.nodes) node.backend = {};
+  const auto backends = std::make_shared<Backends>();
+  backends->push_back(std::make_unique<CpuBackend>(options));
+  backends->push_back(std::make_unique<ReferenceBackend>());
+  // The deleter keeps the backends until the program has gone.
+  const std::shared_ptr<Program> program(new Program(std::move(graph), *backends),
+                                         [backends](Program* made) { delete made; });
+  program->attach({});
+  return {.run = [program](const Buffers& buffers) {
+    const Graph& own = program->graph();
+    for (std::size_t i = 0; i < own.inputs.size(); ++i)
+      std::memcpy(program->data(own.inputs[i].value), buffers.input(i),
+                  own[own.inputs[i].value].bytes());
+    for (std::size_t node = 0; node < own.nodes.size(); ++node) program->run_node(node);
+    for (std::size_t i = 0; i < own.outputs.size(); ++i)
+      std::memcpy(buffers.output(i), program->data(own.outputs[i].value),
+                  own[own.outputs[i].value].bytes());
+  }};
+}
+
 void add_if_trusted(Backends& backends, const BackendMaker& maker, const BackendOptions& options) {
   try {
-    std::unique_ptr<Backend> backend = maker.make(options);
+    BackendOptions own = options;
+    own.fallback = [options](const Graph& graph) { return host_kernel(graph, options); };
+    std::unique_ptr<Backend> backend = maker.make(own);
     if (maker.reason_to_distrust(*backend).empty()) backends.push_back(std::move(backend));
   } catch (const Error& error) {
     if (error.fault() != Fault::unavailable) throw;

@@ -9,9 +9,11 @@
 #include "layers/math/reduce.h"
 #include "layers/math/unary.h"
 #include "layers/nn/attention.h"
+#include "layers/nn/block_matmul.h"
 #include "layers/nn/convolution.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/normalization.h"
+#include "layers/nn/paged_attention.h"
 #include "layers/nn/pooling.h"
 #include "layers/nn/resize.h"
 #include "layers/nn/rotary_embedding.h"
@@ -19,8 +21,10 @@
 #include "layers/quant/convert.h"
 #include "layers/quant/fake_quantize.h"
 #include "layers/shape/transpose.h"
+#include "runtime/device_frames.h"
 #include "runtime/model.h"
 #include "runtime/program.h"
+#include "tensor/elements.h"
 
 namespace kvant::core {
 namespace {
@@ -96,6 +100,50 @@ class KernelCheck {
     compare(RotaryEmbedding{}, {floats(box_), floats({5, 9}), floats({5, 9})}, {}, {floats()});
   }
 
+  void try_float_inputs() {
+    compare(MatMul{}, {floats({67, 19})}, {floats({19, 69})}, {floats()});
+    compare(MatMul{.options = {.dynamic = GemmOptions::Dynamic::per_row}}, {floats({9, 37})},
+            {int8s({37, 11})}, {floats()});
+    for (const DType dtype : {DType::int4, DType::int8}) {
+      const TensorType blocks{
+          dtype, {35, 288}, QuantParams::per_block(1, 32, std::vector(35 * 9, 0.25F))};
+      for (const int rows : {1, 19})
+        compare(BlockMatMul{}, {floats({rows, 288})}, {blocks}, {floats()});
+    }
+  }
+
+  void try_pages() {
+    const TensorType position{DType::int64, {1}};
+    for (const int width : {3, 5, 7, 9}) {
+      const TensorType cache{DType::float16,
+                             {2, 2, PageLayout{2, width}.rows(), PageLayout::tokens}};
+      const TensorType heads = floats({3, 2, width});
+      compare(AppendPages{}, {cache, heads, heads, position}, {}, {{DType::float16}});
+      compare(PagedAttention{}, {floats({3, 4, width}), cache, position}, {}, {floats()});
+    }
+  }
+
+  void try_frames() {
+    const DeviceMemory& device = *with_gpu_.front()->device_memory();
+    const Tensor pixels = noise(uint8s({30, 22}));
+    const Bytes moved = device.allocate_buffer(pixels.count());
+    device.copy(moved.data(), pixels.data(), moved.size());
+    const TensorType type = floats({1, 9, 7, 3});
+    const auto plan = [&](const void* start, const Tensor& target) {
+      const Frame frame{PixelFormat::nv12,
+                        {},
+                        22,
+                        20,
+                        {{{static_cast<const std::uint8_t*>(start), moved.size()}}}};
+      return plan_frame(frame, {}, type, target.data());
+    };
+    const Tensor expected(type.dtype, type.shape);
+    const Tensor actual(type.dtype, type.shape);
+    resample(plan(pixels.data(), expected));
+    resample_with_device(device, plan(moved.data(), actual), true, actual.data(), nullptr);
+    has_agreed_ = has_agreed_ && actual == expected;
+  }
+
   bool has_agreed() const { return has_agreed_; }
 
  private:
@@ -112,13 +160,15 @@ class KernelCheck {
     return {.window = {.padding = Window::Padding::same}, .groups = 0};
   }
 
-  // Any bytes, or floats between -2 and 2.
+  // Any bytes, floats between -2 and 2, or the position 1.
   Tensor noise(const TensorType& type) {
+    if (type.dtype == DType::int64) return Tensor::of_ints(type.dtype, type.shape, {1});
     Tensor tensor(type.dtype, type.shape);
-    for (std::int64_t i = 0; i < tensor.count(); ++i) {
+    for (std::int64_t i = 0; i < (is_4_bit(type.dtype) ? tensor.count() / 2 : tensor.count());
+         ++i) {
       state_ = state_ * 1664525 + 1013904223;
-      if (type.dtype == DType::float32) {
-        tensor.data<float>()[i] = static_cast<float>(state_) * 0x1p-30F - 2;
+      if (is_float(type.dtype)) {
+        store_float(type.dtype, tensor.data(), i, static_cast<float>(state_) * 0x1p-30F - 2);
       } else {
         tensor.data<std::uint8_t>()[i] = static_cast<std::uint8_t>(state_ >> 24);
       }
@@ -180,7 +230,10 @@ std::string_view find_wrong_kernels(std::unique_ptr<Backend> gpu) {
       {&KernelCheck::try_elementwise_layers, "elementwise"},
       {&KernelCheck::try_reductions, "reduction"},
       {&KernelCheck::try_sampling_layers, "sampling"},
-      {&KernelCheck::try_attention, "attention"}};
+      {&KernelCheck::try_attention, "attention"},
+      {&KernelCheck::try_float_inputs, "float and block product"},
+      {&KernelCheck::try_pages, "cache"},
+      {&KernelCheck::try_frames, "frame"}};
   for (const auto& [try_family, name] : families) {
     (check.*try_family)();
     if (!check.has_agreed()) return name;

@@ -1,5 +1,6 @@
 setup_sources += files(
   'backend_list.cpp',
+  'device_frames.cpp',
   'gpu_check.cpp',
   'load.cpp',
   'model.cpp',

@@ -79,10 +79,11 @@ Program::~Program() = default;
 void Program::attach(const Bytes& arena) {
   const auto held = static_cast<std::int64_t>(arena.size());
   // By half at least, so that a growing input seldom allocates.
-  arena_ = arena.data() != nullptr && held >= plan_.bytes
-               ? arena
-               : backends_.front()->allocate(max(plan_.bytes, min(held + held / 2, max_bytes)),
-                                             plan_.caches_offset < plan_.bytes);
+  const std::int64_t size = max(plan_.bytes, min(held + held / 2, max_bytes));
+  const bool is_sparse = plan_.caches_offset < plan_.bytes;
+  arena_ = arena.data() != nullptr && held >= plan_.bytes ? arena
+           : is_sparse                                    ? Bytes::reserve(size)
+                                                          : Bytes::allocate(size);
   places_.clear();
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
     places_.push_back(graph_[id].constant ? constants_[id]
@@ -199,6 +200,20 @@ void Program::relocate(ValueId id, void* memory) {
     if (current == owner) places_[update] = place;
   }
   if (std::exchange(places_[owner], place) != place) point_steps_at_places();
+}
+
+bool Program::stays_with(ValueId id, std::string_view backend) const {
+  const auto is_it = [&](ValueId other) {
+    return other != no_value && plan_.owner[other] == plan_.owner[id];
+  };
+  for (std::size_t index = 0; index < steps_.size(); ++index) {
+    const Node& node = graph_.nodes[index];
+    const Step& step = steps_[index];
+    if (node.backend != backend && (step.kernel.run || step.control || step.is_deferred) &&
+        (std::ranges::any_of(node.inputs, is_it) || std::ranges::any_of(node.outputs, is_it)))
+      return false;
+  }
+  return std::ranges::none_of(graph_.states, is_it, &State::next);
 }
 
 void Program::lend(ValueId id, const LiveValue& source) {

@@ -42,6 +42,12 @@ class Program {
   // Moves an input or output to the caller's memory, or with null back to the arena.
   void relocate(ValueId id, void* memory);
 
+  std::byte* place_in_arena(ValueId id) const {
+    return arena_.data() + plan_.offset[plan_.owner[id]];
+  }
+  // Whether only this backend's kernels read and write it.
+  bool stays_with(ValueId id, std::string_view backend) const;
+
   // The input that an output is an update of, if the two may lie in one place; or `no_value`.
   ValueId updated_input(std::size_t output) const { return plan_.updated_inputs[output]; }
 

@@ -77,7 +77,9 @@ Program& RecentPrograms::find_or_make(const std::vector<Shape>& shapes, BackendL
     return *found->program;
   }
   keeps_earlier_ = std::ranges::any_of(source_->inputs, &Port::is_dynamic) && !model_->budget() &&
-                   std::ranges::none_of(backends, &Backend::kernels_hold_memory);
+                   std::ranges::none_of(backends, [](const auto& backend) {
+                     return backend->device_memory() != nullptr;
+                   });
   Entry entry{shapes};
   entry.program = make(shapes, backends);
   if (keeps_earlier_) entry.bytes = kept_bytes(*entry.program, *source_);

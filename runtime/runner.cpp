@@ -153,6 +153,8 @@ Runner::Endpoint& Runner::endpoint(std::vector<Endpoint>& list, std::size_t inde
 }
 
 void* Runner::data_of(const Endpoint& end) const {
+  if (end.device_memory != nullptr && !program_->is_deferred(end.value))
+    return program_->place_in_arena(end.value);
   return end.copied_memory != nullptr ? end.copied_memory : program_->data(end.value);
 }
 
@@ -161,12 +163,19 @@ const TensorType& Runner::output_type(std::size_t index) { return endpoint(outpu
 void* Runner::input_data(std::size_t index) { return data_of(endpoint(inputs_, index)); }
 void* Runner::output_data(std::size_t index) { return data_of(endpoint(outputs_, index)); }
 
-void Runner::bind_input(std::size_t index, void* memory, std::size_t bytes) {
-  bind(endpoint(inputs_, index), memory, bytes);
+void Runner::bind_input(std::size_t index, void* memory, std::size_t bytes, bool is_on_device) {
+  bind(endpoint(inputs_, index), memory, bytes, is_on_device && memory != nullptr);
 }
 
-void Runner::bind_output(std::size_t index, void* memory, std::size_t bytes) {
-  bind(endpoint(outputs_, index), memory, bytes);
+void Runner::bind_output(std::size_t index, void* memory, std::size_t bytes, bool is_on_device) {
+  bind(endpoint(outputs_, index), memory, bytes, is_on_device && memory != nullptr);
+}
+
+const DeviceMemory& Runner::device() const {
+  const DeviceMemory* memory = backends_->front()->device_memory();
+  if (memory != nullptr) return *memory;
+  fail(Fault::unsupported, "the runner is on the backend ", backends_->front()->name(),
+       "; memory on a GPU needs the backend cuda");
 }
 
 void Runner::unbind_all() {
@@ -183,16 +192,25 @@ void Runner::check_buffer(const TensorType& type, const void* memory, std::size_
   check_alignment(type.dtype, memory);
 }
 
-void Runner::bind(Endpoint& end, void* memory, std::size_t bytes) {
+void Runner::bind(Endpoint& end, void* memory, std::size_t bytes, bool is_on_device) {
   const Value& value = program_->graph()[end.value];
+  if (is_on_device) {
+    device().check_buffer(memory, bytes);
+    require(reinterpret_cast<std::uintptr_t>(memory) % device_alignment == 0,
+            "the buffer is not aligned to ", device_alignment,
+            " bytes, as memory on a GPU must be");
+  }
   if (memory != nullptr) {
     value.has_shape ? check_buffer(value, memory, bytes) : check_alignment(value.dtype, memory);
     // Two buffers that change places overlap until both are bound, so then it is for `run` to say.
     if (!end.has_run_bound) refuse_overlap(end, memory, bytes);
   }
-  const bool in_place = value.has_shape && bytes >= value.bytes() + read_slack;
+  const bool in_place =
+      value.has_shape && bytes >= value.bytes() + read_slack &&
+      (!is_on_device || program_->stays_with(end.value, backends_->front()->name()));
   if (value.has_shape) program_->relocate(end.value, in_place ? memory : nullptr);
-  end.copied_memory = in_place ? nullptr : memory;
+  end.copied_memory = in_place || is_on_device ? nullptr : memory;
+  end.device_memory = is_on_device ? memory : nullptr;
   end.is_bound = memory != nullptr;
   end.bound_bytes = end.is_bound ? bytes : 0;
   if (end.is_bound && end.type.bytes() > bytes) end.type.shape = {0};  // of a deferred output
@@ -225,7 +243,7 @@ void Runner::refuse_overlap(const Endpoint& end, const void* memory, std::size_t
   const auto start = reinterpret_cast<std::uintptr_t>(memory);
   for (const auto* list : {&outputs_, &inputs_}) {
     for (const Endpoint& other : *list) {
-      const auto other_start = reinterpret_cast<std::uintptr_t>(data_of(other));
+      const auto other_start = reinterpret_cast<std::uintptr_t>(address_of(other));
       const bool overlaps =
           std::max(start, other_start) <
           std::min(start + extent(end, bytes), other_start + extent(other, other.bound_bytes));
@@ -241,7 +259,7 @@ void Runner::refuse_overlap(const Endpoint& end, const void* memory, std::size_t
 void Runner::check_bindings() {
   for (auto* list : {&inputs_, &outputs_}) {
     for (Endpoint& end : *list) {
-      if (end.is_bound) refuse_overlap(end, data_of(end), end.bound_bytes);
+      if (end.is_bound) refuse_overlap(end, address_of(end), end.bound_bytes);
       end.has_run_bound = end.is_bound;
     }
   }
@@ -260,6 +278,14 @@ void Runner::run(std::span<double> seconds_by_step) {
   for (const Endpoint& end : inputs_) {
     if (end.copied_memory != nullptr)
       std::memcpy(program_->data(end.value), end.copied_memory, end.type.bytes());
+    if (end.device_memory != nullptr && end.device_memory != program_->data(end.value))
+      device().copy(program_->data(end.value), end.device_memory, end.type.bytes());
+  }
+  for (const auto* list : {&inputs_, &outputs_}) {
+    const auto on_device =
+        std::ranges::find_if(*list, [](auto& end) { return end.device_memory != nullptr; });
+    // No fallback on the host can reach it.
+    if (on_device != list->end()) device().check_buffer(on_device->device_memory, 1);
   }
   std::size_t node = 0;
   try {
@@ -292,6 +318,7 @@ void Runner::finish_output(std::size_t index) {
   const Graph& graph = program_->graph();
   Endpoint& end = outputs_[index];
   std::byte* data = program_->data(end.value);
+  if (data != nullptr && data == end.device_memory) return;
   if (program_->is_deferred(end.value)) {
     const TensorType& type = *program_->value(end.value).type;
     require(!end.is_bound || type.bytes() <= end.bound_bytes, "the buffer of output ",
@@ -305,6 +332,7 @@ void Runner::finish_output(std::size_t index) {
   if (is_4_bit(end.type.dtype) && end.type.count() % 2 != 0)
     store_integer(end.type.dtype, data, end.type.count(), 0);
   if (end.copied_memory != nullptr) std::memcpy(end.copied_memory, data, end.type.bytes());
+  if (end.device_memory != nullptr) device().copy(end.device_memory, data, end.type.bytes());
 }
 
 void Runner::reset() {

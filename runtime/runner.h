@@ -45,8 +45,12 @@ class Runner {
   // Uses the caller's memory, aligned for its elements, until it is bound again (null unbinds). It
   // is used in place if it has `read_slack` spare bytes, and otherwise copied at each run. An
   // output may overlap no other input or output.
-  void bind_input(std::size_t index, void* memory, std::size_t bytes);
-  void bind_output(std::size_t index, void* memory, std::size_t bytes);
+  // Memory on the device is also copied if a layer on the host needs it. `input_data` and
+  // `output_data` never give it.
+  void bind_input(std::size_t index, void* memory, std::size_t bytes, bool is_on_device = false);
+  void bind_output(std::size_t index, void* memory, std::size_t bytes, bool is_on_device = false);
+  // Fails if the runner has no device.
+  const DeviceMemory& device() const;
   void unbind_all();
   // Fails unless a tensor of this type can be bound to the memory.
   static void check_buffer(const TensorType& type, const void* memory, std::size_t bytes);
@@ -68,6 +72,7 @@ class Runner {
     ValueId value = no_value;
     TensorType type;
     void* copied_memory = nullptr;  // bound, but too short to be used in place
+    void* device_memory = nullptr;
     std::size_t bound_bytes = 0;
     bool is_bound = false;
     bool has_run_bound = false;
@@ -84,7 +89,10 @@ class Runner {
   void point_at_shared_state();
   Endpoint& endpoint(std::vector<Endpoint>& list, std::size_t index);
   void* data_of(const Endpoint& end) const;
-  void bind(Endpoint& end, void* memory, std::size_t bytes);
+  void* address_of(const Endpoint& end) const {
+    return end.device_memory != nullptr ? end.device_memory : data_of(end);
+  }
+  void bind(Endpoint& end, void* memory, std::size_t bytes, bool is_on_device = false);
   std::size_t extent(const Endpoint& end, std::size_t bound_bytes) const;
   void refuse_overlap(const Endpoint& end, const void* memory, std::size_t bytes) const;
   void check_bindings();

@@ -35,7 +35,7 @@ prepare_build() {
   install_packages g++ meson pkg-config flatbuffers-compiler libflatbuffers-dev libprotozero-dev \
     nlohmann-json3-dev libxxhash-dev libiniparser-dev libminizip-dev zlib1g-dev libcli11-dev \
     libjpeg-dev libpng-dev libwebp-dev libexif-dev libstb-dev libsndfile1-dev libpcre2-dev libutfcpp-dev \
-    libgtest-dev libopenblas0-serial pybind11-dev python3-dev
+    libgtest-dev libopenblas0-serial pybind11-dev python3-dev libgstreamer-plugins-base1.0-dev
   [ -f "$root/build/build.ninja" ] || meson setup "$root/build" "$root" "$@" >&2
 }
 

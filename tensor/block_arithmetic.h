@@ -118,16 +118,23 @@ KVANT_FUNCTOR float scaled_group_sum(std::int32_t sum, float scale) {
   return fused_multiply_add(bit_cast<float>(sum_bias_bits + sum), scale, scale * -sum_bias);
 }
 
+// GCC would unroll these loops before it could vectorize them.
+#ifdef __CUDACC__
+#define KVANT_VECTOR_LOOP
+#else
+#define KVANT_VECTOR_LOOP _Pragma("GCC unroll 1")
+#endif
+
 // Quantizes a run of activations to -127..127, and returns their scale. That is NaN if any of them
 // is not finite.
 KVANT_FUNCTOR float quantize_run(const float* __restrict x, std::int8_t* __restrict codes) {
   std::int32_t largest_bits = 0;
-#pragma GCC unroll 1
+  KVANT_VECTOR_LOOP
   for (int i = 0; i < run_terms; ++i)
     largest_bits = max(largest_bits, bit_cast<std::int32_t>(x[i]) & INT32_MAX);
   const auto largest = bit_cast<float>(largest_bits);
   const float factor = largest >= 0x1p-100F ? 127 / largest : 0;
-#pragma GCC unroll 1
+  KVANT_VECTOR_LOOP
   for (int i = 0; i < run_terms; ++i)
     codes[i] = static_cast<std::int8_t>(bit_cast<std::int32_t>(x[i] * factor + sum_bias));
   return largest < infinity ? largest * (1.0F / 127) : not_a_number();

@@ -25,6 +25,7 @@ subdir('image')
 subdir('runtime')
 subdir('runtime/functions')
 subdir('runtime/limits')
+subdir('vision')
 subdir('quantization')
 subdir('api')
 

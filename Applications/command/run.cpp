@@ -1,5 +1,6 @@
 #include "Applications/command/app_runner.h"
 #include "Applications/command/command_list.h"
+#include "Applications/command/findings.h"
 #include "Applications/command/input/inputs.h"
 #include "Applications/command/output_folder.h"
 #include "Applications/command/output_guard.h"
@@ -28,6 +29,7 @@ class RunCommand final : public Command {
           {"-o,--output", &folder_, "Write output_0.npy, ... into this folder", "DIR"},
           {"--labels", &labels_path_, "Class names; by default, those inside the model", "FILE"},
           {"--top", &top_, "Show this many best classes; with labels, 5 by default", "N"}},
+         findings_.options(),
          reader_.options(),
          settings_.options(),
          json_option(json_)}};
@@ -35,7 +37,10 @@ class RunCommand final : public Command {
 
   void run() override {
     OutputFolder folder(folder_);
-    const OutputGuard guard(folder.earlier_files());
+    findings_.check_options(paths_.size());
+    std::vector<std::string> replaced = folder.earlier_files();
+    if (!findings_.drawing_path().empty()) replaced.push_back(findings_.drawing_path());
+    const OutputGuard guard(replaced);
     guard.check_inputs(paths_);
     if (!labels_path_.empty()) labels_file_ = read_file(labels_path_);
     AppRunner runner(model_, settings_.settings());
@@ -53,6 +58,7 @@ class RunCommand final : public Command {
           runner.feed(frames.frame(frame));
           runner.run();
           const Results results = runner.outputs();
+          findings_.add(results, reader_.pictures().take_placement(), graph, labels_path_, picture);
           if (outputs.empty()) outputs = outputs_like(results, runner, folder);
           for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].add(results[i], picture);
         }
@@ -71,9 +77,9 @@ class RunCommand final : public Command {
     std::vector<RunOutput> outputs;
     outputs.reserve(first.size());
     std::string misfit = "no output of the model holds one score for each class";
-    bool fitted = false;
+    bool fitted = findings_.has_boxes();
     for (std::size_t i = 0; i < first.size(); ++i) {
-      const std::size_t classes = class_count(first[i].codes().shape());
+      const std::size_t classes = findings_.has_boxes() ? 0 : class_count(first[i].codes().shape());
       std::optional<Labels> labels = labels_path_.empty() ? own_labels(runner.interface(), classes)
                                                           : file_labels(classes, misfit);
       fitted = fitted || labels.has_value();
@@ -109,12 +115,15 @@ class RunCommand final : public Command {
       if (json_ && &output != outputs.data()) print_part(",");
       output.print();
     }
-    if (json_) print_line("]}");
+    if (!json_) return findings_.print();
+    print_line(findings_.has_boxes() ? text(R"(],"findings":)", findings_.as_json().text(), "}")
+                                     : "]}");
   }
 
   ModelArgument model_;
   SettingsArguments settings_;
   InputReader reader_;
+  Findings findings_;
   std::vector<std::string> paths_;
   std::string folder_;
   std::string labels_path_;

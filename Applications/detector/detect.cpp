@@ -1,11 +1,11 @@
-// Finds objects with a YOLO model, in a picture or in raw frames on standard input.
+// Finds objects in a picture or in raw frames on standard input.
 #include <algorithm>
 #include <cstdio>
-#include <fstream>
 #include <iomanip>
+#include <kvant/kvant.hpp>
 #include <sstream>
 
-#include "drawing.h"
+#include "../picture/drawing.h"
 #include "png_file.h"
 
 namespace {
@@ -15,10 +15,11 @@ constexpr const char* usage = R"(Usage: detect MODEL PICTURE [--output BOXES.png
 Prints one line of JSON for the picture, or for each raw frame on standard input.
 
   --anchors FILE|LIST    for anchor-based heads: "12,18, 37,49, ..."
+  --decoder NAME         where the outputs' shapes leave a doubt, such as yolov8
   --labels FILE          class names; by default, those inside the model
   --threshold SCORE      by default, 0.4
   --fit NAME             stretch, crop or letterbox; by default, what the model was trained with
-  --format NAME          i420 (the default), nv12, yuyv, uyvy, rgb, bgr, rgba or grey
+  --format NAME          i420 (the default), nv12, nv21, yuyv, uyvy, rgb, bgr, rgba or grey
 
   rpicam-vid -t 0 --codec yuv420 --width 640 --height 480 -o - | detect yolov8n.onnx - --size 640x480
 )";
@@ -30,8 +31,9 @@ struct UsageError : std::runtime_error {
 using Options = std::map<std::string, std::string>;
 
 Options parse_options(int argc, char** argv) {
-  Options options = {{"--output", ""},  {"--size", ""},   {"--format", "i420"},   {"--stride", "0"},
-                     {"--anchors", ""}, {"--labels", ""}, {"--threshold", "0.4"}, {"--fit", ""}};
+  Options options = {{"--output", ""},       {"--size", ""},    {"--format", "i420"},
+                     {"--stride", "0"},      {"--anchors", ""}, {"--labels", ""},
+                     {"--threshold", "0.4"}, {"--fit", ""},     {"--decoder", ""}};
   if (argc < 3) throw UsageError("expected a model and a picture");
   for (int i = 3; i < argc; i += 2) {
     const auto option = options.find(argv[i]);
@@ -42,24 +44,17 @@ Options parse_options(int argc, char** argv) {
   return options;
 }
 
-// Takes commas, spaces or an x between the numbers. `count` may be 0 for any.
+// Takes commas, spaces or an x between the numbers.
 std::vector<float> numbers_in(std::string text, std::size_t count, const std::string& what) {
   std::replace_if(text.begin(), text.end(), [](char c) { return c == ',' || c == 'x'; }, ' ');
-  std::istringstream stream(text.substr(text.compare(0, 3, "\xef\xbb\xbf") == 0 ? 3 : 0));
+  std::istringstream stream(text);
   std::vector<float> numbers;
   for (float number = 0; stream >> number && number >= 0 && number <= 1e6;)
     numbers.push_back(number);
-  if (!stream.eof() || !stream.fail() || (count > 0 && numbers.size() != count)) {
+  if (!stream.eof() || !stream.fail() || numbers.size() != count) {
     throw UsageError("expected " + what);
   }
   return numbers;
-}
-
-std::vector<float> read_anchors(const std::string& file_or_list) {
-  std::ostringstream file;
-  file << std::ifstream(file_or_list).rdbuf();
-  return numbers_in(file ? file.str() : file_or_list, 0,
-                    "--anchors with a list of sizes, or a file of them");
 }
 
 template <class T>
@@ -69,12 +64,11 @@ T choose(const std::map<std::string, T>& choices, const std::string& name) {
   return found->second;
 }
 
-void print_json(std::FILE* to, long frame, const std::vector<Detection>& found,
-                const std::vector<std::string>& labels) {
+void print_json(std::FILE* to, long frame, const std::vector<kvant::Finding>& found) {
   std::fprintf(to, R"({"frame": %ld, "detections": [)", frame);
-  for (const Detection& box : found) {
+  for (const kvant::Finding& box : found) {
     std::ostringstream label;
-    label << std::quoted(labels[box.class_index]);
+    label << std::quoted(box.label);
     std::fprintf(to,
                  R"(%s{"class": %zu, "label": %s, "score": %.3f, "box": [%.0f, %.0f, %.0f, %.0f]})",
                  &box == found.data() ? "" : ", ", box.class_index, label.str().c_str(), box.score,
@@ -84,27 +78,27 @@ void print_json(std::FILE* to, long frame, const std::vector<Detection>& found,
     throw std::runtime_error("cannot write to standard output");
 }
 
-void detect_in_picture(Yolo& yolo, const std::vector<std::string>& labels, const std::string& path,
+void detect_in_picture(kvant::Recognizer& detect, const std::string& path,
                        const std::string& output) {
   picture photo{};
   if (const char* fault = picture_load(path.c_str(), &photo))
     throw std::runtime_error(path + ": " + fault);
   const std::unique_ptr<void, void (*)(void*)> owner(photo.pixels, std::free);
-  const auto& found =
-      yolo.detect({KVANT_RGB, photo.width, photo.height, photo.pixels, photo.bytes});
+  const auto found = detect({KVANT_RGB, photo.width, photo.height, photo.pixels, photo.bytes});
   // The line must not end up inside the PNG.
   std::FILE* report = is_same_file(output, stdout) ? stderr : stdout;
-  if (!is_same_file(output, report)) print_json(report, 0, found, labels);
+  if (!is_same_file(output, report)) print_json(report, 0, found);
   if (output.empty()) return;
-  for (auto box = found.rbegin(); box != found.rend(); ++box)
-    draw_detection(photo, *box, labels[box->class_index]);
+  const canvas surface = canvas_of(&photo);
+  for (auto box = found.rbegin(); box != found.rend(); ++box) draw_finding(&surface, &*box);
   save_png(output, photo);
 }
 
-void detect_in_stream(Yolo& yolo, const std::vector<std::string>& labels, const Options& options) {
+void detect_in_stream(kvant::Recognizer& detect, const Options& options) {
   const auto [format, pixel_bytes] =
       choose<std::pair<kvant_pixel_format, std::size_t>>({{"i420", {KVANT_I420, 1}},
                                                           {"nv12", {KVANT_NV12, 1}},
+                                                          {"nv21", {KVANT_NV21, 1}},
                                                           {"yuyv", {KVANT_YUYV, 2}},
                                                           {"uyvy", {KVANT_UYVY, 2}},
                                                           {"rgb", {KVANT_RGB, 3}},
@@ -120,7 +114,7 @@ void detect_in_stream(Yolo& yolo, const std::vector<std::string>& labels, const 
   if (stride == 0) stride = width * pixel_bytes;
   if (size[0] < 1 || size[1] < 1 || size[1] * stride > 1e9)
     throw UsageError("the frame's size is out of range");
-  const bool chroma_follows = format == KVANT_I420 || format == KVANT_NV12;
+  const bool chroma_follows = format == KVANT_I420 || format == KVANT_NV12 || format == KVANT_NV21;
   const std::size_t chroma_stride = format == KVANT_I420
                                         ? (stride + 1) / 2 * 2
                                         : std::max<std::size_t>(stride, width + width % 2);
@@ -136,7 +130,7 @@ void detect_in_stream(Yolo& yolo, const std::vector<std::string>& labels, const 
                                std::to_string(got) + " of " + std::to_string(buffer.size()) +
                                " bytes; check --size and --format");
     }
-    print_json(stdout, number, yolo.detect(frame), labels);
+    print_json(stdout, number, detect(frame));
   }
 }
 
@@ -146,19 +140,25 @@ int main(int argc, char** argv) try {
   if (argc == 2 && argv[1] == std::string("--help")) return std::fputs(usage, stdout) < 0 ? 1 : 0;
   const Options options = parse_options(argc, argv);
   check_png_target(options.at("--output"), argv[2]);
-  const auto model = kvant::Model::load(argv[1]);
-  Yolo yolo(model, read_anchors(options.at("--anchors")),
-            numbers_in(options.at("--threshold"), 1, "--threshold SCORE")[0],
-            choose<std::optional<kvant_fit>>({{"", std::nullopt},
-                                              {"letterbox", KVANT_LETTERBOX},
-                                              {"stretch", KVANT_STRETCH},
-                                              {"crop", KVANT_CROP}},
-                                             options.at("--fit")));
-  const std::vector<std::string> labels = model.labels(yolo.class_count(), options.at("--labels"));
+  kvant::RecognizerOptions chosen;
+  chosen.decoder = options.at("--decoder");
+  chosen.labels = options.at("--labels");
+  chosen.anchors = options.at("--anchors");
+  // To the library, 0 means its default.
+  chosen.threshold =
+      std::max(numbers_in(options.at("--threshold"), 1, "--threshold SCORE")[0], 1e-30F);
+  kvant::Recognizer detect(kvant::Model::load(argv[1]), chosen);
+  if (detect.decoder() == "raw")
+    throw std::runtime_error("the model's outputs fit no decoder; name one with --decoder");
+  detect.frame_options.fit = choose<kvant_fit>({{"", detect.frame_options.fit},
+                                                {"letterbox", KVANT_LETTERBOX},
+                                                {"stretch", KVANT_STRETCH},
+                                                {"crop", KVANT_CROP}},
+                                               options.at("--fit"));
   if (argv[2] == std::string("-")) {
-    detect_in_stream(yolo, labels, options);
+    detect_in_stream(detect, options);
   } else {
-    detect_in_picture(yolo, labels, argv[2], options.at("--output"));
+    detect_in_picture(detect, argv[2], options.at("--output"));
   }
   return 0;
 } catch (const UsageError& error) {

@@ -1,77 +1,15 @@
 #include "backends/cuda/device.h"
 
+#include "backends/cuda/kernels/frames.h"
 #include "backends/cuda/kernels/gemm.h"
 #include "base/error.h"
 
 namespace kvant::core::cuda {
-namespace {
 
-constexpr std::string_view install_driver = "install JetPack on a Jetson, or else NVIDIA's driver";
-
-std::string version_text(int version) { return text(version / 1000, ".", version % 1000 / 10); }
-
-// The runtime remembers a failure until it is asked for it.
-const char* take_failure(cudaError_t status) {
-  cudaGetLastError();
-  return cudaGetErrorString(status);
-}
-
-void check_start(cudaError_t status) {
-  if (status == cudaSuccess) return;
-  fail(Fault::unavailable, "CUDA cannot start: ", take_failure(status),
-       "; check the driver with nvidia-smi, and that this user may open the GPU's device files");
-}
-
-void check_driver_and_device() {
-  int driver = 0;
-  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
-    cudaGetLastError();
-    fail(Fault::unavailable, "there is no NVIDIA driver (libcuda.so.1); ", install_driver);
-  }
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  cudaGetLastError();
-  if (status == cudaErrorInsufficientDriver) {
-    fail(Fault::unavailable, "the NVIDIA driver is too old: it has CUDA ", version_text(driver),
-         " and the module needs ", version_text(CUDART_VERSION),
-         "; install a newer driver or JetPack, or build the module with this machine's toolkit");
-  }
-  if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) {
-    fail(Fault::unavailable,
-         "the NVIDIA driver finds no GPU; install one, or check CUDA_VISIBLE_DEVICES and that "
-         "this user or container may open it");
-  }
-  check_start(status);
-}
-
-void check_allocation(cudaError_t status, std::int64_t size, std::string_view kind) {
-  if (status != cudaErrorMemoryAllocation) return check(status, "allocate memory");
-  cudaGetLastError();
-  fail(Fault::device, "the GPU is out of memory: ", size, " more bytes of ", kind,
-       " memory are needed; free some, or use the cpu backend");
-}
-
-}  // namespace
-
-void check(cudaError_t status, std::string_view action) {
-  if (status == cudaSuccess) return;
-  fail(Fault::device, "the GPU failed to ", action, ": ", take_failure(status));
-}
-
-Device::Scope::Scope(const Device& device) {
-  int current = 0;
-  check(cudaGetDevice(&current), "be selected");
-  if (current == device.ordinal_) return;
-  check(cudaSetDevice(device.ordinal_), "be selected");
-  host_choice_ = current;
-}
-
-Device::Scope::~Scope() {
-  if (host_choice_ >= 0) cudaSetDevice(host_choice_);
-}
+static_assert(device_alignment == operand_alignment);
 
 Device::Device(int most_multiprocessors) {
-  check_driver_and_device();
+  const Context::Scope scope(context_);
   check_start(cudaGetDevice(&ordinal_));
   check_start(cudaGetDeviceProperties(&properties_, ordinal_));
   properties_.multiProcessorCount = min(properties_.multiProcessorCount, most_multiprocessors);
@@ -92,57 +30,80 @@ Device::Device(int most_multiprocessors) {
                                      cudaFuncAttributeMaxDynamicSharedMemorySize,
                                      WarpgroupGemm::stages * WarpgroupGemm::stage_bytes));
   }
-  check_start(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking));
+  cudaStream_t made = nullptr;
+  check_start(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking));
+  stream_ = context_.own(made, cudaStreamDestroy);
 }
-
-Device::~Device() { cudaStreamDestroy(stream_); }
 
 std::string Device::description() const {
   return text(printable(properties_.name), ", sm_", properties_.major, properties_.minor,
               properties_.integrated != 0 ? ", integrated" : "");
 }
 
-Bytes Device::allocate(std::int64_t size) {
+Bytes Device::allocate(std::int64_t size) const {
   if (size > max_bytes) {
     fail(Fault::limit, size, " bytes are needed in one piece; the limit is ", max_bytes);
   }
   void* start = nullptr;
-  if (size > 0) check_allocation(cudaMalloc(&start, size), size, "device");
-  return {{static_cast<std::byte*>(start), cudaFree}, static_cast<std::size_t>(size)};
+  const cudaError_t status = size > 0 ? cudaMalloc(&start, size) : cudaSuccess;
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    fail(Fault::device, "the GPU is out of memory: ", size,
+         " more bytes are needed; free some, or use the cpu backend");
+  }
+  check(status, "allocate memory");
+  return {context_.own(static_cast<std::byte*>(start), cudaFree), static_cast<std::size_t>(size)};
+}
+
+void Device::finish(cudaError_t started, std::string_view action) const {
+  const cudaError_t ended = cudaStreamSynchronize(stream());
+  check(started != cudaSuccess ? started : ended, action);
 }
 
 Bytes Device::upload(const void* data, std::size_t size) const {
-  Bytes copy = allocate(static_cast<std::int64_t>(size));
-  check(cudaMemcpyAsync(copy.data(), data, size, cudaMemcpyHostToDevice, stream_), "take weights");
-  check(cudaStreamSynchronize(stream_), "take weights");
-  return copy;
+  Bytes made = allocate(static_cast<std::int64_t>(size));
+  finish(cudaMemcpyAsync(made.data(), data, size, cudaMemcpyHostToDevice, stream()),
+         "take weights");
+  return made;
 }
 
-Bytes Device::allocate_pinned(std::int64_t size) {
-  const std::size_t padded = static_cast<std::size_t>(size) + read_slack;
-  void* start = nullptr;
-  check_allocation(cudaHostAlloc(&start, padded, cudaHostAllocMapped), size, "pinned");
-  Bytes bytes({static_cast<std::byte*>(start), cudaFreeHost}, static_cast<std::size_t>(size));
-  std::memset(start, 0, padded);
-  // Across a bus, kernels that read their input many times are better served by a copy.
-  if (properties_.integrated != 0 && properties_.canMapHostMemory != 0) {
-    void* on_device = nullptr;
-    check(cudaHostGetDevicePointer(&on_device, start, 0), "map memory");
-    std::erase_if(mappings_, [](const Mapping& mapping) { return mapping.life.expired(); });
-    mappings_.push_back({bytes.watch(), reinterpret_cast<std::uintptr_t>(start), bytes.size(),
-                         static_cast<std::byte*>(on_device)});
-  }
-  return bytes;
+bool Device::holds(const void* address) const {
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, address), "tell where memory lies");
+  return (attributes.type == cudaMemoryTypeDevice && attributes.device == ordinal_) ||
+         attributes.type == cudaMemoryTypeManaged;
 }
 
-void* Device::mapped(const void* host) const {
-  for (const Mapping& mapping : mappings_) {
-    const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(host) - mapping.host;
-    if (offset < mapping.size && offset % operand_alignment == 0 && !mapping.life.expired()) {
-      return mapping.device + offset;
-    }
-  }
-  return nullptr;
+Bytes Device::allocate_buffer(std::int64_t bytes) const {
+  const Context::Scope scope(context_);
+  const Bytes made = allocate(min(bytes, max_bytes) + std::int64_t{read_slack});
+  finish(cudaMemsetAsync(made.data(), 0, made.size(), stream()), "clear memory");
+  return made.slice(0, bytes);
+}
+
+void Device::check_buffer(const void* start, std::size_t bytes) const {
+  const Context::Scope scope(context_);
+  require(
+      holds(start) && holds(static_cast<const std::byte*>(start) + max<std::size_t>(bytes, 1) - 1),
+      "the buffer is not in the memory of ", description());
+}
+
+void Device::copy(void* to, const void* from, std::size_t bytes) const {
+  const Context::Scope scope(context_);
+  if (bytes > 0)
+    finish(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copy memory");
+}
+
+void Device::resample(const FramePlan& plan, void* tensor, std::size_t offset) const {
+  const Context::Scope scope(context_);
+  ResampleFrame kernel{
+      {static_cast<std::uint32_t>(plan.width * plan.height)}, plan, offset, is_float(plan.dtype)};
+  Addresses addresses{{tensor}};
+  void* arguments[] = {&kernel, &addresses};
+  const unsigned blocks = (kernel.count + ResampleFrame::threads - 1) / ResampleFrame::threads;
+  finish(cudaLaunchKernel(kernel_handle<ResampleFrame>(), {blocks, 1, 1},
+                          {ResampleFrame::threads, 1, 1}, arguments, 0, stream()),
+         "convert a frame");
 }
 
 }  // namespace kvant::core::cuda

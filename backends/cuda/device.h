@@ -1,69 +1,45 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include <string>
-#include <string_view>
-#include <vector>
 
-#include "base/bytes.h"
+#include "backends/cuda/context.h"
+#include "backends/device_memory.h"
 
 namespace kvant::core::cuda {
 
-// Turns a failed call into an `Error` that says what could not be done.
-void check(cudaError_t status, std::string_view action);
-
-// The GPU that the creating thread has selected, and a stream of one runner's own on it.
-class Device {
+// The creating thread's context, and a stream of one runner's own in it. All but the calls of
+// `DeviceMemory` need a `Context::Scope`.
+class Device final : public DeviceMemory {
  public:
-  // Selects the device for this thread, and gives the host its own choice back afterwards.
-  class Scope {
-   public:
-    explicit Scope(const Device& device);
-    ~Scope();
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-
-   private:
-    int host_choice_ = -1;  // -1: the same
-  };
-
-  // Fails with `Fault::unavailable`, and says what to install, if there is no GPU to use.
   explicit Device(int most_multiprocessors);
-  ~Device();
-  Device(const Device&) = delete;
-  Device& operator=(const Device&) = delete;
 
   std::string description() const;
-  int ordinal() const { return ordinal_; }
+  const Context& context() const { return context_; }
   int multiprocessors() const { return properties_.multiProcessorCount; }
   bool has_tensor_cores() const { return has_tensor_cores_; }
   bool has_warpgroups() const { return has_warpgroups_; }
-  cudaStream_t stream() const { return stream_; }
+  cudaStream_t stream() const { return stream_.get(); }
 
-  // The host cannot read these.
-  static Bytes allocate(std::int64_t size);
+  Bytes allocate(std::int64_t size) const;
   Bytes upload(const void* data, std::size_t size) const;
+  // Whether kernels can use it in place.
+  bool holds(const void* address) const;
 
-  // Zeroed host memory that the device reaches without staging.
-  Bytes allocate_pinned(std::int64_t size);
-  // Where kernels can use this host memory in place, or null if it must be copied.
-  void* mapped(const void* host) const;
+  Bytes allocate_buffer(std::int64_t bytes) const override;
+  void check_buffer(const void* start, std::size_t bytes) const override;
+  void copy(void* to, const void* from, std::size_t bytes) const override;
+  void resample(const FramePlan& plan, void* tensor, std::size_t offset) const override;
 
  private:
-  struct Mapping {
-    std::weak_ptr<const std::byte> life;
-    std::uintptr_t host = 0;
-    std::size_t size = 0;
-    std::byte* device = nullptr;
-  };
+  // Waits even if the start failed, so that nothing touches the caller's memory later.
+  void finish(cudaError_t started, std::string_view action) const;
 
+  Context context_ = Context::of_this_thread();
   int ordinal_ = 0;
   cudaDeviceProp properties_{};
   bool has_tensor_cores_ = false;
   bool has_warpgroups_ = false;
-  cudaStream_t stream_ = nullptr;
-  std::vector<Mapping> mappings_;
+  std::shared_ptr<std::remove_pointer_t<cudaStream_t>> stream_;
 };
 
 }  // namespace kvant::core::cuda

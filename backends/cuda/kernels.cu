@@ -1,7 +1,11 @@
 // One unit for nvcc, which would otherwise read the same headers again for each file and target.
 #include "backends/cuda/kernels/attention.cpp"
+#include "backends/cuda/kernels/blocks.cpp"
 #include "backends/cuda/kernels/elementwise.cpp"
+#include "backends/cuda/kernels/float_products.cpp"
+#include "backends/cuda/kernels/frames.cpp"
 #include "backends/cuda/kernels/gemm.cpp"
+#include "backends/cuda/kernels/pages.cpp"
 #include "backends/cuda/kernels/row_wise.cpp"
 #include "backends/cuda/kernels/sampling.cpp"
 #include "backends/cuda/kernels/tiled_gemm.cpp"

@@ -18,10 +18,10 @@ cudaError_t with_node_parameters(const Launch& launch, Addresses addresses, cons
 
 }  // namespace
 
-LaunchGraph::LaunchGraph() {
+LaunchGraph::LaunchGraph(const Context& context) : context_(context) {
   cudaGraph_t graph = nullptr;
   check(cudaGraphCreate(&graph, 0), "create a graph");
-  graph_ = {graph, cudaGraphDestroy};
+  graph_ = context_.own(graph, cudaGraphDestroy);
 }
 
 void LaunchGraph::append(const Launch& launch, const Addresses& addresses) {
@@ -38,7 +38,7 @@ void LaunchGraph::append(const Launch& launch, const Addresses& addresses) {
 void LaunchGraph::instantiate() {
   cudaGraphExec_t executable = nullptr;
   check(cudaGraphInstantiateWithFlags(&executable, graph_.get(), 0), "prepare a graph");
-  executable_ = {executable, cudaGraphExecDestroy};
+  executable_ = context_.own(executable, cudaGraphExecDestroy);
 }
 
 void LaunchGraph::set_operands(std::size_t index, const Addresses& addresses) {

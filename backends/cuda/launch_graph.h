@@ -7,7 +7,7 @@ namespace kvant::core::cuda {
 // A CUDA graph of kernels that run one after another.
 class LaunchGraph {
  public:
-  LaunchGraph();
+  explicit LaunchGraph(const Context& context);
 
   std::size_t size() const { return nodes_.size(); }
   void append(const Launch& launch, const Addresses& addresses);
@@ -26,6 +26,7 @@ class LaunchGraph {
     cudaGraphNode_t handle = nullptr;
   };
 
+  Context context_;
   std::vector<KernelNode> nodes_;
   std::shared_ptr<std::remove_pointer_t<cudaGraph_t>> graph_;  // owns the nodes' handles
   std::shared_ptr<std::remove_pointer_t<cudaGraphExec_t>> executable_;

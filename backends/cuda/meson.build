@@ -1,5 +1,6 @@
 # The tests build both lists again, for the CPU.
 cuda_host_sources = files(
+  'context.cpp',
   'device.cpp',
   'launch_graph.cpp',
   'module.cpp',
@@ -7,10 +8,13 @@ cuda_host_sources = files(
   'segment_program.cpp',
   'step.cpp',
   'steps/attention_steps.cpp',
+  'steps/block_steps.cpp',
   'steps/byte_gemm_steps.cpp',
   'steps/depthwise_steps.cpp',
   'steps/describe.cpp',
+  'steps/dynamic_steps.cpp',
   'steps/elementwise_steps.cpp',
+  'steps/page_steps.cpp',
   'steps/row_steps.cpp',
   'steps/gemm_form.cpp',
   'steps/gemm_steps.cpp',
@@ -19,7 +23,11 @@ cuda_host_sources = files(
 )
 cuda_kernel_sources = files(
   'kernels/attention.cpp',
+  'kernels/blocks.cpp',
   'kernels/elementwise.cpp',
+  'kernels/float_products.cpp',
+  'kernels/frames.cpp',
+  'kernels/pages.cpp',
   'kernels/row_wise.cpp',
   'kernels/gemm.cpp',
   'kernels/sampling.cpp',
@@ -110,6 +118,7 @@ cuda_kernels = custom_target(
 cuda_module = shared_module(
   'kvant-cuda',
   cuda_host_sources,
+  'driver.cpp',
   cuda_kernels,
   cpp_args: version_define,
   dependencies: [core, cuda_runtime],

@@ -11,8 +11,8 @@ namespace {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(std::shared_ptr<WeightCache> weights, int most_multiprocessors)
-      : device_(most_multiprocessors), weights_(std::move(weights)) {}
+  CudaBackend(BackendOptions options, int most_multiprocessors)
+      : device_(most_multiprocessors), options_(std::move(options)) {}
 
   std::string_view name() const override { return backend_name; }
   std::string description() const override { return device_.description(); }
@@ -22,35 +22,38 @@ class CudaBackend final : public Backend {
     return layer.as<Segment>() != nullptr;
   }
   void optimize(Graph& graph) const override {
+    if (has_fallen_back()) return;
     compose_tables(graph, [](const Node& /*node*/) { return true; });
     form_segments(graph);
   }
 
   Kernel prepare(const Layer& layer, const Operands& /*operands*/) override {
-    const Device::Scope scope(device_);
-    const auto program =
-        std::make_shared<SegmentProgram>(*layer.as<Segment>()->layers, device_, *weights_);
+    const Context::Scope scope(device_.context());
+    const std::shared_ptr<const Graph> layers = layer.as<Segment>()->layers;
+    const auto program = std::make_shared<SegmentProgram>(*layers, device_, *options_.weights);
     return {text("graph of ", program->kernel_count()),
-            [program](const Buffers& buffers) { program->run(buffers); }};
+            [this, layers, program, on_host = std::make_shared<Kernel>()](const Buffers& buffers) {
+              if (!has_fallen_back()) return program->run(buffers);
+              if (!on_host->run) *on_host = options_.fallback(*layers);
+              on_host->run(buffers);
+            }};
   }
 
-  Bytes allocate(std::int64_t bytes, bool /*is_sparse*/) override {
-    const Device::Scope scope(device_);
-    return device_.allocate_pinned(bytes);
-  }
-  bool kernels_hold_memory() const override { return true; }
+  const DeviceMemory* device_memory() const override { return &device_; }
 
  private:
+  bool has_fallen_back() const { return options_.fallback && device_.context().is_lost(); }
+
   Device device_;
-  std::shared_ptr<WeightCache> weights_;
+  BackendOptions options_;
 };
 
 std::unique_ptr<Backend> make_cuda_backend(const BackendOptions& options) {
-  return std::make_unique<CudaBackend>(options.weights, INT_MAX);
+  return std::make_unique<CudaBackend>(options, INT_MAX);
 }
 
 std::unique_ptr<Backend> make_backend_to_check() {
-  return std::make_unique<CudaBackend>(std::make_shared<WeightCache>(), 1);
+  return std::make_unique<CudaBackend>(BackendOptions{}, 1);
 }
 
 }  // namespace

@@ -94,15 +94,21 @@ Node join_nodes(const Graph& graph, const UseDef& use_def, const std::vector<Nod
     for (ValueId& id : copy.outputs) id = adopt(id);
   }
   ValueIds outputs;
+  std::vector<int> updated_inputs;
   for (const Node* node : nodes) {
     for (const ValueId id : node->outputs) {
       if (!use_def.is_result(id) && use_def.readers(id).size() == inner_reads[id]) continue;
       layers.outputs.push_back({.value = inner_id[id]});
       outputs.push_back(id);
+      const bool updates =
+          node->layer.traits().updates_in_place && inner_reads[node->inputs[0]] == 1;
+      const auto source = updates ? std::ranges::find(inputs, node->inputs[0]) : inputs.end();
+      updated_inputs.push_back(source != inputs.end() ? static_cast<int>(source - inputs.begin())
+                                                      : -1);
     }
   }
-  return {Segment{std::make_shared<const Graph>(std::move(layers))}, std::move(inputs),
-          std::move(outputs), nodes.back()->name, backend_name};
+  return {Segment{std::make_shared<const Graph>(std::move(layers)), std::move(updated_inputs)},
+          std::move(inputs), std::move(outputs), nodes.back()->name, backend_name};
 }
 
 }  // namespace

@@ -13,9 +13,11 @@ struct Segment {
   static constexpr Role role = Role::opaque;
 
   std::shared_ptr<const Graph> layers;
+  std::vector<int> updated_inputs;  // see `Traits`
 
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands) const;
+  Traits traits() const { return {.updated_inputs = updated_inputs}; }
   // Only the backend that made it runs it.
   [[noreturn]] static Kernel reference(const Operands& operands);
   std::int64_t multiply_accumulates(const Operands& operands) const;

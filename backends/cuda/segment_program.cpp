@@ -23,12 +23,15 @@ Node* fusable_lookup(const Graph& layers, const UseDef& use_def, const Node& nod
 }  // namespace
 
 SegmentProgram::SegmentProgram(Graph layers, const Device& device, WeightCache& weights)
-    : device_(device), input_count_(layers.inputs.size()) {
+    : device_(device), input_count_(layers.inputs.size()), graph_(device.context()) {
   plan_steps(layers, weights);
   Ints scratch_bytes;
   for (const Step& step : steps_) scratch_bytes.push_back(step.scratch_bytes);
   const MemoryPlan plan = plan_memory(layers, scratch_bytes);
-  arena_ = Device::allocate(plan.bytes);
+  arena_ = device.allocate(plan.caches_offset);
+  cache_bytes_ = plan.bytes - plan.caches_offset;
+  for (const Step& step : steps_) fault_message_ = step.fault.empty() ? fault_message_ : step.fault;
+  if (!fault_message_.empty()) fault_ = device.allocate(sizeof fault_seen_);
   build_graph(layers, plan);
 }
 
@@ -57,7 +60,7 @@ void SegmentProgram::build_graph(const Graph& layers, const MemoryPlan& plan) {
     for (const Port& port : *ports) {
       const ValueId owner = plan.owner[port.value];
       boundary_of[owner] = static_cast<int>(boundaries_.size());
-      boundaries_.push_back({layers[port.value].bytes(), arena_.data() + plan.offset[owner]});
+      boundaries_.push_back({layers[port.value].bytes(), plan.offset[owner]});
     }
   }
   for (std::size_t index = 0; index < steps_.size(); ++index) {
@@ -69,12 +72,15 @@ void SegmentProgram::build_graph(const Graph& layers, const MemoryPlan& plan) {
         const Place& place = launch.places[i];
         if (place.kind == Place::Kind::fixed) {
           addresses.at[i] = place.address;
+        } else if (place.kind == Place::Kind::fault) {
+          addresses.at[i] = fault_.data();
         } else if (place.kind == Place::Kind::scratch) {
           addresses.at[i] = arena_.data() + plan.scratch_offset[index] + place.index;
         } else {
           const ValueId owner = plan.owner[(
               place.kind == Place::Kind::input ? node.inputs : node.outputs)[place.index]];
-          addresses.at[i] = arena_.data() + plan.offset[owner];
+          if (plan.offset[owner] < plan.caches_offset)
+            addresses.at[i] = arena_.data() + plan.offset[owner];
           use.boundaries[i] = boundary_of[owner];
         }
       }
@@ -88,9 +94,15 @@ void SegmentProgram::build_graph(const Graph& layers, const MemoryPlan& plan) {
 
 void SegmentProgram::follow_buffers(const Buffers& buffers) {
   for (std::size_t i = 0; i < boundaries_.size(); ++i) {
-    void* mapped =
-        device_.mapped(i < input_count_ ? buffers.input(i) : buffers.output(i - input_count_));
-    boundaries_[i].address = mapped != nullptr ? mapped : boundaries_[i].staging;
+    Boundary& boundary = boundaries_[i];
+    boundary.address =
+        i < input_count_ ? const_cast<void*>(buffers.input(i)) : buffers.output(i - input_count_);
+    boundary.is_staged = !device_.holds(boundary.address);
+    if (!boundary.is_staged) continue;
+    const std::int64_t past_arena = boundary.offset - static_cast<std::int64_t>(arena_.size());
+    if (past_arena >= 0 && caches_.size() == 0) caches_ = device_.allocate(cache_bytes_);
+    boundary.address =
+        past_arena >= 0 ? caches_.data() + past_arena : arena_.data() + boundary.offset;
   }
   for (const BoundaryUse& use : boundary_uses_) {
     Addresses addresses = graph_.addresses(use.kernel);
@@ -101,26 +113,32 @@ void SegmentProgram::follow_buffers(const Buffers& buffers) {
   }
 }
 
-void SegmentProgram::enqueue(const Buffers& buffers) const {
+void SegmentProgram::enqueue(const Buffers& buffers) {
+  if (fault_.size() > 0)
+    check(cudaMemsetAsync(fault_.data(), 0, fault_.size(), device_.stream()), "clear memory");
   for (std::size_t i = 0; i < input_count_; ++i) {
     const Boundary& input = boundaries_[i];
-    if (input.address != input.staging) continue;
-    check(cudaMemcpyAsync(input.staging, buffers.input(i), input.bytes, cudaMemcpyHostToDevice,
+    if (!input.is_staged) continue;
+    check(cudaMemcpyAsync(input.address, buffers.input(i), input.bytes, cudaMemcpyHostToDevice,
                           device_.stream()),
           "take an input");
   }
   graph_.start(device_.stream());
   for (std::size_t i = input_count_; i < boundaries_.size(); ++i) {
     const Boundary& output = boundaries_[i];
-    if (output.address != output.staging) continue;
-    check(cudaMemcpyAsync(buffers.output(i - input_count_), output.staging, output.bytes,
+    if (!output.is_staged) continue;
+    check(cudaMemcpyAsync(buffers.output(i - input_count_), output.address, output.bytes,
                           cudaMemcpyDeviceToHost, device_.stream()),
           "give an output");
   }
+  if (fault_.size() == 0) return;
+  check(cudaMemcpyAsync(&fault_seen_, fault_.data(), fault_.size(), cudaMemcpyDeviceToHost,
+                        device_.stream()),
+        "give an output");
 }
 
 void SegmentProgram::run(const Buffers& buffers) {
-  const Device::Scope scope(device_);
+  const Context::Scope scope(device_.context());
   follow_buffers(buffers);
   try {
     enqueue(buffers);
@@ -130,6 +148,7 @@ void SegmentProgram::run(const Buffers& buffers) {
     throw;
   }
   check(cudaStreamSynchronize(device_.stream()), "run the layers");
+  require(fault_seen_ == 0, fault_message_);
 }
 
 }  // namespace kvant::core::cuda

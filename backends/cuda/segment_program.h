@@ -19,8 +19,9 @@ class SegmentProgram {
   // An input or output of the segment.
   struct Boundary {
     std::size_t bytes = 0;
-    std::byte* staging = nullptr;  // its place in the device's arena
-    void* address = nullptr;       // during this run: that, or the host's own memory
+    std::int64_t offset = 0;  // of its place on the device, if the host has it
+    void* address = nullptr;  // during this run
+    bool is_staged = true;    // or else the caller's memory is on the device
   };
   // Which boundary, or -1, each operand of a kernel is.
   struct BoundaryUse {
@@ -31,11 +32,17 @@ class SegmentProgram {
   void plan_steps(Graph& layers, WeightCache& weights);
   void build_graph(const Graph& layers, const MemoryPlan& plan);
   void follow_buffers(const Buffers& buffers);
-  void enqueue(const Buffers& buffers) const;
+  void enqueue(const Buffers& buffers);
 
   const Device& device_;
   std::vector<Step> steps_;  // by node
   Bytes arena_;
+  // The arena's end, for caches. It is needed only if they are not bound to device memory.
+  Bytes caches_;
+  std::int64_t cache_bytes_ = 0;
+  Bytes fault_;
+  std::string fault_message_;
+  std::int32_t fault_seen_ = 0;
   std::size_t input_count_;
   std::vector<Boundary> boundaries_;  // the inputs, then the outputs
   std::vector<BoundaryUse> boundary_uses_;

@@ -31,6 +31,25 @@ Place StepBuilder::scratch(std::int64_t bytes) {
   return place;
 }
 
+void StepBuilder::nest(const Operands& operands, const std::function<void(StepBuilder&)>& plan,
+                       Place input, Place output) {
+  StepBuilder inner(device_, weights_, operands, nullptr);
+  inner.step_.scratch_bytes = step_.scratch_bytes;
+  plan(inner);
+  for (Launch& launch : inner.step_.launches) {
+    for (Place& place : launch.places) {
+      if (place.kind == Place::Kind::output) {
+        place = output;
+      } else if (place.kind == Place::Kind::input && place.index == 0) {
+        place = input;
+      }
+    }
+    step_.launches.push_back(std::move(launch));
+  }
+  step_.scratch_bytes = inner.step_.scratch_bytes;
+  step_.uploads.insert(step_.uploads.end(), inner.step_.uploads.begin(), inner.step_.uploads.end());
+}
+
 const std::uint8_t* StepBuilder::fused_table() {
   if (table_ == nullptr) return nullptr;
   return static_cast<const std::uint8_t*>(upload(table_->data(), table_->bytes().size()));

@@ -12,7 +12,7 @@ namespace kvant::core::cuda {
 
 // An operand of a kernel, before memory is planned.
 struct Place {
-  enum class Kind : std::uint8_t { fixed, input, output, scratch };
+  enum class Kind : std::uint8_t { fixed, input, output, scratch, fault };
 
   Kind kind = Kind::fixed;
   std::int64_t index = 0;   // of the input or output; for scratch, the offset
@@ -33,11 +33,21 @@ struct Step {
   std::vector<Launch> launches;
   std::int64_t scratch_bytes = 0;
   std::vector<std::shared_ptr<const void>> uploads;
+  std::string fault;  // what it means if a kernel sets its `Place::Kind::fault`
 };
 
 // How a constant is arranged on the device.
 struct UploadLayout {
-  enum class Form : std::uint8_t { as_stored, floats, depthwise, tiles, dots, by_term };
+  enum class Form : std::uint8_t {
+    as_stored,
+    floats,
+    depthwise,
+    tiles,
+    dots,
+    by_term,
+    blocks,
+    column_sums
+  };
 
   Form form;
   Ints arrangement;              // of a right operand: `GemmForm::right_layout`
@@ -72,6 +82,14 @@ class StepBuilder {
   }
   Place scratch(std::int64_t bytes);
   const std::uint8_t* fused_table();
+  // An int32 that a kernel sets to 1 to fail the run with this message.
+  Place fault(std::string message) {
+    step_.fault = std::move(message);
+    return {Place::Kind::fault};
+  }
+  // Adds the launches of a layer with other operands, whose input 0 and output lie in these places.
+  void nest(const Operands& operands, const std::function<void(StepBuilder&)>& plan, Place input,
+            Place output);
 
   // Small lists, of this runner alone.
   template <class T>
@@ -85,7 +103,7 @@ class StepBuilder {
   template <class Make>
   auto shared(const Operand& constant, const UploadLayout& layout, const Make& make) {
     auto made = weights_.get(constant.require_constant("a weight"),
-                             CacheKey{device_.ordinal(), layout, constant}, make);
+                             CacheKey{device_.context().id(), layout, constant}, make);
     step_.uploads.push_back(made);
     return made;
   }
@@ -112,7 +130,7 @@ class StepBuilder {
 
  private:
   struct CacheKey {
-    int device;
+    unsigned long long context;
     UploadLayout layout;
     TensorType type;
 

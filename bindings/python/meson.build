@@ -17,6 +17,7 @@ endif
 
 native_sources = files(
   'native/arrays.cpp',
+  'native/frames.cpp',
   'native/generators.cpp',
   'native/interrupts.cpp',
   'native/models.cpp',

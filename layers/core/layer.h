@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -45,6 +47,8 @@ struct Traits {
   // The output is input 0 with a part written over, and the two may lie in one place. Its kernels
   // then write only that part, and can `undo` it unless it lies past all that is in use.
   bool updates_in_place = false;
+  // For a layer that stands for several: by output, the input that it updates so, or -1.
+  std::span<const int> updated_inputs;
   // Its outputs differ from run to run, and from round to round of a loop, whatever its inputs. All
   // layers that use `RandomScope` must say so.
   bool is_random = false;

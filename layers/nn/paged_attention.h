@@ -16,13 +16,15 @@ struct PageLayout {
   std::int64_t key_heads = 0;
   std::int64_t width = 0;
 
-  std::int64_t strips() const { return divide_up(width, tokens); }
-  std::int64_t rows() const { return width + strips() * tokens; }
-  std::int64_t page_size() const { return key_heads * rows() * tokens; }
-  std::int64_t key_at(std::int64_t head, std::int64_t token, std::int64_t element) const {
+  KVANT_FUNCTOR std::int64_t strips() const { return (width + tokens - 1) / tokens; }
+  KVANT_FUNCTOR std::int64_t rows() const { return width + strips() * tokens; }
+  KVANT_FUNCTOR std::int64_t page_size() const { return key_heads * rows() * tokens; }
+  KVANT_FUNCTOR std::int64_t key_at(std::int64_t head, std::int64_t token,
+                                    std::int64_t element) const {
     return token / tokens * page_size() + (head * rows() + element) * tokens + token % tokens;
   }
-  std::int64_t value_at(std::int64_t head, std::int64_t token, std::int64_t element) const {
+  KVANT_FUNCTOR std::int64_t value_at(std::int64_t head, std::int64_t token,
+                                      std::int64_t element) const {
     const std::int64_t row = width + element / tokens * tokens + token % tokens;
     return token / tokens * page_size() + (head * rows() + row) * tokens + element % tokens;
   }

@@ -162,6 +162,14 @@ Labels parse_labels(std::string_view content, std::size_t class_count) {
   std::optional<LabelEntries> entries = label_literal(names_inside(utf8));
   if (!entries) entries = entries_of_lines(label_lines(utf8), class_count);
   const bool indexed = !entries->empty() && entries->front().index;
+  if (class_count == any_class_count) {
+    constexpr std::size_t most_open_classes = 100000;
+    class_count = entries->size();
+    for (const LabelEntry& entry : *entries)
+      class_count = std::max(class_count,
+                             std::min<std::size_t>(entry.index.value_or(0), most_open_classes) + 1);
+    require(class_count > 0, "it has no names");
+  }
   return indexed ? place_by_index(*entries, class_count) : place_in_order(*entries, class_count);
 }
 

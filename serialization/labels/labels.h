@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -10,6 +11,9 @@ namespace kvant::core {
 
 // One for each class, and safe to print.
 using Labels = std::vector<std::string>;
+
+// For a model whose outputs do not tell how many classes it has.
+inline constexpr std::size_t any_class_count = SIZE_MAX;
 
 // One name a line, with or without leading indexes; a CSV table; or a JSON or Python list or
 // dictionary. Fails unless it names `class_count` classes.

@@ -125,7 +125,7 @@ TEST(ApiQuantize, ChoosesASchemeAndRefusesARuinousOne) {
   QuantizeOptions options;
   options.report = &report;
   EXPECT_NEAR(answer_of(quantize(model, {lopsided_samples()}, options)), 1, 0.04);
-  EXPECT_EQ(report.scheme, KVANT_SCHEME_INT16X8);
+  EXPECT_EQ(report.scheme, KVANT_SCHEME_DYNAMIC);
   EXPECT_EQ(report.measured_samples, 2U);
   EXPECT_GT(report.snr_db, 30);
   options.scheme = KVANT_SCHEME_INT8;

@@ -219,6 +219,18 @@ class ExampleTest(DetectorTest):
         )
 
     @needs_ini
+    def test_the_command_prints_and_draws_what_a_detector_finds(self) -> None:
+        words = ["run", self.one_head_detector(), self.write("a.bmp", bmp(40, 80, 255))]
+        self.assertNotIn("findings", self.call("kvant", *words, "--json"))
+        words += ["--anchors", "2,1", "--labels", self.write("names", b"cat\ndog\n")]
+        self.assertRegex(self.call("kvant", *words), r"1.000 +1 +20 +55 +40 +65 +dog")
+        ((found,),) = json.loads(self.call("kvant", *words, "--json", "--draw", "b.png"))["findings"]
+        self.assertEqual((found["label"], found["box"]), ("dog", [20, 55, 40, 65]))
+        self.assertEqual((self.folder / "b.png").read_bytes()[16:24], struct.pack(">II", 40, 80))
+        self.assertIn("name it .png", self.call("kvant", *words, "--draw", "b.jpg", status=2))
+        self.call("kvant", *words[:2], "b.png", "--anchors", "2,1", "--draw", "b.png", status=1)
+
+    @needs_ini
     def test_detector_reads_frames_and_reports_a_cut_one(self) -> None:
         dark, bright = (bytes([luma]) * 64 + b"\x80" * 32 for luma in (16, 235))
         words = [self.one_head_detector(), "-", "--size", "8x8", "--anchors", "2,1"]

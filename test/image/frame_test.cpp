@@ -27,8 +27,8 @@ class NoiseFrame {
  public:
   NoiseFrame(Random& random, PixelFormat format, int width, int height)
       : frame{format, static_cast<ColorSpace>(random.integer(0, 3)), width, height} {
-    constexpr int pixel_bytes[] = {3, 3, 4, 4, 1, 2, 2, 1, 1};
-    const int planes = format == PixelFormat::i420 ? 3 : (format == PixelFormat::nv12 ? 2 : 1);
+    constexpr int pixel_bytes[] = {3, 3, 4, 4, 1, 2, 2, 1, 1, 1};
+    const int planes = format == PixelFormat::i420 ? 3 : (format >= PixelFormat::nv12 ? 2 : 1);
     for (int i = 0; i < planes; ++i) {
       const std::size_t row = i == 0 ? width * pixel_bytes[static_cast<int>(format)]
                                      : (width + 1) / 2 * (planes == 2 ? 2 : 1);
@@ -78,6 +78,8 @@ class NoiseFrame {
         return at(0, i == 0 ? x * 2 + 1 : x * 4 + i * 2 - 2);
       case PixelFormat::nv12:
         return i == 0 ? at(0, x) : at(1, x * 2 + i - 1);
+      case PixelFormat::nv21:
+        return i == 0 ? at(0, x) : at(1, x * 2 + 2 - i);
       default:
         return at(i, x);
     }
@@ -118,8 +120,8 @@ WrittenFrame written(const Frame& frame, const FrameOptions& options, const Tens
 
 TEST(Frames, MatchFloat64InEveryFormatFitAndLayout) {
   Random random(1);
-  for (int round = 0; round < 270; ++round) {
-    const auto format = static_cast<PixelFormat>(round % 9);
+  for (int round = 0; round < 300; ++round) {
+    const auto format = static_cast<PixelFormat>(round % 10);
     const bool pairs = format == PixelFormat::yuyv || format == PixelFormat::uyvy;
     const int width = random.pick({1, 2, 3, 17, 40}) * (pairs ? 2 : 1);
     const NoiseFrame source(random, format, width, random.pick({1, 2, 9, 30}));

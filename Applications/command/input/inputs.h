@@ -11,6 +11,7 @@ class InputReader {
  public:
   Options options();
   void probe_with(ShapeProbe probe) { pictures_.probe_with(std::move(probe)); }
+  const PictureArguments& pictures() const { return pictures_; }
 
   // The file as input `index` of `graph`, in that input's type. Its first dimension may be a
   // multiple of the model's; any other misfit is an error that names the file.

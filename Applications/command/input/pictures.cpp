@@ -193,7 +193,12 @@ Tensor PictureArguments::tensor_for(const Bytes& file, const Graph& graph, const
   type.quant.check(type.dtype, type.shape);
   Tensor tensor(type.dtype, type.shape);
   for (; options.batch_index < (axes.batch < 0 ? 1 : dims[0]); ++options.batch_index) {
-    write_frame(frame, options, type, tensor.data());
+    placement_ = {file,
+                  {0, 0, frame.width, frame.height},
+                  write_frame(frame, options, type, tensor.data()),
+                  dims[axes.columns],
+                  dims[axes.rows],
+                  axes.channels > axes.rows};
   }
   return tensor;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "Applications/command/command.h"
 #include "graph/graph.h"
 #include "image/frame.h"
@@ -20,6 +22,17 @@ class PictureArguments {
   // Dynamic sides take the picture's size. Each item of a fixed batch gets the same picture.
   Tensor tensor_for(const Bytes& file, const Graph& graph, const Port& port) const;
 
+  // Of the last picture that became a tensor.
+  struct Placement {
+    Bytes file;
+    Rect area;
+    FrameMapping mapping;
+    std::int64_t model_width = 0;
+    std::int64_t model_height = 0;
+    bool channels_last = true;
+  };
+  std::optional<Placement> take_placement() const { return std::exchange(placement_, {}); }
+
  private:
   FrameOptions frame_options() const;
   void refuse_levels_for_0_to_1(const FrameOptions& options) const;
@@ -35,6 +48,7 @@ class PictureArguments {
   int width_ = 0;
   int height_ = 0;
   ShapeProbe probe_;
+  mutable std::optional<Placement> placement_;
   mutable std::map<const Port*, Ints> dims_;  // what `dims_with_channels` has found
 };
 

@@ -309,7 +309,12 @@ KVANT_API kvant_status kvant_runner_resize_input(kvant_runner* runner, size_t in
                                                  kvant_shape shape);
 
 typedef int32_t kvant_memory_kind;
-enum { KVANT_HOST_MEMORY = 0 };
+enum {
+  KVANT_HOST_MEMORY = 0,
+  /* From cudaMalloc in the runner's context, aligned to 16 bytes; for the backend "cuda". Your work
+   * on it must have ended before a call, and Kvant's has ended after it. */
+  KVANT_CUDA_MEMORY = 1
+};
 
 /* A bound buffer with this many spare bytes is used in place; a shorter one is copied each run. */
 #define KVANT_BIND_SLACK 64
@@ -387,7 +392,8 @@ enum {
   KVANT_YUYV = 5,
   KVANT_UYVY = 6,
   KVANT_NV12 = 7, /* planes: Y, then U and V interleaved */
-  KVANT_I420 = 8  /* planes: Y, U, V */
+  KVANT_I420 = 8, /* planes: Y, U, V */
+  KVANT_NV21 = 9  /* planes: Y, then V and U interleaved */
 };
 
 /* For the YUV formats. Limited range is 16 to 235, as most cameras and video have; JPEG is full. */
@@ -460,6 +466,63 @@ typedef struct kvant_frame_mapping {
 KVANT_API kvant_status kvant_tensor_write_frame(kvant_tensor* tensor, const kvant_frame* frame,
                                                 const kvant_frame_options* options,
                                                 kvant_frame_mapping* mapping);
+
+/* The same for a runner's input, where the frame or the input may be in a GPU's memory. A frame
+ * that is there is converted there, to the same bytes. */
+KVANT_API kvant_status kvant_runner_write_frame(kvant_runner* runner, size_t index,
+                                                kvant_memory_kind kind, const kvant_frame* frame,
+                                                const kvant_frame_options* options,
+                                                kvant_frame_mapping* mapping);
+
+/* ---- Recognizing what frames show ---- */
+
+/* A classifier or a detector, with its runner. It belongs to one thread at a time. */
+typedef struct kvant_recognizer kvant_recognizer;
+
+/* What is left at zero is chosen from the model. */
+typedef struct kvant_recognizer_options {
+  size_t struct_size;
+  /* "classes", "yolo_anchors", "yolov5", "yolov8", "yolo_end_to_end", "ssd", or "raw" for none. */
+  const char* decoder;
+  const char* labels;  /* a file of class names */
+  const char* anchors; /* widths and heights, those of the finest head first: a list, or a file */
+  float threshold;     /* the lowest score; by default 0.4 for boxes, and none for classes */
+  float
+      overlap; /* the intersection over union above which a box repeats another; by default 0.45 */
+  size_t most; /* findings for each frame; by default 300 boxes, or 5 classes */
+} kvant_recognizer_options;
+
+/* Only the library makes this struct, so it may grow. */
+typedef struct kvant_finding {
+  size_t class_index;
+  const char* label;
+  float score;
+  /* In the frame's pixels. A classifier's box is all that it was shown. */
+  float left;
+  float top;
+  float right;
+  float bottom;
+} kvant_finding;
+
+KVANT_API kvant_status kvant_recognizer_create(const kvant_model* model,
+                                               const kvant_recognizer_options* options,
+                                               const kvant_settings* settings,
+                                               kvant_recognizer** recognizer);
+KVANT_API void kvant_recognizer_free(kvant_recognizer* recognizer);
+/* The decoder that it has, by the names above. */
+KVANT_API const char* kvant_recognizer_decoder(const kvant_recognizer* recognizer);
+/* How such models are trained to get their frames. */
+KVANT_API const kvant_frame_options* kvant_recognizer_frame_options(
+    const kvant_recognizer* recognizer);
+/* Lent, for its outputs and to cancel a run. Do not resize it. */
+KVANT_API kvant_runner* kvant_recognizer_runner(kvant_recognizer* recognizer);
+/* Runs the model on a frame. With NULL for `options`, those above are used. */
+KVANT_API kvant_status kvant_recognize(kvant_recognizer* recognizer, const kvant_frame* frame,
+                                       const kvant_frame_options* options);
+/* Of the last frame, the best first; NULL past the end. It lasts until the next frame, and its
+ * label as long as the recognizer. */
+KVANT_API const kvant_finding* kvant_recognizer_finding(const kvant_recognizer* recognizer,
+                                                        size_t index);
 
 /* ---- Tensor functions ---- */
 

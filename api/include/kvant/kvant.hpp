@@ -6,6 +6,7 @@
 #include <kvant/kvant.h>
 
 #include <kvant/cpp/quantize.hpp>
+#include <kvant/cpp/recognizer.hpp>
 #include <kvant/cpp/runner.hpp>
 #include <kvant/cpp/tensor_files.hpp>
 #include <kvant/cpp/tensor_functions.hpp>

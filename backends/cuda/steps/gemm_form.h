@@ -2,7 +2,7 @@
 
 #include "backends/cuda/kernels/gemm.h"
 #include "backends/cuda/step.h"
-#include "layers/nn/gemm.h"
+#include "layers/nn/matmul.h"
 #include "layers/nn/window.h"
 
 namespace kvant::core::cuda {
@@ -50,7 +50,10 @@ struct GemmForm {
 // Whether `launch_byte_gemm` can run it: sums of bytes that fit 32 bits, over a plane.
 bool multiplies_bytes(const GemmForm& form, const Operands& operands);
 void launch_byte_gemm(StepBuilder& step, const GemmForm& form);
-// Of those, a convolution with one input channel in each group.
+// Empty unless its weights are one constant matrix of bytes.
+std::function<void(StepBuilder&)> plan_dynamic_matmul(const MatMul& layer, const GemmForm& form,
+                                                      const Operands& operands);
+// Of those that multiply bytes, a convolution with one input channel in each group.
 void launch_depthwise(StepBuilder& step, const GemmForm& form);
 
 }  // namespace kvant::core::cuda

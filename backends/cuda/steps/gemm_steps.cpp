@@ -1,3 +1,4 @@
+#include "backends/cuda/kernels/float_products.h"
 #include "backends/cuda/steps/describe.h"
 #include "backends/cuda/steps/gemm_form.h"
 #include "backends/cuda/steps/steps.h"
@@ -70,7 +71,15 @@ void launch_plain_gemm(StepBuilder& step, const GemmForm& form) {
                    .item_endings = static_cast<std::uint32_t>(form.output_column(1, 0)),
                    .output = form.kernel_output(step)};
   const Place right = place_plain_right(step, form, kernel);
-  step.launch(kernel, form.product.output().count(), {left.place, right, StepBuilder::output()});
+  const std::vector places = {left.place, right, StepBuilder::output()};
+  const auto is_float32 = [](const Coding& coding) { return coding.dtype == DType::float32; };
+  if (!form.is_matmul || min(form.rows, form.columns) < FloatTiles::slice ||
+      !is_float32(kernel.left) || !is_float32(kernel.right) || !is_float32(kernel.output.coding))
+    return step.launch(kernel, form.product.output().count(), places);
+  const std::int64_t down = divide_up(form.rows, std::int64_t{FloatTiles::side});
+  const std::int64_t across = divide_up(form.columns, std::int64_t{FloatTiles::side});
+  step.launch_blocks(FloatTiles{kernel, Divisor(down), Divisor(across)},
+                     form.items.count() * down * across, places, FloatTiles::shared_bytes);
 }
 
 }  // namespace
@@ -82,10 +91,12 @@ StepPlan plan_gemm(const Layer& layer, const Operands& operands) {
   if (!form || !fits_kernels(form->geometry)) return {};
   // The endings are computed once, on the host.
   const GemmSpec& product = form->product;
-  if (product.is_dynamic() || (product.has_bias() && !operands.input(2).constant) ||
+  if ((product.has_bias() && !operands.input(2).constant) ||
       (product.is_exact() && !product.left().quant.has_one_scale())) {
     return {};
   }
+  if (product.is_dynamic())
+    return form->is_matmul ? plan_dynamic_matmul(*layer.as<MatMul>(), *form, operands) : StepPlan{};
   const auto launch = multiplies_bytes(*form, operands) ? launch_byte_gemm : launch_plain_gemm;
   return [launch, form = std::move(*form)](StepBuilder& step) { launch(step, form); };
 }

@@ -3,12 +3,19 @@
 #include <algorithm>
 
 #include "backends/cuda/steps/describe.h"
+#include "layers/nn/matmul.h"
 #include "layers/quant/convert.h"
 
 namespace kvant::core::cuda {
 
 StepPlan plan_step(const Layer& layer, const Operands& operands) {
-  if (operands.output().count() == 0 || operands.has_type(is_rare)) return {};
+  if (operands.output().count() == 0) return {};
+  // The host widens such weights.
+  const bool widens_weights = layer.as<MatMul>() != nullptr && operands.input(1).constant &&
+                              operands.input(1).dtype == DType::bfloat16 &&
+                              operands.input(0).dtype == DType::float32 &&
+                              operands.output().dtype == DType::float32;
+  if (operands.has_type(is_rare) && !widens_weights) return {};
   if (layer.role() == Role::view) return plan_whole_copy(operands);
   if (layer.as<Convert>() != nullptr) return plan_conversion(operands);
   const auto readable = [](const std::optional<Operand>& input) {
@@ -21,8 +28,8 @@ StepPlan plan_step(const Layer& layer, const Operands& operands) {
       !std::all_of(operands.outputs.begin(), operands.outputs.end(), writable)) {
     return {};
   }
-  for (const auto family :
-       {plan_gemm, plan_elementwise, plan_sampling, plan_rows, plan_copies, plan_attention}) {
+  for (const auto family : {plan_gemm, plan_elementwise, plan_sampling, plan_rows, plan_copies,
+                            plan_attention, plan_block_matmul, plan_pages}) {
     if (StepPlan plan = family(layer, operands)) return plan;
   }
   return {};

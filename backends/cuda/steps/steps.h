@@ -12,6 +12,8 @@ StepPlan plan_step(const Layer& layer, const Operands& operands);
 // Each family is empty for the layers of others. They may assume that no operand is empty, that
 // only constants have several scales, and that no output has 4 bits.
 StepPlan plan_attention(const Layer& layer, const Operands& operands);
+StepPlan plan_block_matmul(const Layer& layer, const Operands& operands);
+StepPlan plan_pages(const Layer& layer, const Operands& operands);
 StepPlan plan_elementwise(const Layer& layer, const Operands& operands);
 StepPlan plan_rows(const Layer& layer, const Operands& operands);
 StepPlan plan_copies(const Layer& layer, const Operands& operands);

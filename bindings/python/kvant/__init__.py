@@ -42,6 +42,7 @@ from ._functions import (
 from ._generation import Conversation, Generation, GenerationOptions, Generator
 from ._model import Model, Port
 from ._quantize import Comparison, Difference, QuantizedModel, QuantizeReport, compare, quantize
+from ._recognizer import Finding, Recognizer
 from ._runner import LayerProfile, Outputs, Runner
 from ._substitute import substitute
 from ._tensors import BlockTensor, Quantization, QuantizedTensor, load, save
@@ -58,6 +59,7 @@ __all__ = [
     "Difference",
     "Error",
     "FileError",
+    "Finding",
     "Frame",
     "FrameMapping",
     "Generation",
@@ -75,6 +77,7 @@ __all__ = [
     "QuantizeReport",
     "QuantizedModel",
     "QuantizedTensor",
+    "Recognizer",
     "Runner",
     "Settings",
     "UnavailableError",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._arguments import choice, within
 from ._errors import InvalidArgumentError
@@ -20,8 +21,17 @@ _PIXEL_BYTES = {
     "uyvy": 2,
     "nv12": 1,
     "i420": 1,
+    "nv21": 1,
 }
 _COLOR_SPACES = ("bt601_limited", "bt601_full", "bt709_limited", "bt709_full")
+FITS = ("stretch", "crop", "letterbox")
+
+
+def frame_choices(fit: str, axes: int, region: tuple[int, int, int, int], mean: ArrayLike | None, deviation: ArrayLike | None, padding: float, bgr: bool) -> tuple[Any, ...]:
+    is_plain = mean is None and deviation is None
+    deviation = float(not is_plain) if deviation is None else deviation
+    levels = (np.broadcast_to(level, 3).astype(float).tolist() for level in (0 if mean is None else mean, deviation))
+    return (choice("fit", fit, FITS), axes, region, *levels, padding, bgr)
 
 
 def _bytes_of(plane: Any) -> Array:
@@ -39,7 +49,7 @@ class Frame:
 
     `pixels` is an array of rows, such as OpenCV's with the format "bgr"; or bytes, with a `width`
     and a `height`; or a list of planes. The formats are rgb, bgr, rgba, bgra, grey, yuyv, uyvy,
-    nv12 and i420, named by the order of their bytes. `stride` is for bytes with padded rows.
+    nv12, nv21 and i420, named by the order of their bytes. `stride` is for bytes with padded rows.
     """
 
     def __init__(
@@ -66,7 +76,7 @@ class Frame:
         if width is None:
             width = first.shape[1] if first.ndim > 2 else first.shape[1] // size
         if height is None:
-            has_chroma_rows = format in ("nv12", "i420") and len(planes) == 1
+            has_chroma_rows = format in ("nv12", "i420", "nv21") and len(planes) == 1
             height = len(first) * 2 // 3 if has_chroma_rows else len(first)
         self.width = within("the width", width, 1, 2**31 - 1)
         self.height = within("the height", height, 1, 2**31 - 1)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import Path, c_name, c_text, choice, within
 from ._errors import InvalidArgumentError
-from ._frames import Frame, FrameMapping
+from ._frames import Frame, FrameMapping, frame_choices
 from ._tensors import (
     Quantization,
     QuantizedTensor,
@@ -66,18 +66,7 @@ class Port:
         """
         axes = choice("layout", layout, ("from_shape", "channels_last", "channels_first"))
         shape = self._picture_shape(size or (frame.width, frame.height), layout)
-        is_plain = mean is None and deviation is None
-        choices = (
-            choice("fit", fit, ("stretch", "crop", "letterbox")),
-            axes,
-            region,
-            np.broadcast_to(0 if mean is None else mean, 3).astype(float).tolist(),
-            np.broadcast_to(float(not is_plain) if deviation is None else deviation, 3)
-            .astype(float)
-            .tolist(),
-            padding,
-            bgr,
-        )
+        choices = frame_choices(fit, axes, region, mean, deviation, padding, bgr)
         parameters = quantization_tuple(self.quantization, shape)
         tensor, mapping = _native.convert_frame(
             frame._planes, frame._layout, choices, NAMES.index(self.dtype), shape, parameters

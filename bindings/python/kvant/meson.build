@@ -10,6 +10,7 @@ foreach name : [
   '_model_file.py',
   '_native.pyi',
   '_quantize.py',
+  '_recognizer.py',
   '_runner.py',
   '_subgraph.py',
   '_substitute.py',

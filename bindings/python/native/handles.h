@@ -96,6 +96,7 @@ py::tuple tuple_of(kvant_shape shape);
 void add_tensor_functions(py::module_& module);
 void add_model_functions(py::module_& module);
 void add_runner_functions(py::module_& module);
+void add_frame_functions(py::module_& module);
 void add_generator_functions(py::module_& module);
 
 }  // namespace kvant::python

@@ -67,5 +67,6 @@ PYBIND11_MODULE(_native, module) {
   add_tensor_functions(module);
   add_model_functions(module);
   add_runner_functions(module);
+  add_frame_functions(module);
   add_generator_functions(module);
 }

@@ -51,38 +51,6 @@ FakeRanges ranges_from(const py::tuple& given) {
           given[3].cast<bool>(), given[4].cast<int>()};
 }
 
-using Plane = std::pair<py::object, std::size_t>;  // with its stride
-using FrameLayout = std::tuple<kvant_pixel_format, kvant_color_space, int, int>;
-using Triple = std::array<float, 3>;
-// A fit, a layout, a region, a mean, a deviation, padding, and whether the model takes BGR.
-using FrameChoices =
-    std::tuple<kvant_fit, kvant_layout, std::array<int, 4>, Triple, Triple, float, bool>;
-
-py::tuple convert_frame(const std::vector<Plane>& planes, const FrameLayout& layout,
-                        const FrameChoices& choices, kvant_dtype dtype, const Shape& shape,
-                        py::handle quantization) {
-  Frame frame(std::get<0>(layout), std::get<2>(layout), std::get<3>(layout));
-  frame.color_space = std::get<1>(layout);
-  std::array<std::optional<Buffer>, std::size(frame.planes)> buffers;
-  detail::require(planes.size() <= buffers.size(), "a frame has at most three planes");
-  for (std::size_t i = 0; i < planes.size(); ++i) {
-    const Buffer& buffer = buffers[i].emplace(planes[i].first);
-    frame.planes[i] = {buffer.data(), buffer.bytes(), planes[i].second};
-  }
-  const auto& [fit, axes, region, mean, deviation, padding, bgr] = choices;
-  FrameOptions options(fit);
-  options.layout = axes;
-  options.region = {region[0], region[1], region[2], region[3]};
-  std::ranges::copy(mean, options.mean);
-  std::ranges::copy(deviation, options.deviation);
-  options.padding = padding;
-  options.bgr = bgr ? 1 : 0;
-  const Tensor input(static_cast<DType>(dtype), shape, nullptr, 0, quantization_from(quantization));
-  const FrameMapping to = without_gil([&] { return input.write_frame(frame, options); });
-  return py::make_tuple(tuple_of(input.get()),
-                        py::make_tuple(to.scale_x, to.scale_y, to.offset_x, to.offset_y));
-}
-
 }  // namespace
 
 Quantization quantization_from(py::handle given) {
@@ -147,7 +115,6 @@ void add_tensor_functions(py::module_& module) {
         tensor_from(x), tensor_from(dy), ranges_from(ranges), settings_from(settings));
     return py::make_tuple(tuple_of(dx.get()), tuple_of(dmin.get()), tuple_of(dmax.get()));
   });
-  module.def("convert_frame", convert_frame);
   module.def("save_tensors",
              [](const std::string& path, const std::map<std::string, py::object>& given) {
                std::map<std::string, Tensor> tensors;

@@ -102,6 +102,11 @@ App::App(const AppFiles& app_files) : files(app_files) {
   must(kvant_runner_create(entries_model, &one_thread, &entries_runner));
   must(kvant_runner_create(model, &two_threads, &runner));
   must(kvant_runner_create(float_model, &two_threads, &unused_runner));
+  Graph passing;
+  passing.add_output("y", passing.add_input("x", DType::float32, {1, 3, 3, 3}));
+  picture_model = std::make_shared<const kvant_model>(std::make_shared<const Model>(passing));
+  must(kvant_runner_create(picture_model.get(), &one_thread, &picture_runner));
+  must(kvant_recognizer_create(picture_model.get(), nullptr, &one_thread, &recognizer));
   must(kvant_runner_input(runner, 0, runner_tensors.data()));
   must(kvant_runner_output(runner, 1, &runner_tensors[1]));
   outputs_of(runner);  // so that `state` leaves its tensors as they are
@@ -127,6 +132,8 @@ App::~App() {
   kvant_tensor_list_free(new_list);
   kvant_labels_free(new_labels);
   kvant_profile_free(new_profile);
+  for (kvant_recognizer* each : {recognizer, new_recognizer}) kvant_recognizer_free(each);
+  kvant_runner_free(picture_runner);
   kvant_buffer_free(new_buffer);
   kvant_comparison_free(new_comparison);
 }

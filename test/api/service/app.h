@@ -69,6 +69,9 @@ struct App {
   kvant_runner* entries_runner = nullptr;
   kvant_runner* runner = nullptr;
   kvant_runner* unused_runner = nullptr;
+  kvant_runner* picture_runner = nullptr;
+  std::shared_ptr<const kvant_model> picture_model;
+  kvant_recognizer* recognizer = nullptr;
   std::array<kvant_tensor*, 2> runner_tensors{};
   kvant_tensor* description = nullptr;
   kvant_tensor* reals = nullptr;          // [2, 2]
@@ -84,6 +87,7 @@ struct App {
   kvant_tensor_list* new_list = nullptr;
   kvant_labels* new_labels = nullptr;
   kvant_profile* new_profile = nullptr;
+  kvant_recognizer* new_recognizer = nullptr;
   kvant_buffer* new_buffer = nullptr;
   kvant_comparison* new_comparison = nullptr;
   std::array<kvant_tensor*, 3> new_tensors{};

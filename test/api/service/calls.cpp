@@ -104,6 +104,9 @@ kvant_status list_the_tensors(App& s) {
 }
 #endif
 
+enum class FrameTaker : std::uint8_t { tensor, runner, recognizer };
+
+template <FrameTaker taker>
 kvant_status write_a_frame(App& s) {
   kvant_frame frame{s.pick(sizeof frame, {0, SIZE_MAX}), s.choice(KVANT_RGB),
                     s.choice(KVANT_BT601_FULL), s.pick(2, {0, -1, INT32_MAX}),
@@ -118,6 +121,13 @@ kvant_status write_a_frame(App& s) {
       .deviation = {s.pick(3.0F, {0, INFINITY}), 7, 9},
       .padding = s.pick(0.0F, {NAN}),
       .batch_index = s.pick<std::int64_t>(0, {-1, INT64_MAX})};
+  if (taker == FrameTaker::recognizer)
+    return kvant_recognize(s.given(s.recognizer), s.given(&frame), s.sized(options));
+  if (taker == FrameTaker::runner) {
+    return kvant_runner_write_frame(s.given(s.picture_runner), s.pick<std::size_t>(0, {1}),
+                                    s.pick<int>(KVANT_HOST_MEMORY, {KVANT_CUDA_MEMORY, 2}),
+                                    s.given(&frame), s.sized(options), nullptr);
+  }
   return kvant_tensor_write_frame(s.operand(s.picture), s.given(&frame), s.sized(options), nullptr);
 }
 
@@ -172,6 +182,16 @@ std::vector<ApiCall> model_calls() {
        [](App& s) {
          return kvant_runner_profile(s.given(s.runner), s.pick<std::size_t>(0, {1001}),
                                      s.given(&s.new_profile));
+       }},
+      {"kvant_runner_write_frame", write_a_frame<FrameTaker::runner>},
+      {"kvant_recognize", write_a_frame<FrameTaker::recognizer>},
+      {"kvant_recognizer_create",
+       [](App& s) {
+         const kvant_recognizer_options options{.decoder = s.pick<const char*>("raw", {"ssd", "?"}),
+                                                .threshold = s.pick(0.5F, {NAN, 2})};
+         const kvant_settings settings{sizeof settings, "cpu", nullptr, 1};
+         return kvant_recognizer_create(s.pick(s.picture_model.get(), {nullptr, s.float_model}),
+                                        s.sized(options), &settings, s.given(&s.new_recognizer));
        }},
       {"kvant_buffer_create",
        [](App& s) {
@@ -257,7 +277,7 @@ std::vector<ApiCall> tensor_calls() {
          return kvant_tensor_write_floats(s.operand(s.codes), s.given(&some_floats[0]),
                                           s.pick<std::size_t>(4, {3, SIZE_MAX}));
        }},
-      {"kvant_tensor_write_frame", write_a_frame},
+      {"kvant_tensor_write_frame", write_a_frame<FrameTaker::tensor>},
       {"kvant_tensors_save",
        [](App& s) {
          const char* names[] = {"a", s.pick<const char*>("b", {nullptr, "a", "a_scale"})};

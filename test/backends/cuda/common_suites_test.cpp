@@ -5,6 +5,7 @@
 #include "layers/nn/sampling.h"
 #include "layers/quant/convert.h"
 #include "layers/quant/linear_quantization.h"
+#include "layers/shape/gather.h"
 #include "runtime/cuda_module.h"
 #include "test/backends/backend_suite.h"
 #include "test/runtime/functions/fake_quantize_suite.h"
@@ -13,10 +14,7 @@ namespace kvant::core::testing {
 namespace {
 
 bool may_leave(const Layer& layer, const Operands& operands) {
-  // TEMP
-  if (layer.name() == "block_matmul" || layer.name() == "gather" ||
-      layer.name() == "append_pages" || layer.name() == "paged_attention")
-    return true;
+  if (layer.as<Gather>() != nullptr && !operands.input(1).constant) return true;
   if (layer.as<Recurrent>() != nullptr || layer.as<Select>() != nullptr) return true;
   if (layer.as<GridSample>() != nullptr || layer.as<RoiAlign>() != nullptr) return true;
   if (layer.as<Compare>() != nullptr || layer.as<Cast>() != nullptr) return true;
@@ -25,8 +23,12 @@ bool may_leave(const Layer& layer, const Operands& operands) {
     if (convolution->winograd || (operands.has_input(2) && !operands.input(2).constant))
       return true;
   }
-  if (const GemmOptions* options = layer.gemm_options())
-    return options->dynamic != GemmOptions::Dynamic::off;
+  if (const GemmOptions* options = layer.gemm_options()) {
+    const Operand& right = operands.input(1);
+    const bool has_one_matrix =
+        layer.name() == "matmul" && right.constant && right.shape.rank() <= 2;
+    return options->dynamic != GemmOptions::Dynamic::off && !has_one_matrix;
+  }
   if (layer.as<ArgExtreme>() != nullptr) return !operands.input(0).is_real();
   // A plain copy is not worth a turn of the device.
   return layer.as<Convert>() != nullptr && operands.input(0).same_encoding(operands.output());

@@ -17,6 +17,9 @@ constexpr std::string_view importable_models =
 #ifdef KVANT_WITH_ONNX
     ",onnx"
 #endif
+#ifdef KVANT_WITH_GGUF
+    ",gguf"
+#endif
     "}";
 
 std::vector<std::string> paths_matching(const std::string& pattern) {
@@ -67,7 +70,10 @@ class CudaCorpus : public CudaTest {
     Runner runner(model, {.backend = "cuda", .use_blas = false});
     EXPECT_TRUE(same_outputs(runner.run_on(inputs),
                              Runner(model, {.backend = "reference"}).run_on(inputs)));
-    return placement(runner) == "cuda";
+    if (!path.ends_with(".gguf")) return placement(runner) == "cuda";
+    // The host looks the tokens up.
+    return placement(runner).ends_with("cpu cuda") &&
+           placement(runner).find("cuda ") == std::string::npos;
   }
 };
 
@@ -79,6 +85,8 @@ TEST_F(CudaCorpus, NetworksRunWhollyOnTheDevice) {
       "{mobilenet_v2_*,yolo_fastest_coco_int8,yolov8_shape_qdq_conv_only,fashion_vit_qdq_s8}",
       true);
 }
+
+TEST_F(CudaCorpus, LanguageModelsRunInOneTurn) { check_cases("gguf_models/*", true); }
 
 // Slow through the stand-in; scripts/check-gpu runs it.
 TEST_F(CudaCorpus, DISABLED_AllModels) { check_cases("*_models*/*", false); }

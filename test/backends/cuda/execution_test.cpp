@@ -5,6 +5,7 @@
 #include "layers/nn/convolution.h"
 #include "layers/nn/softmax.h"
 #include "layers/shape/reshape.h"
+#include "runtime/device_frames.h"
 #include "test/backends/cuda/cases.h"
 
 namespace kvant::core::testing {
@@ -153,17 +154,7 @@ TEST_F(CudaExecution, RunnersOnSeveralThreadsShareAModel) {
   other.join();
 }
 
-TEST_F(CudaTraffic, AJetsonRunIsOneLaunchAndNoCopy) {
-  const DeviceCase sample = small_network();
-  Runner runner(sample.model(), {.backend = "cuda"});
-  machine_->bytes_to_device = 0;
-  EXPECT_TRUE(same_outputs(runner.run_on(sample.inputs), run_graph(sample.graph, sample.inputs)));
-  EXPECT_EQ(machine_->graph_launches, 1);
-  EXPECT_EQ(machine_->bytes_to_device + machine_->bytes_to_host, 0);
-}
-
-TEST_F(CudaTraffic, ADiscreteGpuCopiesOnlyInputsAndOutputs) {
-  machine_->integrated = false;
+TEST_F(CudaTraffic, ARunIsOneLaunchAndCopiesOnlyInputsAndOutputs) {
   const DeviceCase sample = small_network();
   Runner runner(sample.model(), {.backend = "cuda"});
   machine_->bytes_to_device = 0;
@@ -192,13 +183,106 @@ TEST_F(CudaTraffic, WeightsAreUploadedOnceForAllRunnersAndShapes) {
   }
 }
 
-TEST_F(CudaTraffic, TheHostKeepsItsOwnChoiceOfDevice) {
-  machine_->devices = 2;
+// Gives what a run with all inputs and outputs in device memory leaves there.
+std::vector<QuantizedTensor> run_on_device(Runner& runner, const DeviceCase& sample,
+                                           std::size_t slack, const std::function<void()>& run) {
+  const DeviceMemory& device = runner.device();
+  const Bytes& x = sample.inputs[0].bytes();
+  const TensorType type = runner.output_type(0);
+  const Bytes input = device.allocate_buffer(std::ssize(x.span()));
+  const Bytes output = device.allocate_buffer(static_cast<std::int64_t>(type.bytes()));
+  device.copy(input.data(), x.data(), x.size());
+  runner.bind_input(0, input.data(), input.size() + slack, true);
+  runner.bind_output(0, output.data(), output.size() + slack, true);
+  run();
+  runner.unbind_all();
+  const Tensor result(type.dtype, type.shape);
+  device.copy(result.data(), output.data(), output.size());
+  return {{result, type.quant}};
+}
+
+TEST_F(CudaTraffic, DeviceBuffersAreNotCopied) {
   const DeviceCase sample = small_network();
   Runner runner(sample.model(), {.backend = "cuda"});
-  machine_->selected_device = 1;
-  runner.run();
-  EXPECT_EQ(machine_->selected_device, 1);
+  const auto outputs = run_on_device(runner, sample, read_slack, [&] {
+    machine_->bytes_to_device = 0;
+    runner.run();
+    EXPECT_EQ(machine_->bytes_to_device + machine_->bytes_to_host, 0);
+  });
+  EXPECT_TRUE(same_outputs(outputs, run_graph(sample.graph, sample.inputs)));
+}
+
+TEST_F(CudaExecution, DeviceBuffersReachLayersOnTheHostToo) {
+  Random random(1);
+  DeviceCase sample;
+  const ValueId x = sample.input(random_reals(random, DType::int8, {1, 4, 4, 8}));
+  const ValueId y =
+      add_random_convolution(sample, random, add_host_layer(sample, random, x), {8, 1, 1, 8});
+  sample.output(add_host_layer(sample, random, y));
+  for (const DeviceCase& one : {sample, small_network()}) {
+    Runner runner(one.model(), {.backend = "cuda"});
+    for (const std::size_t slack : {std::size_t{0}, std::size_t{read_slack}}) {
+      EXPECT_TRUE(same_outputs(run_on_device(runner, one, slack, [&] { runner.run(); }),
+                               run_graph(one.graph, one.inputs)));
+    }
+  }
+}
+
+TEST_F(CudaExecution, ADeviceBufferMustBeOne) {
+  Runner runner(small_network().model(), {.backend = "cuda"});
+  const Bytes on_host = Bytes::allocate(1024);
+  const Bytes on_device = runner.device().allocate_buffer(1024);
+  EXPECT_TRUE(
+      fails_with([&] { runner.bind_input(0, on_host.data(), 1024, true); }, "not in the memory"));
+  EXPECT_TRUE(
+      fails_with([&] { runner.bind_input(0, on_device.data() + 4, 1000, true); }, "aligned to 16"));
+  Runner other(small_network().model(), {.backend = "cpu"});
+  EXPECT_TRUE(fails_with([&] { other.bind_input(0, on_device.data(), 1024, true); },
+                         "needs the backend cuda"));
+}
+
+TEST_F(CudaExecution, FramesGiveTheCpusBytes) {
+  const Runner runner(small_network().model(), {.backend = "cuda"});
+  const DeviceMemory& device = runner.device();
+  Random random(1);
+  const Tensor pixels = random.tensor(DType::uint8, {40 * 200});
+  const Bytes moved = device.allocate_buffer(pixels.count());
+  device.copy(moved.data(), pixels.data(), moved.size());
+  for (int round = 0; round < 200; ++round) {
+    const auto number = [&](int lowest, int highest) {
+      return static_cast<int>(random.integer(lowest, highest));
+    };
+    Frame frame{static_cast<PixelFormat>(round % 10),
+                static_cast<ColorSpace>(number(0, 3)),
+                2 * number(1, 20),
+                number(1, 24),
+                {{{pixels.data<std::uint8_t>(), moved.size(), 164}}}};
+    const FrameOptions options{.fit = static_cast<Fit>(number(0, 2)),
+                               .mean = {3, 120, 9},
+                               .deviation = {50, 60, 7},
+                               .padding = 114,
+                               .bgr = random.flip(),
+                               .batch_index = 1};
+    const std::int64_t channels = random.pick({1, 3, 3});
+    const Encoding encoding = random_encoding(
+        random,
+        random.pick({DType::float32, DType::float16, DType::int8, DType::uint8, DType::int16}));
+    const TensorType type{encoding.dtype,
+                          random.flip() ? Shape{2, 9, 13, channels} : Shape{2, channels, 11, 7},
+                          encoding.quant};
+    const Tensor expected(type.dtype, type.shape);
+    const Tensor actual(type.dtype, type.shape);
+    write_frame(frame, options, type, expected.data());
+    const bool is_frame_on_device = round % 3 != 0;
+    if (is_frame_on_device) frame.planes[0].data = moved.as<std::uint8_t>();
+    const Bytes target =
+        round % 3 != 1 ? device.allocate_buffer(static_cast<std::int64_t>(type.bytes())) : Bytes();
+    resample_with_device(device, plan_frame(frame, options, type, actual.data()),
+                         is_frame_on_device, actual.data(),
+                         target.size() > 0 ? target.data() : nullptr);
+    device.copy(actual.data(), target.data(), target.size());
+    ASSERT_TRUE(identical(actual, expected)) << round;
+  }
 }
 
 }  // namespace

@@ -47,8 +47,11 @@ cuda_test = executable(
     'failure_test.cpp',
     'layers_test.cpp',
     'gemm_test.cpp',
+    'guest_test.cpp',
+    'transformer_test.cpp',
     '../../runtime/functions/fake_quantize_suite.cpp',
   ),
+  cpp_args: source_folder_define,
   dependencies: test_support,
   override_options: test_options,
 )

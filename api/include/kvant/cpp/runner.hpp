@@ -62,6 +62,14 @@ class Runner {
     detail::check(kvant_runner_bind_output(get(), index, kind, memory, bytes));
   }
 
+  // For a frame, or an input, in a GPU's memory.
+  FrameMapping write_frame(std::size_t index, kvant_memory_kind kind, const Frame& frame,
+                           const FrameOptions& options = {}) {
+    FrameMapping mapping{};
+    detail::check(kvant_runner_write_frame(get(), index, kind, &frame, &options, &mapping));
+    return mapping;
+  }
+
   void run() { detail::check(kvant_runner_run(get())); }
   // From any thread: the run in progress, if any, soon throws with KVANT_ERROR_CANCELLED.
   void cancel() const noexcept { kvant_runner_cancel(get()); }

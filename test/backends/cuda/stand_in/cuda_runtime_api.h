@@ -17,17 +17,21 @@ enum cudaError_t {
   cudaErrorUnsupportedPtxVersion,
   cudaErrorLaunchFailure,
 };
-enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDefault };
+enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeDevice, cudaMemoryTypeManaged };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 inline constexpr unsigned cudaStreamNonBlocking = 1;
-inline constexpr unsigned cudaHostAllocMapped = 2;
 
 struct dim3 {
   unsigned x, y, z;
 };
 struct cudaDeviceProp {
   const char* name;
-  int major, minor, multiProcessorCount, integrated, canMapHostMemory;
+  int major, minor, multiProcessorCount, integrated;
+};
+struct cudaPointerAttributes {
+  cudaMemoryType type;
+  int device;
 };
 struct cudaFuncAttributes {
   int ptxVersion;
@@ -56,15 +60,16 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute
 
 cudaError_t cudaMalloc(void** start, std::size_t size);
 cudaError_t cudaFree(void* start);
-cudaError_t cudaHostAlloc(void** start, std::size_t size, unsigned flags);
-cudaError_t cudaFreeHost(void* start);
-cudaError_t cudaHostGetDevicePointer(void** on_device, void* start, unsigned flags);
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address);
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream);
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t size, cudaStream_t stream);
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void** arguments,
+                             std::size_t shared_bytes, cudaStream_t stream);
 
 cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags);
 cudaError_t cudaGraphDestroy(cudaGraph_t graph);

@@ -1,5 +1,6 @@
 #include <cuda_runtime_api.h>
 #include <cxxabi.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,6 +10,7 @@
 #include <mutex>
 #include <utility>
 
+#include "backends/cuda/driver.h"
 #include "test/backends/cuda/stand_in/block.h"
 #include "test/backends/cuda/stand_in/machine.h"
 
@@ -21,39 +23,72 @@ struct StandInNode {
   Grid grid;
 };
 
+struct StandInContext {
+  int device = 0;
+  unsigned long long id = 0;                       // 0 while it is not active
+  std::map<void*, std::function<void()>> objects;  // with what frees each
+};
+
 struct StandInGraph {
   std::deque<StandInNode> nodes;
 };
 
 // Work is done as late as it may be: when the host waits for it.
 struct StandInStream {
-  struct Work {
-    StandInGraph* graph = nullptr;  // or else a copy
-    void* to = nullptr;
-    const void* from = nullptr;
-    std::size_t size = 0;
-  };
-
-  int device = 0;
-  std::vector<Work> queue;
+  std::vector<std::function<void()>> queue;
 };
 
 namespace {
 
 struct Allocation {
   std::size_t size = 0;
-  bool on_device = false;
+  const StandInContext* context = nullptr;
 };
 
 kvant::core::stand_in::Machine machine;
 std::mutex runtime_mutex;
 std::map<const std::byte*, Allocation> allocations;
 std::map<const void*, int> raised_shared_bytes;  // by kernel
+// The primary ones come first.
+std::deque<StandInContext> contexts = {{0}, {1}};
+unsigned long long last_context_id = 0;
+pid_t first_process = 0;
+thread_local StandInContext* current = nullptr;
+thread_local int capture_mode = 0;
+
+void check_process() {
+  if (first_process == 0) first_process = getpid();
+  insist(first_process == getpid(), "CUDA is called in the child of a fork");
+}
+
+StandInContext* activated(StandInContext* context) {
+  if (context->id == 0) context->id = ++last_context_id;
+  return context;
+}
+
+// As the runtime does, it starts the first GPU's if the thread has none.
+StandInContext& context_in_use() {
+  return *activated(current = current != nullptr ? current : &contexts.front());
+}
+
+void insist_on_context_of(void* object) {
+  insist(context_in_use().objects.contains(object),
+         "an object is used outside its context, or after it");
+}
+
+// For a call that a capture in another thread forbids.
+bool ruins_capture() {
+  const bool ruins =
+      machine.is_capturing && capture_mode != kvant::core::cuda::Driver::relaxed_capture;
+  machine.has_ruined_capture |= ruins;
+  return ruins;
+}
 
 // Runs one call of the runtime, unless it is the one that is to fail.
 template <class Action>
 cudaError_t fallible(const Action& action) {
   const std::lock_guard lock(runtime_mutex);
+  check_process();
   if (machine.calls_before_failure-- == 0 || machine.has_shut_down) return cudaErrorLaunchFailure;
   if constexpr (std::is_void_v<decltype(action())>) {
     action();
@@ -66,42 +101,18 @@ cudaError_t fallible(const Action& action) {
 template <class Object>
 cudaError_t create_object(Object** handle, const Object& value) {
   return fallible([&] {
-    *handle = new Object(value);
+    Object* object = *handle = new Object(value);
+    context_in_use().objects[object] = [object] { delete object; };
     ++machine.live_objects;
   });
 }
 
-template <class Object>
-cudaError_t destroy_object(Object* object) {
+cudaError_t destroy_object(void* object) {
   const std::lock_guard lock(runtime_mutex);
-  delete object;
+  check_process();
+  insist_on_context_of(object);
+  current->objects.extract(object).mapped()();
   --machine.live_objects;
-  return cudaSuccess;
-}
-
-cudaError_t allocate_memory(void** start, std::size_t size, bool on_device) {
-  return fallible([&] {
-    if (static_cast<std::int64_t>(size) > machine.free_bytes ||
-        posix_memalign(start, 256, size) != 0) {
-      return cudaErrorMemoryAllocation;
-    }
-    std::memset(*start, kvant::core::stand_in::garbage, size);
-    allocations[static_cast<std::byte*>(*start)] = {size, on_device};
-    machine.free_bytes -= static_cast<std::int64_t>(size);
-    ++machine.live_objects;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t free_memory(void* start, bool on_device) {
-  if (start == nullptr) return cudaSuccess;
-  const std::lock_guard lock(runtime_mutex);
-  const auto entry = allocations.extract(static_cast<std::byte*>(start));
-  insist(entry && entry.mapped().on_device == on_device,
-         "memory is freed that was not allocated so");
-  machine.free_bytes += static_cast<std::int64_t>(entry.mapped().size);
-  --machine.live_objects;
-  std::free(start);
   return cudaSuccess;
 }
 
@@ -116,7 +127,9 @@ const Allocation* allocation_of(const void* address, std::size_t size) {
 
 bool is_on_device(const void* address, std::size_t size) {
   const Allocation* allocation = allocation_of(address, size);
-  return allocation != nullptr && allocation->on_device;
+  insist(allocation == nullptr || allocation->context == current,
+         "memory of another context is used");
+  return allocation != nullptr;
 }
 
 void set_node(StandInNode& node, const cudaKernelNodeParams& launch) {
@@ -162,8 +175,7 @@ void run_with_fault(const Grid& grid) {
 void run_nodes(StandInGraph& graph) {
   for (StandInNode& node : graph.nodes) {
     for (const void* operand : node.grid.addresses.at) {
-      insist(operand == nullptr || allocation_of(operand, 1) != nullptr,
-             "a kernel is given ordinary memory");
+      insist(operand == nullptr || is_on_device(operand, 1), "a kernel is given ordinary memory");
       insist(reinterpret_cast<std::uintptr_t>(operand) % kvant::core::cuda::operand_alignment == 0,
              "an operand is misaligned");
     }
@@ -171,6 +183,19 @@ void run_nodes(StandInGraph& graph) {
     const bool is_faulty = demangled(node.grid.code->type_name) == machine.faulty_kernel;
     is_faulty ? run_with_fault(node.grid) : run_grid(node.grid);
   }
+}
+
+void enqueue(cudaStream_t stream, std::function<void()> work) {
+  insist_on_context_of(stream);
+  stream->queue.push_back(std::move(work));
+}
+
+void end_context(void* handle) {
+  const std::lock_guard lock(runtime_mutex);
+  auto& context = *static_cast<StandInContext*>(handle);
+  for (const auto& [object, free] : context.objects) free();
+  machine.live_objects -= std::ssize(context.objects);
+  context = {context.device};
 }
 
 std::set<std::string>& registered_kernels() {
@@ -182,6 +207,33 @@ std::set<std::string>& registered_kernels() {
 
 kvant::core::stand_in::Machine* kvant_stand_in_machine() { return &machine; }
 const std::set<std::string>* kvant_stand_in_kernels() { return &registered_kernels(); }
+
+const kvant::core::stand_in::Host* kvant_stand_in_host() {
+  static constexpr kvant::core::stand_in::Host host{
+      [](int device) -> void* {
+        return current = activated(&contexts.emplace_back(StandInContext{device}));
+      },
+      []() -> void* { return current; },
+      [](void* context) { current = static_cast<StandInContext*>(context); },
+      [](int device) { return contexts[device].id != 0; },
+      end_context,
+      [](int device) -> void* { return &contexts[device]; }};
+  return &host;
+}
+
+const kvant::core::cuda::Driver& kvant::core::cuda::driver() {
+  static constexpr Driver calls{
+      [](void** context) { return *context = current, 0; },
+      [](void* context) { return current = static_cast<StandInContext*>(context), 0; },
+      [](void* context, unsigned long long* id) {
+        const std::lock_guard lock(runtime_mutex);
+        check_process();
+        *id = static_cast<StandInContext*>(context)->id;
+        return *id == 0 || machine.has_shut_down ? 1 : 0;
+      },
+      [](int* mode) { return std::swap(*mode, capture_mode), 0; }};
+  return calls;
+}
 
 bool kvant::core::stand_in::register_kernel(const char* type_name) {
   registered_kernels().insert(demangled(type_name));
@@ -204,21 +256,17 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDevice(int* ordinal) {
-  return fallible([&] { *ordinal = machine.selected_device; });
+  return fallible([&] { *ordinal = current != nullptr ? current->device : 0; });
 }
 
 cudaError_t cudaSetDevice(int ordinal) {
-  return fallible([&] { machine.selected_device = ordinal; });
+  return fallible([&] { current = activated(&contexts[ordinal]); });
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*ordinal*/) {
   return fallible([&] {
-    *properties = {"stand-in",
-                   machine.architecture / 10,
-                   machine.architecture % 10,
-                   machine.multiprocessors,
-                   machine.integrated ? 1 : 0,
-                   1};
+    *properties = {"stand-in", machine.architecture / 10, machine.architecture % 10,
+                   machine.multiprocessors, machine.integrated ? 1 : 0};
   });
 }
 
@@ -234,20 +282,40 @@ cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribu
 }
 
 cudaError_t cudaMalloc(void** start, std::size_t size) {
-  return allocate_memory(start, size, true);
+  return fallible([&] {
+    if (ruins_capture()) return cudaErrorLaunchFailure;
+    if (static_cast<std::int64_t>(size) > machine.free_bytes ||
+        posix_memalign(start, 256, size) != 0)
+      return cudaErrorMemoryAllocation;
+    auto* memory =
+        static_cast<std::byte*>(std::memset(*start, kvant::core::stand_in::garbage, size));
+    allocations[memory] = {size, &context_in_use()};
+    current->objects[memory] = [memory, size] {
+      allocations.erase(memory);
+      machine.free_bytes += static_cast<std::int64_t>(size);
+      std::free(memory);
+    };
+    machine.free_bytes -= static_cast<std::int64_t>(size);
+    ++machine.live_objects;
+    return cudaSuccess;
+  });
 }
-cudaError_t cudaFree(void* start) { return free_memory(start, true); }
-cudaError_t cudaHostAlloc(void** start, std::size_t size, unsigned /*flags*/) {
-  return allocate_memory(start, size, false);
-}
-cudaError_t cudaFreeHost(void* start) { return free_memory(start, false); }
 
-cudaError_t cudaHostGetDevicePointer(void** on_device, void* start, unsigned /*flags*/) {
-  return fallible([&] { *on_device = start; });
+cudaError_t cudaFree(void* start) {
+  if (start == nullptr) return cudaSuccess;
+  return machine.is_capturing && ruins_capture() ? cudaErrorLaunchFailure : destroy_object(start);
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+  return fallible([&] {
+    const Allocation* allocation = allocation_of(address, 1);
+    *attributes = {};
+    if (allocation != nullptr) *attributes = {cudaMemoryTypeDevice, allocation->context->device};
+  });
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  return create_object(stream, {machine.selected_device});
+  return create_object(stream, {});
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
@@ -257,13 +325,10 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const cudaError_t status = fallible([&] {
-    for (const StandInStream::Work& work : stream->queue) {
-      if (work.graph != nullptr) {
-        run_nodes(*work.graph);
-      } else {
-        std::memcpy(work.to, work.from, work.size);
-      }
-    }
+    insist_on_context_of(stream);
+    if (ruins_capture()) return cudaErrorLaunchFailure;
+    for (const auto& work : stream->queue) work();
+    return cudaSuccess;
   });
   stream->queue.clear();
   return status;
@@ -272,11 +337,32 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return fallible([&] {
-    const bool uploads = kind == cudaMemcpyHostToDevice;
-    insist(is_on_device(to, size) == uploads && is_on_device(from, size) != uploads,
+    const bool uploads = is_on_device(to, size) && !is_on_device(from, size);
+    const bool downloads = !is_on_device(to, size) && is_on_device(from, size);
+    insist(kind == cudaMemcpyDefault || (kind == cudaMemcpyHostToDevice ? uploads : downloads),
            "a copy's memory is not of the kinds that it names");
-    (uploads ? machine.bytes_to_device : machine.bytes_to_host) += static_cast<std::int64_t>(size);
-    stream->queue.push_back({nullptr, to, from, size});
+    if (uploads || downloads)
+      (uploads ? machine.bytes_to_device : machine.bytes_to_host) +=
+          static_cast<std::int64_t>(size);
+    enqueue(stream, [=] { std::memcpy(to, from, size); });
+  });
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t size, cudaStream_t stream) {
+  return fallible([&] {
+    insist(is_on_device(to, size), "ordinary memory is cleared");
+    enqueue(stream, [=] { std::memset(to, value, size); });
+  });
+}
+
+cudaError_t cudaLaunchKernel(const void* kernel, dim3 blocks, dim3 threads, void** arguments,
+                             std::size_t shared_bytes, cudaStream_t stream) {
+  return fallible([&] {
+    StandInGraph graph;
+    set_node(graph.nodes.emplace_back(), {const_cast<void*>(kernel), blocks, threads,
+                                          static_cast<unsigned>(shared_bytes), arguments});
+    machine.kernels.push_back(demangled(graph.nodes[0].grid.code->type_name));
+    enqueue(stream, [graph]() mutable { run_nodes(graph); });
   });
 }
 
@@ -312,9 +398,8 @@ cudaError_t cudaGraphExecKernelNodeSetParams(cudaGraphExec_t executable, cudaGra
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   return fallible([&] {
-    insist(stream->device == machine.selected_device,
-           "a graph is launched while another device is selected");
+    insist_on_context_of(executable);
     ++machine.graph_launches;
-    stream->queue.push_back({executable});
+    enqueue(stream, [executable] { run_nodes(*executable); });
   });
 }

@@ -1,0 +1,1 @@
+suites += {'vision': files('decoder_test.cpp')}
