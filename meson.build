@@ -89,6 +89,7 @@ inlining_flags = cpp.get_id() != 'gcc' ? [] : [
   '--param=early-inlining-insns=2',
   '--param=max-inline-insns-auto=4',
   '--param=max-inline-insns-single=15',
+  '-falign-functions=1',
   '-falign-jumps=1',
 ]
 foreach name, part : {'setup': [setup_sources, 's', whole_program_flags], 'compute': [compute_sources, '2', vector_flags + inlining_flags]}

@@ -67,14 +67,14 @@ class Covariances {
 };
 
 // Matmuls that are measured in one sweep over the samples, by the value that they read.
-struct Stage {
+struct FittingStage {
   ValueIds inputs;
   std::vector<std::vector<std::size_t>> readers;
   std::int64_t bytes = 0;
 };
 
-std::vector<Stage> plan_stages(const Graph& graph, const std::vector<std::size_t>& nodes) {
-  std::vector<Stage> stages;
+std::vector<FittingStage> plan_stages(const Graph& graph, const std::vector<std::size_t>& nodes) {
+  std::vector<FittingStage> stages;
   for (const std::size_t index : nodes) {
     const Node& node = graph.nodes[index];
     const std::int64_t depth = depth_of(graph, node);
@@ -83,7 +83,7 @@ std::vector<Stage> plan_stages(const Graph& graph, const std::vector<std::size_t
         4 * ((is_new && depth <= deepest ? depth * depth : 0) + graph[node.inputs[1]].count());
     if (stages.empty() || (is_new && stages.back().bytes + bytes > stage_bytes))
       stages.emplace_back();
-    Stage& stage = stages.back();
+    FittingStage& stage = stages.back();
     if (is_new) {
       stage.inputs.push_back(node.inputs[0]);
       stage.readers.emplace_back();
@@ -109,7 +109,7 @@ bool multiplies_rows_by_weights(const Graph& graph, const Node& node) {
 void for_each_feedback(const Graph& graph, const std::vector<std::size_t>& nodes,
                        const Samples& samples, const QuantizeOptions& options,
                        const std::function<void(std::size_t node, const Feedback&)>& use) {
-  const std::vector<Stage> stages = plan_stages(graph, nodes);
+  const std::vector<FittingStage> stages = plan_stages(graph, nodes);
   if (stages.empty()) return;
   options.begin_stage("Rounding");
   Covariances covariances(options.settings);
@@ -120,7 +120,7 @@ void for_each_feedback(const Graph& graph, const std::vector<std::size_t>& nodes
     done += static_cast<std::int64_t>(steps);
     if (options.progress) options.progress(done, total);
   };
-  for (const Stage& stage : stages) {
+  for (const FittingStage& stage : stages) {
     std::vector<std::vector<float>> sums;
     Ints depths;
     std::size_t layers = 0;

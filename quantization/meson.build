@@ -4,6 +4,7 @@ setup_sources += files(
   'blame.cpp',
   'calibration.cpp',
   'comparison.cpp',
+  'covariance.cpp',
   'descent.cpp',
   'equalization.cpp',
   'forms.cpp',
@@ -20,7 +21,6 @@ setup_sources += files(
 )
 
 compute_sources += files(
-  'covariance.cpp',
   'histogram.cpp',
   'rounding.cpp',
 )

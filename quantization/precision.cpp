@@ -51,7 +51,11 @@ PrecisionChoice choose_levels(const Trial& whole, const std::vector<LayerCost>& 
   if (!start.agreement.meets(target + 3)) start = {all_at(Level::floats)};
   choice.chosen = descend(start, {Level::scheme, Level::dynamic, Level::weights});
   if (!options.has_quantized_ends()) choice.rejected.push_back(dynamic);
-  if (choice.chosen.precision.levels != all_at(Level::floats).levels) return choice;
+  const auto has_smaller_weights = [&](const LayerCost& layer) {
+    return layer.at(Level::weights) < layer.at(Level::floats) &&
+           choice.chosen.precision.levels[layer.node] != Level::floats;
+  };
+  if (std::ranges::any_of(layers, has_smaller_weights)) return choice;
   const bool is_dynamic_better = dynamic.agreement.snr_db > whole.agreement.snr_db;
   return {is_dynamic_better ? dynamic : whole, {is_dynamic_better ? whole : dynamic}};
 }

@@ -8,19 +8,6 @@
 namespace kvant::core::vision {
 namespace {
 
-// No picture has more, and comparing them in pairs must stay quick.
-constexpr std::size_t most_candidates = 30000;
-
-// Intersection over union.
-float overlap_of(const Finding& a, const Finding& b) {
-  const auto area = [](const Finding& box) {
-    return (box.right - box.left) * (box.bottom - box.top);
-  };
-  const float common = max(0.0F, min(a.right, b.right) - max(a.left, b.left)) *
-                       max(0.0F, min(a.bottom, b.bottom) - max(a.top, b.top));
-  return common / (area(a) + area(b) - common);
-}
-
 bool are_whole(std::span<const float> numbers) {
   return std::ranges::all_of(numbers, [](float x) { return x == round_down(x); });
 }
@@ -146,21 +133,6 @@ void BoxReader::read_ssd(std::span<const Output> outputs) {
     add_corners(lists[classes_first ? 0 : 1][i], lists[classes_first ? 1 : 0][i], box[1] * width,
                 box[0] * height, box[3] * width, box[2] * height);
   }
-}
-
-void BoxReader::keep_best(float overlap, std::size_t most) {
-  // In full, so that no library's way of sorting decides a tie.
-  std::ranges::sort(found, {}, [](const Finding& a) {
-    return std::tuple(-a.score, a.class_index, a.top, a.left, a.bottom, a.right);
-  });
-  std::size_t kept = 0;
-  for (std::size_t i = 0; i < min(found.size(), most_candidates) && kept < most; ++i) {
-    const bool repeats = std::any_of(found.data(), found.data() + kept, [&](const Finding& better) {
-      return better.class_index == found[i].class_index && overlap_of(better, found[i]) > overlap;
-    });
-    if (!repeats) found[kept++] = found[i];
-  }
-  found.resize(kept);
 }
 
 }  // namespace kvant::core::vision

@@ -37,9 +37,6 @@ struct BoxReader {
   void read_corners(const Output& output);
   void read_ssd(std::span<const Output> outputs);
 
-  // Leaves the best first, without those that overlap a better one of their class by more.
-  void keep_best(float overlap, std::size_t most);
-
  private:
   void add(std::size_t class_index, float score, float x, float y, float across, float down);
   void add_corners(float class_number, float score, float left, float top, float right,

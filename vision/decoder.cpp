@@ -38,6 +38,35 @@ std::vector<float> read_anchors(const std::string& given, const PictureModel& mo
                 "the anchors ", quote(given), is_file ? "" : " are no file, nor a list of sizes");
 }
 
+// No picture has more, and comparing them in pairs must stay quick.
+constexpr std::size_t most_candidates = 30000;
+
+// Intersection over union.
+float overlap_of(const Finding& a, const Finding& b) {
+  const auto area = [](const Finding& box) {
+    return (box.right - box.left) * (box.bottom - box.top);
+  };
+  const float common = max(0.0F, min(a.right, b.right) - max(a.left, b.left)) *
+                       max(0.0F, min(a.bottom, b.bottom) - max(a.top, b.top));
+  return common / (area(a) + area(b) - common);
+}
+
+// Leaves the best first, without those that overlap a better one of their class by more.
+void keep_best(std::vector<Finding>& found, float overlap, std::size_t most) {
+  // In full, so that no library's way of sorting decides a tie.
+  std::ranges::sort(found, {}, [](const Finding& a) {
+    return std::tuple(-a.score, a.class_index, a.top, a.left, a.bottom, a.right);
+  });
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < min(found.size(), most_candidates) && kept < most; ++i) {
+    const bool repeats = std::any_of(found.data(), found.data() + kept, [&](const Finding& better) {
+      return better.class_index == found[i].class_index && overlap_of(better, found[i]) > overlap;
+    });
+    if (!repeats) found[kept++] = found[i];
+  }
+  found.resize(kept);
+}
+
 Head head_of(const PictureModel& model, const DecoderOptions& options) {
   if (options.head.empty() || options.head == "auto")
     return guess_head(model, !options.anchors.empty() || !model.note("anchors").empty());
@@ -152,7 +181,8 @@ const std::vector<Finding>& Decoder::decode(std::span<const Output> outputs,
                       std::span(anchors_).subspan(i * share, share));
   }
   // The last two kinds have dropped their own repeats.
-  if (gives_boxes()) reader_.keep_best(head_ < Head::yolo_end_to_end ? overlap_ : infinity, most_);
+  if (gives_boxes())
+    keep_best(reader_.found, head_ < Head::yolo_end_to_end ? overlap_ : infinity, most_);
   const auto place = [&](float& edge, bool is_x, bool is_far) {
     const auto first = static_cast<float>(is_x ? area.x : area.y);
     const float end = first + static_cast<float>(is_x ? area.width : area.height);

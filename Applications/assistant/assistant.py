@@ -34,7 +34,9 @@ class Listener:
 
     def __init__(self, folder: Path | None) -> None:
         self.encoder = kvant.Runner(fetch(folder, WHISPER, "onnx/encoder_model_quantized.onnx"))
-        self.decoder = kvant.Runner(fetch(folder, WHISPER, "onnx/decoder_model_merged_quantized.onnx"))
+        self.decoder = kvant.Runner(
+            fetch(folder, WHISPER, "onnx/decoder_model_merged_quantized.onnx")
+        )
         tokenizer = json.loads(Path(fetch(folder, WHISPER, "tokenizer.json")).read_text())
         self.special = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
         self.spellings = {token: word for word, token in tokenizer["model"]["vocab"].items()}
@@ -63,7 +65,9 @@ class Listener:
         feeds = {"encoder_hidden_states": self.encoder(self.features(samples))[0]}
         for port in self.decoder.model.inputs:
             if port.name.startswith("past"):
-                feeds[port.name] = np.zeros((1, port.shape[1] or 1, 0, port.shape[3] or 1), np.float32)
+                feeds[port.name] = np.zeros(
+                    (1, port.shape[1] or 1, 0, port.shape[3] or 1), np.float32
+                )
         new = [self.special[name] for name in self.OPENING]
         end = self.special["<|endoftext|>"]
         heard: list[int] = []
@@ -87,12 +91,16 @@ class Speaker:
 
     def say(self, sentence: str) -> np.ndarray:
         words = ["espeak-ng", "-q", "--ipa", "-v", self.config["espeak"]["voice"], "--stdin"]
-        phonemes = ", ".join(subprocess.check_output(words, input=sentence, text=True).strip().split("\n"))
+        phonemes = ", ".join(
+            subprocess.check_output(words, input=sentence, text=True).strip().split("\n")
+        )
         table = self.config["phoneme_id_map"]
         # Piper's voices take a start, each phoneme followed by a pad, and an end.
         ids = [i for p in f"^{phonemes}{sentence[-1]}" if p in table for i in table[p] + table["_"]]
         ids += table["$"]
-        scales = [self.config["inference"][key] for key in ("noise_scale", "length_scale", "noise_w")]
+        scales = [
+            self.config["inference"][key] for key in ("noise_scale", "length_scale", "noise_w")
+        ]
         return self.runner(input=[ids], input_lengths=[len(ids)], scales=scales)[0].ravel()
 
 

@@ -224,7 +224,9 @@ class ExampleTest(DetectorTest):
         self.assertNotIn("findings", self.call("kvant", *words, "--json"))
         words += ["--anchors", "2,1", "--labels", self.write("names", b"cat\ndog\n")]
         self.assertRegex(self.call("kvant", *words), r"1.000 +1 +20 +55 +40 +65 +dog")
-        ((found,),) = json.loads(self.call("kvant", *words, "--json", "--draw", "b.png"))["findings"]
+        ((found,),) = json.loads(self.call("kvant", *words, "--json", "--draw", "b.png"))[
+            "findings"
+        ]
         self.assertEqual((found["label"], found["box"]), ("dog", [20, 55, 40, 65]))
         self.assertEqual((self.folder / "b.png").read_bytes()[16:24], struct.pack(">II", 40, 80))
         self.assertIn("name it .png", self.call("kvant", *words, "--draw", "b.jpg", status=2))

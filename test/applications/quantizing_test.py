@@ -73,7 +73,7 @@ class QuantizingTest(common.ProgramTest):
         )
         report = json.loads(self.quantize("x.npy", "--json"))
         self.assertEqual([trial["scheme"] for trial in report["rejected"]], ["int8", "dynamic"])
-        self.assertGreater(report["snr_db"], 20)
+        self.assertEqual((len(report["weights_only_layers"]), report["cosine"]), (1, 1))
         kept = (self.folder / "q.kvant").read_bytes()
         refusal = self.quantize("x.npy", "--scheme", "int8", status=1)
         self.assertRegex(refusal, r"int8 loses .* keeps 0.0 dB .* Name no scheme.* --min-snr")

@@ -77,11 +77,15 @@ def float64_logits(family, w, ids):
         shares = np.exp(np.einsum("thd,shd->hts", q, k.repeat(2, 1)) / np.sqrt(8))
         shares *= (back >= 0) & (back < (5 if slides else count))
         mixed = np.einsum("hts,shd->thd", shares / shares.sum(-1, keepdims=True), v.repeat(2, 1))
-        x = x + norm(linear(mixed.reshape(count, -1), block + "attn_output"), block + "post_attention_norm")
+        x = x + norm(
+            linear(mixed.reshape(count, -1), block + "attn_output"), block + "post_attention_norm"
+        )
         h = norm(x, block + "ffn_norm")
         g = linear(h, block + "ffn_gate")
         g = g / (1 + np.exp(-(np.sqrt(8 / np.pi) * (g + 0.044715 * g**3) if is_gemma else g)))
-        x = x + norm(linear(g * linear(h, block + "ffn_up"), block + "ffn_down"), block + "post_ffw_norm")
+        x = x + norm(
+            linear(g * linear(h, block + "ffn_up"), block + "ffn_down"), block + "post_ffw_norm"
+        )
     return norm(x, "output_norm") @ w["token_embd.weight"].T
 
 
@@ -96,26 +100,34 @@ def test_each_family_gives_the_logits_of_float64(tmp_path, family):
         shapes |= {"post_attention_norm": (32,), "post_ffw_norm": (32,)}
     shapes = {f"blk.{i}.{name}.weight": shape for i in (0, 1) for name, shape in shapes.items()}
     shapes |= {"token_embd.weight": (50, 32), "output_norm.weight": (32,)}
-    shapes |= {"llama": {"rope_freqs.weight": (4,)}, "qwen2": {"blk.1.attn_k.bias": (16,)}}.get(family, {})
+    shapes |= {"llama": {"rope_freqs.weight": (4,)}, "qwen2": {"blk.1.attn_k.bias": (16,)}}.get(
+        family, {}
+    )
     w = {n: np.float32(random.normal(len(s) == 1, 0.2, s)) for n, s in shapes.items()}
     values = {"block_count": 2, "embedding_length": 32, "feed_forward_length": 32}
     values |= {"attention.head_count": 4, "attention.head_count_kv": 2, "rope.freq_base": 500.0}
     values |= {"attention.layer_norm_rms_epsilon": 1e-5}
     if family == "gemma3":
         values |= {"attention.sliding_window": 5, "attention.sliding_window_pattern": 2}
-    path = write_gguf(tmp_path / "m.gguf", family, {f"{family}.{k}": v for k, v in values.items()}, w)
+    path = write_gguf(
+        tmp_path / "m.gguf", family, {f"{family}.{k}": v for k, v in values.items()}, w
+    )
     ids = random.integers(0, 50, 40)
     # The cache is in half precision.
-    np.testing.assert_allclose(kvant.Runner(path)([ids])[0][0], float64_logits(family, w, ids), atol=0.01)
+    np.testing.assert_allclose(
+        kvant.Runner(path)([ids])[0][0], float64_logits(family, w, ids), atol=0.01
+    )
 
 
 TEMPLATES = [
     "{% for m in messages %}\r\n  {% if m['role'] == 'system' %}\r\n[{{ m.content | trim }}]\r\n"
-    "  {% elif loop.last %}\r\n{{ m.role.title() ~ ': ' + m.content }}\r\n  {% endif %}\r\n{% endfor %}\r\n",
+    "  {% elif loop.last %}\r\n{{ m.role.title() ~ ': ' + m.content }}\r\n"
+    "  {% endif %}\r\n{% endfor %}\r\n",
     """{%- if messages[0].role == 'system' %}{% set rest = messages[1:] %}
     {%- else %}{% set rest = messages %}{% endif -%}
     {%- for m in rest -%}
-      {%- if (m.role == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('turns') }}{% endif %}
+      {%- if (m.role == 'user') != (loop.index0 % 2 == 0) -%}
+      {{ raise_exception('turns') }}{% endif %}
       {{- '<' + ('model' if m.role == 'assistant' else m.role) + '>\\n' -}}
       {%- if m.content is string %}{{ m.content.split('</t>')[-1].lstrip('\\n') }}{% endif %}
     {%+ endfor %}{# end #}
@@ -125,22 +137,31 @@ TEMPLATES = [
       {% if ns.last < 0 and m.role not in ['assistant'] and not m.content.startswith(('x', 'y')) %}
       {% set ns.last = i %}{% endif %}{% set ns.seen = ns.seen + [m.role|upper] %}
     {% endfor %}{% macro show(m, end='.') %}{{ m|tojson }}{{ end }}{% endmacro %}
-    {% set kept %}{{ ns.seen|join('-') }}{% endset %}{{ kept }} {{ show(messages[ns.last], end='\\u00e9') }}
+    {% set kept %}{{ ns.seen|join('-') }}{% endset %}{{ kept }}
+    {{ show(messages[ns.last], end='\\u00e9') }}
     {{ messages|selectattr('role', 'equalto', 'user')|map(attribute='content')|list|first }}
-    {{ messages[0].get('name', 'no') }} {{ missing|default('none')|replace('n', 'N') }} {{ 7 // -2 }}""",
+    {{ messages[0].get('name', 'no') }}
+    {{ missing|default('none')|replace('n', 'N') }} {{ 7 // -2 }}""",
 ]
 
 
 @pytest.mark.parametrize("template", TEMPLATES, ids=range(len(TEMPLATES)))
 def test_chat_formats_give_what_jinja_gives(tmp_path, template):
     source = gguf.GGUFReader(CHAT)
-    values = {k: f.contents() for k, f in source.fields.items() if not k.startswith(("GGUF", "general"))}
+    values = {
+        k: f.contents() for k, f in source.fields.items() if not k.startswith(("GGUF", "general"))
+    }
     values["tokenizer.chat_template"] = template
     tensors = {t.name: (t.data, t.tensor_type) for t in source.tensors}
     generator = kvant.Generator(write_gguf(tmp_path / "m.gguf", "llama", values, tensors))
     peer = jinja2.sandbox.ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
     peer.filters["tojson"] = lambda value: json.dumps(value, ensure_ascii=False)
-    turns = [("system", "\u00a0 Be brief.\n"), ("user", 'Ça "va"?'), ("assistant", "a</t>\n\nb"), ("user", "ok")]
+    turns = [
+        ("system", "\u00a0 Be brief.\n"),
+        ("user", 'Ça "va"?'),
+        ("assistant", "a</t>\n\nb"),
+        ("user", "ok"),
+    ]
     for start, end in ((0, 4), (1, 4), (1, 2)):
         messages = [{"role": role, "content": content} for role, content in turns[start:end]]
         expected = peer.from_string(template).render(messages=messages, add_generation_prompt=True)
@@ -198,18 +219,33 @@ def test_the_command_gives_what_the_library_gives(tmp_path):
     words = ["--new-tokens", 9, "--temperature", 2, "--seed", 7]
     for raw in (False, True):
         expected = kvant.Generator(CHAT)("a,\nb", raw=raw, **options)
-        said, _ = command("generate", tmp_path / "chat.kvant", "--prompt", "a,\nb", *words, "--json", *["--raw"] * raw)
+        said, _ = command(
+            "generate",
+            tmp_path / "chat.kvant",
+            "--prompt",
+            "a,\nb",
+            *words,
+            "--json",
+            *["--raw"] * raw,
+        )
         assert [json.loads(said)[key] for key in expected._fields[:3]] == list(expected[:3])
     for saved in (b"a,\nb\n", b"\xef\xbb\xbfa,\r\nb\r\n", "a,\r\nb".encode("utf-16")):
         text, report = command("generate", CHAT, *words, stdin=saved)
         assert text.rstrip("\n") == kvant.Generator(CHAT)("a,\nb", **options).text.rstrip("\n")
         assert "tokens/s" in report
-    assert "the context is full" in command("generate", CHAT, "--raw", "--context", 3, stdin=b"a")[1]
-    assert "chat.gguf: the prompt is 2 token" in command("generate", CHAT, "--raw", "--context", 3, stdin=b"abcd", status=1)[1]
+    assert (
+        "the context is full" in command("generate", CHAT, "--raw", "--context", 3, stdin=b"a")[1]
+    )
+    assert (
+        "chat.gguf: the prompt is 2 token"
+        in command("generate", CHAT, "--raw", "--context", 3, stdin=b"abcd", status=1)[1]
+    )
 
 
 def test_the_command_times_tokens():
-    report = json.loads(command("bench", CHAT, "--prompt-tokens", 9, "--new-tokens", 3, "--profile", "--json")[0])
+    report = json.loads(
+        command("bench", CHAT, "--prompt-tokens", 9, "--new-tokens", 3, "--profile", "--json")[0]
+    )
     assert (report["prompt_tokens"], report["new_tokens"]) == (9, 3)
     assert report["prompt_tokens_per_s"] > 0 and report["new_tokens_per_s"] > 0
     assert any(layer["kernel"].startswith("block gemm") for layer in report["profile"]["layers"])
@@ -229,26 +265,52 @@ def test_a_terminal_gets_a_chat_that_outlives_a_refused_message():
 
 def test_a_half_precision_file_is_quantized_with_a_text(tmp_path):
     source, random = gguf.GGUFReader(CHAT), np.random.default_rng(3)
-    values = {k: f.contents() for k, f in source.fields.items() if k.startswith(("llama.", "tokenizer."))}
+    values = {
+        k: f.contents() for k, f in source.fields.items() if k.startswith(("llama.", "tokenizer."))
+    }
     tensors = {t.name: np.float16(gguf.dequantize(t.data, t.tensor_type)) for t in source.tensors}
-    tensors = {n: t if t.ndim == 1 else np.float16(random.normal(0, 0.2, t.shape)) for n, t in tensors.items()}
+    tensors = {
+        n: t if t.ndim == 1 else np.float16(random.normal(0, 0.2, t.shape))
+        for n, t in tensors.items()
+    }
     half, made = write_gguf(tmp_path / "half.gguf", "llama", values, tensors), tmp_path / "q.kvant"
-    text = "\n".join(" ".join(random.choice(["the", "cat", "sat", "on", "it"], 9)) for _ in range(60))
+    text = "\n".join(
+        " ".join(random.choice(["the", "cat", "sat", "on", "it"], 9)) for _ in range(60)
+    )
     (tmp_path / "text").write_text(text)
     (tmp_path / "saved.TXT").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
 
     def divergence(*words):
         command("quantize", half, "-o", made, *words)
-        return json.loads(command("compare", half, made, tmp_path / "text", "--json")[0])["answers"][0]["divergence"]
+        return json.loads(command("compare", half, made, tmp_path / "text", "--json")[0])[
+            "answers"
+        ][0]["divergence"]
 
     eight_bits, nearest = divergence("--scheme", "dynamic"), divergence("--scheme", "int4")
     fitted = divergence("--scheme", "int4", "--calibration", tmp_path / "text")
     assert 0 < 10 * eight_bits < fitted < 0.6 * nearest
     first = made.read_bytes()
-    command("quantize", half, "-o", made, "--scheme", "int4", "--calibration", tmp_path / "saved.TXT", "--threads", 1)
+    command(
+        "quantize",
+        half,
+        "-o",
+        made,
+        "--scheme",
+        "int4",
+        "--calibration",
+        tmp_path / "saved.TXT",
+        "--threads",
+        1,
+    )
     assert made.read_bytes() == first
     assert len(first) < 0.6 * half.stat().st_size
     assert len(kvant.Generator(made)("the", **STORY).new_tokens) == 20
-    assert "quantized already" in command("quantize", CHAT, "-o", made, "--scheme", "int4", status=1)[1]
+    assert (
+        "quantized already"
+        in command("quantize", CHAT, "-o", made, "--scheme", "int4", status=1)[1]
+    )
     (tmp_path / "text").write_bytes(b"the \xff")
-    assert "not UTF-8 at byte 4" in command("quantize", half, "-o", made, "--calibration", tmp_path / "text", status=1)[1]
+    assert (
+        "not UTF-8 at byte 4"
+        in command("quantize", half, "-o", made, "--calibration", tmp_path / "text", status=1)[1]
+    )

@@ -8,7 +8,16 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/migrating.md", "docs/language-models.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/vision.md",
+        "docs/migrating.md",
+        "docs/language-models.md",
+    ],
+)
 def test_the_python_blocks_run(python, tmp_path, page):
     blocks = re.findall(
         r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL

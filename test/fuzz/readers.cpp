@@ -14,6 +14,7 @@
 #include "test/fuzz/exercise.h"
 #include "test/fuzz/language.h"
 #include "test/fuzz/mutators.h"
+#include "vision/decoder.h"
 
 namespace kvant::core::fuzz {
 namespace {
@@ -98,6 +99,15 @@ void mutate_npy(std::string& file, std::mt19937& dice) {
   file.replace(start, header.size(), header);
 }
 
+// A text as a detector's class names, and as its anchors.
+void read_names(std::string_view file) {
+  const std::map<std::string, std::string> metadata = {{"names", std::string(file)},
+                                                       {"anchors", std::string(file)}};
+  for (const std::size_t count : {std::size_t{3}, any_class_count})
+    labels_in_metadata(metadata, count);
+  vision::Decoder({{{1, 2, 2, 18}}, 64, 64, true, &metadata}, {}).label(0);
+}
+
 struct Reader {
   std::string_view name;
   void (*read)(std::string_view file);
@@ -114,6 +124,7 @@ constexpr Reader readers[] = {
     {"ini", read_ini, mutate_ini},
     {"bin", read_bin, mutate_bytes},
     {"npy", read_npy, mutate_npy},
+    {"names", read_names, mutate_text},
 };
 
 const Reader& chosen_reader() {
@@ -122,7 +133,8 @@ const Reader& chosen_reader() {
     if (name != nullptr && reader.name == name) return reader;
   }
   std::fputs(
-      "Set KVANT_FUZZ_READER to kvant, tflite, onnx, gguf, tokenizer, jinja, ini, bin or npy.\n",
+      "Set KVANT_FUZZ_READER to kvant, tflite, onnx, gguf, tokenizer, jinja, ini, bin, npy or "
+      "names.\n",
       stderr);
   std::_Exit(2);
 }

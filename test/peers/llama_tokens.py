@@ -35,7 +35,9 @@ def with_model(source: Path, target: Path, template: str = "") -> kvant.Generato
     for key in ("block_count", "attention.head_count", "embedding_length", "feed_forward_length"):
         writer.add_uint32(f"llama.{key}", 2 if "length" in key else 1)
     writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_tensor("token_embd.weight", np.zeros((len(fields["tokenizer.ggml.tokens"].data), 2), "f"))
+    writer.add_tensor(
+        "token_embd.weight", np.zeros((len(fields["tokenizer.ggml.tokens"].data), 2), "f")
+    )
     for name in ("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"):
         writer.add_tensor(f"{name}.weight", np.zeros(2, "f"))
     for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
@@ -56,7 +58,8 @@ def token_faults(source: Path, scratch: Path) -> int:
         text
         for text in texts
         for special in (False, True)
-        if ours.tokenize(text, parse_control_tokens=special) != peer.tokenize(text.encode(), False, special)
+        if ours.tokenize(text, parse_control_tokens=special)
+        != peer.tokenize(text.encode(), False, special)
     ]
     print(f"{source.name}: {len(wrong)} of {2 * len(texts)} differ", *map(repr, wrong[:3]))
     return len(wrong)
@@ -89,8 +92,13 @@ def format_outcome(template: str, scratch: Path) -> str:
 def main(folder: Path) -> int:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name, "model.gguf")
-        faults = sum(token_faults(folder / f"ggml-vocab-{kind}.gguf", scratch) for kind in VOCABULARIES)
-        outcomes = {path.stem: format_outcome(path.read_text(), scratch) for path in sorted(folder.glob("templates/*.jinja"))}
+        faults = sum(
+            token_faults(folder / f"ggml-vocab-{kind}.gguf", scratch) for kind in VOCABULARIES
+        )
+        outcomes = {
+            path.stem: format_outcome(path.read_text(), scratch)
+            for path in sorted(folder.glob("templates/*.jinja"))
+        }
     for outcome in sorted(set(outcomes.values())):
         names = [name for name in outcomes if outcomes[name] == outcome]
         print(f"{len(names)} chat formats {outcome}:", *names)

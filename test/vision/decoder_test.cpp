@@ -2,6 +2,7 @@
 
 #include "test/support/running.h"
 #include "test/support/scratch_folder.h"
+#include "test/support/seeds.h"
 
 namespace kvant::core::testing {
 namespace {
@@ -116,6 +117,8 @@ TEST(Decoder, ReadsYolov5AndEndToEndHeads) {
 }
 
 TEST(Decoder, GivesTheFirstAnchorsToTheFinestGrid) {
+  for (const char* seed : {"1,2, 3,4, 5,6", "0 cat\n1 dog\n", "{0: 'cat'}", "a,b,c"})
+    keep_seed("names", seed);
   Decoding model({{1, 1, 2, 18}, {1, 2, 4, 18}});
   model.set(1, 5 * 18 + 6, 1, {0, 0, 0, 0, 20, 20});
   EXPECT_TRUE(fails_with([&] { model.decoder(); }, "give their sizes as anchors"));

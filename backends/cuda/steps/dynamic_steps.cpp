@@ -34,7 +34,14 @@ std::vector<ScaleByRange::Column> columns_of(const GemmForm& form, const Operand
 StepPlan plan_dynamic_matmul(const MatMul& layer, const GemmForm& form, const Operands& operands) {
   if (layer.transpose_left || !operands.input(1).constant || form.matrices() != 1) return {};
   // The same matmul from codes to sums.
-  Operands of_codes{{Operand{{DType::int8, operands.input(0).shape}}, operands.input(1)},
+  Operand unscaled = operands.input(1);
+  const QuantParams& quant = operands.input(1).quant;
+  unscaled.quant =
+      quant.has_one_scale()
+          ? QuantParams::per_tensor(1, quant.zero_point())
+          : QuantParams::per_axis(quant.axis(), QuantParams::Scales(quant.scales().size(), 1),
+                                  quant.zero_points());
+  Operands of_codes{{Operand{{DType::int8, operands.input(0).shape}}, unscaled},
                     {Operand{{DType::int32, operands.output().shape}}}};
   const auto inner = GemmForm::of(MatMul{.transpose_right = layer.transpose_right}, of_codes);
   if (!multiplies_bytes(*inner, of_codes)) return {};

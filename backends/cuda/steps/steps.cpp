@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/steps/describe.h"
+#include "layers/nn/block_matmul.h"
 #include "layers/nn/matmul.h"
 #include "layers/quant/convert.h"
 
@@ -10,6 +11,7 @@ namespace kvant::core::cuda {
 
 StepPlan plan_step(const Layer& layer, const Operands& operands) {
   if (operands.output().count() == 0) return {};
+  if (layer.as<BlockMatMul>() != nullptr) return plan_block_matmul(layer, operands);
   // The host widens such weights.
   const bool widens_weights = layer.as<MatMul>() != nullptr && operands.input(1).constant &&
                               operands.input(1).dtype == DType::bfloat16 &&
@@ -29,7 +31,7 @@ StepPlan plan_step(const Layer& layer, const Operands& operands) {
     return {};
   }
   for (const auto family : {plan_gemm, plan_elementwise, plan_sampling, plan_rows, plan_copies,
-                            plan_attention, plan_block_matmul, plan_pages}) {
+                            plan_attention, plan_pages}) {
     if (StepPlan plan = family(layer, operands)) return plan;
   }
   return {};

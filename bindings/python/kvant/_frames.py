@@ -27,10 +27,21 @@ _COLOR_SPACES = ("bt601_limited", "bt601_full", "bt709_limited", "bt709_full")
 FITS = ("stretch", "crop", "letterbox")
 
 
-def frame_choices(fit: str, axes: int, region: tuple[int, int, int, int], mean: ArrayLike | None, deviation: ArrayLike | None, padding: float, bgr: bool) -> tuple[Any, ...]:
+def frame_choices(
+    fit: str,
+    axes: int,
+    region: tuple[int, int, int, int],
+    mean: ArrayLike | None,
+    deviation: ArrayLike | None,
+    padding: float,
+    bgr: bool,
+) -> tuple[Any, ...]:
     is_plain = mean is None and deviation is None
     deviation = float(not is_plain) if deviation is None else deviation
-    levels = (np.broadcast_to(level, 3).astype(float).tolist() for level in (0 if mean is None else mean, deviation))
+    levels = (
+        np.broadcast_to(level, 3).astype(float).tolist()
+        for level in (0 if mean is None else mean, deviation)
+    )
     return (choice("fit", fit, FITS), axes, region, *levels, padding, bgr)
 
 

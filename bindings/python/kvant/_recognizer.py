@@ -57,7 +57,9 @@ class Recognizer:
         self._handle, self.decoder, usual_fit, padding = _native.make_recognizer(
             as_model(model)._handle, options, settings_tuple(settings)
         )
-        self._choices = frame_choices(fit or FITS[usual_fit], 0, (0, 0, 0, 0), mean, deviation, padding, bgr)
+        self._choices = frame_choices(
+            fit or FITS[usual_fit], 0, (0, 0, 0, 0), mean, deviation, padding, bgr
+        )
 
     def __call__(self, frame: Frame | Any) -> list[Finding]:
         """The best first. An array stands for a frame of RGB rows."""

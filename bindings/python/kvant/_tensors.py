@@ -10,7 +10,17 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _native
 from ._arguments import Path, c_name, c_text, choice, settings_tuple, within
 from ._errors import InvalidArgumentError
-from ._types import BLOCK_NAMES, NAMES, Array, as_floats, as_integers, contiguous, packed, type_name, unpacked
+from ._types import (
+    BLOCK_NAMES,
+    NAMES,
+    Array,
+    as_floats,
+    as_integers,
+    contiguous,
+    packed,
+    type_name,
+    unpacked,
+)
 
 _PER_TENSOR, _PER_AXIS, _PER_BLOCK = 1, 2, 3
 

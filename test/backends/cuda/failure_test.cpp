@@ -84,6 +84,7 @@ TEST_F(CudaFailures, ADriverThatHasShutDown) {
   machine_->has_shut_down = true;
   EXPECT_TRUE(fails_with([&] { earlier.run_on(sample.inputs); }, "the GPU failed"));
   EXPECT_FALSE(auto_takes_gpu(matmul_model(200)));
+  machine_->has_shut_down = false;  // so that the stand-in's memory is freed
 }
 
 TEST_F(CudaFailures, RunningOutOfMemoryAnywhereIsAnError) {

@@ -3,4 +3,5 @@ suites += {'lowering': files(
   'code_passes_test.cpp',
   'float_passes_test.cpp',
   'lowering_fixture.cpp',
+  'winograd_test.cpp',
 )}
