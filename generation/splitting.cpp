@@ -49,8 +49,8 @@ PCRE2_SPTR code_units(const char* text) { return reinterpret_cast<PCRE2_SPTR>(te
 void split_by(const pcre2_code* pattern, pcre2_match_data* match, std::string_view text,
               std::vector<std::string_view>& words) {
   for (std::size_t done = 0; done < text.size();) {
-    const int status = pcre2_match(pattern, code_units(text.data()), text.size(), done,
-                                   PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match, nullptr);
+    const int status = pcre2_match(pattern, reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                                   done, PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, match, nullptr);
     if (status == PCRE2_ERROR_NOMATCH) return words.push_back(text.substr(done));
     if (status < 0)
       fail(Fault::limit, "the text cannot be split at byte ", done, ": PCRE2 gives ", status);

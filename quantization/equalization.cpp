@@ -162,12 +162,13 @@ bool equalize(Graph& graph, const Samples& samples, const QuantizeOptions& optio
   });
   bool has_changed = false;
   // From the end, so that each reader's weights already have their outputs' factors.
-  for (auto link = links.rbegin(); link != links.rend(); ++link) {
-    const std::vector<float> factors = factors_for(graph, *link);
+  std::ranges::reverse(links);
+  for (const Link& link : links) {
+    const std::vector<float> factors = factors_for(graph, link);
     if (std::ranges::min(factors) == std::ranges::max(factors)) continue;
-    for (const Side& side : link->sources) scale(graph, side, factors, false);
-    for (const Side& side : link->readers) scale(graph, side, factors, true);
-    for (const ValueId id : link->values) graph[id].name += scaled_suffix;
+    for (const Side& side : link.sources) scale(graph, side, factors, false);
+    for (const Side& side : link.readers) scale(graph, side, factors, true);
+    for (const ValueId id : link.values) graph[id].name += scaled_suffix;
     has_changed = true;
   }
   return has_changed;

@@ -17,6 +17,14 @@ constexpr double activation_costs[] = {6, 6, 10, 2};
 constexpr double weight_costs[] = {2, 1.9, 0.5, 0.5};
 constexpr double depthwise_factor = 3;
 
+// Of each output of a product.
+double terms_of(const Node& node, const Shape& left, const Shape& right) {
+  if (node.layer.as<MatMul>() != nullptr)
+    return left.rank() > 0 ? static_cast<double>(left[-1]) : 1;
+  return static_cast<double>(right.count(1, right.rank())) *
+         (right[-1] == 1 ? depthwise_factor : 1);
+}
+
 ValueIds float_activations(const Graph& graph, const std::vector<bool>& varies) {
   ValueIds ids;
   for (ValueId id = 0; id < std::ssize(varies); ++id) {
@@ -122,16 +130,10 @@ std::vector<LayerCost> QuantizedForms::costs(ModelScheme scheme) const {
     for (const ValueId id : node.inputs) {
       if (id != no_value) (graph_[id].constant ? weights : activations) += count(id);
     }
-    double products = 0;
-    if (gemm_options(node) != nullptr) {
-      const Shape left = shape_of(node.inputs[0]);
-      const Shape right = shape_of(node.inputs[1]);
-      const bool is_matmul = node.layer.as<MatMul>() != nullptr;
-      const std::int64_t depth =
-          is_matmul ? (left.rank() > 0 ? left[-1] : 1) : right.count(1, right.rank());
-      products = count(node.outputs[0]) * static_cast<double>(depth) *
-                 (!is_matmul && right[-1] == 1 ? depthwise_factor : 1);
-    }
+    const double products = gemm_options(node) == nullptr
+                                ? 0
+                                : count(node.outputs[0]) * terms_of(node, shape_of(node.inputs[0]),
+                                                                    shape_of(node.inputs[1]));
     LayerCost& layer = layers.emplace_back(LayerCost{index});
     for (int level = 0; level < 4; ++level) {
       // A layer with no weights has only floats and codes.

@@ -218,7 +218,7 @@ Value call_function(std::string_view name, const Arguments& arguments) {
 Value call_method(std::string_view name, const Value& object, const Arguments& arguments) {
   if (object.is(Type::string)) return string_method(name, object.string(), arguments);
   if (name == "get") {
-    const Value found = object.at(arguments.get(0));
+    Value found = object.at(arguments.get(0));
     if (!found.is(Type::undefined)) return found;
     return arguments.positional.size() > 1 ? arguments.get(1) : Value::none();
   }

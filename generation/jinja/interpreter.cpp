@@ -150,8 +150,9 @@ class Interpreter {
     if (name == "true" || name == "True") return Value::truth(true);
     if (name == "false" || name == "False") return Value::truth(false);
     if (name == "none" || name == "None") return Value::none();
-    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-      if (const auto found = scope->find(name); found != scope->end()) return found->second;
+    for (std::size_t depth = scopes_.size(); depth-- > 0;) {
+      const auto& scope = scopes_[depth];
+      if (const auto found = scope.find(name); found != scope.end()) return found->second;
     }
     return {};
   }

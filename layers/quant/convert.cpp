@@ -52,7 +52,10 @@ Kernel Cast::reference(const Operands& operands) const {
         store_float(to, buffers.output(), i, load_float(from, buffers.input(0), i));
       } else if (is_float(from)) {
         const float x = load_float(from, buffers.input(0), i);
-        const std::int64_t whole = saturate(with_sign_of(round_down(magnitude(x)), x));
+        const std::int64_t whole = magnitude(x) < 0x1p31F
+                                       ? clamped<std::int64_t>(static_cast<std::int32_t>(x),
+                                                               saturate.lowest, saturate.highest)
+                                       : saturate(x);
         store_integer(to, buffers.output(), i, to == DType::boolean ? std::int64_t{x != 0} : whole);
       } else {
         store_integer(to, buffers.output(), i, load_integer(from, buffers.input(0), i));

@@ -124,8 +124,8 @@ struct TensorPlace {
 std::pair<std::uint64_t, TensorPlace> read_place(HeaderReader& header, std::string name) {
   Ints dims(header.count("dimensions", 4, 4));
   // The file lists the fastest axis first.
-  for (auto size = dims.rbegin(); size != dims.rend(); ++size)
-    *size = static_cast<std::int64_t>(header.count("elements along an axis", max_elements));
+  for (std::size_t axis = dims.size(); axis-- > 0;)
+    dims[axis] = static_cast<std::int64_t>(header.count("elements along an axis", max_elements));
   const DType dtype = tensor_type(static_cast<std::uint32_t>(header.number(4)));
   return {header.number(8), {std::move(name), dtype, dims}};
 }

@@ -32,6 +32,7 @@ struct Decoding {
     std::vector<TensorType> types;
     std::vector<vision::Output> views;
     types.reserve(outputs.size());
+    views.reserve(outputs.size());
     for (const Tensor& output : outputs)
       views.push_back(
           {&types.emplace_back(TensorType{output.dtype(), output.shape()}), output.data()});

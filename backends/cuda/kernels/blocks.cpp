@@ -27,6 +27,24 @@ KVANT_DEVICE void store_output(const BlockProduct& product, const Addresses& add
       product.limits(total + product.bias[column]);
 }
 
+#ifndef KVANT_WITHOUT_TENSOR_CORES
+// Adds half of a run, or with -1 all of it, to a lane's two rows of two columns.
+KVANT_DEVICE void add_tile(const BlockProduct& product, int half, const LeftFragment& x,
+                           std::uint32_t low, std::uint32_t high, const std::uint32_t (&runs)[2],
+                           const RunFacts (&facts)[2], float (&totals)[4]) {
+  SumFragment sums = {};
+  multiply_matrices(sums, x, half == 1 ? 0 : low, half == 0 ? 0 : high);
+  KVANT_UNROLLED
+  for (int i = 0; i < 4; ++i) {
+    const RunFacts& its = facts[i / 2];
+    const std::uint32_t group = half < 0 ? runs[i % 2] : 2 * runs[i % 2] + half;
+    const std::int32_t code_sum = (half != 1 ? its.sums[0] : 0) + (half != 0 ? its.sums[1] : 0);
+    totals[i] = add_group(product, group, scaled_sum(product, group, sums[i], code_sum), its.scale,
+                          code_sum, totals[i]);
+  }
+}
+#endif
+
 }  // namespace
 
 KVANT_DEVICE void run(const QuantizeRuns& /*kernel*/, const Addresses& addresses,
@@ -124,24 +142,10 @@ KVANT_DEVICE void run([[maybe_unused]] const BlockTiles& kernel,
       const std::uint32_t low = product.has_nibbles ? first & low_nibbles : first;
       const std::uint32_t high =
           product.has_nibbles ? first >> 4 & low_nibbles : product.codes[at * 8 + 4 + word];
-      // `half` is -1 for a whole run.
-      const auto add = [&](int half) {
-        SumFragment sums = {};
-        multiply_matrices(sums, x, half == 1 ? 0 : low, half == 0 ? 0 : high);
-        KVANT_UNROLLED
-        for (int i = 0; i < 4; ++i) {
-          const RunFacts& its = facts[i / 2];
-          const std::uint32_t run = run_of(strip * 8 + word * 2 + i % 2, index);
-          const std::uint32_t group = half < 0 ? run : 2 * run + half;
-          const std::int32_t code_sum =
-              (half != 1 ? its.sums[0] : 0) + (half != 0 ? its.sums[1] : 0);
-          totals[strip][i] =
-              add_group(product, group, scaled_sum(product, group, sums[i], code_sum), its.scale,
-                        code_sum, totals[strip][i]);
-        }
-      };
-      add(product.has_halves ? 0 : -1);
-      if (product.has_halves) add(1);
+      const std::uint32_t runs[2] = {run_of(strip * 8 + word * 2, index),
+                                     run_of(strip * 8 + word * 2 + 1, index)};
+      add_tile(product, product.has_halves ? 0 : -1, x, low, high, runs, facts, totals[strip]);
+      if (product.has_halves) add_tile(product, 1, x, low, high, runs, facts, totals[strip]);
     }
   }
   KVANT_UNROLLED

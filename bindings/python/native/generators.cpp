@@ -7,6 +7,8 @@ namespace kvant::python {
 namespace {
 
 struct SharedGenerator {
+  explicit SharedGenerator(Generator made) : generator(std::move(made)) {}
+
   Generator generator;
   Turns turns = {};
 };
@@ -70,8 +72,7 @@ void add_generator_functions(py::module_& module) {
   module.def("make_generator", [](py::handle capsule, const SettingsTuple& settings) {
     const Model& model = from_capsule<Model>(capsule);
     auto made = without_gil([&] {
-      return std::unique_ptr<SharedGenerator>(
-          new SharedGenerator{Generator(model, settings_from(settings))});
+      return std::make_unique<SharedGenerator>(Generator(model, settings_from(settings)));
     });
     const Generator& generator = made->generator;
     return py::make_tuple(generator.backend(), generator.has_chat_format(),

@@ -66,8 +66,7 @@ TEST_F(CudaCheck, OneWrongBitFromAnyKernelKeepsAutoOnTheCpu) {
     EXPECT_FALSE(auto_takes_gpu(large_)) << kernel;
     EXPECT_NE(status().find("; auto uses the CPU instead, since its "), std::string::npos);
   }
-  EXPECT_TRUE(status().ends_with("tiled product kernels give other bytes than the CPU"))
-      << status();
+  EXPECT_TRUE(status().ends_with("cache kernels give other bytes than the CPU")) << status();
 }
 
 TEST_F(CudaCheck, ThatCannotFinishIsTriedAgain) {

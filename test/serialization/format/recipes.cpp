@@ -461,7 +461,7 @@ Recipe tiles() {
 std::vector<Recipe> recipes() {
   return {arithmetic(),        copies(),    windows(), sequences(), detections(), codes(),
           quantized_network(), stream(),    filters(), precise(),   forests(),    loops(),
-          entries(),           attention(), signals(), vision(),    language(), tiles()};
+          entries(),           attention(), signals(), vision(),    language(),   tiles()};
 }
 
 }  // namespace kvant::core::testing
