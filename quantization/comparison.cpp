@@ -258,7 +258,11 @@ Comparison compare_models(const Model& reference, const Model& other, const Samp
   Comparison comparison{{first_layer, all.end()}, {all.begin(), first_layer}};
   pair.reset();
   for (const AgreementSums& sums : answers) comparison.answers.push_back(sums.total());
-  comparison.blame = find_blame(reference, other, samples, settings, progress);
+  try {
+    comparison.blame = find_blame(reference, other, samples, settings, progress);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::limit) throw;  // it takes more memory than comparing does
+  }
   mark_blamed(comparison);
   return comparison;
 }

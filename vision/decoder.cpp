@@ -96,7 +96,7 @@ Decoder::Decoder(const PictureModel& model, const DecoderOptions& options)
   if (head_ == Head::classes) classes = shapes_[0].count();
   if (head_ == Head::yolov5) classes = shapes_[0][2] - 5;
   if (head_ == Head::yolov8) {
-    box_axis_ = shapes_[0][1] == model.cells() && shapes_[0][2] != model.cells() ? 1 : 2;
+    box_axis_ = model.has_cells(shapes_[0][1]) && !model.has_cells(shapes_[0][2]) ? 1 : 2;
     classes = max<std::int64_t>(shapes_[0][3 - box_axis_] - 4, 1);
     // Key points or masks follow the scores.
     if (model.note("task") == "pose" || model.note("task") == "segment")

@@ -43,11 +43,12 @@ std::string_view PictureModel::note(const std::string& key) const {
   return found != metadata->end() ? std::string_view(found->second) : "";
 }
 
-std::int64_t PictureModel::cells() const {
-  std::int64_t count = 0;
-  for (const std::int64_t stride : {8, 16, 32})
-    count += divide_up(width, stride) * divide_up(height, stride);
-  return count;
+bool PictureModel::has_cells(std::int64_t count) const {
+  const auto cells = [&](std::int64_t stride) {
+    return divide_up(width, stride) * divide_up(height, stride);
+  };
+  const std::int64_t more = count - cells(8) - cells(16) - cells(32);
+  return more == 0 || more == cells(4) || more == cells(64);
 }
 
 bool could_be(Head head, const PictureModel& model) {
@@ -62,7 +63,8 @@ bool could_be(Head head, const PictureModel& model) {
     case Head::yolov5:
       return is_list(first) && first[2] > 5;
     case Head::yolov8:
-      return is_list(first) && (first[1] == model.cells() ? first[2] : first[1]) > 4;
+      return is_list(first) &&
+             (model.has_cells(first[1]) && !model.has_cells(first[2]) ? first[2] : first[1]) > 4;
     case Head::yolo_end_to_end:
       return is_list(first) && first[2] >= 6;
     default:
@@ -81,9 +83,10 @@ Head guess_head(const PictureModel& model, bool has_anchors) {
   const Shape& list = model.outputs[0];
   if (model.note("end2end") == "True" && could_be(Head::yolo_end_to_end, model))
     return Head::yolo_end_to_end;
-  if (list[1] == 3 * model.cells() && could_be(Head::yolov5, model)) return Head::yolov5;
+  if (list[1] % 3 == 0 && model.has_cells(list[1] / 3) && could_be(Head::yolov5, model))
+    return Head::yolov5;
   const bool is_alone = model.outputs.size() == 1;
-  const bool has_cells = list[1] == model.cells() || list[2] == model.cells();
+  const bool has_cells = model.has_cells(list[1]) || model.has_cells(list[2]);
   const bool is_yolov8 =
       could_be(Head::yolov8, model) &&
       (has_cells ? is_alone || !task.empty() : !task.empty() && list[1] < list[2]);

@@ -30,8 +30,8 @@ struct PictureModel {
   const std::map<std::string, std::string>* metadata = nullptr;
 
   std::string_view note(const std::string& key) const;
-  // Of the three grids that YOLO has since its third version.
-  std::int64_t cells() const;
+  // Whether YOLO's grids have so many cells: of strides 8 to 32, perhaps with 4 or 64 too.
+  bool has_cells(std::int64_t count) const;
   std::int64_t channels_of(const Shape& grid) const { return grid[channels_last ? 3 : 1]; }
 };
 

@@ -53,6 +53,8 @@ TEST(Decoder, IsChosenFromTheShapes) {
       {{{1, 1, 1, 10}}, Head::classes},
       {{{1, 84, 42}}, Head::yolov8},
       {{{1, 42, 84}}, Head::yolov8},
+      {{{1, 84, 43}}, Head::yolov8},
+      {{{1, 84, 170}}, Head::yolov8},
       {{{1, 126, 85}}, Head::yolov5},
       {{{1, 300, 6}}, Head::yolo_end_to_end},
       {{{1, 32, 64, 21}}, Head::raw},
