@@ -169,9 +169,10 @@ struct I8mmBlocks : BlockVectors {
   static void unpair_sums(float* sums, Count rows) {
     for (; rows > 0; rows -= 2, sums += Count{squares} * lanes) {
       const float32x4x4_t square = vld1q_f32_x4(sums);
-      vst1q_f32_x4(
-          sums, {{join<0>(square.val[0], square.val[1]), join<0>(square.val[2], square.val[3]),
-                  join<1>(square.val[0], square.val[1]), join<1>(square.val[2], square.val[3])}});
+      const float32x4x4_t joined{
+          {join<0>(square.val[0], square.val[1]), join<0>(square.val[2], square.val[3]),
+           join<1>(square.val[0], square.val[1]), join<1>(square.val[2], square.val[3])}};
+      vst1q_f32_x4(sums, joined);
     }
   }
 };
