@@ -11,7 +11,7 @@ gstreamer_plugin = shared_module(
   files('../picture/drawing.c', 'frames.cpp', 'infer.cpp', 'overlay.cpp', 'plugin.cpp', 'properties.cpp', 'results.cpp'),
   cpp_args: [version_define] + (analytics.found() ? ['-DKVANT_WITH_ANALYTICS'] : []),
   dependencies: [kvant_dep, gstreamer_video, analytics, font.partial_dependency(compile_args: true)],
-  gnu_symbol_visibility: 'inlineshidden',
+  gnu_symbol_visibility: 'hidden',
   link_args: '-Wl,--no-undefined',
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',

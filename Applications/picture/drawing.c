@@ -1,8 +1,11 @@
 #include "drawing.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+/* The font rounds only whole numbers, so apps need not link the math library for it. */
+#define ceil(x) (x)
 #pragma GCC diagnostic ignored "-Wunused-function"
 #include <stb_easy_font.h>
 

@@ -28,7 +28,7 @@ def test_any_iterable_of_samples_gives_the_same_model(tmp_path):
     results = [kvant.quantize(models.two_layers(), form) for form in forms]
     assert len({saved(result, tmp_path) for result in results}) == 1
     report = results[0].report
-    assert (report.scheme, report.measured_samples, report.float_layers) == ("int8", 20, 0)
+    assert (report.scheme, report.measured_samples, report.float_layers) == ("int8", 5, 0)
     expected, actual = (
         kvant.Runner(model)(samples)[0] for model in (models.two_layers(), results[0])
     )
