@@ -15,7 +15,8 @@ def test_a_classifier_gives_the_runners_best_classes():
     (scores,) = kvant.Runner(DEMO / "fashion.kvant")(kvant.Frame(pixels))
     found = recognizer(pixels)
     assert recognizer.decoder == "classes"
-    assert [one.class_index for one in found] == np.argsort(-scores.ravel(), kind="stable")[:3].tolist()
+    best = np.argsort(-scores.ravel(), kind="stable")
+    assert [one.class_index for one in found] == best[:3].tolist()
     assert found[0].label == (DEMO / "labels.txt").read_text().splitlines()[found[0].class_index]
     assert found[0].box == (0, 0, 60, 40)
     with pytest.raises(kvant.InvalidArgumentError, match="do not fit the decoder ssd"):
