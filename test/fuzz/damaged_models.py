@@ -18,7 +18,7 @@ MOST_BYTES = 1_000_000_000
 MOST_CPU_SECONDS = 10
 MOST_IDLE_SECONDS = 120  # for a hang that takes no CPU time
 BLOCK = 32
-MODEL_SUFFIXES = (".tflite", ".onnx", ".ini", ".kvant")
+MODEL_SUFFIXES = (".tflite", ".onnx", ".gguf", ".ini", ".kvant")
 WEIGHTS_SUFFIXES = (".bin", ".safetensors")
 
 
