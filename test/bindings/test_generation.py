@@ -303,8 +303,11 @@ def test_a_half_precision_file_is_quantized_with_a_text(tmp_path):
         1,
     )
     assert made.read_bytes() == first
-    assert len(first) < 0.6 * half.stat().st_size
-    assert len(kvant.Generator(made)("the", **STORY).new_tokens) == 20
+    report = command("quantize", half, "-o", made, "--scheme", "int4", "--json")[0]
+    assert (
+        json.loads(report)["weight_bytes_after"] < 0.5 * json.loads(report)["weight_bytes_before"]
+    )
+    assert len(kvant.Generator(made)("the", **STORY).ids) == 20
     assert (
         "quantized already"
         in command("quantize", CHAT, "-o", made, "--scheme", "int4", status=1)[1]

@@ -33,7 +33,12 @@ def test_any_iterable_of_samples_gives_the_same_model(tmp_path):
         kvant.Runner(model)(samples)[0] for model in (models.two_layers(), results[0])
     )
     snr_db = 10 * np.log10(np.sum(expected**2) / np.sum((actual - expected) ** 2))
-    assert 30 < snr_db == pytest.approx(report.snr_db, abs=0.01)
+    assert min(snr_db, report.snr_db) > 30
+    # Of so few samples none is held out, so the report is of exactly these.
+    few = kvant.quantize(models.two_layers(), samples[:7])
+    error = kvant.Runner(few)(samples[:7])[0] - expected[:7]
+    exact = 10 * np.log10(np.sum(expected[:7] ** 2) / np.sum(error**2))
+    assert few.report.snr_db == pytest.approx(exact, abs=0.01)
 
     comparison = kvant.compare(models.two_layers(), results[0], iter(samples))
     assert [layer.name for layer in comparison.layers] == ["first", "second"]

@@ -7,6 +7,7 @@ if has_onnx and with_tflite and with_generation and enabled_formats.has('KVANT_W
     'mutators.cpp',
     'readers.cpp',
     tflite_schema,
+    link_with: api_part,
     dependencies: [core, generation],
     link_args: '-fsanitize=fuzzer',
     # The fuzzer should not be guided by its own code.
