@@ -91,8 +91,8 @@ Decoder::Decoder(const PictureModel& model, const DecoderOptions& options)
   reader_.threshold = options.threshold == 0 && gives_boxes() ? 0.4F : options.threshold;
   overlap_ = options.overlap > 0 ? options.overlap : 0.45F;
   most_ = options.most > 0 ? options.most : gives_boxes() ? 300 : 5;
-  std::size_t& classes = reader_.class_count = any_class_count;
   if (head_ == Head::raw) return;
+  std::size_t& classes = reader_.class_count;
   if (head_ == Head::classes) classes = shapes_[0].count();
   if (head_ == Head::yolov5) classes = shapes_[0][2] - 5;
   if (head_ == Head::yolov8) {
@@ -100,15 +100,16 @@ Decoder::Decoder(const PictureModel& model, const DecoderOptions& options)
     classes = max<std::int64_t>(shapes_[0][3 - box_axis_] - 4, 1);
     // Key points or masks follow the scores.
     if (model.note("task") == "pose" || model.note("task") == "segment")
-      classes = min(
-          classes, labels_in_metadata(*model.metadata, any_class_count).value_or(Labels(1)).size());
+      classes = min(classes,
+                    labels_in_metadata(*model.metadata, std::nullopt).value_or(Labels(1)).size());
   }
   if (head_ == Head::yolo_anchors) {
     anchors_ = read_anchors(options.anchors, model);
     plan_grids(model);
   }
-  labels_ = options.labels.empty() ? labels_in_metadata(*model.metadata, classes).value_or(Labels{})
-                                   : load_labels(options.labels, classes);
+  const ClassCount known = classes > 0 ? ClassCount{classes} : std::nullopt;
+  labels_ = options.labels.empty() ? labels_in_metadata(*model.metadata, known).value_or(Labels{})
+                                   : load_labels(options.labels, known);
   // Post-processing does not count the background, which many of its label files list.
   if (head_ == Head::ssd && !labels_.empty() &&
       (labels_[0] == "???" || ini::lowercase(labels_[0]) == "background"))

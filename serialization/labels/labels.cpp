@@ -132,6 +132,15 @@ LabelEntries entries_of_lines(const std::vector<std::string>& lines, std::size_t
   return plain;
 }
 
+std::size_t classes_named(const LabelEntries& entries) {
+  constexpr std::size_t highest_index = 100000;
+  require(!entries.empty(), "it has no names");
+  std::size_t count = entries.size();
+  for (const LabelEntry& entry : entries)
+    count = std::max(count, std::min<std::size_t>(entry.index.value_or(0), highest_index) + 1);
+  return count;
+}
+
 bool may_hold_labels(std::string_view key) {
   for (const char* word : {"label", "Label", "names", "class", "Class", ".txt", ".json"}) {
     if (key.find(word) != std::string_view::npos) return true;
@@ -150,7 +159,7 @@ std::string_view names_inside(std::string_view content) {
 
 }  // namespace
 
-Labels parse_labels(std::string_view content, std::size_t class_count) {
+Labels parse_labels(std::string_view content, ClassCount class_count) {
   if (content.size() > most_label_bytes) {
     fail(Fault::limit, "it has ", content.size(), " bytes; the limit for labels is ",
          most_label_bytes);
@@ -160,26 +169,19 @@ Labels parse_labels(std::string_view content, std::size_t class_count) {
     fail(Fault::bad_file, "it is not text; expected one class name a line");
   }
   std::optional<LabelEntries> entries = label_literal(names_inside(utf8));
-  if (!entries) entries = entries_of_lines(label_lines(utf8), class_count);
+  if (!entries) entries = entries_of_lines(label_lines(utf8), class_count.value_or(most_classes));
   const bool indexed = !entries->empty() && entries->front().index;
-  if (class_count == any_class_count) {
-    constexpr std::size_t most_open_classes = 100000;
-    class_count = entries->size();
-    for (const LabelEntry& entry : *entries)
-      class_count = std::max(class_count,
-                             std::min<std::size_t>(entry.index.value_or(0), most_open_classes) + 1);
-    require(class_count > 0, "it has no names");
-  }
-  return indexed ? place_by_index(*entries, class_count) : place_in_order(*entries, class_count);
+  const std::size_t count = class_count ? *class_count : classes_named(*entries);
+  return indexed ? place_by_index(*entries, count) : place_in_order(*entries, count);
 }
 
-Labels load_labels(const std::string& path, std::size_t class_count) {
+Labels load_labels(const std::string& path, ClassCount class_count) {
   const Bytes bytes = read_file(path);
   return within([&] { return parse_labels(as_text(bytes.span()), class_count); }, printable(path));
 }
 
 std::optional<Labels> labels_in_metadata(const std::map<std::string, std::string>& metadata,
-                                         std::size_t class_count) {
+                                         ClassCount class_count) {
   for (const auto& [key, content] : metadata) {
     try {
       if (may_hold_labels(key)) return parse_labels(content, class_count);

@@ -103,8 +103,7 @@ void mutate_npy(std::string& file, std::mt19937& dice) {
 void read_names(std::string_view file) {
   const std::map<std::string, std::string> metadata = {{"names", std::string(file)},
                                                        {"anchors", std::string(file)}};
-  for (const std::size_t count : {std::size_t{3}, any_class_count})
-    labels_in_metadata(metadata, count);
+  for (const ClassCount count : {ClassCount{3}, ClassCount{}}) labels_in_metadata(metadata, count);
   vision::Decoder({{{1, 2, 2, 18}}, 64, 64, true, &metadata}, {}).label(0);
 }
 

@@ -71,31 +71,33 @@ GgufWriter random_language_model(const LanguageModelPlan& plan) {
   GgufWriter file;
   Random random(1);
   const std::int64_t width = plan.width;
-  const std::int64_t head = width / 4;
+  const std::int64_t head = width / plan.heads;
   file.set_string("general.architecture", plan.family);
   for (const auto& [key, number] :
        std::map<std::string, std::int64_t>{{"block_count", plan.blocks},
                                            {"context_length", 2048},
                                            {"embedding_length", width},
-                                           {"feed_forward_length", width},
-                                           {"attention.head_count", 4},
-                                           {"attention.head_count_kv", 2}})
+                                           {"feed_forward_length", plan.hidden_width},
+                                           {"attention.head_count", plan.heads},
+                                           {"attention.head_count_kv", plan.key_heads}})
     file.set_integer(plan.family + "." + key, static_cast<std::uint32_t>(number));
   file.set_real(plan.family + ".attention.layer_norm_rms_epsilon", 1e-5F);
-  const auto matrix = [&](const std::string& name, std::int64_t rows) {
-    file.tensors[name + ".weight"] = random.tensor(plan.weights, {rows, width}, 1);
+  const auto matrix = [&](const std::string& name, std::int64_t rows, std::int64_t terms) {
+    file.tensors[name + ".weight"] = random.tensor(plan.weights, {rows, terms}, 1);
   };
   const auto vector = [&](const std::string& name, std::int64_t length) {
     file.tensors[name] = random.tensor(DType::float32, {length});
   };
-  matrix("token_embd", plan.vocabulary);
+  matrix("token_embd", plan.vocabulary, width);
   vector("output_norm.weight", width);
   const bool is_gemma = plan.family == "gemma3";
   for (int block = 0; block < plan.blocks; ++block) {
     const std::string start = text("blk.", block, ".");
-    for (const char* name : {"attn_q", "attn_output", "ffn_gate", "ffn_up", "ffn_down"})
-      matrix(start + name, width);
-    for (const char* name : {"attn_k", "attn_v"}) matrix(start + name, 2 * head);
+    for (const char* name : {"attn_q", "attn_output"}) matrix(start + name, width, width);
+    for (const char* name : {"ffn_gate", "ffn_up"}) matrix(start + name, plan.hidden_width, width);
+    matrix(start + "ffn_down", width, plan.hidden_width);
+    for (const char* name : {"attn_k", "attn_v"})
+      matrix(start + name, plan.key_heads * head, width);
     for (const char* name : {"attn_norm", "ffn_norm"}) vector(start + name + ".weight", width);
     if (plan.family == "qwen2") vector(start + "attn_q.bias", width);
     if (!is_gemma && plan.family != "qwen3") continue;

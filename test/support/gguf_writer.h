@@ -24,6 +24,9 @@ struct LanguageModelPlan {
   std::int64_t width = 32;
   std::int64_t blocks = 2;
   std::int64_t vocabulary = 40;
+  std::int64_t heads = 4;
+  std::int64_t key_heads = 2;
+  std::int64_t hidden_width = width;
 };
 
 // With random weights, and no tokenizer.

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <thread>
+#include <utility>
 
 #include "test/backends/cuda/cases.h"
 
@@ -10,13 +11,17 @@
 namespace kvant::core::testing {
 namespace {
 
-class CudaGuest : public StandInTest {
+const CudaHost* stand_in_host() {
+  void* entry = dlsym(dlopen(std::getenv("KVANT_CUDA_MODULE"), RTLD_NOW), "kvant_stand_in_host");
+  return reinterpret_cast<decltype(&kvant_stand_in_host)>(entry)();
+}
+
+class CudaGuest : public CudaTest {
  protected:
   void SetUp() override {
-    StandInTest::SetUp();
-    if (machine_ == nullptr) return;
-    void* entry = dlsym(dlopen(std::getenv("KVANT_CUDA_MODULE"), RTLD_NOW), "kvant_stand_in_host");
-    host_ = reinterpret_cast<decltype(&kvant_stand_in_host)>(entry)();
+    CudaTest::SetUp();
+    if (IsSkipped() || HasFailure()) return;
+    host_ = machine_ != nullptr ? stand_in_host() : &real_cuda_host();
     // With a dynamic size, `auto` takes the GPU for a few rows.
     Random random(1);
     const ValueId x = sample_.graph.add_input("x", DType::int8, {1, dynamic_size, 1, 1000},
@@ -29,7 +34,7 @@ class CudaGuest : public StandInTest {
   void TearDown() override {
     model_.reset();
     if (host_ != nullptr) host_->set_context(nullptr);
-    StandInTest::TearDown();
+    CudaTest::TearDown();
   }
 
   bool is_right(Runner& runner, bool is_longer = false) const {
@@ -37,7 +42,7 @@ class CudaGuest : public StandInTest {
     return same_outputs(runner.run_on(inputs), run_graph(sample_.graph, inputs));
   }
 
-  const stand_in::Host* host_ = nullptr;
+  const CudaHost* host_ = nullptr;
   DeviceCase sample_;
   std::vector<Tensor> longer_;
   std::shared_ptr<const Model> model_;
@@ -59,9 +64,10 @@ TEST_F(CudaGuest, RunnersOfOneModelLiveInTwoContextsAndLeaveTheThreadsOwnAlone) 
 }
 
 TEST_F(CudaGuest, NoContextStartsOnAGpuThatWasNotChosen) {
-  machine_->devices = 2;
-  host_->end_context(host_->primary_context(0));
-  host_->create_context(1);
+  // With one GPU, the app's own context on it must be the only one.
+  if (machine_ != nullptr) machine_->devices = 2;
+  host_->reset_device(0);
+  host_->create_context(machine_ != nullptr ? 1 : 0);
   auto runner = std::make_unique<Runner>(model_, Settings{.backend = "auto"});
   std::thread([&] {
     EXPECT_TRUE(is_right(*runner));
@@ -76,22 +82,33 @@ TEST_F(CudaGuest, AfterAResetAutoGoesOnAndNewRunnersStartAfresh) {
   Runner forced(model_, {.backend = "cuda"});
   ASSERT_TRUE(is_right(chosen) && is_right(forced));
   ASSERT_EQ(placement(chosen), "cuda");
-  host_->end_context(host_->primary_context(0));
+  host_->reset_device(0);
   Runner fresh(model_, {.backend = "cuda"});
   EXPECT_TRUE(is_right(fresh));
   EXPECT_TRUE(fails_with([&] { is_right(forced); }, "was reset or destroyed"));
   EXPECT_TRUE(is_right(chosen) && is_right(chosen, true));
 }
 
+TEST_F(CudaGuest, RunnersOutliveTheContextThatTheyWereMadeIn) {
+  void* decoders = host_->create_context(0);
+  Runner chosen(model_, {.backend = "auto"});
+  Runner forced(model_, {.backend = "cuda"});
+  ASSERT_TRUE(is_right(chosen) && is_right(forced));
+  host_->destroy_context(decoders);
+  EXPECT_TRUE(fails_with([&] { is_right(forced); }, "was reset or destroyed"));
+  // It may get the old one's handle.
+  host_->create_context(0);
+  EXPECT_TRUE(fails_with([&] { is_right(forced); }, "was reset or destroyed"));
+  Runner fresh(model_, {.backend = "cuda"});
+  EXPECT_TRUE(is_right(chosen) && is_right(fresh));
+}
+
 TEST_F(CudaGuest, AnotherThreadsCaptureComesToNoHarm) {
-  host_->end_context(host_->primary_context(0));
-  machine_->is_capturing = true;
-  {
-    Runner runner(model_, {.backend = "cuda"});
+  host_->reset_device(0);
+  EXPECT_TRUE(host_->capture_survives([&] {
+    Runner runner(std::exchange(model_, nullptr), {.backend = "cuda"});
     EXPECT_TRUE(is_right(runner) && is_right(runner, true));
-  }
-  model_.reset();
-  EXPECT_FALSE(machine_->has_ruined_capture);
+  }));
 }
 
 TEST_F(CudaGuest, InTheChildOfAForkAutoUsesTheCpuAndCudaGivesAStatus) {

@@ -48,6 +48,7 @@ cuda_test = executable(
     'layers_test.cpp',
     'gemm_test.cpp',
     'guest_test.cpp',
+    'host.cpp',
     'transformer_test.cpp',
     '../../runtime/functions/fake_quantize_suite.cpp',
   ),

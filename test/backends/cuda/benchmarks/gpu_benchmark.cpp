@@ -2,10 +2,12 @@
 //
 //   gpu_benchmark [MODEL...]    each model and each of its layers; with none, a network of its own
 //   gpu_benchmark --matmul N    prints the milliseconds of one int8 matmul of N by N by N
+//   gpu_benchmark --write-gguf FILE   writes random Q4_0 weights in the shapes of SmolLM2-135M
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <fstream>
 
 #include "layers/math/binary.h"
 #include "layers/nn/matmul.h"
@@ -13,6 +15,7 @@
 #include "layers/nn/softmax.h"
 #include "runtime/load.h"
 #include "test/backends/cuda/cases.h"
+#include "test/support/gguf_writer.h"
 
 namespace kvant::core::testing {
 namespace {
@@ -118,6 +121,17 @@ double matmul_milliseconds(std::int64_t size) {
 void run_benchmarks(const std::vector<std::string>& words) {
   if (words.size() == 2 && words[0] == "--matmul") {
     std::printf("%.5f\n", matmul_milliseconds(std::stoi(words[1])));
+    return;
+  }
+  if (words.size() == 2 && words[0] == "--write-gguf") {
+    const GgufWriter model = random_language_model({.width = 576,
+                                                    .blocks = 30,
+                                                    .vocabulary = 49152,
+                                                    .heads = 9,
+                                                    .key_heads = 3,
+                                                    .hidden_width = 1536});
+    if (!(std::ofstream(words[1]) << model.bytes() << std::flush))
+      throw std::runtime_error("cannot write " + words[1]);
     return;
   }
   if (words.empty()) print_model("a typical network", typical_network());

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "test/backends/cuda/host.h"
+
 namespace kvant::core::stand_in {
 
 // The machine that the stand-in pretends to be, and what has been asked of it. By default it is an
@@ -21,8 +23,6 @@ struct Machine {
   std::int64_t calls_before_failure = -1;
   bool has_shut_down = false;  // as a driver does at exit: every call fails
   std::string faulty_kernel;   // the type of one that stores one wrong bit
-  bool is_capturing = false;   // whether another thread of the host captures a stream, globally
-  bool has_ruined_capture = false;
 
   std::int64_t graph_launches = 0;
   std::int64_t bytes_to_device = 0;
@@ -31,20 +31,10 @@ struct Machine {
   std::vector<std::string> kernels;  // the types of those that were launched or added to graphs
 };
 
-// What the app, or another library in it, may do with CUDA.
-struct Host {
-  void* (*create_context)(int device);  // and make it current
-  void* (*current_context)();
-  void (*set_context)(void* context);
-  bool (*has_primary_context)(int device);
-  // As `cudaDeviceReset` does for a primary one, which starts anew at its next use.
-  void (*end_context)(void* context);
-  void* (*primary_context)(int device);
-};
-
 }  // namespace kvant::core::stand_in
 
-extern "C" [[gnu::visibility("default")]] const kvant::core::stand_in::Host* kvant_stand_in_host();
+extern "C" [[gnu::visibility("default")]] const kvant::core::testing::CudaHost*
+kvant_stand_in_host();
 extern "C" [[gnu::visibility("default")]] kvant::core::stand_in::Machine* kvant_stand_in_machine();
 // The types of all kernels in the module.
 extern "C" [[gnu::visibility("default")]] const std::set<std::string>* kvant_stand_in_kernels();

@@ -55,6 +55,8 @@ unsigned long long last_context_id = 0;
 pid_t first_process = 0;
 thread_local StandInContext* current = nullptr;
 thread_local int capture_mode = 0;
+bool is_capturing = false;  // whether another thread of the host captures a stream, globally
+bool has_ruined_capture = false;
 
 void check_process() {
   if (first_process == 0) first_process = getpid();
@@ -78,9 +80,8 @@ void insist_on_context_of(void* object) {
 
 // For a call that a capture in another thread forbids.
 bool ruins_capture() {
-  const bool ruins =
-      machine.is_capturing && capture_mode != kvant::core::cuda::Driver::relaxed_capture;
-  machine.has_ruined_capture |= ruins;
+  const bool ruins = is_capturing && capture_mode != kvant::core::cuda::Driver::relaxed_capture;
+  has_ruined_capture |= ruins;
   return ruins;
 }
 
@@ -208,16 +209,25 @@ std::set<std::string>& registered_kernels() {
 kvant::core::stand_in::Machine* kvant_stand_in_machine() { return &machine; }
 const std::set<std::string>* kvant_stand_in_kernels() { return &registered_kernels(); }
 
-const kvant::core::stand_in::Host* kvant_stand_in_host() {
-  static constexpr kvant::core::stand_in::Host host{
+const kvant::core::testing::CudaHost* kvant_stand_in_host() {
+  static constexpr kvant::core::testing::CudaHost host{
       [](int device) -> void* {
         return current = activated(&contexts.emplace_back(StandInContext{device}));
+      },
+      [](void* context) {
+        end_context(context);
+        if (current == context) current = nullptr;
       },
       []() -> void* { return current; },
       [](void* context) { current = static_cast<StandInContext*>(context); },
       [](int device) { return contexts[device].id != 0; },
-      end_context,
-      [](int device) -> void* { return &contexts[device]; }};
+      [](int device) { end_context(&contexts[device]); },
+      [](const std::function<void()>& work) {
+        is_capturing = true;
+        work();
+        is_capturing = false;
+        return !std::exchange(has_ruined_capture, false);
+      }};
   return &host;
 }
 
@@ -303,7 +313,7 @@ cudaError_t cudaMalloc(void** start, std::size_t size) {
 
 cudaError_t cudaFree(void* start) {
   if (start == nullptr) return cudaSuccess;
-  return machine.is_capturing && ruins_capture() ? cudaErrorLaunchFailure : destroy_object(start);
+  return is_capturing && ruins_capture() ? cudaErrorLaunchFailure : destroy_object(start);
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
