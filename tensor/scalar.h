@@ -11,6 +11,9 @@
 #define KVANT_FUNCTOR [[gnu::always_inline]] inline
 #endif
 #define KVANT_INLINE_LAMBDA __attribute__((always_inline))
+// Builds a function that runs once for each layer for size, in a file that is built for speed. What
+// only it calls is built so too; a lambda that it keeps for later is not.
+#define KVANT_SETUP [[gnu::cold]]
 
 namespace kvant::core {
 

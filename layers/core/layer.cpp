@@ -44,7 +44,7 @@ Layer Layer::resolve(Operands& operands) const {
   return resolved;
 }
 
-Kernel Layer::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Layer::reference(const Operands& operands) const {
   Kernel wide = wide_kernel(*this, operands);
   return wide.run ? std::move(wide) : self_->reference(operands);
 }

@@ -164,7 +164,7 @@ class Detector {
 
 }  // namespace
 
-void DetectionPostProcess::fields(Fields& fields) {
+KVANT_SETUP void DetectionPostProcess::fields(Fields& fields) {
   fields("classes", classes);
   fields("most_detections", most_detections);
   fields("classes_per_detection", classes_per_detection);
@@ -175,7 +175,7 @@ void DetectionPostProcess::fields(Fields& fields) {
   fields("code_scales", code_scales);
 }
 
-void DetectionPostProcess::infer(Operands& operands) {
+KVANT_SETUP void DetectionPostProcess::infer(Operands& operands) {
   operands.expect(3, 3, 4);
   for (std::size_t i = 0; i < 3; ++i) {
     const Operand& input = operands.input(i);
@@ -205,7 +205,7 @@ void DetectionPostProcess::infer(Operands& operands) {
   }
 }
 
-Kernel DetectionPostProcess::reference(const Operands& operands) const {
+KVANT_SETUP Kernel DetectionPostProcess::reference(const Operands& operands) const {
   Kernel kernel;
   kernel.run = Detector(*this, operands, kernel);
   return kernel;

@@ -30,14 +30,14 @@ struct OptionalScalar {
 
 }  // namespace
 
-void NonMaxSuppression::fields(Fields& fields) {
+KVANT_SETUP void NonMaxSuppression::fields(Fields& fields) {
   fields("most_per_class", most_per_class);
   fields("centred", centred);
   fields("skips_at_limit", skips_at_limit);
   fields("full_capacity", full_capacity);
 }
 
-void NonMaxSuppression::infer(Operands& operands) {
+KVANT_SETUP void NonMaxSuppression::infer(Operands& operands) {
   operands.expect(2, 6, operands.outputs.size() > 2 ? 3 : 2);
   if (operands.has_input(2) && operands.input(2).count() == 0) operands.inputs[2].reset();
   const bool is_computed = operands.lacks_value(2);
@@ -69,7 +69,7 @@ void NonMaxSuppression::infer(Operands& operands) {
   }
 }
 
-Kernel NonMaxSuppression::reference(const Operands& operands) const {
+KVANT_SETUP Kernel NonMaxSuppression::reference(const Operands& operands) const {
   const Shape& scores = operands.input(1).shape;
   const std::int64_t lists = scores.count() > 0 ? scores.count(0, 2) : 0;
   const std::int64_t classes = scores[1];

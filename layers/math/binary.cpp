@@ -30,7 +30,7 @@ Kernel integer_power_kernel(const Operands& operands, const Clamp& clamp) {
 
 }  // namespace
 
-void Binary::fields(Fields& fields) {
+KVANT_SETUP void Binary::fields(Fields& fields) {
   fields.choice(
       "op", op,
       {"add", "subtract", "multiply", "divide", "minimum", "maximum", "prelu", "squared_difference",
@@ -38,7 +38,7 @@ void Binary::fields(Fields& fields) {
   clamp.fields(fields);
 }
 
-void Binary::infer(Operands& operands) {
+KVANT_SETUP void Binary::infer(Operands& operands) {
   operands.expect(2, 2);
   clamp.check();
   const Operand& a = operands.input(0);
@@ -75,7 +75,7 @@ std::optional<CodeArithmetic> Binary::code_arithmetic(const Operands& operands) 
   return tame ? std::optional(arithmetic) : std::nullopt;
 }
 
-Kernel Binary::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Binary::reference(const Operands& operands) const {
   const Operand& output = operands.output();
   const std::int64_t count = output.count();
   const BroadcastIndex a_index(operands.input(0).shape, output.shape);

@@ -65,13 +65,13 @@ Kernel select_kernel(const BroadcastRows& rows) {
 
 }  // namespace
 
-void Compare::fields(Fields& fields) {
+KVANT_SETUP void Compare::fields(Fields& fields) {
   fields.choice(
       "op", op,
       {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "both", "either"});
 }
 
-void Compare::infer(Operands& operands) {
+KVANT_SETUP void Compare::infer(Operands& operands) {
   operands.expect(2, 2);
   const Operand& a = operands.input(0);
   const Operand& b = operands.input(1);
@@ -81,7 +81,7 @@ void Compare::infer(Operands& operands) {
   operands.outputs[0].shape = broadcast(a.shape, b.shape);
 }
 
-Kernel Compare::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Compare::reference(const Operands& operands) const {
   const BroadcastRows rows(operands);
   if (operands.input(0).is_real()) {
     Operands staged = operands;
@@ -105,7 +105,7 @@ Kernel Compare::reference(const Operands& operands) const {
   }};
 }
 
-void Select::infer(Operands& operands) {
+KVANT_SETUP void Select::infer(Operands& operands) {
   operands.expect(3, 3);
   const Operand& condition = operands.input(0);
   const Operand& a = operands.input(1);
@@ -118,7 +118,7 @@ void Select::infer(Operands& operands) {
   operands.outputs[0].shape = broadcast(condition.shape, broadcast(a.shape, b.shape));
 }
 
-Kernel Select::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Select::reference(const Operands& operands) const {
   const BroadcastRows rows(operands);
   const int bits = selects_bytes(operands) ? bits_of(operands.output().dtype) : 0;
   if (bits == 8) return select_kernel<std::uint8_t>(rows);

@@ -52,13 +52,13 @@ void accumulate_rows(const CumulativeSum& layer, const AxisRows& lines, const Lo
 
 }  // namespace
 
-void CumulativeSum::fields(Fields& fields) {
+KVANT_SETUP void CumulativeSum::fields(Fields& fields) {
   fields("axis", axis);
   fields("exclusive", exclusive);
   fields("reverse", reverse);
 }
 
-void CumulativeSum::infer(Operands& operands) {
+KVANT_SETUP void CumulativeSum::infer(Operands& operands) {
   operands.expect(1, 2);
   operands.absorb(1, "its axis", axis);
   const Operand& input = operands.input(0);
@@ -72,7 +72,7 @@ bool CumulativeSum::permute(const Ints& order) {
   return true;
 }
 
-Kernel CumulativeSum::reference(const Operands& operands) const {
+KVANT_SETUP Kernel CumulativeSum::reference(const Operands& operands) const {
   const AxisRows lines(operands.output().shape, axis);
   if (!operands.output().is_real()) {
     return {.run = [*this, lines, dtype = operands.output().dtype](const Buffers& buffers) {

@@ -41,12 +41,12 @@ RandomScope::~RandomScope() { innermost_random_key = outer_; }
 
 std::uint64_t RandomScope::current() { return innermost_random_key; }
 
-void RandomNumbers::fields(Fields& fields) {
+KVANT_SETUP void RandomNumbers::fields(Fields& fields) {
   fields.choice("distribution", distribution, {"uniform", "normal"});
   fields("stream", stream);
 }
 
-void RandomNumbers::infer(Operands& operands) {
+KVANT_SETUP void RandomNumbers::infer(Operands& operands) {
   operands.expect(1, 1);
   require(operands.output().dtype == DType::float32, "its output is ", operands.output().dtype,
           "; expected float32");
@@ -58,7 +58,7 @@ void RandomNumbers::infer(Operands& operands) {
   operands.inputs[0] = list;
 }
 
-Kernel RandomNumbers::reference(const Operands& operands) const {
+KVANT_SETUP Kernel RandomNumbers::reference(const Operands& operands) const {
   return {.run = [*this, count = operands.output().count()](const Buffers& buffers) {
     const std::uint64_t key = random_bits(RandomScope::current(), stream);
     for (std::int64_t i = 0; i < count; ++i) {
@@ -69,7 +69,7 @@ Kernel RandomNumbers::reference(const Operands& operands) const {
   }};
 }
 
-void Multinomial::infer(Operands& operands) {
+KVANT_SETUP void Multinomial::infer(Operands& operands) {
   operands.expect(2, 2);
   const Operand& logits = operands.input(0);
   const Operand& draws = operands.input(1);
@@ -84,7 +84,7 @@ void Multinomial::infer(Operands& operands) {
   operands.outputs[0].shape = draws.shape;
 }
 
-Kernel Multinomial::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Multinomial::reference(const Operands& operands) const {
   const std::int64_t classes = operands.input(0).shape[1];
   const std::int64_t rows = operands.output().shape[0];
   const std::int64_t samples = operands.output().shape[1];

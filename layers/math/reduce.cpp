@@ -67,14 +67,14 @@ float fold_floats(const Folding& folding, FoldStep step, const float* x, std::in
 
 }  // namespace
 
-void Reduce::fields(Fields& fields) {
+KVANT_SETUP void Reduce::fields(Fields& fields) {
   fields.choice("kind", kind, {"sum", "mean", "max", "min", "product"});
   fields("axes", axes);
   fields("keep_dims", keep_dims);
   fields.choice("no_axes", no_axes, {"none", "all", "spatial"});
 }
 
-void Reduce::infer(Operands& operands) {
+KVANT_SETUP void Reduce::infer(Operands& operands) {
   operands.expect(1, 2);
   operands.absorb(1, "its list of axes", axes);
   const Operand& input = operands.input(0);
@@ -96,7 +96,7 @@ bool Reduce::permute(const Ints& order) {
   return keep_dims;
 }
 
-Kernel Reduce::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Reduce::reference(const Operands& operands) const {
   const TensorType& input = operands.input(0);
   const TensorType& output = operands.output();
   const Folding folding(input.shape, axes);
@@ -129,14 +129,14 @@ Kernel Reduce::reference(const Operands& operands) const {
   return float_kernel(operands, {.run = run});
 }
 
-void ArgExtreme::fields(Fields& fields) {
+KVANT_SETUP void ArgExtreme::fields(Fields& fields) {
   fields("axis", axis);
   fields("smallest", smallest);
   fields("last_of_equals", last_of_equals);
   fields("keep_dims", keep_dims);
 }
 
-void ArgExtreme::infer(Operands& operands) {
+KVANT_SETUP void ArgExtreme::infer(Operands& operands) {
   operands.expect(1, 2);
   operands.absorb(1, "its axis", axis);
   const Shape& shape = operands.input(0).shape;
@@ -153,7 +153,7 @@ bool ArgExtreme::permute(const Ints& order) {
   return keep_dims;
 }
 
-Kernel ArgExtreme::reference(const Operands& operands) const {
+KVANT_SETUP Kernel ArgExtreme::reference(const Operands& operands) const {
   Kernel kernel;
   const TensorType& input = operands.input(0);
   const AxisRows lines(input.shape, axis);

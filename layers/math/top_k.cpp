@@ -65,13 +65,13 @@ void rank_best(std::int64_t length, std::int64_t count, Ranked* best, const Key&
 
 }  // namespace
 
-void TopK::fields(Fields& fields) {
+KVANT_SETUP void TopK::fields(Fields& fields) {
   fields("count", count);
   fields("axis", axis);
   fields("smallest", smallest);
 }
 
-void TopK::infer(Operands& operands) {
+KVANT_SETUP void TopK::infer(Operands& operands) {
   operands.expect(1, 2, 2);
   const bool is_computed = operands.lacks_value(1);
   if (!is_computed) operands.absorb(1, "its count", count);
@@ -91,7 +91,7 @@ void TopK::infer(Operands& operands) {
     output.shape = input.shape.with(axis, is_computed ? unknown_size : count);
 }
 
-Kernel TopK::reference(const Operands& operands) const {
+KVANT_SETUP Kernel TopK::reference(const Operands& operands) const {
   const Operand& input = operands.input(0);
   const AxisRows lines(input.shape, axis);
   const AxisRows picks(operands.output().shape, axis);

@@ -71,12 +71,12 @@ struct Forest {
 
 }  // namespace
 
-void TreeEnsemble::fields(Fields& fields) {
+KVANT_SETUP void TreeEnsemble::fields(Fields& fields) {
   fields("targets", targets);
   fields.choice("aggregate", aggregate, {"sum", "min", "max"});
 }
 
-void TreeEnsemble::infer(Operands& operands) {
+KVANT_SETUP void TreeEnsemble::infer(Operands& operands) {
   operands.expect(4, 4);
   const Operand& x = operands.input(0);
   const Operand& nodes = operands.input(1);
@@ -95,7 +95,7 @@ void TreeEnsemble::infer(Operands& operands) {
   operands.outputs[0].shape = Shape::partial({x.shape[0], targets});
 }
 
-Kernel TreeEnsemble::reference(const Operands& operands) const {
+KVANT_SETUP Kernel TreeEnsemble::reference(const Operands& operands) const {
   const Operand& x = operands.input(0);
   const Forest forest{*this, x.shape[1], operands.input(2).count(), operands.input(3).count()};
   Kernel kernel;

@@ -31,7 +31,7 @@ std::optional<std::int64_t> on_integer(const UnaryFunction& function, std::int64
 
 }  // namespace
 
-void Unary::fields(Fields& fields) {
+KVANT_SETUP void Unary::fields(Fields& fields) {
   fields.choice("function", function.op,
                 {"abs",        "ceil",       "celu",    "clamp",  "cos",       "elu",
                  "erf",        "exp",        "floor",   "gelu",   "gelu_tanh", "hard_sigmoid",
@@ -44,7 +44,7 @@ void Unary::fields(Fields& fields) {
   fields("beta", function.beta);
 }
 
-void Unary::infer(Operands& operands) {
+KVANT_SETUP void Unary::infer(Operands& operands) {
   operands.expect(1, 3);
   operands.absorb(1, "its first parameter", function.alpha);
   operands.absorb(2, "its second parameter", function.beta);
@@ -57,7 +57,7 @@ void Unary::infer(Operands& operands) {
   operands.outputs[0].shape = input.shape;
 }
 
-Kernel Unary::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Unary::reference(const Operands& operands) const {
   const std::int64_t count = operands.output().count();
   if (!operands.output().is_real()) {
     return {.run = [*this, count, dtype = operands.output().dtype](const Buffers& buffers) {
@@ -73,7 +73,7 @@ Kernel Unary::reference(const Operands& operands) const {
                       }});
 }
 
-void Lookup::infer(Operands& operands) {
+KVANT_SETUP void Lookup::infer(Operands& operands) {
   operands.expect(2, 2);
   const Operand& table = operands.input(1);
   table.require_constant("its table");
@@ -84,7 +84,7 @@ void Lookup::infer(Operands& operands) {
   operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel Lookup::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Lookup::reference(const Operands& operands) const {
   const std::size_t size = bytes_of(operands.output().dtype);
   return {.run = [size, count = operands.output().count()](const Buffers& buffers) {
     for (std::int64_t i = 0; i < count; ++i) {

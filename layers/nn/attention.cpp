@@ -27,7 +27,7 @@ void check_key_counts(const Operands& operands, std::size_t index, std::string_v
 
 }  // namespace
 
-void Attention::fields(Fields& fields) {
+KVANT_SETUP void Attention::fields(Fields& fields) {
   fields("scale", scale);
   fields("scales_by_width", scales_by_width);
   fields("soft_cap", soft_cap);
@@ -35,7 +35,7 @@ void Attention::fields(Fields& fields) {
   fields("window", window);
 }
 
-void Attention::infer(Operands& operands) const {
+KVANT_SETUP void Attention::infer(Operands& operands) const {
   operands.expect(3, 6);
   require(is_finite(scale), "its scale is ", scale, "; expected a finite number");
   require(soft_cap >= 0 && is_finite(soft_cap), "its soft cap is ", soft_cap,
@@ -109,7 +109,7 @@ AttentionSpec Attention::spec(const Operands& operands) const {
   return spec;
 }
 
-Kernel Attention::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Attention::reference(const Operands& operands) const {
   Kernel kernel;
   const auto row_of_shares = kernel.reserve<float>(operands.input(1).shape[2]);
   kernel.run = [row_of_shares, spec = spec(operands),

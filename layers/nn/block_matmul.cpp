@@ -50,7 +50,7 @@ float multiply_groups(const BlockForm& form, const CentredGroup* groups, const s
 
 }  // namespace
 
-void BlockMatMul::infer(Operands& operands) const {
+KVANT_SETUP void BlockMatMul::infer(Operands& operands) const {
   operands.expect(2, 3);
   clamp.check();
   const Operand& x = operands.input(0);
@@ -78,7 +78,7 @@ std::vector<float> BlockMatMul::bias(const Operands& operands) {
   return values;
 }
 
-Kernel BlockMatMul::reference(const Operands& operands) const {
+KVANT_SETUP Kernel BlockMatMul::reference(const Operands& operands) const {
   const std::int64_t count = operands.input(0).count();
   const std::int64_t depth = operands.input(1).shape[1];
   const BlockCodec codec(operands.input(1));

@@ -106,7 +106,7 @@ class AxisFilter {
 
 }  // namespace
 
-void FilteredResize::fields(Fields& fields) {
+KVANT_SETUP void FilteredResize::fields(Fields& fields) {
   geometry.grid_field(fields);
   geometry.size_fields(fields);
   fields("cubic", cubic);
@@ -119,7 +119,7 @@ void FilteredResize::fields(Fields& fields) {
   geometry.nearest_field(fields);
 }
 
-void FilteredResize::infer(Operands& operands) {
+KVANT_SETUP void FilteredResize::infer(Operands& operands) {
   operands.expect(1, 4);
   operands.absorb(3, "its region", region);
   if (operands.inputs.size() > 3) operands.inputs.resize(3);
@@ -142,7 +142,7 @@ void FilteredResize::infer(Operands& operands) {
   region = all;
 }
 
-Kernel FilteredResize::reference(const Operands& operands) const {
+KVANT_SETUP Kernel FilteredResize::reference(const Operands& operands) const {
   Shape shape = operands.input(0).shape;
   const std::int64_t count = operands.output().count();
   std::vector<AxisFilter> filters;

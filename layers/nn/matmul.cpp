@@ -36,7 +36,7 @@ MatMulGeometry matmul_sizes(const MatMul& layer, const Operands& operands) {
 
 }  // namespace
 
-void MatMul::fields(Fields& fields) {
+KVANT_SETUP void MatMul::fields(Fields& fields) {
   fields("transpose_left", transpose_left);
   fields("transpose_right", transpose_right);
   options.fields(fields);
@@ -57,7 +57,7 @@ GemmSpec MatMul::product(const Operands& operands) const {
            free_axis(operands.input(1).shape, !transpose_right)}};
 }
 
-void MatMul::infer(Operands& operands) {
+KVANT_SETUP void MatMul::infer(Operands& operands) {
   operands.expect(2, 3);
   const Shape& left = operands.input(0).shape;
   const Shape& right = operands.input(1).shape;
@@ -74,7 +74,7 @@ void MatMul::infer(Operands& operands) {
   product(operands);
 }
 
-Kernel MatMul::reference(const Operands& operands) const {
+KVANT_SETUP Kernel MatMul::reference(const Operands& operands) const {
   const MatMulGeometry sizes = geometry(operands);
   const std::int64_t row_stride = transpose_left ? 1 : sizes.depth;
   const std::int64_t term_stride = transpose_left ? sizes.rows : 1;

@@ -5,14 +5,14 @@
 
 namespace kvant::core {
 
-void Normalization::fields(Fields& fields) {
+KVANT_SETUP void Normalization::fields(Fields& fields) {
   fields.choice("kind", kind, {"standard", "rms", "l2"});
   fields("first_axis", first_axis);
   fields("last_axis", last_axis);
   fields("epsilon", epsilon);
 }
 
-void Normalization::infer(Operands& operands) {
+KVANT_SETUP void Normalization::infer(Operands& operands) {
   operands.expect(1, 3);
   operands.expect_reals();
   const Shape& shape = operands.input(0).shape;
@@ -29,7 +29,7 @@ void Normalization::infer(Operands& operands) {
   operands.outputs[0].shape = shape;
 }
 
-Kernel Normalization::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Normalization::reference(const Operands& operands) const {
   const Shape& shape = operands.output().shape;
   const AxisRows lines(shape, first_axis, last_axis + 1);
   std::optional<BroadcastIndex> gain;

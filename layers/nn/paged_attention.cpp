@@ -45,7 +45,7 @@ void narrow_saturated(const float* __restrict floats, std::int64_t count,
 
 }  // namespace
 
-void AppendPages::infer(Operands& operands) const {
+KVANT_SETUP void AppendPages::infer(Operands& operands) const {
   const std::size_t first = starts_empty ? 0 : 1;
   operands.expect(2 + 2 * first, 2 + 2 * first);
   const Operand& keys = operands.input(first);
@@ -66,7 +66,7 @@ void AppendPages::infer(Operands& operands) const {
   operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel AppendPages::reference(const Operands& operands) const {
+KVANT_SETUP Kernel AppendPages::reference(const Operands& operands) const {
   const std::size_t first = starts_empty ? 0 : 1;
   const Shape& fresh = operands.input(first).shape;
   const PageLayout layout{fresh[1], fresh[2]};
@@ -102,12 +102,12 @@ std::int64_t PagedAttentionSpec::position(const Buffers& buffers) const {
                           position_dtype ? buffers.input(2) : nullptr, tokens, capacity);
 }
 
-void PagedAttention::fields(Fields& fields) {
+KVANT_SETUP void PagedAttention::fields(Fields& fields) {
   fields("scale", scale);
   fields("window", window);
 }
 
-void PagedAttention::infer(Operands& operands) const {
+KVANT_SETUP void PagedAttention::infer(Operands& operands) const {
   operands.expect(2, 3);
   require(Softmax::suits_beta(scale), "its scale is ", scale, "; expected a positive number");
   require(window >= 0, "its window is ", window, "; expected 0 or more");
@@ -133,7 +133,7 @@ PagedAttentionSpec PagedAttention::spec(const Operands& operands) const {
   return spec;
 }
 
-Kernel PagedAttention::reference(const Operands& operands) const {
+KVANT_SETUP Kernel PagedAttention::reference(const Operands& operands) const {
   const PagedAttentionSpec use = spec(operands);
   Kernel kernel;
   const auto row_of_shares = kernel.reserve<float>(use.capacity);

@@ -48,7 +48,7 @@ void pool(const Pooling& layer, const WindowGeometry& geometry, const Shape& out
 
 }  // namespace
 
-void Pooling::fields(Fields& fields) {
+KVANT_SETUP void Pooling::fields(Fields& fields) {
   fields.choice("kind", kind, {"max", "average"});
   window.fields(fields);
   fields("round_up", round_up);
@@ -56,7 +56,7 @@ void Pooling::fields(Fields& fields) {
   clamp.fields(fields);
 }
 
-void Pooling::infer(Operands& operands) {
+KVANT_SETUP void Pooling::infer(Operands& operands) {
   operands.expect(1, 1);
   clamp.check();
   const Operand& input = operands.input(0);
@@ -80,7 +80,7 @@ std::int64_t Pooling::divisor(const WindowGeometry& geometry, std::int64_t outpu
   return max<std::int64_t>(count, 1);
 }
 
-Kernel Pooling::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Pooling::reference(const Operands& operands) const {
   const TensorType& input = operands.input(0);
   const TensorType& output = operands.output();
   const WindowGeometry geometry = window.geometry(input.shape, output.shape);
@@ -123,19 +123,19 @@ std::int64_t Pooling::steps(const Operands& operands) const {
          std::min(Shape(window.size).count(), operands.input(0).count());
 }
 
-void PoolingIndexes::fields(Fields& fields) {
+KVANT_SETUP void PoolingIndexes::fields(Fields& fields) {
   window.fields(fields);
   fields("round_up", round_up);
   fields("column_major", column_major);
 }
 
-void PoolingIndexes::infer(Operands& operands) {
+KVANT_SETUP void PoolingIndexes::infer(Operands& operands) {
   operands.expect(1, 1);
   require(operands.output().same_encoding({DType::int64}), "its output must be plain int64");
   operands.outputs[0].shape = window.resolve(operands.input(0).shape, round_up);
 }
 
-Kernel PoolingIndexes::reference(const Operands& operands) const {
+KVANT_SETUP Kernel PoolingIndexes::reference(const Operands& operands) const {
   const Shape& output = operands.output().shape;
   const WindowGeometry geometry = window.geometry(operands.input(0).shape, output);
   const auto run = [=, column_major = column_major](const Buffers& buffers) {

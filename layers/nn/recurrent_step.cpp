@@ -2,13 +2,13 @@
 
 namespace kvant::core {
 
-void RecurrentStep::fields(Fields& fields) {
+KVANT_SETUP void RecurrentStep::fields(Fields& fields) {
   cell.fields(fields);
   fields("step", step);
   fields("batch_first", batch_first);
 }
 
-void RecurrentStep::infer(Operands& operands) {
+KVANT_SETUP void RecurrentStep::infer(Operands& operands) {
   const bool is_lstm = cell.kind == RecurrentCell::Kind::lstm;
   const bool is_rnn = cell.kind == RecurrentCell::Kind::rnn;
   operands.expect(is_rnn ? 2 : 3, is_rnn ? 2 : 4, is_lstm ? 2 : 1);
@@ -33,7 +33,7 @@ void RecurrentStep::infer(Operands& operands) {
   }
 }
 
-Kernel RecurrentStep::reference(const Operands& operands) const {
+KVANT_SETUP Kernel RecurrentStep::reference(const Operands& operands) const {
   const std::int64_t batch = operands.output().shape[0];
   const std::int64_t units = operands.output().shape[1];
   const std::int64_t width = cell.gates() * units;

@@ -95,7 +95,7 @@ struct Sampling {
 
 }  // namespace
 
-void Resize::fields(Fields& fields) {
+KVANT_SETUP void Resize::fields(Fields& fields) {
   fields.choice("mode", mode, {"nearest", "linear"});
   grid_field(fields);
   nearest_field(fields);
@@ -119,7 +119,7 @@ void Resize::size_fields(Fields& fields) {
   fields("exact_places", exact_places);
 }
 
-void Resize::infer(Operands& operands) {
+KVANT_SETUP void Resize::infer(Operands& operands) {
   operands.expect(1, 3);
   const Ints asked = operands.absorb_partly(1, "its list of sizes", sizes);
   const bool lacks_scales = operands.lacks_value(2);
@@ -222,7 +222,7 @@ std::vector<ResizeSample> Resize::samples(const Shape& input, int axis) const {
   return result;
 }
 
-Kernel Resize::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Resize::reference(const Operands& operands) const {
   const TensorType& input = operands.input(0);
   const TensorType& output = operands.output();
   const std::int64_t count = output.count();

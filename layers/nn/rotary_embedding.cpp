@@ -2,12 +2,12 @@
 
 namespace kvant::core {
 
-void RotaryEmbedding::fields(Fields& fields) {
+KVANT_SETUP void RotaryEmbedding::fields(Fields& fields) {
   fields("interleaved", interleaved);
   fields("has_angle_per_element", has_angle_per_element);
 }
 
-void RotaryEmbedding::infer(Operands& operands) const {
+KVANT_SETUP void RotaryEmbedding::infer(Operands& operands) const {
   operands.expect(3, 3);
   for (std::size_t i = 0; i < 3; ++i) {
     const Operand& input = operands.input(i);
@@ -39,7 +39,7 @@ Ints RotaryEmbedding::table_strides(const Operands& operands) {
   return broadcast_strides(table, x.with(x.rank() - 1, table[-1]));
 }
 
-Kernel RotaryEmbedding::reference(const Operands& operands) const {
+KVANT_SETUP Kernel RotaryEmbedding::reference(const Operands& operands) const {
   const Shape& x = operands.input(0).shape;
   return {.run = [spec = spec(operands), rows = x.with(x.rank() - 1, 1),
                   strides = table_strides(operands)](const Buffers& buffers) {

@@ -169,13 +169,13 @@ void pool_bin(bool takes_max, const float* picture, const BinAxis& down, const B
 
 }  // namespace
 
-void GridSample::fields(Fields& fields) {
+KVANT_SETUP void GridSample::fields(Fields& fields) {
   fields.choice("mode", mode, {"linear", "nearest", "cubic"});
   fields.choice("padding", padding, {"zeros", "border", "reflection"});
   fields.choice("units", units, {"edges", "corners", "pixels"});
 }
 
-void GridSample::infer(Operands& operands) {
+KVANT_SETUP void GridSample::infer(Operands& operands) {
   operands.expect(2, 2);
   operands.expect_reals();
   const Shape& x = operands.input(0).shape;
@@ -224,7 +224,7 @@ PixelSampler GridSample::sampler(const Operands& operands) const {
   return {.pixels = output[0] * item_pixels, .run = run};
 }
 
-Kernel GridSample::reference(const Operands& operands) const {
+KVANT_SETUP Kernel GridSample::reference(const Operands& operands) const {
   return sampling_kernel(operands, sampler(operands));
 }
 
@@ -233,7 +233,7 @@ std::int64_t GridSample::steps(const Operands& operands) const {
   return operands.output().count() << (doublings * (operands.input(0).shape.rank() - 2));
 }
 
-void RoiAlign::fields(Fields& fields) {
+KVANT_SETUP void RoiAlign::fields(Fields& fields) {
   fields("rows", rows);
   fields("columns", columns);
   fields("samples", samples);
@@ -242,7 +242,7 @@ void RoiAlign::fields(Fields& fields) {
   fields("takes_max", takes_max);
 }
 
-void RoiAlign::infer(Operands& operands) {
+KVANT_SETUP void RoiAlign::infer(Operands& operands) {
   operands.expect(3, 3);
   const Operand& x = operands.input(0);
   const Operand& boxes = operands.input(1);
@@ -286,7 +286,7 @@ PixelSampler RoiAlign::sampler(const Operands& operands) const {
   return {operands.output().shape.count(0, 3), check, run};
 }
 
-Kernel RoiAlign::reference(const Operands& operands) const {
+KVANT_SETUP Kernel RoiAlign::reference(const Operands& operands) const {
   return sampling_kernel(operands, sampler(operands));
 }
 

@@ -6,14 +6,14 @@
 
 namespace kvant::core {
 
-void Softmax::fields(Fields& fields) {
+KVANT_SETUP void Softmax::fields(Fields& fields) {
   fields("axis", axis);
   fields("through_last_axis", through_last_axis);
   fields("beta", beta);
   fields("logarithmic", logarithmic);
 }
 
-void Softmax::infer(Operands& operands) {
+KVANT_SETUP void Softmax::infer(Operands& operands) {
   operands.expect(1, 1);
   operands.expect_reals();
   require(beta >= 0 && is_finite(beta), "its beta is ", beta,
@@ -43,7 +43,7 @@ void Softmax::compute_line(const float* x, float* y, std::int64_t length,
     y[i * stride] = logarithmic ? exponent(i) - math::log(sum) : y[i * stride] * (1 / sum);
 }
 
-Kernel Softmax::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Softmax::reference(const Operands& operands) const {
   const Shape& shape = operands.output().shape;
   const AxisRows lines(shape, axis, through_last_axis ? shape.rank() : axis + 1);
   const auto run = [lines, *this](const Buffers& buffers) {

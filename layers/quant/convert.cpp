@@ -11,13 +11,13 @@ Copies whole_copy(const Operands& operands) {
                    .sizes = {operands.output().count()}, .from_strides = {1}, .to_strides = {1}}}}};
 }
 
-void Convert::infer(Operands& operands) {
+KVANT_SETUP void Convert::infer(Operands& operands) {
   operands.expect(1, 1);
   if (!operands.input(0).same_encoding(operands.output())) operands.expect_reals();
   operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel Convert::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Convert::reference(const Operands& operands) const {
   const auto copy = [](std::size_t size) -> Kernel {
     return {.run = [size](const Buffers& buffers) {
       std::memcpy(buffers.output(), buffers.input(0), size);
@@ -28,7 +28,7 @@ Kernel Convert::reference(const Operands& operands) const {
   return float_kernel(operands, copy(bytes_of(DType::float32, output.count())));
 }
 
-void Reinterpret::infer(Operands& operands) {
+KVANT_SETUP void Reinterpret::infer(Operands& operands) {
   operands.expect(1, 1);
   require(operands.input(0).dtype == operands.output().dtype, "its input is ",
           operands.input(0).dtype, " but its output is ", operands.output().dtype);
@@ -37,12 +37,12 @@ void Reinterpret::infer(Operands& operands) {
 
 Copies Reinterpret::copies(const Operands& operands) const { return whole_copy(operands); }
 
-void Cast::infer(Operands& operands) {
+KVANT_SETUP void Cast::infer(Operands& operands) {
   operands.expect(1, 1);
   operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel Cast::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Cast::reference(const Operands& operands) const {
   const DType from = operands.input(0).dtype;
   const DType to = operands.output().dtype;
   const Rounding saturate{0, lowest_code(to), highest_code(to)};

@@ -5,7 +5,7 @@
 
 namespace kvant::core {
 
-void FakeRanges::fields(Fields& fields) {
+KVANT_SETUP void FakeRanges::fields(Fields& fields) {
   fields("min", min);
   fields("max", max);
   fields("axis", axis);
@@ -39,14 +39,14 @@ std::vector<FakeQuantizer> FakeRanges::quantizers() const {
   return list;
 }
 
-void FakeQuantize::infer(Operands& operands) {
+KVANT_SETUP void FakeQuantize::infer(Operands& operands) {
   operands.expect(1, 1);
   operands.expect_reals();
   ranges.resolve(operands.input(0).shape);
   operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel FakeQuantize::reference(const Operands& operands) const {
+KVANT_SETUP Kernel FakeQuantize::reference(const Operands& operands) const {
   const Shape& shape = operands.output().shape;
   const auto run = [quantizers = ranges.quantizers(), channels = ranges.channels(shape),
                     count = shape.count()](const Buffers& buffers) {
@@ -57,7 +57,7 @@ Kernel FakeQuantize::reference(const Operands& operands) const {
   return float_kernel(operands, {.run = run});
 }
 
-void FakeQuantizeGradients::infer(Operands& operands) {
+KVANT_SETUP void FakeQuantizeGradients::infer(Operands& operands) {
   operands.expect(2, 2, 3);
   operands.expect_reals();
   const Shape& shape = operands.input(0).shape;
@@ -68,7 +68,7 @@ void FakeQuantizeGradients::infer(Operands& operands) {
   operands.outputs[1].shape = operands.outputs[2].shape = {std::ssize(ranges.min)};
 }
 
-Kernel FakeQuantizeGradients::reference(const Operands& operands) const {
+KVANT_SETUP Kernel FakeQuantizeGradients::reference(const Operands& operands) const {
   const Shape& shape = operands.output().shape;
   const auto run = [quantizers = ranges.quantizers(), channels = ranges.channels(shape),
                     count = shape.count()](const Buffers& buffers) {

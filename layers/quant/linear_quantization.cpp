@@ -53,7 +53,7 @@ Kernel parameter_kernel(const ParameterLayout& layout, const Operands& operands,
 
 }  // namespace
 
-void ParameterLayout::fields(Fields& fields) {
+KVANT_SETUP void ParameterLayout::fields(Fields& fields) {
   fields("axis", axis);
   fields("block_size", block_size);
 }
@@ -63,12 +63,12 @@ QuantParams::Scheme ParameterLayout::scheme(const Shape& scales) const {
   return block_size == 0 ? QuantParams::Scheme::per_axis : QuantParams::Scheme::per_block;
 }
 
-void QuantizeLinear::infer(Operands& operands) {
+KVANT_SETUP void QuantizeLinear::infer(Operands& operands) {
   operands.expect(2, 3);
   resolve_parameters(layout, operands, operands.input(0), operands.output());
 }
 
-Kernel QuantizeLinear::reference(const Operands& operands) const {
+KVANT_SETUP Kernel QuantizeLinear::reference(const Operands& operands) const {
   const DType dtype = operands.output().dtype;
   return parameter_kernel(
       layout, operands,
@@ -79,12 +79,12 @@ Kernel QuantizeLinear::reference(const Operands& operands) const {
       });
 }
 
-void DequantizeLinear::infer(Operands& operands) {
+KVANT_SETUP void DequantizeLinear::infer(Operands& operands) {
   operands.expect(2, 3);
   resolve_parameters(layout, operands, operands.output(), operands.input(0));
 }
 
-Kernel DequantizeLinear::reference(const Operands& operands) const {
+KVANT_SETUP Kernel DequantizeLinear::reference(const Operands& operands) const {
   return parameter_kernel(layout, operands,
                           [dtype = operands.input(0).dtype](const Buffers& buffers, std::int64_t i,
                                                             float scale, std::int32_t zero_point) {
@@ -93,7 +93,7 @@ Kernel DequantizeLinear::reference(const Operands& operands) const {
                           });
 }
 
-void DynamicQuantize::infer(Operands& operands) {
+KVANT_SETUP void DynamicQuantize::infer(Operands& operands) {
   operands.expect(1, 1, 3);
   const TensorType byte{DType::uint8};
   require(operands.input(0).dtype == DType::float32 && operands.output(0).same_encoding(byte) &&
@@ -104,7 +104,7 @@ void DynamicQuantize::infer(Operands& operands) {
   operands.outputs[2].shape = {};
 }
 
-Kernel DynamicQuantize::reference(const Operands& operands) const {
+KVANT_SETUP Kernel DynamicQuantize::reference(const Operands& operands) const {
   return {.run = [count = operands.input(0).count()](const Buffers& buffers) {
     const auto* floats = buffers.input<float>(0);
     const Quantize quantize = dynamic_quantizer_of(floats, count);

@@ -60,12 +60,12 @@ void round_to_small_floats(const SmallFloat& format, float too_large, const floa
 
 }  // namespace
 
-void RoundFloat::fields(Fields& fields) {
+KVANT_SETUP void RoundFloat::fields(Fields& fields) {
   fields.choice("format", format, {"e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e2m1"});
   fields("saturates", saturates);
 }
 
-void RoundFloat::infer(Operands& operands) {
+KVANT_SETUP void RoundFloat::infer(Operands& operands) {
   operands.expect(1, 1);
   require(operands.input(0).dtype == DType::float32 && operands.output().dtype == DType::float32,
           "it takes float32 to float32, not ", operands.input(0).dtype, " to ",
@@ -73,7 +73,7 @@ void RoundFloat::infer(Operands& operands) {
   operands.outputs[0].shape = operands.input(0).shape;
 }
 
-Kernel RoundFloat::reference(const Operands& operands) const {
+KVANT_SETUP Kernel RoundFloat::reference(const Operands& operands) const {
   const SmallFloat facts = small_floats[static_cast<int>(format)];
   float too_large = facts.has_infinity ? infinity : not_a_number();
   if (saturates || format == Format::e2m1) too_large = facts.largest;

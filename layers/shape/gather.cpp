@@ -157,13 +157,13 @@ std::int64_t checked_index(DType dtype, const Buffers& buffers, std::int64_t ele
   return index < 0 ? index + length : index;
 }
 
-void Gather::fields(Fields& fields) {
+KVANT_SETUP void Gather::fields(Fields& fields) {
   fields("axis", axis);
   fields("batch_dims", batch_dims);
   fields("wraps", wraps);
 }
 
-void Gather::infer(Operands& operands) {
+KVANT_SETUP void Gather::infer(Operands& operands) {
   check_gather(operands);
   const Shape& table = operands.input(0).shape;
   const Shape& indexes = operands.input(1).shape;
@@ -177,7 +177,7 @@ void Gather::infer(Operands& operands) {
   operands.outputs[0].shape = Shape::partial(dims);
 }
 
-Kernel Gather::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Gather::reference(const Operands& operands) const {
   const Shape& table = operands.input(0).shape;
   const Operand& indexes = operands.input(1);
   const AxisRows lines(table, axis);
@@ -195,12 +195,12 @@ Kernel Gather::reference(const Operands& operands) const {
       });
 }
 
-void GatherNd::fields(Fields& fields) {
+KVANT_SETUP void GatherNd::fields(Fields& fields) {
   fields("batch_dims", batch_dims);
   fields("wraps", wraps);
 }
 
-void GatherNd::infer(Operands& operands) {
+KVANT_SETUP void GatherNd::infer(Operands& operands) {
   check_gather(operands);
   const Shape& table = operands.input(0).shape;
   const Shape& indexes = operands.input(1).shape;
@@ -213,7 +213,7 @@ void GatherNd::infer(Operands& operands) {
   operands.outputs[0].shape = Shape::partial(dims);
 }
 
-Kernel GatherNd::reference(const Operands& operands) const {
+KVANT_SETUP Kernel GatherNd::reference(const Operands& operands) const {
   const Shape& table = operands.input(0).shape;
   const Operand& indexes = operands.input(1);
   const std::int64_t end_axis = batch_dims + indexes.shape[-1];
@@ -234,7 +234,7 @@ Kernel GatherNd::reference(const Operands& operands) const {
       });
 }
 
-void GatherElements::infer(Operands& operands) {
+KVANT_SETUP void GatherElements::infer(Operands& operands) {
   check_gather(operands);
   const Shape& table = operands.input(0).shape;
   const Shape& indexes = operands.input(1).shape;
@@ -246,7 +246,7 @@ void GatherElements::infer(Operands& operands) {
   operands.outputs[0].shape = indexes;
 }
 
-Kernel GatherElements::reference(const Operands& operands) const {
+KVANT_SETUP Kernel GatherElements::reference(const Operands& operands) const {
   const Shape& table = operands.input(0).shape;
   const TensorType& indexes = operands.input(1);
   Ints strides = table.strides();

@@ -40,7 +40,7 @@ void update_element(Scatter::Reduction reduction, DType dtype, const Buffers& bu
 
 }  // namespace
 
-void Scatter::fields(Fields& fields) {
+KVANT_SETUP void Scatter::fields(Fields& fields) {
   fields("by_element", by_element);
   fields("axis", axis);
   fields.choice("reduction", reduction, {"replace", "add", "multiply", "max", "min"});
@@ -48,7 +48,7 @@ void Scatter::fields(Fields& fields) {
   fields("skips_outside", skips_outside);
 }
 
-void Scatter::infer(Operands& operands) {
+KVANT_SETUP void Scatter::infer(Operands& operands) {
   operands.expect(3, 3);
   const Operand& data = operands.input(0);
   const Operand& updates = operands.input(2);
@@ -67,7 +67,7 @@ void Scatter::infer(Operands& operands) {
   operands.outputs[0].shape = data.shape;
 }
 
-Kernel Scatter::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Scatter::reference(const Operands& operands) const {
   const TensorType& data = operands.input(0);
   const TensorType& indexes = operands.input(1);
   const std::int64_t width = by_element ? 1 : indexes.shape[-1];

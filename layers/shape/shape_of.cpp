@@ -34,13 +34,13 @@ std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor
 
 }  // namespace
 
-void ShapeOf::fields(Fields& fields) {
+KVANT_SETUP void ShapeOf::fields(Fields& fields) {
   fields.choice("result", result, {"sizes", "count", "rank"});
   fields("start", start);
   fields("end", end);
 }
 
-void ShapeOf::infer(Operands& operands) {
+KVANT_SETUP void ShapeOf::infer(Operands& operands) {
   operands.expect(1, 1);
   const Operand& output = operands.output();
   require(!output.quant && (output.dtype == DType::int32 || output.dtype == DType::int64),
@@ -51,7 +51,7 @@ void ShapeOf::infer(Operands& operands) {
   operands.outputs[0].shape = result == Result::sizes ? Shape{end - start} : Shape{};
 }
 
-Kernel ShapeOf::reference(const Operands& operands) const {
+KVANT_SETUP Kernel ShapeOf::reference(const Operands& operands) const {
   const Shape& shape = operands.input(0).shape;
   Ints numbers(shape.dims().begin() + start, shape.dims().begin() + end);
   if (result == Result::count) numbers = {shape.count(start, end)};
@@ -63,7 +63,7 @@ Kernel ShapeOf::reference(const Operands& operands) const {
   }};
 }
 
-void Range::infer(Operands& operands) {
+KVANT_SETUP void Range::infer(Operands& operands) {
   operands.expect(3, 3);
   if (operands.lacks_value(0) || operands.lacks_value(1) || operands.lacks_value(2)) {
     operands.outputs[0].shape = Shape::partial({unknown_size});
@@ -80,7 +80,7 @@ void Range::infer(Operands& operands) {
   operands.outputs[0].shape = {range_length(start, limit, scalar(2, "its step"))};
 }
 
-Kernel Range::reference(const Operands& operands) const {
+KVANT_SETUP Kernel Range::reference(const Operands& operands) const {
   return {.run = [dtype = operands.output().dtype,
                   count = operands.output().count()](const Buffers& buffers) {
     if (dtype == DType::float64) {

@@ -5,7 +5,7 @@
 
 namespace kvant::core {
 
-void UpdateCache::infer(Operands& operands) {
+KVANT_SETUP void UpdateCache::infer(Operands& operands) {
   operands.expect(3, 3);
   const Operand& cache = operands.input(0);
   const Operand& fresh = operands.input(1);
@@ -25,7 +25,7 @@ void UpdateCache::infer(Operands& operands) {
           "its starts are ", starts, "; expected a plain integer for each item, or one for all");
 }
 
-Kernel UpdateCache::reference(const Operands& operands) const {
+KVANT_SETUP Kernel UpdateCache::reference(const Operands& operands) const {
   const Shape& cache = operands.input(0).shape;
   const Shape& fresh = operands.input(1).shape;
   const auto start_of =

@@ -6,7 +6,7 @@
 
 namespace kvant::core {
 
-void UpdateSlice::infer(Operands& operands) {
+KVANT_SETUP void UpdateSlice::infer(Operands& operands) {
   operands.expect(3, 3);
   const Operand& whole = operands.input(0);
   const Operand& part = operands.input(1);
@@ -22,7 +22,7 @@ void UpdateSlice::infer(Operands& operands) {
   operands.outputs[0].shape = whole.shape;
 }
 
-Kernel UpdateSlice::reference(const Operands& operands) const {
+KVANT_SETUP Kernel UpdateSlice::reference(const Operands& operands) const {
   const Shape& whole = operands.input(0).shape;
   const Shape& part = operands.input(1).shape;
   const auto start_of = [whole, part, strides = whole.strides(), dtype = operands.input(2).dtype](

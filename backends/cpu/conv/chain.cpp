@@ -29,7 +29,7 @@ struct RowTileKernel {
 
 class ChainKernel {
  public:
-  ChainKernel(Context& context, Kernel& kernel, const Chain& chain)
+  KVANT_SETUP ChainKernel(Context& context, Kernel& kernel, const Chain& chain)
       : shape_(work_of(chain, 1).shape),
         padding_(chain.stages[1].operands.input(0).quant.zero_point()),
         element_bytes_(bytes_of(chain.stages[1].operands.input(0).dtype)),
@@ -190,7 +190,7 @@ class ChainKernel {
 
 }  // namespace
 
-KernelFactory chain_operator(const Layer& layer, const Operands& /*operands*/) {
+KVANT_SETUP KernelFactory chain_operator(const Layer& layer, const Operands& /*operands*/) {
   const auto* chain = layer.as<Chain>();
   if (chain == nullptr) return {};
   return [chain](Context& context) {

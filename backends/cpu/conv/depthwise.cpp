@@ -17,7 +17,7 @@ struct DepthwiseKey {
 // Works on row tiles of blocks, and within each on strips of columns, whose lines stay in L1.
 class DepthwiseConvolution {
  public:
-  DepthwiseConvolution(Context& context, Kernel& kernel, const IntegerProblem& problem)
+  KVANT_SETUP DepthwiseConvolution(Context& context, Kernel& kernel, const IntegerProblem& problem)
       : kernels_(context.kernels),
         shape_(problem.shape),
         layout_(problem, kernels_.depthwise_format, kernels_.sliding_depthwise[0][0] != nullptr),
@@ -219,8 +219,8 @@ std::int64_t depthwise_packed_bytes(const MicroKernels& kernels, const ProblemSh
   return layout.block_rows * layout.lines * shape.width.size * shape.channels * 4;
 }
 
-std::optional<PreparedGemm> prepare_depthwise(Context& context, Kernel& kernel,
-                                              const IntegerProblem& problem) {
+KVANT_SETUP std::optional<PreparedGemm> prepare_depthwise(Context& context, Kernel& kernel,
+                                                          const IntegerProblem& problem) {
   return PreparedGemm::of("depthwise", DepthwiseConvolution(context, kernel, problem));
 }
 

@@ -11,8 +11,8 @@ namespace {
 
 class PixelsKernel {
  public:
-  PixelsKernel(Context& context, Kernel& kernel, const WeightedGemm& work,
-               const ProblemShape& shape)
+  KVANT_SETUP PixelsKernel(Context& context, Kernel& kernel, const WeightedGemm& work,
+                           const ProblemShape& shape)
       : kernels_(context.kernels),
         shape_(shape),
         parallel_(context, shape.multiply_accumulates() / kernels_.float_lanes),
@@ -124,7 +124,7 @@ class PixelsKernel {
 
 }  // namespace
 
-std::optional<Kernel> prepare_float_pixels(Context& context, const WeightedGemm& work) {
+KVANT_SETUP std::optional<Kernel> prepare_float_pixels(Context& context, const WeightedGemm& work) {
   const ProblemShape shape = work.shape.along_width();
   const std::int64_t lanes = context.kernels.float_lanes;
   const double staged = static_cast<double>(PixelsKernel::line_of(shape, 512)) *

@@ -12,7 +12,7 @@ namespace {
 
 class FloatWinograd {
  public:
-  FloatWinograd(Context& context, Kernel& kernel, const WeightedGemm& work)
+  KVANT_SETUP FloatWinograd(Context& context, Kernel& kernel, const WeightedGemm& work)
       : kernels_(context.kernels),
         shape_(work.shape.along_width()),
         down_{shape_.height},
@@ -248,7 +248,7 @@ class FloatWinograd {
 
 }  // namespace
 
-Kernel prepare_float_winograd(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel prepare_float_winograd(Context& context, const WeightedGemm& work) {
   Kernel kernel{.name = "float winograd"};
   kernel.run = FloatWinograd(context, kernel, work);
   return kernel;

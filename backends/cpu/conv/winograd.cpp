@@ -17,7 +17,8 @@ constexpr std::int64_t most_block_tiles = 48;
 // Tasks are blocks of tiles. Each transforms its inputs, and then does one panel after another.
 class WinogradConvolution {
  public:
-  WinogradConvolution(Context& context, Kernel& kernel, const IntegerProblem& problem, int tile)
+  KVANT_SETUP WinogradConvolution(Context& context, Kernel& kernel, const IntegerProblem& problem,
+                                  int tile)
       : gemm_(context.kernels.gemm),
         transforms_(context.kernels.winograd[tile / 4]),
         stage_(context.kernels.saturation_check->stage),
@@ -211,8 +212,8 @@ int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape) {
   return tiled < 0.9 * direct ? tile : 0;
 }
 
-std::optional<PreparedGemm> prepare_winograd(Context& context, Kernel& kernel,
-                                             const IntegerProblem& problem) {
+KVANT_SETUP std::optional<PreparedGemm> prepare_winograd(Context& context, Kernel& kernel,
+                                                         const IntegerProblem& problem) {
   int tile = winograd_tile(context.kernels, problem.shape);
   while (tile > 0 && !fits_winograd(problem, tile)) tile -= 2;
   if (tile == 0) return std::nullopt;

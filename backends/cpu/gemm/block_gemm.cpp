@@ -17,7 +17,8 @@ std::vector<float> padded_bias(const Operands& operands, const RowPanels& weight
 // the depth in chunks, so that their activations stay in L2.
 class BlockGemmKernel {
  public:
-  BlockGemmKernel(Context& context, Kernel& kernel, const Clamp& clamp, const Operands& operands)
+  KVANT_SETUP BlockGemmKernel(Context& context, Kernel& kernel, const Clamp& clamp,
+                              const Operands& operands)
       : kernels_(context.kernels),
         weights_(RowPanels::of(context, operands.input(1))),
         form_index_(block_form_index(weights_->form())),
@@ -141,7 +142,7 @@ class BlockGemmKernel {
   ThreadScratch<float> sums_;
 };
 
-Kernel prepare_half_gemm(Context& context, const Operands& operands) {
+KVANT_SETUP Kernel prepare_half_gemm(Context& context, const Operands& operands) {
   const Operand& right = operands.input(1);
   const auto weights = RowPanels::of(context, right);
   const std::int64_t columns = right.shape[0];
@@ -178,7 +179,8 @@ Kernel prepare_half_gemm(Context& context, const Operands& operands) {
       }};
 }
 
-Kernel prepare_embedding(Context& context, const Gather& gather, const Operands& operands) {
+KVANT_SETUP Kernel prepare_embedding(Context& context, const Gather& gather,
+                                     const Operands& operands) {
   const Shape& table = operands.input(0).shape;
   return {"embedding", [weights = RowPanels::of(context, operands.input(0)), wraps = gather.wraps,
                         length = table[0], width = table[1], count = operands.input(1).count(),
@@ -192,7 +194,7 @@ Kernel prepare_embedding(Context& context, const Gather& gather, const Operands&
 
 }  // namespace
 
-KernelFactory row_panels_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory row_panels_operator(const Layer& layer, const Operands& operands) {
   const std::optional<std::size_t> input = row_panels_input(layer, operands);
   if (!input || operands.output().count() == 0) return {};
   return [input = *input, &layer, &operands](Context& context) {

@@ -53,7 +53,7 @@ CheckedWeights pack_checked(const CheckedKernels& kernels, const IntegerProblem&
 
 class CheckedGemm {
  public:
-  CheckedGemm(Context& context, Kernel& kernel, const IntegerProblem& problem)
+  KVANT_SETUP CheckedGemm(Context& context, Kernel& kernel, const IntegerProblem& problem)
       : kernels_(*context.kernels.saturation_check),
         wide_kernels_(context.kernels.gemm),
         input_(problem.input, checked_format),
@@ -285,8 +285,8 @@ bool suits_checked_gemm(const MicroKernels& kernels, const ProblemShape& shape,
          shape.width.output * shape.height.span() <= (1 << 22) / shape.depth();
 }
 
-std::optional<PreparedGemm> prepare_checked_gemm(Context& context, Kernel& kernel,
-                                                 const IntegerProblem& problem) {
+KVANT_SETUP std::optional<PreparedGemm> prepare_checked_gemm(Context& context, Kernel& kernel,
+                                                             const IntegerProblem& problem) {
   if (!problem.has_one_weight_zero_point()) return std::nullopt;
   return PreparedGemm::of("checked gemm", CheckedGemm(context, kernel, problem));
 }

@@ -22,8 +22,8 @@ struct MatMulTasks {
   std::int64_t rows_per_tile;
   std::vector<std::int32_t> offsets;
 
-  MatMulTasks(Context& context, const MatMul& layer, const Operands& operands,
-              std::int64_t element_bytes, double per_cycle)
+  KVANT_SETUP MatMulTasks(Context& context, const MatMul& layer, const Operands& operands,
+                          std::int64_t element_bytes, double per_cycle)
       : sizes(layer.geometry(operands)),
         column_stride(layer.transpose_right ? sizes.depth : 1),
         term_stride(layer.transpose_right ? 1 : sizes.columns),
@@ -66,7 +66,8 @@ const void* constant_bias(const Operands& operands) {
   return operands.has_input(2) ? operands.input(2).constant_data() : nullptr;
 }
 
-Kernel computed_floats(Context& context, const MatMul& layer, const Operands& operands) {
+KVANT_SETUP Kernel computed_floats(Context& context, const MatMul& layer,
+                                   const Operands& operands) {
   const MicroKernels& kernels = context.kernels;
   Kernel kernel{.name = "float matmul"};
   const MatMulTasks tasks(context, layer, operands, 4, kernels.float_lanes);
@@ -98,8 +99,8 @@ Kernel computed_floats(Context& context, const MatMul& layer, const Operands& op
 
 class ComputedCodes {
  public:
-  ComputedCodes(Context& context, Kernel& kernel, const MatMul& layer, const Operands& operands,
-                const GemmSpec& product)
+  KVANT_SETUP ComputedCodes(Context& context, Kernel& kernel, const MatMul& layer,
+                            const Operands& operands, const GemmSpec& product)
       : kernels_(context.kernels),
         format_(kernels_.gemm.format),
         tasks_(context, layer, operands, format_.element_bytes, format_.lanes * format_.group),
@@ -209,7 +210,7 @@ class ComputedCodes {
 
 }  // namespace
 
-KernelFactory computed_matmul_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory computed_matmul_operator(const Layer& layer, const Operands& operands) {
   const auto* matmul = layer.as<MatMul>();
   if (matmul == nullptr || matmul->transpose_left || operands.input(0).count() == 0 ||
       operands.output().count() == 0 || (operands.has_input(2) && !operands.input(2).constant)) {

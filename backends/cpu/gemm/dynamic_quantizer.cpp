@@ -43,7 +43,7 @@ void DynamicQuantizer::run(const Buffers& buffers, const float* floats) const {
   });
 }
 
-KernelFactory dynamic_quantize_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory dynamic_quantize_operator(const Layer& layer, const Operands& operands) {
   if (layer.as<DynamicQuantize>() == nullptr || operands.input(0).count() == 0) return {};
   return [count = as_count(operands.input(0).count())](Context& context) {
     return Kernel{"dynamic quantize", [count, &kernels = context.kernels](const Buffers& buffers) {

@@ -55,8 +55,8 @@ struct FloatRowTiles {
   FloatRange clamp;
   AfterRegion epilogue;
 
-  FloatRowTiles(Context& context, Kernel& kernel, const WeightedGemm& work, std::size_t panels,
-                const Caches& caches, bool is_shared = true)
+  KVANT_SETUP FloatRowTiles(Context& context, Kernel& kernel, const WeightedGemm& work,
+                            std::size_t panels, const Caches& caches, bool is_shared = true)
       : parallel(context,
                  is_shared ? work.shape.multiply_accumulates() / context.kernels.float_lanes : 0),
         row_tiles(work.shape, {4, 4, 4}, panels, parallel, caches),
@@ -82,7 +82,7 @@ struct FloatRowTiles {
   }
 };
 
-Kernel by_panels(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel by_panels(Context& context, const WeightedGemm& work) {
   const MicroKernels& kernels = context.kernels;
   const ProblemShape& shape = work.shape;
   const auto panels =
@@ -131,8 +131,8 @@ SlidingKernel sliding_kernel(const MicroKernels& kernels, const WindowAxis& acro
   return fits ? kernels.sliding_floats[across.size / 2 - 1][across.stride - 1] : nullptr;
 }
 
-Kernel by_sliding(Context& context, const WeightedGemm& work, SlidingKernel slide,
-                  const std::shared_ptr<const DepthwiseTaps>& taps) {
+KVANT_SETUP Kernel by_sliding(Context& context, const WeightedGemm& work, SlidingKernel slide,
+                              const std::shared_ptr<const DepthwiseTaps>& taps) {
   const ProblemShape& shape = work.shape;
   const ParallelFor parallel(context,
                              2 * shape.multiply_accumulates() / context.kernels.float_lanes);
@@ -173,7 +173,7 @@ Kernel by_sliding(Context& context, const WeightedGemm& work, SlidingKernel slid
           }};
 }
 
-Kernel by_channels(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel by_channels(Context& context, const WeightedGemm& work) {
   std::shared_ptr<const DepthwiseTaps> taps;
   if (!work.is_computed) {
     taps = context.weights->get(work.filters.source, FloatWeightsKey(Form::depthwise, work), [&] {
@@ -209,7 +209,7 @@ Kernel by_channels(Context& context, const WeightedGemm& work) {
   return kernel;
 }
 
-Kernel by_blas(Context& context, const WeightedGemm& work, const Blas& blas) {
+KVANT_SETUP Kernel by_blas(Context& context, const WeightedGemm& work, const Blas& blas) {
   // Weights that need no change are not cached, since the entry would keep its own source alive.
   const bool as_stored =
       work.filters.view.is_as_stored() && work.product.right().dtype == DType::float32;
@@ -278,7 +278,7 @@ Bytes real_biases(const GemmSpec& product, const void* bias) {
   return biases;
 }
 
-Kernel prepare_float_gemm(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel prepare_float_gemm(Context& context, const WeightedGemm& work) {
   if (work.shape.is_depthwise()) return by_channels(context, work);
   if (work.is_computed) return by_panels(context, work);
   const Blas* blas = context.use_blas && work.shape.groups == 1 ? Blas::open() : nullptr;

@@ -45,7 +45,7 @@ class InputWindow {
 // One stage, prepared as an ordinary layer of a row tile's shape.
 class TileStage {
  public:
-  TileStage(Context& context, const FusedAttention::Stage& stage, std::int64_t rows)
+  KVANT_SETUP TileStage(Context& context, const FusedAttention::Stage& stage, std::int64_t rows)
       : scores_(stage.scores) {
     Operands operands = stage.operands;
     for (std::size_t i = 0; i < operands.inputs.size(); ++i) {
@@ -92,7 +92,8 @@ class TileStage {
 
 class FusedAttentionKernel {
  public:
-  FusedAttentionKernel(Context& context, Kernel& kernel, const FusedAttention& attention)
+  KVANT_SETUP FusedAttentionKernel(Context& context, Kernel& kernel,
+                                   const FusedAttention& attention)
       : parallel_(context, static_cast<double>(attention.multiply_accumulates({})) / 16) {
     const Operand& output = attention.stages.back().operands.output();
     output_row_bytes_ = output.shape[-1] * bytes_of(output.dtype);
@@ -162,7 +163,8 @@ class FusedAttentionKernel {
 
 }  // namespace
 
-KernelFactory fused_attention_operator(const Layer& layer, const Operands& /*operands*/) {
+KVANT_SETUP KernelFactory fused_attention_operator(const Layer& layer,
+                                                   const Operands& /*operands*/) {
   const auto* attention = layer.as<FusedAttention>();
   if (attention == nullptr) return {};
   return [attention](Context& context) {

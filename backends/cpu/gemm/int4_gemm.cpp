@@ -133,7 +133,7 @@ bool keeps_int4(const WeightedGemm& work) {
          (weights.quant && along_columns == (weights.quant.block_size() == 0));
 }
 
-Kernel prepare_int4_gemm(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel prepare_int4_gemm(Context& context, const WeightedGemm& work) {
   const MicroKernels& kernels = context.kernels;
   const auto weights = context.weights->get(
       work.filters.source, FloatWeightsKey(FloatWeightsKey::Form::int4_panels, work),

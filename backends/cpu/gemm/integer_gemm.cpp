@@ -72,7 +72,7 @@ IntegerProblem bare_problem(const WeightedGemm& work, SharedColumns columns) {
   return problem;
 }
 
-Kernel from_bytes(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel from_bytes(Context& context, const WeightedGemm& work) {
   const GemmSpec& product = work.product;
   IntegerProblem problem = bare_problem(work, columns_of(context, work, false));
   problem.input = byte_codes(product.left());
@@ -102,7 +102,7 @@ Kernel from_bytes(Context& context, const WeightedGemm& work) {
   return kernel;
 }
 
-Kernel from_floats(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel from_floats(Context& context, const WeightedGemm& work) {
   const GemmSpec& product = work.product;
   Kernel kernel;
   const std::int64_t runs =
@@ -141,7 +141,7 @@ Kernel from_floats(Context& context, const WeightedGemm& work) {
 
 // A 16-bit code less its zero point is 256 times its high byte less theirs, plus the same for the
 // low bytes. So two passes over the same packed weights give sums that need more than 32 bits.
-Kernel from_halves(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel from_halves(Context& context, const WeightedGemm& work) {
   const GemmSpec& product = work.product;
   Kernel kernel;
   const std::int64_t inputs = product.left().count();
@@ -197,7 +197,7 @@ Kernel from_halves(Context& context, const WeightedGemm& work) {
 
 }  // namespace
 
-Kernel prepare_integer_gemm(Context& context, const WeightedGemm& work) {
+KVANT_SETUP Kernel prepare_integer_gemm(Context& context, const WeightedGemm& work) {
   if (work.product.is_dynamic()) return from_floats(context, work);
   return is_16_bit(work.product.left().dtype) ? from_halves(context, work)
                                               : from_bytes(context, work);

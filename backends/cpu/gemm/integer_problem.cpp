@@ -31,7 +31,8 @@ double gemm_cycles(const ProblemShape& shape, const DotFormat& format, std::size
          static_cast<double>(weight_bytes) / 32;
 }
 
-PreparedGemm prepare_algorithm(Context& context, Kernel& kernel, const IntegerProblem& problem) {
+KVANT_SETUP PreparedGemm prepare_algorithm(Context& context, Kernel& kernel,
+                                           const IntegerProblem& problem) {
   for (const IntegerAlgorithm* algorithm : integer_algorithms) {
     if (context.packing > algorithm->packing ||
         !algorithm->suits(context.kernels, problem.shape, problem.filters))

@@ -30,8 +30,8 @@ bool reads_weights_in_place(const MicroKernels& kernels, const ProblemShape& sha
          filters.view.is_as_stored() && is_8_bit(filters.source.dtype());
 }
 
-std::optional<PreparedGemm> prepare_matvec(Context& context, Kernel& kernel,
-                                           const IntegerProblem& problem) {
+KVANT_SETUP std::optional<PreparedGemm> prepare_matvec(Context& context, Kernel& kernel,
+                                                       const IntegerProblem& problem) {
   // The packed form is as quick, and where another shape needs it, it can be the only one.
   const auto range = PageRange::of(problem.filters.source.bytes());
   if (range && !range->is_pinned() &&

@@ -16,8 +16,8 @@ struct PanelsKey {
 
 class PackedGemm {
  public:
-  PackedGemm(Context& context, Kernel& kernel, const IntegerProblem& problem,
-             std::int64_t folded_pixels)
+  KVANT_SETUP PackedGemm(Context& context, Kernel& kernel, const IntegerProblem& problem,
+                         std::int64_t folded_pixels)
       : kernels_(context.kernels.gemm),
         format_(kernels_.format),
         input_(problem.input, format_),
@@ -144,8 +144,8 @@ std::int64_t gemm_packed_bytes(const MicroKernels& kernels, const ProblemShape& 
   return vectors * vector_bytes(kernels.gemm.format, shape.depth() / length, length);
 }
 
-std::optional<PreparedGemm> prepare_packed_gemm(Context& context, Kernel& kernel,
-                                                const IntegerProblem& given) {
+KVANT_SETUP std::optional<PreparedGemm> prepare_packed_gemm(Context& context, Kernel& kernel,
+                                                            const IntegerProblem& given) {
   IntegerProblem problem = given;
   const std::int64_t folded_pixels = fold_pixels(problem, context.kernels.gemm);
   return PreparedGemm::of("gemm", PackedGemm(context, kernel, problem, folded_pixels));

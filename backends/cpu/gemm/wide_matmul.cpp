@@ -26,7 +26,8 @@ auto centring_of(DType dtype) {
   return dtype == DType::int16 ? centre<std::int16_t> : centre<std::uint16_t>;
 }
 
-Kernel prepare_wide_matmul(Context& context, const MatMul& layer, const Operands& operands) {
+KVANT_SETUP Kernel prepare_wide_matmul(Context& context, const MatMul& layer,
+                                       const Operands& operands) {
   const GemmSpec product = layer.product(operands);
   const MatMulGeometry sizes = layer.geometry(operands);
   const MicroKernels& kernels = context.kernels;
@@ -105,7 +106,7 @@ Kernel prepare_wide_matmul(Context& context, const MatMul& layer, const Operands
 
 }  // namespace
 
-KernelFactory wide_matmul_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory wide_matmul_operator(const Layer& layer, const Operands& operands) {
   const auto* matmul = layer.as<MatMul>();
   if (matmul == nullptr || matmul->transpose_left || operands.input(0).count() == 0 ||
       operands.output().count() == 0 || (operands.has_input(2) && !operands.input(2).constant))

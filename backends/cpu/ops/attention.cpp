@@ -17,8 +17,8 @@ constexpr std::int64_t longest_attention_row = std::int64_t{1} << 28;
 
 class AttentionKernel {
  public:
-  AttentionKernel(Context& context, Kernel& kernel, const Attention& layer,
-                  const Operands& operands)
+  KVANT_SETUP AttentionKernel(Context& context, Kernel& kernel, const Attention& layer,
+                              const Operands& operands)
       : kernels_(context.kernels),
         spec_(layer.spec(operands)),
         input_count_(operands.inputs.size()),
@@ -299,7 +299,7 @@ class AttentionKernel {
 
 }  // namespace
 
-KernelFactory attention_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory attention_operator(const Layer& layer, const Operands& operands) {
   const auto* attention = layer.as<Attention>();
   if (attention == nullptr || operands.output().count() == 0 ||
       max(operands.input(1).shape[2], operands.input(1).shape[3]) > longest_attention_row)

@@ -9,8 +9,8 @@
 namespace kvant::core::cpu {
 namespace {
 
-Kernel binary_on_bytes(Context& context, const Operands& operands,
-                       const ByteArithmetic& arithmetic) {
+KVANT_SETUP Kernel binary_on_bytes(Context& context, const Operands& operands,
+                                   const ByteArithmetic& arithmetic) {
   Kernel kernel{.name = "int8 arithmetic"};
   const BroadcastPieces pieces(context, kernel, operands, {1, 1}, 0.2);
   kernel.run = [=, &kernels = context.kernels](const Buffers& buffers) {
@@ -26,7 +26,8 @@ Kernel binary_on_bytes(Context& context, const Operands& operands,
 }
 
 // `CodeArithmetic` is float arithmetic too, if the multipliers stand in for the scales.
-Kernel binary_on_floats(Context& context, const Binary& layer, const Operands& operands) {
+KVANT_SETUP Kernel binary_on_floats(Context& context, const Binary& layer,
+                                    const Operands& operands) {
   std::array<TensorType, 3> types = {operands.input(0), operands.input(1), operands.output()};
   std::array<std::optional<Tensor>, 2> constants;
   BinaryOp op = layer.op;
@@ -98,7 +99,7 @@ std::optional<ByteArithmetic> byte_arithmetic_of(const Binary& layer, const Oper
                         codes->b_multiplier};
 }
 
-KernelFactory binary_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory binary_operator(const Layer& layer, const Operands& operands) {
   const auto* binary = layer.as<Binary>();
   if (binary == nullptr) return {};
   if (const auto arithmetic = byte_arithmetic_of(*binary, operands)) {

@@ -97,7 +97,7 @@ void FastCopy::run(const void* from, void* to) const {
       });
 }
 
-KernelFactory copy_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory copy_operator(const Layer& layer, const Operands& operands) {
   const DType dtype = operands.output().dtype;
   std::optional<Copies> copies = layer.copies(operands);
   if (!copies || is_4_bit(dtype)) return {};

@@ -7,7 +7,7 @@
 // The maximum or minimum of floats over neighbouring axes. Unlike pooling, it passes NaN on.
 namespace kvant::core::cpu {
 
-KernelFactory extreme_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory extreme_operator(const Layer& layer, const Operands& operands) {
   const auto* reduce = layer.as<Reduce>();
   if (reduce == nullptr ||
       (reduce->kind != Reduce::Kind::max && reduce->kind != Reduce::Kind::min) ||

@@ -12,7 +12,7 @@ struct WholeStream {
   Scratch<float> floats;
   ParallelFor parallel;
 
-  WholeStream(Context& context, Kernel& kernel, const TensorType& type)
+  KVANT_SETUP WholeStream(Context& context, Kernel& kernel, const TensorType& type)
       : stream(context.kernels, type),
         count(type.count()),
         floats(kernel.reserve<float>(stream.is_floats() ? 0 : count)),
@@ -28,8 +28,8 @@ struct WholeStream {
 
 }  // namespace
 
-Kernel through_floats(Context& context, const std::vector<TensorType>& inputs,
-                      const TensorType& output, Kernel on_floats) {
+KVANT_SETUP Kernel through_floats(Context& context, const std::vector<TensorType>& inputs,
+                                  const TensorType& output, Kernel on_floats) {
   const auto is_floats = [](const TensorType& type) { return type.dtype == DType::float32; };
   if (is_floats(output) && std::all_of(inputs.begin(), inputs.end(), is_floats)) return on_floats;
   Kernel kernel{.name = on_floats.name, .scratch_bytes = on_floats.scratch_bytes};

@@ -59,7 +59,7 @@ auto caster_from(DType dtype) -> decltype(&cast_run<To, To>) {
 
 }  // namespace
 
-KernelFactory compare_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory compare_operator(const Layer& layer, const Operands& operands) {
   const auto* compare = layer.as<Compare>();
   if (compare == nullptr || compare->op == Compare::Op::both || compare->op == Compare::Op::either)
     return {};
@@ -83,7 +83,7 @@ KernelFactory compare_operator(const Layer& layer, const Operands& operands) {
   };
 }
 
-KernelFactory cast_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory cast_operator(const Layer& layer, const Operands& operands) {
   if (layer.as<Cast>() == nullptr) return {};
   const DType from = operands.input(0).dtype;
   const DType to = operands.output().dtype;

@@ -12,7 +12,7 @@ namespace {
 
 class PagedAttentionKernel {
  public:
-  PagedAttentionKernel(Context& context, Kernel& kernel, const PagedAttentionSpec& spec)
+  KVANT_SETUP PagedAttentionKernel(Context& context, Kernel& kernel, const PagedAttentionSpec& spec)
       : kernels_(context.kernels),
         spec_(spec),
         parallel_(context, cycles(spec.capacity)),
@@ -199,7 +199,7 @@ class PagedAttentionKernel {
 
 }  // namespace
 
-KernelFactory paged_attention_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory paged_attention_operator(const Layer& layer, const Operands& operands) {
   const auto* attention = layer.as<PagedAttention>();
   if (attention == nullptr || operands.output().count() == 0) return {};
   return [spec = attention->spec(operands)](Context& context) {

@@ -98,7 +98,8 @@ std::vector<WindowRun> window_runs(const Pooling& layer, const WindowAxis& axis,
   return runs;
 }
 
-Kernel prepare_pooling(Context& context, const Pooling& layer, const Operands& operands) {
+KVANT_SETUP Kernel prepare_pooling(Context& context, const Pooling& layer,
+                                   const Operands& operands) {
   const Shape& input = operands.input(0).shape;
   const WindowGeometry geometry = layer.window.geometry(input, operands.output().shape);
   const WindowAxis down = geometry.axes[1];
@@ -137,7 +138,7 @@ Kernel prepare_pooling(Context& context, const Pooling& layer, const Operands& o
 
 }  // namespace
 
-KernelFactory pooling_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory pooling_operator(const Layer& layer, const Operands& operands) {
   const auto* pooling = layer.as<Pooling>();
   if (pooling == nullptr || operands.input(0).shape.rank() > 4 ||
       !WindowFolder::supports(pooling->kind == Pooling::Kind::max, operands,
@@ -149,7 +150,7 @@ KernelFactory pooling_operator(const Layer& layer, const Operands& operands) {
   };
 }
 
-KernelFactory reduce_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory reduce_operator(const Layer& layer, const Operands& operands) {
   const auto* reduce = layer.as<Reduce>();
   if (reduce == nullptr || reduce->axes.empty() ||
       reduce->axes.back() - reduce->axes.front() + 1 != std::ssize(reduce->axes))

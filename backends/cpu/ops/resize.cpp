@@ -43,7 +43,8 @@ struct ResizePlan {
   }
 };
 
-Kernel nearest_resize(Context& context, const ResizePlan& plan, std::int64_t element_bytes) {
+KVANT_SETUP Kernel nearest_resize(Context& context, const ResizePlan& plan,
+                                  std::int64_t element_bytes) {
   const auto pixel = as_count(plan.channels * element_bytes);
   const ParallelFor parallel(context,
                              static_cast<double>(plan.rows() * plan.line() * element_bytes) / 12);
@@ -76,7 +77,8 @@ Kernel nearest_resize(Context& context, const ResizePlan& plan, std::int64_t ele
 }
 
 // Each input row is widened once, and then serves all output rows that lie next to it.
-Kernel linear_resize(Context& context, const ResizePlan& plan, const Operands& operands) {
+KVANT_SETUP Kernel linear_resize(Context& context, const ResizePlan& plan,
+                                 const Operands& operands) {
   const MicroKernels& kernels = context.kernels;
   TensorType from = operands.input(0);
   const TensorType& to = operands.output();
@@ -136,7 +138,7 @@ Kernel linear_resize(Context& context, const ResizePlan& plan, const Operands& o
 
 }  // namespace
 
-KernelFactory resize_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory resize_operator(const Layer& layer, const Operands& operands) {
   const auto* resize = layer.as<Resize>();
   if (resize == nullptr) return {};
   const Operand& input = operands.input(0);

@@ -22,8 +22,8 @@ void turn_pairs(const float* __restrict x, const float* __restrict cosines,
   }
 }
 
-Kernel prepare_rotary_embedding(Context& context, const RotarySpec& spec,
-                                const Operands& operands) {
+KVANT_SETUP Kernel prepare_rotary_embedding(Context& context, const RotarySpec& spec,
+                                            const Operands& operands) {
   constexpr decltype(&turn_pairs<false, false>) forms[2][2] = {
       {turn_pairs<false, false>, turn_pairs<false, true>},
       {turn_pairs<true, false>, turn_pairs<true, true>}};
@@ -61,7 +61,7 @@ Kernel prepare_rotary_embedding(Context& context, const RotarySpec& spec,
 
 }  // namespace
 
-KernelFactory rotary_embedding_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory rotary_embedding_operator(const Layer& layer, const Operands& operands) {
   const auto* rotary = layer.as<RotaryEmbedding>();
   if (rotary == nullptr || operands.output().count() == 0) return {};
   return [spec = rotary->spec(operands), &operands](Context& context) {

@@ -13,8 +13,8 @@ namespace {
 
 // `compute(input, scratch, output, first line, lines)` works on floats, perhaps in place.
 template <class Compute>
-Kernel stream_rows(Context& context, const Operands& operands, const AxisRows& lines,
-                   const char* name, Compute compute) {
+KVANT_SETUP Kernel stream_rows(Context& context, const Operands& operands, const AxisRows& lines,
+                               const char* name, Compute compute) {
   const FloatStream input(context.kernels, operands.input(0));
   const FloatStream output(context.kernels, operands.output());
   const ParallelFor parallel(context, static_cast<double>(operands.output().count()));
@@ -60,8 +60,8 @@ struct RowTerm {
   }
 };
 
-Kernel prepare_normalization(Context& context, const Normalization& layer, const Operands& operands,
-                             const AxisRows& lines) {
+KVANT_SETUP Kernel prepare_normalization(Context& context, const Normalization& layer,
+                                         const Operands& operands, const AxisRows& lines) {
   const RowTerm gain(operands, 1, layer.first_axis);
   const RowTerm shift(operands, 2, layer.first_axis);
   const auto length = as_count(lines.length);
@@ -91,7 +91,7 @@ Kernel prepare_normalization(Context& context, const Normalization& layer, const
 
 }  // namespace
 
-KernelFactory softmax_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory softmax_operator(const Layer& layer, const Operands& operands) {
   const auto* softmax = layer.as<Softmax>();
   if (softmax == nullptr) return {};
   const Shape& shape = operands.output().shape;
@@ -112,7 +112,7 @@ KernelFactory softmax_operator(const Layer& layer, const Operands& operands) {
   };
 }
 
-KernelFactory normalization_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory normalization_operator(const Layer& layer, const Operands& operands) {
   const auto* normalization = layer.as<Normalization>();
   if (normalization == nullptr) return {};
   const AxisRows lines(operands.output().shape, normalization->first_axis,
@@ -126,7 +126,7 @@ KernelFactory normalization_operator(const Layer& layer, const Operands& operand
   };
 }
 
-KernelFactory arg_extreme_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory arg_extreme_operator(const Layer& layer, const Operands& operands) {
   const auto* extreme = layer.as<ArgExtreme>();
   if (extreme == nullptr || extreme->last_of_equals) return {};
   const Operand& input = operands.input(0);

@@ -12,8 +12,8 @@
 namespace kvant::core::cpu {
 namespace {
 
-Kernel stream_unary(Context& context, const Operands& operands,
-                    std::optional<UnaryFunction> function) {
+KVANT_SETUP Kernel stream_unary(Context& context, const Operands& operands,
+                                std::optional<UnaryFunction> function) {
   const MicroKernels& kernels = context.kernels;
   const std::int64_t count = operands.output().count();
   const FloatStream input(kernels, operands.input(0));
@@ -35,7 +35,7 @@ Kernel stream_unary(Context& context, const Operands& operands,
 
 }  // namespace
 
-KernelFactory unary_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory unary_operator(const Layer& layer, const Operands& operands) {
   const auto* unary = layer.as<Unary>();
   if (unary == nullptr && layer.as<Convert>() == nullptr) return {};
   if (unary == nullptr && operands.input(0).same_encoding(operands.output())) {
@@ -55,7 +55,7 @@ KernelFactory unary_operator(const Layer& layer, const Operands& operands) {
   };
 }
 
-KernelFactory lookup_operator(const Layer& layer, const Operands& operands) {
+KVANT_SETUP KernelFactory lookup_operator(const Layer& layer, const Operands& operands) {
   const int bits = bits_of(operands.output().dtype);
   if (layer.as<Lookup>() == nullptr || (bits != 8 && bits != 32)) return {};
   return [bits, &operands](Context& context) {
