@@ -22,8 +22,9 @@ Shape empty_shape(Ints dims) {
 void make_nans_canonical(float* values, std::int64_t count) {
   int found = 0;
   for (std::int64_t i = 0; i < count; ++i) found |= is_nan(values[i]) ? -1 : 0;
-  if (found != 0)
-    std::replace_if(values, values + count, [](float x) { return is_nan(x); }, not_a_number());
+  if (found == 0) return;
+  for (std::int64_t i = 0; i < count; ++i)
+    values[i] = is_nan(values[i]) ? not_a_number() : values[i];
 }
 
 void check_alignment(DType dtype, const void* memory) {

@@ -165,8 +165,8 @@ struct SlidingDepthwise {
   Count row_bytes = 0;
 };
 
-// Each of `count` windows, `step` elements apart, folds `rows` x `columns` pixels of `channels`
-// elements, in that order. Outputs are dense.
+// Each of `count` windows, `step` elements apart, folds `slices` x `rows` x `columns` pixels of
+// `channels` elements, in that order. Outputs are dense.
 struct Windows {
   const void* input = nullptr;
   void* output = nullptr;
@@ -177,6 +177,8 @@ struct Windows {
   Count columns = 1;
   Count column_stride = 0;
   Count channels = 0;
+  Count slices = 1;  // only in pooling
+  Count slice_stride = 0;
 };
 
 // `CodeArithmetic` on 8-bit codes. No result may reach 2^31 steps.
@@ -219,6 +221,27 @@ struct FloatRange {
   float highest = 0;
 };
 
+// By column, and padded by 16: how sums of more than 32 bits end. All are exact in doubles.
+struct WideScaling {
+  const double* integer_bias = nullptr;
+  const float* multiplier = nullptr;
+  const float* bias = nullptr;
+};
+
+// Exact for integers: [rows][depth] times [depth][`float_lanes`], to clamp(scaled sum). `left` has
+// its rows in sixes.
+struct DoubleGemm {
+  const double* left = nullptr;
+  Count rows = 0;
+  Count depth = 0;
+  const double* panel = nullptr;
+  Count columns = 0;
+  WideScaling scaling;
+  FloatRange clamp;
+  float* output = nullptr;
+  Count output_stride = 0;
+};
+
 inline constexpr int most_panel_vectors = 4;
 
 struct GemmKernels {
@@ -232,7 +255,7 @@ struct GemmKernels {
 
 struct CheckedKernels;  // in checked_kernels.h
 
-// The transformed terms of one tile of a 3x3 convolution's output, from the unsigned codes that it
+// The transformed terms of one tile of a 3x3 convolution's output, from the codes that it
 // reads. Term i of a channel is `output[i * plane + channel]`. Spills.
 struct WinogradInput {
   const std::uint8_t* input = nullptr;
@@ -269,14 +292,25 @@ struct WinogradKernels {
   void (*transform_output)(const WinogradOutput&) = nullptr;
 };
 
+struct WinogradFamily {
+  GemmKernels gemm;  // of int16; it may give only sums
+  int tile_rows = 0;
+  void (*stage)(const Staging&) = nullptr;  // to bytes
+  WinogradKernels small;                    // for tiles of 2 pixels a side; may be empty
+  WinogradKernels large;                    // of 4
+  // In instructions for a vector of columns: a term here, and one of the plain convolution.
+  float term_cost = 0;
+  float direct_term_cost = 0;
+};
+
 // Kernels come in families, each of which is taken whole from one instruction set. Element-wise
 // kernels may write over an input that has the output's element size.
 
 struct IntegerGemmFamily {
   GemmKernels gemm;
-  // Both may be empty. They serve sets whose `gemm` multiplies int16.
+  // Both may be null. The first serves sets whose `gemm` multiplies int16.
   const CheckedKernels* saturation_check = nullptr;
-  WinogradKernels winograd[2];  // for tiles of 2 and 4 pixels a side
+  const WinogradFamily* winograd = nullptr;
   // Runs the bare multiply instructions of 8-bit products; returns the multiply-accumulates done.
   std::int64_t (*integer_peak)(Count rounds) = nullptr;
 };
@@ -362,9 +396,7 @@ struct FloatGemmFamily {
   // reads and spills up to four vectors.
   void (*float_pixels)(const float* weights, const float* terms, const std::int32_t* offsets,
                        Count depth, float* sums, Count count) = nullptr;
-  // Exact for integers: [rows][depth] times [depth][2 vectors], with rows in sixes.
-  void (*double_gemm)(const double* left, Count rows, Count depth, const double* panel,
-                      double* sums) = nullptr;
+  void (*double_gemm)(const DoubleGemm&) = nullptr;
   // For windows of 3, 5 and 7 columns, and strides of 1 and 2. May be null.
   void (*sliding_floats[3][2])(const SlidingFloats&) = {};
   // The steps of layers/nn/winograd.h. `transform_sums` gives `outputs` lines.
@@ -412,6 +444,9 @@ struct WordLookupFamily {
 // All else that needs no dot product and no fused multiply-add.
 struct ElementwiseFamily {
   void (*scale_sums)(const SumScaling&, void* sums, Count count) = nullptr;
+  // Turns each of `lows` into a float: the scaled sum of it and 256 times its high part.
+  void (*scale_wide_sums)(const WideScaling&, const std::int32_t* highs, void* lows,
+                          Count count) = nullptr;
   void (*max_of_floats)(const Windows&, FloatRange clamp) = nullptr;
   void (*mean_of_floats)(const Windows&, float divisor, FloatRange clamp) = nullptr;
   // The first place of the largest `code ^ flip` in each line, of at most 2^23.

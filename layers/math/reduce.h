@@ -25,6 +25,9 @@ struct Reduce {
   void infer(Operands& operands);
   Kernel reference(const Operands& operands) const;
   bool permute(const Ints& order);
+  bool has_neighbouring_axes() const {
+    return axes.empty() || axes.back() - axes.front() + 1 == std::ssize(axes);
+  }
   Traits traits() const { return {.magnifies_errors = kind == Kind::product}; }
 };
 

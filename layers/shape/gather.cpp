@@ -36,6 +36,16 @@ void append_axes(Ints& dims, const Shape& shape, std::int64_t first, std::int64_
   dims.insert(dims.end(), shape.dims().begin() + first, shape.dims().begin() + end);
 }
 
+// `checked_index`, without a call for the usual index.
+KVANT_FUNCTOR std::int64_t quick_index(DType dtype, const Buffers& buffers, std::int64_t element,
+                                       std::int64_t length, bool wraps) {
+  const std::int64_t index = dtype == DType::int64   ? buffers.input<std::int64_t>(1)[element]
+                             : dtype == DType::int32 ? buffers.input<std::int32_t>(1)[element]
+                                                     : -1;
+  return index >= 0 && index < length ? index
+                                      : checked_index(dtype, buffers, element, length, wraps);
+}
+
 // Reads runs of a table as real numbers.
 class TableReader {
  public:
@@ -97,7 +107,7 @@ Kernel gather_singles(const Walk& walk) {
   return {.run = [walk](const Buffers& buffers) {
     auto* to = buffers.output<std::byte>();
     const auto* from = buffers.input<std::byte>(0);
-    walk(buffers, [&](std::int64_t run) {
+    walk(buffers, [&](std::int64_t run) KVANT_INLINE_LAMBDA {
       std::memcpy(to, from + run * sizeof(Element), sizeof(Element));
       to += sizeof(Element);
     });
@@ -189,7 +199,7 @@ KVANT_SETUP Kernel Gather::reference(const Operands& operands) const {
         for (std::int64_t outer = 0; outer < lines.outer; ++outer) {
           const std::int64_t first = outer / per_item * picks;
           for (std::int64_t i = first; i < first + picks; ++i) {
-            take(outer * lines.length + checked_index(dtype, buffers, i, lines.length, wraps));
+            take(outer * lines.length + quick_index(dtype, buffers, i, lines.length, wraps));
           }
         }
       });
@@ -259,7 +269,7 @@ KVANT_SETUP Kernel GatherElements::reference(const Operands& operands) const {
           const std::int64_t first = strided_offset(row, indexes.shape, strides);
           for (std::int64_t i = 0; i < width; ++i) {
             take(first + i * strides.back() +
-                 checked_index(indexes.dtype, buffers, row + i, length, true) * stride);
+                 quick_index(indexes.dtype, buffers, row + i, length, true) * stride);
           }
         }
       });

@@ -91,6 +91,12 @@ KVANT_SETUP Kernel Scatter::reference(const Operands& operands) const {
         start += strides[along] *
                  checked_index(indexes.dtype, buffers, row * width + i, data.shape[along], wraps);
       }
+      if (is_inside && reduction == Reduction::replace && bits_of(data.dtype) >= 8) {
+        std::memcpy(buffers.output<std::byte>() + bytes_of(data.dtype, start),
+                    buffers.input<std::byte>(2) + bytes_of(data.dtype, row * run),
+                    bytes_of(data.dtype, run));
+        continue;
+      }
       for (std::int64_t i = 0; i < run && is_inside; ++i) {
         update_element(reduction, data.dtype, buffers, start + i, row * run + i);
       }

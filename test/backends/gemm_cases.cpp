@@ -146,6 +146,11 @@ void wide_3x3_case(Case& c) {
   Window window = random_window(c, 2, 3);
   window.size = {3, 3};
   window.strides = window.dilations = {1, 1};
+  // With VNNI, tiles pay only from about these sizes on.
+  if (c.random.integer(0, 5) == 0) {
+    window.pads_before = window.pads_after = {c.random.pick({1, 2}), 1};
+    return add_convolution(c, window, 20, 1, 70 + c.size(40), 16 + c.size(50));
+  }
   const bool is_deep = c.random.integer(0, 19) == 0;
   const std::int64_t channels = is_deep ? 250 + c.size(9) : 10 + c.size(26);
   add_convolution(c, window, is_deep ? 4 : 13, 1, channels,
@@ -265,6 +270,7 @@ void power_case(Case& c) {
   const std::int64_t count = c.size(3000);
   const ValueIds operands = {c.input({}, {count}), c.input({}, {count})};
   const std::int64_t kind = c.random.integer(0, 3);
+  const bool is_cube = c.random.integer(0, 3) == 0;
   for (std::int64_t i = 0; i < count; ++i) {
     float& x = c.inputs[0].data<float>()[i];
     float& y = c.inputs[1].data<float>()[i];
@@ -272,6 +278,7 @@ void power_case(Case& c) {
     if (kind == 1) y = static_cast<float>(c.random.integer(-9, 9));
     if (kind == 2) x = 1 + x / 8;
     if (kind == 2) y *= 200;
+    if (is_cube) y = 3;
   }
   c.finish(c.add(Binary{BinaryOp::power}, operands, {}));
 }

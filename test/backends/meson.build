@@ -14,5 +14,6 @@ suites += {'cpu': backend_suite_sources + files(
   'cpu/cpu_backend_test.cpp',
   'cpu/cpu_passes_test.cpp',
   'cpu/thread_pool_test.cpp',
+  'cpu/winograd_test.cpp',
   'cpu/processors_test.cpp',
 )}

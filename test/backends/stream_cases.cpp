@@ -79,8 +79,9 @@ void pooling_case(Case& c) {
   Pooling layer{.kind = c.random.pick({Pooling::Kind::max, Pooling::Kind::average}),
                 .round_up = c.random.flip(),
                 .count_padding = c.random.flip()};
-  Ints shape = image_shape(c, 14, 70).dims();
-  for (std::size_t axis = 1; axis <= 2; ++axis) {
+  Ints shape = image_shape(c, 14, c.random.pick({70, 70, 70, 280})).dims();
+  if (c.random.integer(0, 3) == 0) shape.insert(shape.begin() + 1, c.size(4));
+  for (std::size_t axis = 1; axis + 1 < shape.size(); ++axis) {
     Window& window = layer.window;
     window.size.push_back(c.random.integer(1, 5));
     window.strides.push_back(c.random.integer(1, 3));
@@ -96,19 +97,25 @@ void pooling_case(Case& c) {
 }
 
 void reduce_case(Case& c) {
-  const Encoding input = c.encoding(
-      c.random.pick({DType::int8, DType::uint8, DType::int8, DType::uint8, DType::float32}));
+  const Encoding input = c.encoding(c.any_type());
   const bool finds_place = c.random.integer(0, 2) == 0;
-  const bool is_plain = finds_place && c.random.integer(0, 3) == 0;
-  const ValueId x =
-      awkward_input(c, is_plain ? Encoding{input.dtype} : input, image_shape(c, 9, 70));
+  const bool is_plain = finds_place && is_8_bit(input.dtype) && c.random.integer(0, 3) == 0;
+  const ValueId x = awkward_input(c, is_plain ? Encoding{input.dtype} : input,
+                                  image_shape(c, 9, c.random.pick({70, 70, 600})));
+  // As after a ReLU, where the first of many zeros counts.
+  if (input.dtype == DType::float32 && c.random.flip()) {
+    const float sign = c.random.pick({1.0F, -1.0F});
+    for (float& value : std::span(c.inputs[0].data<float>(), c.inputs[0].count()))
+      if (value * sign > 0) value = c.random.pick({0.0F, -0.0F});
+  }
   if (finds_place) {
     const ArgExtreme layer{c.random.pick({-1, -1, 1}), c.random.flip(), false, c.random.flip()};
     return c.finish(c.add(layer, {x}, {c.random.pick({DType::int32, DType::int64})}));
   }
   const Reduce layer{
       c.random.pick({Reduce::Kind::mean, Reduce::Kind::sum, Reduce::Kind::max, Reduce::Kind::min}),
-      c.random.pick<Ints>({{1, 2}, {1, 2}, {3}, {2}}), c.random.flip()};
+      c.random.pick<Ints>({{1, 2}, {1, 2}, {3}, {2}, {2, 3}, {0, 2}, {1, 3}, {0, 2, 3}}),
+      c.random.flip()};
   c.finish(c.add(layer, {x}, mostly_like(c, input, layer.kind == Reduce::Kind::max)));
 }
 
@@ -119,8 +126,10 @@ void mask_case(Case& c) {
     return Encoding{c.random.pick({DType::float32, DType::int32, DType::int64})};
   };
   if (c.random.integer(0, 2) == 0) {
-    const Encoding from{c.random.pick({DType::uint8, DType::int32, DType::int64})};
-    return c.finish(c.add(Cast{}, {c.input(from, shape)}, wide_type()));
+    const Encoding from{c.random.pick({DType::uint8, DType::int32, DType::int64, DType::float32})};
+    const Encoding to =
+        is_float(from.dtype) ? Encoding{c.random.pick({DType::int32, DType::int64})} : wide_type();
+    return c.finish(c.add(Cast{}, {awkward_input(c, from, shape)}, to));
   }
   const Encoding type = wide_type();
   const ValueId a = awkward_input(c, type, c.random.flip() ? shape : with_some_ones(c, shape));
@@ -142,7 +151,7 @@ void dynamic_quantize_case(Case& c) {
 
 void softmax_case(Case& c) {
   const Encoding input = c.encoding(c.any_type(), 20);
-  const ValueId x = awkward_input(c, input, image_shape(c, 5, 140));
+  const ValueId x = awkward_input(c, input, image_shape(c, 5, c.random.pick({140, 140, 400})));
   const Softmax layer{c.random.pick({-1, -1, 1, 2}), c.random.integer(0, 4) == 0,
                       c.random.pick({1.0F, 0.3F, 12.0F}), c.random.integer(0, 3) == 0};
   c.finish(c.add(layer, {x}, c.encoding(c.any_type(), 1)));
@@ -170,10 +179,11 @@ void long_sum_case(Case& c) {
                               c.random.pick({-17, -1, 0, 0, 1, 23});
   const ValueId x = c.input({}, in_lanes ? Shape{2, length} : Shape{1, 2, length, c.size(9)});
   const Window window{{c.random.pick({1, 2}), length - 1}};
-  const Layer layer = in_lanes ? c.random.pick<Layer>({Softmax{}, Normalization{}})
-                               : c.random.pick<Layer>({Pooling{Pooling::Kind::average, window},
-                                                       Reduce{Reduce::Kind::mean, {1, 2}},
-                                                       Reduce{Reduce::Kind::sum, {2}}});
+  const Layer layer =
+      in_lanes ? c.random.pick<Layer>({Softmax{}, Normalization{}})
+               : c.random.pick<Layer>(
+                     {Pooling{Pooling::Kind::average, window}, Reduce{Reduce::Kind::mean, {1, 2}},
+                      Reduce{Reduce::Kind::sum, {2}}, Reduce{Reduce::Kind::mean, {2, 3}}});
   c.finish(c.add(layer, {x}, {}));
 }
 

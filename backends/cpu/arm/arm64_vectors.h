@@ -9,6 +9,9 @@ struct Arm64Vectors : ByteVectors {
   using F32 = float32x4_t;
 
   KVANT_FUNCTOR static F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
+  KVANT_FUNCTOR static float64x2_t fma(float64x2_t a, float64x2_t b, float64x2_t c) {
+    return vfmaq_f64(c, a, b);
+  }
   KVANT_FUNCTOR static std::int32_t largest(I32 x) { return vmaxvq_s32(x); }
 
   struct Narrowing : CodePacker {

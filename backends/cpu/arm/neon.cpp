@@ -3,6 +3,7 @@
 #include "backends/cpu/arm/wide_arithmetic.h"
 #include "backends/cpu/arm/widening.h"
 #include "backends/cpu/arm/window_loop.h"
+#include "backends/cpu/kernels/activations.h"
 #include "backends/cpu/kernels/table.h"
 
 namespace kvant::core::cpu {
@@ -12,6 +13,68 @@ namespace {
 struct Neon : WideningProducts<Arm64Vectors> {
   using WindowLoop = OrderedWindowLoop<WideningDots>;
   static constexpr int tile_rows[] = {8, 4, 3, 3};
+
+  static Count interleaved_activation(UnaryOp op, const float* input, float* output, Count count) {
+    return interleave_activation<Neon>(op, input, output, count);
+  }
+  static Count interleaved_exps(float largest, float beta, const float* input, float* output,
+                                Count count) {
+    return interleave_exps<Neon>(largest, beta, input, output, count);
+  }
+};
+
+// SMLAL by element, for Winograd tiles. It can take its elements only from the first 16 registers.
+struct WordLoop {
+  template <int Height, int Width>
+  KVANT_FUNCTOR static void add(int32x4_t (&sums)[Height][Width], const Rows& rows, Count row,
+                                const void* panel) {
+    for_each_block<Height, 2, Width * 8>(
+        rows, row, rows.length * 2, panel,
+        [&](auto steps, const std::byte* const* lines, Count at, const std::byte* weights)
+            KVANT_INLINE_LAMBDA {
+              int16x4_t next = load_four<0>(weights);
+              int16x8_t terms[Height];
+              KVANT_UNROLLED for (int r = 0; r < Height; ++r) terms[r] = load_eight(lines[r], at);
+              for_constants<steps * Width>([&](auto i) KVANT_INLINE_LAMBDA {
+                const int16x4_t columns = next;
+                if constexpr (i + 1 < decltype(steps)::value * Width)
+                  next = load_four<i + 1>(weights);
+                KVANT_UNROLLED for (int r = 0; r < Height; ++r)
+                    multiply<i / Width>(sums[r][i % Width], columns, terms[r]);
+              });
+            });
+  }
+
+  template <int Index>
+  KVANT_FUNCTOR static int16x4_t load_four(const std::byte* weights) {
+    int16x4_t vector;
+    asm volatile("ldr %d0, [%1, %2]" : "=w"(vector) : "r"(weights), "n"(Index * 8));
+    return vector;
+  }
+  KVANT_FUNCTOR static int16x8_t load_eight(const std::byte* line, Count at) {
+    int16x8_t vector;
+    asm volatile("ldr %q0, [%1, %2]" : "=x"(vector) : "r"(line), "r"(at));
+    return vector;
+  }
+  template <int Element>
+  KVANT_FUNCTOR static void multiply(int32x4_t& sums, int16x4_t weights, int16x8_t terms) {
+    asm volatile("smlal %0.4s, %1.4h, %2.h[%3]"
+                 : "+w"(sums)
+                 : "w"(weights), "x"(terms), "n"(Element));
+  }
+};
+
+struct NeonWords : Arm64Vectors {
+  using U16 = uint16x8_t;
+  using U32 = uint32x4_t;
+  using IntegerLoop = WordLoop;
+  static constexpr DotFormat format{lanes, 1, 2, true};
+  static constexpr bool gives_only_sums = true;
+  static constexpr int tile_rows[] = {6, 6, 6, 6};
+
+  KVANT_FUNCTOR static I32 widen_to_pairs(const std::uint8_t* bytes) {
+    return vreinterpretq_s32_s16(vmovl_s8(load<int8x8_t>(bytes)));
+  }
 };
 
 struct NeonFloats : Arm64Vectors {
@@ -87,6 +150,7 @@ void lookup_in_registers(const std::uint8_t* table, const std::uint8_t* input, s
 }
 
 constexpr IntegerGemmFamily neon_gemm{.gemm = gemm_kernels<Neon>(),
+                                      .winograd = &large_winograd_family<Neon, NeonWords>,
                                       .integer_peak = WideningLoop::peak};
 constexpr LookupFamily neon_lookup{lookup_in_registers};
 

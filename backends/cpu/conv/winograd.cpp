@@ -1,4 +1,3 @@
-#include "backends/cpu/checked_kernels.h"
 #include "backends/cpu/conv/winograd_packing.h"
 
 // 3x3 convolutions in tiles, with 4 or 2.25 multiplications for each output where there were 9.
@@ -19,9 +18,9 @@ class WinogradConvolution {
  public:
   KVANT_SETUP WinogradConvolution(Context& context, Kernel& kernel, const IntegerProblem& problem,
                                   int tile)
-      : gemm_(context.kernels.gemm),
-        transforms_(context.kernels.winograd[tile / 4]),
-        stage_(context.kernels.saturation_check->stage),
+      : gemm_(context.kernels.winograd->gemm),
+        transforms_(tile == 2 ? context.kernels.winograd->small : context.kernels.winograd->large),
+        stage_(context.kernels.winograd->stage),
         shape_(problem.shape),
         tile_(tile),
         terms_((tile + 2) * (tile + 2)),
@@ -38,7 +37,7 @@ class WinogradConvolution {
         tiles_across_(divide_up(shape_.width.output, tile)),
         tiles_down_(divide_up(shape_.height.output, tile)),
         tiles_(shape_.batch * tiles_down_ * tiles_across_),
-        block_(block_tiles(context.caches)),
+        block_(block_tiles(context.caches, context.kernels.winograd->tile_rows)),
         // One cache line more, so that the planes do not all fall into the same sets.
         term_plane_(block_ * pitch_ + 32),
         sum_plane_((block_ | 1) * panel_columns_),
@@ -62,14 +61,15 @@ class WinogradConvolution {
 
  private:
   // Small weights stay in L2, and then a block should stay in L1. Others should come seldom.
-  std::int64_t block_tiles(const Caches& caches) const {
+  std::int64_t block_tiles(const Caches& caches, std::int64_t step) const {
     const bool near = std::ssize(weights_->panels.span()) <= caches.level2 / 2;
     const std::int64_t tile_bytes = terms_ * (2 * pitch_ + 4 * panel_columns_);
-    const std::int64_t most = clamped<std::int64_t>(
-        (near ? caches.level2 / 8 : caches.level2 * 2 / 3) / tile_bytes, 12, most_block_tiles);
+    const std::int64_t most =
+        clamped<std::int64_t>((near ? caches.level2 / 8 : caches.level2 * 2 / 3) / tile_bytes,
+                              2 * step, most_block_tiles);
     // Each block passes over all the weights, so a few tiles are cut no finer than the threads ask.
     const std::int64_t share = divide_up(tiles_, parallel_.size());
-    return share <= min<std::int64_t>(most, 25) ? share : parallel_.even_piece(tiles_, most, 6);
+    return share <= min<std::int64_t>(most, 25) ? share : parallel_.even_piece(tiles_, most, step);
   }
 
   void transform_inputs(const Buffers& buffers, const IntegerCall& call, std::int64_t first,
@@ -131,9 +131,10 @@ class WinogradConvolution {
         .output = reinterpret_cast<std::byte*>(sums),
         .output_stride = as_count(panel_columns_ * 4)};
     for (std::int64_t term = 0; term < terms_; ++term) {
+      gemm.upcoming = gemm.weights + panel.vectors * vector;
       gemm_.multiply[panel.vectors - 1](gemm);
       gemm.rows.base += term_plane_ * 2;
-      gemm.weights += panel.vectors * vector;
+      gemm.weights = gemm.upcoming;
       gemm.output += sum_plane_ * 4;
     }
     const Count pixel_bytes = as_count(shape_.columns * output_bytes_);
@@ -188,27 +189,35 @@ bool is_plain_3(const WindowAxis& axis) {
   return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
 }
 
+int smallest_tile(const WinogradFamily& family) {
+  return family.small.transform_input != nullptr ? 2 : 4;
+}
+
 // The side of the tiles in which this 3x3 convolution is best done: 2, 4, or 0 for none.
 int winograd_tile(const MicroKernels& kernels, const ProblemShape& shape) {
-  if (kernels.winograd[0].transform_input == nullptr || !is_plain_3(shape.height) ||
-      !is_plain_3(shape.width) || shape.groups != 1 || shape.reversed)
+  if (kernels.winograd == nullptr || !is_plain_3(shape.height) || !is_plain_3(shape.width) ||
+      shape.groups != 1 || shape.reversed)
     return 0;
   // Large tiles take 8 bytes for each weight, and small ones 3.6. The side does not depend on the
   // image, so that a resize seldom packs again.
-  const std::int64_t pairs = shape.channels * round_up(shape.columns, kernels.gemm.format.lanes);
-  if (pairs > 320 * 320) return 0;
+  const WinogradFamily& family = *kernels.winograd;
+  const std::int64_t lanes = family.gemm.format.lanes;
+  const std::int64_t pairs = shape.channels * round_up(shape.columns, lanes);
   const int tile = pairs <= 160 * 160 ? 4 : 2;
+  if (pairs > 320 * 320 || tile < smallest_tile(family)) return 0;
 
   // In vector instructions.
   const auto channels = static_cast<double>(shape.channels);
-  const auto vectors = static_cast<double>(divide_up(shape.columns, kernels.gemm.format.lanes));
+  const auto vectors = static_cast<double>(divide_up(shape.columns, lanes));
   const auto tiles = static_cast<double>(shape.batch * divide_up(shape.height.output, tile) *
                                          divide_up(shape.width.output, tile));
   const double terms = (tile + 2) * (tile + 2);
-  const double transforms = static_cast<double>(divide_up(shape.channels, 16)) * 10 + vectors * 12;
-  const double tiled = terms * (tiles * (vectors * channels + transforms) + 4 * vectors * channels);
-  const double direct =
-      static_cast<double>(shape.batch * shape.pixels()) * vectors * (9 * channels * 3 / 4 + 8);
+  const double transforms =
+      static_cast<double>(divide_up(shape.channels, 2 * lanes)) * 10 + vectors * 12;
+  const double products = vectors * channels * family.term_cost;
+  const double tiled = terms * (tiles * (products + transforms) + 4 * products);
+  const double direct = static_cast<double>(shape.batch * shape.pixels()) * vectors *
+                        (9 * channels * family.direct_term_cost + 8);
   return tiled < 0.9 * direct ? tile : 0;
 }
 
@@ -216,15 +225,15 @@ KVANT_SETUP std::optional<PreparedGemm> prepare_winograd(Context& context, Kerne
                                                          const IntegerProblem& problem) {
   int tile = winograd_tile(context.kernels, problem.shape);
   while (tile > 0 && !fits_winograd(problem, tile)) tile -= 2;
-  if (tile == 0) return std::nullopt;
+  if (tile < smallest_tile(*context.kernels.winograd)) return std::nullopt;
   return PreparedGemm::of(text("winograd ", tile, "x", tile),
                           WinogradConvolution(context, kernel, problem, tile));
 }
 
 std::int64_t winograd_packed_bytes(const MicroKernels& kernels, const ProblemShape& shape) {
   const std::int64_t side = winograd_tile(kernels, shape) + 2;
-  return divide_up(shape.columns, kernels.gemm.format.lanes) *
-         vector_bytes(kernels.gemm.format, side * side, shape.channels);
+  const DotFormat& format = kernels.winograd->gemm.format;
+  return divide_up(shape.columns, format.lanes) * vector_bytes(format, side * side, shape.channels);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "backends/cpu/gemm/dynamic_quantizer.h"
 #include "backends/cpu/gemm/requantizer.h"
 #include "backends/cpu/gemm/weighted_gemm.h"
+#include "backends/cpu/gemm/wide_columns.h"
 
 // Puts the int32 sums of 8-bit codes to work for each kind of input and output.
 namespace kvant::core::cpu {
@@ -160,26 +161,31 @@ KVANT_SETUP Kernel from_halves(Context& context, const WeightedGemm& work) {
   const auto high_sums = kernel.reserve<std::int32_t>(product.output().count());
   const auto low_sums = kernel.reserve<std::int32_t>(product.output().count());
   const SharedColumns endings = columns_of(context, work, false);
-  const AfterRegion after = [=, requantizer = Requantizer(context.kernels, product, *endings),
-                             epilogue =
-                                 run_epilogue(context.kernels, work.epilogue, work.shape.columns)](
-                                const Buffers& buffers, const Region& region) {
-    for (std::int64_t pixel = region.first_pixel; pixel < region.first_pixel + region.pixels;
-         ++pixel) {
-      const std::int64_t first = pixel * columns + region.first_column;
-      const std::int32_t* highs = high_sums.in(buffers) + first;
-      std::int32_t* lows = low_sums.in(buffers) + first;
-      for (std::int64_t c = 0; c < region.columns; ++c) {
-        const Requantization& ending = endings->requantizations[region.first_column + c];
-        const std::int64_t sum = std::int64_t{highs[c]} * 256 + lows[c] + ending.integer_bias;
-        lows[c] = bit_cast<std::int32_t>(
-            scale_sum(static_cast<float>(sum), ending.multiplier, ending.bias));
-      }
-      requantizer.store(reinterpret_cast<const float*>(lows), buffers.output(), first,
-                        region.columns);
-    }
-    if (epilogue) epilogue(buffers, region);
-  };
+  const AfterRegion after =
+      [=, &kernels = context.kernels, wide = WideColumns(endings->requantizations),
+       fits = WideColumns::fit(product, endings->requantizations),
+       requantizer = Requantizer(context.kernels, product, *endings),
+       epilogue = run_epilogue(context.kernels, work.epilogue, work.shape.columns)](
+          const Buffers& buffers, const Region& region) {
+        for (std::int64_t pixel = region.first_pixel; pixel < region.first_pixel + region.pixels;
+             ++pixel) {
+          const std::int64_t first = pixel * columns + region.first_column;
+          const std::int32_t* highs = high_sums.in(buffers) + first;
+          std::int32_t* lows = low_sums.in(buffers) + first;
+          if (fits)
+            kernels.scale_wide_sums(wide.from(region.first_column), highs, lows,
+                                    as_count(region.columns));
+          for (std::int64_t c = 0; !fits && c < region.columns; ++c) {
+            const Requantization& ending = endings->requantizations[region.first_column + c];
+            const std::int64_t sum = std::int64_t{highs[c]} * 256 + lows[c] + ending.integer_bias;
+            lows[c] = bit_cast<std::int32_t>(
+                scale_sum(static_cast<float>(sum), ending.multiplier, ending.bias));
+          }
+          requantizer.store(reinterpret_cast<const float*>(lows), buffers.output(), first,
+                            region.columns);
+        }
+        if (epilogue) epilogue(buffers, region);
+      };
   kernel.name = "int16 " + high.kind;
   kernel.run = [=](const Buffers& buffers) {
     const auto* codes = buffers.input<std::uint16_t>(0);

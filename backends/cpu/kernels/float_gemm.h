@@ -152,19 +152,45 @@ void float_pixels(const float* weights, const float* terms, const std::int32_t* 
 template <class V>
 struct Doubles {
   typedef double Vector __attribute__((vector_size(V::lanes * 4)));  // NOLINT(*-use-using)
+  typedef double Pair __attribute__((vector_size(V::lanes * 8)));    // NOLINT(*-use-using)
 };
 
 template <class V>
-void double_gemm(const double* left, Count rows, Count depth, const double* panel, double* sums) {
+void double_gemm(const DoubleGemm& given) {
+  using F32 = typename V::F32;
   using F64 = typename Doubles<V>::Vector;
   constexpr Count lanes = V::lanes / 2;
-  for (; rows > 0; rows -= 6, left += 6 * depth, sums += 12 * lanes) {
-    F64 totals[6][2] = {};
+  const DoubleGemm task = given;
+  const Count depth = task.depth;
+  for (Count row = 0; row < task.rows; row += 6) {
+    const double* left = task.left + row * depth;
+    F64 totals[12];
+    KVANT_UNROLLED for (int i = 0; i < 12; ++i) totals[i] =
+        load<F64>(task.scaling.integer_bias + i % 2 * lanes);
     for (Count t = 0; t < depth; ++t) {
-      KVANT_UNROLLED for (int i = 0; i < 12; ++i) totals[i / 2][i % 2] +=
-          load<F64>(panel + (2 * t + i % 2) * lanes) * left[i / 2 * depth + t];
+      KVANT_UNROLLED for (int i = 0; i < 12; ++i) {
+        const auto column = load<F64>(task.panel + (2 * t + i % 2) * lanes);
+        const auto term = splat<F64>(left[i / 2 * depth + t]);
+        if constexpr (requires { V::keeps_small; }) {
+          totals[i] += column * term;
+        } else {
+          totals[i] = V::fma(column, term, totals[i]);
+        }
+      }
     }
-    KVANT_UNROLLED for (int i = 0; i < 12; ++i) store(sums + i * lanes, totals[i / 2][i % 2]);
+    F64 copy[12];
+    KVANT_UNROLLED for (int i = 0; i < 12; ++i) copy[i] = totals[i];
+    const Count rows = min<Count>(task.rows - row, 6);
+#pragma GCC unroll 1
+    for (Count r = 0; r < rows; ++r) {
+      typename Doubles<V>::Pair sums;
+      memcpy(&sums, copy + 2 * r, sizeof sums);
+      const F32 scaled = __builtin_convertvector(sums, F32) * load<F32>(task.scaling.multiplier) +
+                         load<F32>(task.scaling.bias);
+      store_up_to<V>(task.output + (row + r) * task.output_stride,
+                     clamp_floats<V>(scaled, task.clamp.lowest, task.clamp.highest),
+                     task.columns * 4);
+    }
   }
 }
 

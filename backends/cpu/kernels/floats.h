@@ -133,26 +133,39 @@ KVANT_FUNCTOR float largest_real(const float* floats, Count count) {
   using F32 = typename V::F32;
   auto best = splat<F32>(-infinity);
   Count at = 0;
+  for (; at + 4 * V::lanes <= count; at += 4 * V::lanes) {
+    F32 four = splat<F32>(-infinity);
+    KVANT_UNROLLED for (Count i = 0; i < 4; ++i) four =
+        max(four, load<F32>(floats + at + i * V::lanes));
+    best = max(best, four);
+  }
   for (; at + V::lanes <= count; at += V::lanes) best = max(best, load<F32>(floats + at));
   if (at < count) best = max(best, first_lanes<V>(load<F32>(floats + at), count - at, best));
   return largest_lane<V>(best);
 }
 
-// The functions that networks spend time in each get a vector loop; the rest share a scalar one.
+// These each get a vector loop; the hyperbolic rest share a scalar one.
 inline constexpr UnaryOp vector_functions[] = {
-    UnaryOp::clamp,    UnaryOp::leaky_relu, UnaryOp::sigmoid,
-    UnaryOp::tanh,     UnaryOp::gelu,       UnaryOp::gelu_tanh,
-    UnaryOp::silu,     UnaryOp::hard_swish, UnaryOp::hard_sigmoid,
-    UnaryOp::elu,      UnaryOp::erf,        UnaryOp::exp,
-    UnaryOp::log,      UnaryOp::sqrt,       UnaryOp::rsqrt,
-    UnaryOp::square,   UnaryOp::abs,        UnaryOp::negate,
-    UnaryOp::softplus, UnaryOp::mish,       UnaryOp::thresholded_relu,
-    UnaryOp::sin};
+    UnaryOp::clamp,      UnaryOp::leaky_relu, UnaryOp::sigmoid,
+    UnaryOp::tanh,       UnaryOp::gelu,       UnaryOp::gelu_tanh,
+    UnaryOp::silu,       UnaryOp::hard_swish, UnaryOp::hard_sigmoid,
+    UnaryOp::elu,        UnaryOp::erf,        UnaryOp::exp,
+    UnaryOp::log,        UnaryOp::sqrt,       UnaryOp::rsqrt,
+    UnaryOp::square,     UnaryOp::abs,        UnaryOp::negate,
+    UnaryOp::softplus,   UnaryOp::mish,       UnaryOp::thresholded_relu,
+    UnaryOp::sin,        UnaryOp::cos,        UnaryOp::floor,
+    UnaryOp::ceil,       UnaryOp::round,      UnaryOp::sign,
+    UnaryOp::reciprocal, UnaryOp::softsign,   UnaryOp::celu,
+    UnaryOp::atan,       UnaryOp::asin,       UnaryOp::acos};
+// A set that keeps small takes only the first, which networks spend their time in.
+template <class V>
+inline constexpr std::size_t vector_function_count =
+    requires { V::keeps_small; } ? 15 : sizeof vector_functions;
 
 template <class V, std::size_t Index = 0>
 KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float* output,
                               Count count) {
-  if constexpr (Index == sizeof vector_functions) {
+  if constexpr (Index == vector_function_count<V>) {
     apply_to_each(function, input, output, count);
   } else if (function.op == vector_functions[Index]) {
     const auto fixed = [&](float x) KVANT_INLINE_LAMBDA {
@@ -166,78 +179,10 @@ KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float*
 
 template <class V>
 void unary_floats(UnaryFunction function, const float* input, float* output, Count count) {
-  unary_from<V>(function, input, output, count);
-}
-
-// What `math::pow` gives, by shorter series; or NaN if their error could change that.
-KVANT_FUNCTOR float quick_power(float x, float y) {
-  const auto bits = bit_cast<std::uint32_t>(magnitude(x)) + 0x004afb0dU;
-  const double fraction = bit_cast<float>((bits & 0x7fffffU) + 0x3f3504f3U);
-  const double s = (fraction - 1) / (fraction + 1);
-  const double z = s * s;
-  const double z2 = z * z;
-  const double series = ((2 + z * (2.0 / 3)) + z2 * (2.0 / 5 + z * (2.0 / 7))) +
-                        z2 * z2 * ((2.0 / 9 + z * (2.0 / 11)) + z2 * (2.0 / 13 + z * (2.0 / 15)));
-  const double exponent =
-      (series * s * (1 / math::ln2) + (static_cast<std::int32_t>(bits >> 23) - 127)) * y;
-  const double shifted = exponent + (0x1.8p52 + 1023);
-  const double r = (exponent - (shifted - (0x1.8p52 + 1023))) * math::ln2;
-  const double r2 = r * r;
-  const double tail = (1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040)) +
-                      r2 * r2 * (1.0 / 40320 + r * (1.0 / 362880));
-  const double power = ((1 + r) + r2 * (0.5 + r * (1.0 / 6)) + r2 * r2 * tail) *
-                       bit_cast<double>(bit_cast<std::uint64_t>(shifted) << 52);
-  const auto low = static_cast<float>(power * (1 - 1e-10));
-  const float halved = y * 0.5F;
-  const bool is_whole = (y + 0x1.8p23F) - 0x1.8p23F == y;
-  const bool is_odd = is_whole & ((halved + 0x1.8p23F) - 0x1.8p23F != halved);
-  const bool is_sure = (low == static_cast<float>(power * (1 + 1e-10))) & (magnitude(y) <= 256) &
-                       (magnitude(static_cast<float>(exponent)) < 160) &
-                       (magnitude(x) >= 0x1p-126F) & (magnitude(x) < infinity) &
-                       ((x > 0) | is_whole);
-  return is_sure ? (is_odd ? with_sign_of(low, x) : low) : not_a_number();
-}
-
-template <class V>
-KVANT_FUNCTOR void powers(FloatRange clamp, const float* a, const float* b, float* output,
-                          Count count) {
-  constexpr Count block = 64;
-  for (Count first = 0; first < count; first += block) {
-    const Count size = min(block, count - first);
-    float results[block];
-    map_blocks<V>(
-        results, size, [](float x, float y) KVANT_INLINE_LAMBDA { return quick_power(x, y); },
-        a + first, b + first);
-#pragma GCC unroll 1
-    for (Count i = 0; i < size; ++i) {
-      const float power = is_nan(results[i]) ? math::pow(a[first + i], b[first + i]) : results[i];
-      output[first + i] = clamped(power, clamp.lowest, clamp.highest);
-    }
-  }
-}
-
-// The operations after `power` do not vectorize.
-template <class V, int Op = 0>
-KVANT_FUNCTOR void binary_from(BinaryOp op, FloatRange clamp, const float* a, const float* b,
-                               float* output, Count count) {
-  if constexpr (static_cast<BinaryOp>(Op) == BinaryOp::power) {
-    if (op == BinaryOp::power) return powers<V>(clamp, a, b, output, count);
-    for (Count i = 0; i < count; ++i)
-      output[i] = clamped(apply(op, a[i], b[i]), clamp.lowest, clamp.highest);
-  } else if (op == static_cast<BinaryOp>(Op)) {
-    const auto fixed = [&](float x, float y) KVANT_INLINE_LAMBDA {
-      return clamped(apply(static_cast<BinaryOp>(Op), x, y), clamp.lowest, clamp.highest);
-    };
-    map_blocks<V>(output, count, fixed, a, b);
-  } else {
-    binary_from<V, Op + 1>(op, clamp, a, b, output, count);
-  }
-}
-
-template <class V>
-void binary_floats(BinaryOp op, FloatRange clamp, const float* a, const float* b, float* output,
-                   Count count) {
-  binary_from<V>(op, clamp, a, b, output, count);
+  Count done = 0;
+  if constexpr (requires { V::interleaved_activation; })
+    done = V::interleaved_activation(function.op, input, output, count);
+  unary_from<V>(function, input + done, output + done, count - done);
 }
 
 // `ordered_sum` of `term(vector of the input)`.
@@ -281,59 +226,16 @@ float sum_of_squares(const float* input, float centre, Count count) {
   });
 }
 
-// Each stage does many lines before the next begins, so that one line's latency hides another's.
 template <class V>
-void softmax_rows(float beta, const float* input, float* scratch, float* output, Count lines,
-                  Count length) {
-  using F32 = typename V::F32;
-  constexpr Count together = 16;
-  for (; lines > 0; lines -= together, input += together * length, scratch += together * length,
-                    output += together * length) {
-    const Count count = min(lines, together);
-    const auto for_each_vector = [&](const float* from, float* to,
-                                     const auto& function) KVANT_INLINE_LAMBDA {
-      for (Count i = 0; i < count; ++i) {
-        for (Count at = 0; at < length; at += V::lanes) {
-          store_up_to<V>(to + i * length + at, function(load<F32>(from + i * length + at), i),
-                         (length - at) * 4);
-        }
-      }
-    };
-    float by_line[together];
-    for (Count i = 0; i < count; ++i)
-      by_line[i] = largest_real<V>(input + i * length, length) + 0.0F;
-    for_each_vector(input, scratch,
-                    [&](F32 x, Count i) KVANT_INLINE_LAMBDA { return (x - by_line[i]) * beta; });
-    map_blocks<V>(
-        scratch, count * length,
-        [](float x) KVANT_INLINE_LAMBDA { return math::exp_of_negative(x); }, scratch);
-    for (Count i = 0; i < count; ++i) by_line[i] = 1 / sum_floats<V>(scratch + i * length, length);
-    for_each_vector(scratch, output,
-                    [&](F32 e, Count i) KVANT_INLINE_LAMBDA { return e * by_line[i]; });
-  }
-}
-
-template <class V>
-void normalize_floats(const float* input, float mean, float factor, const float* gain,
-                      const float* shift, float* output, Count count) {
-  using F32 = typename V::F32;
-  for (Count at = 0; at < count; at += V::lanes) {
-    F32 y = (load<F32>(input + at) - mean) * factor;
-    if (gain != nullptr) y *= load<F32>(gain + at);
-    if (shift != nullptr) y += load<F32>(shift + at);
-    store_up_to<V>(output + at, y, (count - at) * 4);
-  }
-}
-
-template <class V>
-void log_softmax(float beta, const float* input, float* scratch, float* output, Count length) {
-  const float largest = largest_real<V>(input, length) + 0.0F;
-  normalize_floats<V>(input, largest, beta, nullptr, nullptr, output, length);
-  map_blocks<V>(
-      scratch, length, [](float x) KVANT_INLINE_LAMBDA { return math::exp_of_negative(x); },
-      output);
-  normalize_floats<V>(output, math::log(sum_floats<V>(scratch, length)), 1, nullptr, nullptr,
-                      output, length);
+void scale_wide_sums(const WideScaling& columns, const std::int32_t* highs, void* lows,
+                     Count count) {
+  const auto scaled = [](std::int32_t high, float low, double integer_bias, float multiplier,
+                         float bias) KVANT_INLINE_LAMBDA {
+    const double sum = high * 256.0 + bit_cast<std::int32_t>(low) + integer_bias;
+    return scale_sum(static_cast<float>(sum), multiplier, bias);
+  };
+  map_blocks<V>(static_cast<float*>(lows), count, scaled, highs, static_cast<const float*>(lows),
+                columns.integer_bias, columns.multiplier, columns.bias);
 }
 
 }  // namespace kvant::core::cpu

@@ -8,6 +8,10 @@ namespace kvant::core::cpu {
 // the compiler spill the sums; `any` chooses while running.
 enum class GemmEnding : std::uint8_t { codes, biased_codes, corrected_codes, sums, any };
 
+template <class V>
+inline constexpr GemmEnding general_ending =
+    requires { V::gives_only_sums; } ? GemmEnding::sums : GemmEnding::any;
+
 // The sums of `Height` rows and `Width` vectors of columns, in registers.
 template <class V, int Height, int Width>
 struct IntegerTile {
@@ -56,7 +60,9 @@ struct IntegerTile {
   KVANT_FUNCTOR void finish(const IntegerGemm& task, Count row) const {
     if constexpr (Ending != GemmEnding::any && Ending != GemmEnding::sums) {
       store_codes<Ending != GemmEnding::codes, Ending == GemmEnding::corrected_codes>(task, row);
-    } else if (Ending == GemmEnding::sums || task.terms.multiplier == nullptr) {
+    } else if constexpr (Ending == GemmEnding::sums) {
+      store_sums(task, row);
+    } else if (task.terms.multiplier == nullptr) {
       store_sums(task, row);
     } else if (V::format.element_bytes != 1 || task.row_sums == nullptr) {
       store_codes<true, false>(task, row);
@@ -165,8 +171,8 @@ template <class V, int Height, int Width, GemmEnding Ending>
 template <class V, int Width>
 KVANT_FUNCTOR Count tall_tiles(const IntegerGemm& task) {
   constexpr int height = V::tile_rows[Width - 1];
-  if constexpr (requires { V::keeps_small; }) {
-    return integer_tiles<V, height, Width, GemmEnding::any>(task, 0);
+  if constexpr (requires { V::keeps_small; } || requires { V::gives_only_sums; }) {
+    return integer_tiles<V, height, Width, general_ending<V>>(task, 0);
   } else {
     if (task.terms.multiplier == nullptr)
       return integer_tiles<V, height, Width, GemmEnding::sums>(task, 0);
@@ -185,10 +191,10 @@ void integer_gemm(const IntegerGemm& task) {
   const Count count = task.rows.count;
   Count row = count >= height ? tall_tiles<V, Width>(task) : 0;
   if constexpr (height > 4) {
-    if (count - row >= 4) row = integer_tiles<V, 4, Width, GemmEnding::any>(task, row);
+    if (count - row >= 4) row = integer_tiles<V, 4, Width, general_ending<V>>(task, row);
   }
-  if (count - row >= 2) row = integer_tiles<V, 2, Width, GemmEnding::any>(task, row);
-  if (count - row >= 1) integer_tiles<V, 1, Width, GemmEnding::any>(task, row);
+  if (count - row >= 2) row = integer_tiles<V, 2, Width, general_ending<V>>(task, row);
+  if (count - row >= 1) integer_tiles<V, 1, Width, general_ending<V>>(task, row);
 }
 
 template <class V>

@@ -3,15 +3,17 @@
 #include "backends/cpu/kernels/block_gemm.h"
 #include "backends/cpu/kernels/bytes.h"
 #include "backends/cpu/kernels/depthwise.h"
+#include "backends/cpu/kernels/float_arithmetic.h"
 #include "backends/cpu/kernels/float_depthwise.h"
+#include "backends/cpu/kernels/float_rows.h"
 #include "backends/cpu/kernels/float_winograd.h"
-#include "backends/cpu/kernels/floats.h"
 #include "backends/cpu/kernels/half_gemm.h"
 #include "backends/cpu/kernels/int4_floats.h"
 #include "backends/cpu/kernels/integer_gemm.h"
 #include "backends/cpu/kernels/sliding_depthwise.h"
 #include "backends/cpu/kernels/weighted_sum.h"
 #include "backends/cpu/kernels/windows.h"
+#include "backends/cpu/kernels/winograd.h"
 
 // Each family of kernels, as the templates' instances for one instruction set.
 namespace kvant::core::cpu {
@@ -39,6 +41,27 @@ constexpr GemmKernels gemm_kernels() {
 template <class V>
 inline constexpr IntegerGemmFamily integer_gemm_family{.gemm = gemm_kernels<V>(),
                                                        .integer_peak = integer_peak<V>};
+
+template <class V, int Tile>
+inline constexpr WinogradKernels winograd_transforms{winograd_input<V, Tile>,
+                                                     winograd_output<V, Tile>};
+
+// For a set `V` of a byte format, whose `Words` multiply int16 at half its rate. Small tiles would
+// gain nothing there.
+template <class V, class Words>
+inline constexpr WinogradFamily large_winograd_family = [] {
+  WinogradFamily family{.gemm = {.format = Words::format},
+                        .tile_rows = Words::tile_rows[1],
+                        .stage = stage<V>,
+                        .large = winograd_transforms<Words, 4>,
+                        .term_cost = 1.0F / Words::format.group,
+                        .direct_term_cost = 0.5F / Words::format.group};
+  add_integer_gemm<Words, 1>(family.gemm);
+  add_integer_gemm<Words, 2>(family.gemm);
+  add_integer_gemm<Words, 3>(family.gemm);
+  add_integer_gemm<Words, 4>(family.gemm);
+  return family;
+}();
 
 template <class V>
 inline constexpr MatVecFamily matvec_family = [] {
@@ -100,16 +123,17 @@ inline constexpr ByteFamily byte_family{Arithmetic, copy_runs<V>, max_of_bytes<V
 template <class V>
 inline constexpr WordLookupFamily word_lookup_family{lookup_words<V>};
 
-template <class V, auto Unary = unary_floats<V>>
+template <class V>
 inline constexpr ElementwiseFamily elementwise_family{
     .scale_sums = scale_sums<V>,
+    .scale_wide_sums = scale_wide_sums<V>,
     .max_of_floats = max_of_floats<V>,
     .mean_of_floats = mean_of_floats<V>,
     .arg_max_of_bytes = arg_max_of_bytes<V>,
     .dequantize = dequantize_codes<V>,
     .quantize = quantize_floats<V>,
     .widen_range = widen_range<V>,
-    .unary = Unary,
+    .unary = unary_floats<V>,
     .binary = binary_floats<V>,
     .softmax = softmax_rows<V>,
     .log_softmax = log_softmax<V>,

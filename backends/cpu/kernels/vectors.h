@@ -29,6 +29,10 @@
 //   IntegerLoop, FloatLoop            with add(sums[height][width], Rows, first row, weights)
 //   WindowLoop                        with an add<columns, step> like `add_sliding_line`
 //
+// or, for the long functions of activations.h:
+//
+//   interleaved_activation, interleaved_exps
+//
 // A set that few processors are left with declares `keeps_small`, and gets only general kernels.
 #define KVANT_UNROLLED _Pragma("GCC unroll 32")
 

@@ -6,26 +6,37 @@
 // Pooling and resizing.
 namespace kvant::core::cpu {
 
-// `fold(total, element)` over one window, from `first`.
-template <class Total, class Element, class Fold>
-KVANT_FUNCTOR Total fold_window(const Windows& task, const Element* first, Total total,
-                                const Fold& fold) {
-  for (Count y = 0; y < task.rows; ++y) {
-    for (Count x = 0; x < task.columns; ++x)
-      total = fold(total, first + y * task.row_stride + x * task.column_stride);
+// Calls `visit(pixel)` for each pixel of the window that starts at `first`.
+template <class Element, class Visit>
+KVANT_FUNCTOR void for_each_pixel(const Windows& task, const Element* first, const Visit& visit) {
+  for (Count z = 0; z < task.slices; ++z, first += task.slice_stride) {
+    for (Count y = 0; y < task.rows; ++y) {
+      for (Count x = 0; x < task.columns; ++x)
+        visit(first + y * task.row_stride + x * task.column_stride);
+    }
   }
-  return total;
 }
 
-// Stores `result(first element)` for each whole or last vector of each window's channels.
-template <class V, class Element, class Result>
-KVANT_FUNCTOR void for_each_window_vector(const Windows& task, const Result& result) {
-  constexpr Count size = sizeof(Element);
+// Calls `fold(first element, results)` for four vectors of a window's channels at once, and then
+// for single ones, and stores the results.
+template <class V, class Element, class Vector, class Fold>
+KVANT_FUNCTOR void fold_windows(const Windows& task, const Fold& fold) {
+  constexpr Count lanes = sizeof(Vector) / sizeof(Element);
   for (Count place = 0; place < task.count; ++place) {
     const Element* input = static_cast<const Element*>(task.input) + place * task.step;
     Element* output = static_cast<Element*>(task.output) + place * task.channels;
-    for (Count channel = 0; channel < task.channels; channel += V::lanes * 4 / size) {
-      store_up_to<V>(output + channel, result(input + channel), (task.channels - channel) * size);
+    Count channel = 0;
+    if constexpr (!requires { V::keeps_small; }) {
+      for (; channel + 4 * lanes <= task.channels; channel += 4 * lanes) {
+        Vector four[4];
+        fold(input + channel, four);
+        KVANT_UNROLLED for (Count i = 0; i < 4; ++i) store(output + channel + i * lanes, four[i]);
+      }
+    }
+    for (; channel < task.channels; channel += lanes) {
+      Vector one[1];
+      fold(input + channel, one);
+      store_up_to<V>(output + channel, one[0], (task.channels - channel) * Count{sizeof(Element)});
     }
   }
 }
@@ -34,32 +45,39 @@ template <class V>
 void max_of_bytes(const Windows& given, ByteCodes codes) {
   using U8 = typename V::U8;
   const Windows task = given;
-  for_each_window_vector<V, std::uint8_t>(task, [&](const std::uint8_t* first) KVANT_INLINE_LAMBDA {
-    const U8 largest = fold_window(task, first, splat<U8>(codes.lowest),
-                                   [&](U8 total, const std::uint8_t* at) KVANT_INLINE_LAMBDA {
-                                     return max<U8>(total, load<U8>(at) ^ codes.flip);
-                                   });
-    return min(largest, splat<U8>(codes.highest)) ^ codes.flip;
+  fold_windows<V, std::uint8_t, U8>(task, [&]<int Size>(const std::uint8_t* first,
+                                                        U8(&largest)[Size]) KVANT_INLINE_LAMBDA {
+    KVANT_UNROLLED for (U8& one : largest) one = splat<U8>(codes.lowest);
+    for_each_pixel(task, first, [&](const std::uint8_t* at) KVANT_INLINE_LAMBDA {
+      KVANT_UNROLLED for (int i = 0; i < Size; ++i) largest[i] =
+          max<U8>(largest[i], load<U8>(at + i * sizeof(U8)) ^ codes.flip);
+    });
+    KVANT_UNROLLED for (U8& one : largest) one = min(one, splat<U8>(codes.highest)) ^ codes.flip;
   });
 }
 
 template <class V>
 void mean_of_bytes(const Windows& given, ByteCodes input, float multiplier, ByteCodes output) {
   using I32 = typename V::I32;
+  constexpr Count lanes = V::lanes;
   const Windows task = given;
   const typename V::Narrowing narrow(output);
-  const auto start =
-      splat<I32>(static_cast<std::int32_t>(-task.rows * task.columns * input.zero_point));
+  const auto start = splat<I32>(
+      static_cast<std::int32_t>(-task.slices * task.rows * task.columns * input.zero_point));
   for (Count place = 0; place < task.count; ++place) {
     const std::uint8_t* first = static_cast<const std::uint8_t*>(task.input) + place * task.step;
-    write_codes<V>(narrow, static_cast<std::uint8_t*>(task.output) + place * task.channels,
-                   task.channels, [&](Count channel) KVANT_INLINE_LAMBDA {
-                     const I32 sum = fold_window(
-                         task, first + channel, start,
-                         [&](I32 total, const std::uint8_t* at)
-                             KVANT_INLINE_LAMBDA { return total + (V::widen(at) ^ input.flip); });
-                     return to_floats<V>(sum) * multiplier;
-                   });
+    std::uint8_t* codes = static_cast<std::uint8_t*>(task.output) + place * task.channels;
+    for (Count channel = 0; channel < task.channels; channel += 4 * lanes) {
+      I32 sums[4] = {start, start, start, start};
+      for_each_pixel(task, first + channel, [&](const std::uint8_t* at) KVANT_INLINE_LAMBDA {
+        KVANT_UNROLLED for (Count i = 0; i < 4; ++i) sums[i] +=
+            V::widen(at + i * lanes) ^ input.flip;
+      });
+      const auto steps = [&](int i)
+                             KVANT_INLINE_LAMBDA { return to_floats<V>(sums[i]) * multiplier; };
+      store_up_to<V>(codes + channel, narrow(steps(0), steps(1), steps(2), steps(3)),
+                     task.channels - channel);
+    }
   }
 }
 
@@ -67,11 +85,14 @@ template <class V>
 void max_of_floats(const Windows& given, FloatRange clamp) {
   using F32 = typename V::F32;
   const Windows task = given;
-  for_each_window_vector<V, float>(task, [&](const float* first) KVANT_INLINE_LAMBDA {
-    const F32 largest = fold_window(task, first, splat<F32>(-infinity),
-                                    [](F32 total, const float* at)
-                                        KVANT_INLINE_LAMBDA { return max(total, load<F32>(at)); });
-    return clamp_floats<V>(largest, clamp.lowest, clamp.highest);
+  fold_windows<V, float, F32>(task, [&]<int Size>(const float* first,
+                                                  F32(&largest)[Size]) KVANT_INLINE_LAMBDA {
+    KVANT_UNROLLED for (F32& one : largest) one = splat<F32>(-infinity);
+    for_each_pixel(task, first, [&](const float* at) KVANT_INLINE_LAMBDA {
+      KVANT_UNROLLED for (Count i = 0; i < Size; ++i) largest[i] =
+          max(largest[i], load<F32>(at + i * V::lanes));
+    });
+    KVANT_UNROLLED for (F32& one : largest) one = clamp_floats<V>(one, clamp.lowest, clamp.highest);
   });
 }
 
@@ -79,14 +100,17 @@ template <class V>
 void mean_of_floats(const Windows& given, float divisor, FloatRange clamp) {
   using F32 = typename V::F32;
   const Windows task = given;
-  for_each_window_vector<V, float>(task, [&](const float* first) KVANT_INLINE_LAMBDA {
-    const F32 sum = blocked_sum<F32>([&](const auto& add) KVANT_INLINE_LAMBDA {
-      for (Count y = 0; y < task.rows; ++y) {
-        for (Count x = 0; x < task.columns; ++x)
-          add(load<F32>(first + y * task.row_stride + x * task.column_stride));
-      }
+  fold_windows<V, float, F32>(task, [&]<int Size>(const float* first,
+                                                  F32(&means)[Size]) KVANT_INLINE_LAMBDA {
+    const auto sums = blocked_sum<SideBySide<F32, Size>>([&](const auto& add) KVANT_INLINE_LAMBDA {
+      for_each_pixel(task, first, [&](const float* at) KVANT_INLINE_LAMBDA {
+        SideBySide<F32, Size> terms;
+        KVANT_UNROLLED for (Count i = 0; i < Size; ++i) terms.at[i] = load<F32>(at + i * V::lanes);
+        add(terms);
+      });
     });
-    return clamp_floats<V>(sum / divisor, clamp.lowest, clamp.highest);
+    KVANT_UNROLLED for (int i = 0; i < Size; ++i) means[i] =
+        clamp_floats<V>(sums.at[i] / divisor, clamp.lowest, clamp.highest);
   });
 }
 

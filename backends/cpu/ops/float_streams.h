@@ -11,6 +11,12 @@ inline bool is_streamable(const TensorType& type) {
   return type.dtype == DType::float32 || type.is_narrow_codes();
 }
 
+// The same codes with a scale of 1, so that their reals count steps.
+inline TensorType in_steps(TensorType codes) {
+  codes.quant = QuantParams::per_tensor(1, codes.quant.zero_point());
+  return codes;
+}
+
 // One streamable operand.
 class FloatStream {
  public:

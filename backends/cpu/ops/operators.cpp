@@ -25,6 +25,7 @@ KernelFactory find_factory(const Layer& layer, const Operands& operands, Packing
       unary_operator,
       lookup_operator,
       pooling_operator,
+      line_sum_operator,
       reduce_operator,
       arg_extreme_operator,
       softmax_operator,

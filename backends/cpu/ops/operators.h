@@ -30,6 +30,7 @@ KernelFactory binary_operator(const Layer& layer, const Operands& operands);
 KernelFactory unary_operator(const Layer& layer, const Operands& operands);
 KernelFactory lookup_operator(const Layer& layer, const Operands& operands);
 KernelFactory pooling_operator(const Layer& layer, const Operands& operands);
+KernelFactory line_sum_operator(const Layer& layer, const Operands& operands);
 KernelFactory reduce_operator(const Layer& layer, const Operands& operands);
 KernelFactory arg_extreme_operator(const Layer& layer, const Operands& operands);
 KernelFactory softmax_operator(const Layer& layer, const Operands& operands);

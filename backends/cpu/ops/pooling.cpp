@@ -1,5 +1,6 @@
 #include "layers/nn/pooling.h"
 
+#include "backends/cpu/kernels/windows.h"
 #include "backends/cpu/ops/float_streams.h"
 #include "backends/cpu/ops/operators.h"
 #include "layers/math/reduce.h"
@@ -8,19 +9,43 @@
 namespace kvant::core::cpu {
 namespace {
 
-// Runs one of the four pooling micro-kernels.
+// Of whole numbers, whose sums floats would round.
+void scaled_exact_sums(const Windows& task, float multiplier, FloatRange clamp) {
+  constexpr Count together = 64;
+  for (Count place = 0; place < task.count; ++place) {
+    for (Count channel = 0; channel < task.channels; channel += together) {
+      const Count count = min(together, task.channels - channel);
+      double sums[together];
+      std::fill_n(sums, count, 0);
+      for_each_pixel(task, static_cast<const float*>(task.input) + place * task.step + channel,
+                     [&](const float* pixel) {
+                       for (Count c = 0; c < count; ++c) sums[c] += pixel[c];
+                     });
+      float* output = static_cast<float*>(task.output) + place * task.channels + channel;
+      for (Count c = 0; c < count; ++c)
+        output[c] = clamped(static_cast<float>(sums[c]) * multiplier, clamp.lowest, clamp.highest);
+    }
+  }
+}
+
+// Runs one of the pooling micro-kernels.
 class WindowFolder {
  public:
-  WindowFolder(const MicroKernels& kernels, bool is_max, const Clamp& clamp,
-               const Operands& operands)
+  KVANT_SETUP WindowFolder(const MicroKernels& kernels, bool is_max, const Clamp& clamp,
+                           const Operands& operands)
       : kernels_(kernels),
         is_max_(is_max),
         clamp_{clamp.lowest, clamp.highest},
         input_(operands.input(0)),
         output_(operands.output()),
         on_bytes_(folds_bytes(is_max, operands)),
+        sums_codes_(!is_max && input_.quant && output_.quant),
         input_codes_(byte_codes(input_)),
-        output_codes_(ByteCodes::of(output_.dtype, clamp.rounding(output_))) {}
+        output_codes_(ByteCodes::of(output_.dtype, clamp.rounding(output_))) {
+    if (!sums_codes_) return;
+    const NarrowRounding rounding = NarrowRounding::of(clamp.rounding(output_));
+    clamp_ = {rounding.fewest_steps, rounding.most_steps};
+  }
 
   static bool folds_bytes(bool is_max, const Operands& operands) {
     const Operand& input = operands.input(0);
@@ -30,7 +55,6 @@ class WindowFolder {
                   : fits_int32_steps(255.0 * average_multiplier(input, output, 1));
   }
 
-  // Between other narrow codes an average is an exact sum, which floats would not give.
   static bool supports(bool is_max, const Operands& operands, std::int64_t window_pixels) {
     constexpr std::int64_t most_summed_bytes = 1 << 23;
     const Operand& input = operands.input(0);
@@ -38,7 +62,8 @@ class WindowFolder {
     if (input.count() == 0) return false;
     if (folds_bytes(is_max, operands)) return window_pixels <= most_summed_bytes;
     return is_streamable(input) && is_streamable(output) &&
-           (is_max || !input.quant || !output.quant);
+           (is_max || !input.quant || !output.quant ||
+            is_finite(average_multiplier(input, output, 1)));
   }
 
   // Offsets count elements.
@@ -47,17 +72,20 @@ class WindowFolder {
     const std::int64_t size = on_bytes_ ? 1 : 4;
     windows.input = buffers.input<std::byte>(0) + from * size;
     windows.output = buffers.output<std::byte>() + to * size;
-    if (!on_bytes_)
-      return is_max_ ? kernels_.max_of_floats(windows, clamp_)
-                     : kernels_.mean_of_floats(windows, static_cast<float>(divisor), clamp_);
-    if (is_max_) return kernels_.max_of_bytes(windows, output_codes_);
-    kernels_.mean_of_bytes(windows, input_codes_, average_multiplier(input_, output_, divisor),
-                           output_codes_);
+    if (is_max_)
+      return on_bytes_ ? kernels_.max_of_bytes(windows, output_codes_)
+                       : kernels_.max_of_floats(windows, clamp_);
+    if (!sums_codes_) return kernels_.mean_of_floats(windows, static_cast<float>(divisor), clamp_);
+    const float multiplier = average_multiplier(input_, output_, divisor);
+    on_bytes_ ? kernels_.mean_of_bytes(windows, input_codes_, multiplier, output_codes_)
+              : scaled_exact_sums(windows, multiplier, clamp_);
   }
 
-  Kernel finish(Context& context, std::function<void(const Buffers&)> run) const {
+  KVANT_SETUP Kernel finish(Context& context, std::function<void(const Buffers&)> run) const {
     Kernel kernel{text(on_bytes_ ? "int8" : "float", is_max_ ? " max" : " mean"), std::move(run)};
-    return on_bytes_ ? kernel : through_floats(context, {input_}, output_, std::move(kernel));
+    if (on_bytes_) return kernel;
+    return through_floats(context, {sums_codes_ ? in_steps(input_) : input_},
+                          sums_codes_ ? in_steps(output_) : output_, std::move(kernel));
   }
 
  private:
@@ -67,6 +95,7 @@ class WindowFolder {
   TensorType input_;
   TensorType output_;
   bool on_bytes_;
+  bool sums_codes_;
   ByteCodes input_codes_;
   ByteCodes output_codes_;
 };
@@ -102,34 +131,41 @@ KVANT_SETUP Kernel prepare_pooling(Context& context, const Pooling& layer,
                                    const Operands& operands) {
   const Shape& input = operands.input(0).shape;
   const WindowGeometry geometry = layer.window.geometry(input, operands.output().shape);
+  const WindowAxis deep = geometry.axes[0];
   const WindowAxis down = geometry.axes[1];
   const WindowAxis across = geometry.axes[2];
   const WindowFolder folder(context.kernels, layer.kind == Pooling::Kind::max, layer.clamp,
                             operands);
   const ParallelFor parallel(context, static_cast<double>(operands.output().count()) *
                                           static_cast<double>(geometry.taps()) / 24);
-  const std::int64_t rows = input[0] * down.output;
-  return folder.finish(context, [=, ys = window_runs(layer, down, false),
+  const std::int64_t rows = input[0] * deep.output * down.output;
+  return folder.finish(context, [=, zs = window_runs(layer, deep, false),
+                                 ys = window_runs(layer, down, false),
                                  xs = window_runs(layer, across, true),
                                  channels = input[-1]](const Buffers& buffers) {
     parallel.run_pieces(
         rows, parallel.piece(rows, rows),
         [&](std::int64_t first, std::int64_t count, int /*thread*/) {
           for (std::int64_t row = first; row < first + count; ++row) {
+            const std::int64_t slice = row / down.output;
+            const WindowRun& z = zs[slice % deep.output];
             const WindowRun& y = ys[row % down.output];
+            const std::int64_t top =
+                (slice / deep.output * deep.input + z.source) * down.input + y.source;
             for (const WindowRun& x : xs) {
-              const Windows windows{.count = as_count(x.count),
-                                    .step = as_count(across.stride * channels),
-                                    .rows = as_count(y.taps),
-                                    .row_stride = as_count(down.dilation * across.input * channels),
-                                    .columns = as_count(x.taps),
-                                    .column_stride = as_count(across.dilation * channels),
-                                    .channels = as_count(channels)};
-              folder.run(buffers, windows,
-                         ((row / down.output * down.input + y.source) * across.input + x.source) *
-                             channels,
+              const Windows windows{
+                  .count = as_count(x.count),
+                  .step = as_count(across.stride * channels),
+                  .rows = as_count(y.taps),
+                  .row_stride = as_count(down.dilation * across.input * channels),
+                  .columns = as_count(x.taps),
+                  .column_stride = as_count(across.dilation * channels),
+                  .channels = as_count(channels),
+                  .slices = as_count(z.taps),
+                  .slice_stride = as_count(deep.dilation * down.input * across.input * channels)};
+              folder.run(buffers, windows, (top * across.input + x.source) * channels,
                          (row * across.output + x.first) * channels,
-                         max<std::int64_t>(y.counted * x.counted, 1));
+                         max<std::int64_t>(z.counted * y.counted * x.counted, 1));
             }
           }
         });
@@ -140,9 +176,8 @@ KVANT_SETUP Kernel prepare_pooling(Context& context, const Pooling& layer,
 
 KVANT_SETUP KernelFactory pooling_operator(const Layer& layer, const Operands& operands) {
   const auto* pooling = layer.as<Pooling>();
-  if (pooling == nullptr || operands.input(0).shape.rank() > 4 ||
-      !WindowFolder::supports(pooling->kind == Pooling::Kind::max, operands,
-                              Shape(pooling->window.size).count())) {
+  if (pooling == nullptr || !WindowFolder::supports(pooling->kind == Pooling::Kind::max, operands,
+                                                    Shape(pooling->window.size).count())) {
     return {};
   }
   return [pooling, &operands](Context& context) {
@@ -152,15 +187,13 @@ KVANT_SETUP KernelFactory pooling_operator(const Layer& layer, const Operands& o
 
 KVANT_SETUP KernelFactory reduce_operator(const Layer& layer, const Operands& operands) {
   const auto* reduce = layer.as<Reduce>();
-  if (reduce == nullptr || reduce->axes.empty() ||
-      reduce->axes.back() - reduce->axes.front() + 1 != std::ssize(reduce->axes))
-    return {};
+  if (reduce == nullptr || reduce->axes.empty() || !reduce->has_neighbouring_axes()) return {};
   const AxisRows lines(operands.input(0).shape, reduce->axes.front(), reduce->axes.back() + 1);
   const bool is_max = reduce->kind == Reduce::Kind::max;
   const std::int64_t divisor = reduce->kind == Reduce::Kind::mean ? lines.length : 1;
   // Unlike pooling, a reduction's maximum passes NaN on; and a sum can be `length` times a mean.
   const bool supported =
-      is_max ? WindowFolder::folds_bytes(true, operands)
+      is_max ? WindowFolder::folds_bytes(true, operands) && lines.inner > 1
              : (reduce->kind == Reduce::Kind::mean || reduce->kind == Reduce::Kind::sum) &&
                    (!WindowFolder::folds_bytes(false, operands) ||
                     fits_int32_steps(

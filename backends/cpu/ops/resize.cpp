@@ -43,6 +43,21 @@ struct ResizePlan {
   }
 };
 
+void pick_pixels(const MicroKernels& kernels, const ResizePlan& plan, Count pixel,
+                 const std::byte* source, std::byte* target) {
+  constexpr Count word = 16;
+  const ResizeSample* across = plan.across.data();
+  const Count width = std::ssize(plan.across);
+  Count x = 0;
+  // A small pixel is copied with what follows it, which the next ones then write over.
+  for (; pixel <= word && x * pixel + word <= width * pixel; ++x)
+    std::memcpy(target + x * pixel, source + across[x].low * pixel, word);
+  for (Count end = x; x < width; x = end) {
+    while (end < width && across[end].low == across[x].low) ++end;
+    kernels.copy_runs(source + across[x].low * pixel, 0, target + x * pixel, pixel, pixel, end - x);
+  }
+}
+
 KVANT_SETUP Kernel nearest_resize(Context& context, const ResizePlan& plan,
                                   std::int64_t element_bytes) {
   const auto pixel = as_count(plan.channels * element_bytes);
@@ -64,13 +79,7 @@ KVANT_SETUP Kernel nearest_resize(Context& context, const ResizePlan& plan,
                                     std::memcpy(target, target - line, line);
                                     return;
                                   }
-                                  for (Count x = 0, end = 0; x < std::ssize(plan.across); x = end) {
-                                    while (end < std::ssize(plan.across) &&
-                                           plan.across[end].low == plan.across[x].low)
-                                      ++end;
-                                    kernels.copy_runs(source + plan.across[x].low * pixel, 0,
-                                                      target + x * pixel, pixel, pixel, end - x);
-                                  }
+                                  pick_pixels(kernels, plan, pixel, source, target);
                                 });
                 });
           }};
@@ -84,7 +93,7 @@ KVANT_SETUP Kernel linear_resize(Context& context, const ResizePlan& plan,
   const TensorType& to = operands.output();
   const bool on_codes = from.quant && to.quant;
   const float multiplier = Resize::code_multiplier(from, to);
-  if (on_codes) from.quant = QuantParams::per_tensor(1, from.quant.zero_point());
+  if (on_codes) from = in_steps(from);
   std::vector<std::int32_t> lows;
   std::vector<std::int32_t> highs;
   std::vector<float> shares;

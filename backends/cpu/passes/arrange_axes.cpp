@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cpu/ops/float_streams.h"
 #include "backends/cpu/passes/passes.h"
 #include "graph/shape_inference.h"
 #include "graph/use_def.h"
@@ -8,6 +9,7 @@
 #include "layers/math/reduce.h"
 #include "layers/nn/matmul.h"
 #include "layers/nn/softmax.h"
+#include "layers/shape/reshape.h"
 #include "layers/shape/transpose.h"
 
 namespace kvant::core::cpu {
@@ -81,13 +83,35 @@ void arrange_softmax(Graph& graph, Node& node, Softmax softmax) {
 
 void arrange_arg_extreme(Graph& graph, Node& node, ArgExtreme extreme) {
   const Value& input = graph[node.inputs[0]];
-  if (!is_8_bit(input.dtype) || !can_move(input) || AxisRows(input.shape, extreme.axis).inner == 1)
+  if ((!is_8_bit(input.dtype) && !is_streamable(input)) || !can_move(input) ||
+      AxisRows(input.shape, extreme.axis).inner == 1)
     return;
   // The other axes keep their order, so the output's bytes do too.
   node.inputs[0] =
       add_transpose(graph, node, node.inputs[0], order_with_last(input.shape.rank(), extreme.axis));
   extreme.axis = input.shape.rank() - 1;
   node.layer = extreme;
+  node.backend = {};
+}
+
+// Kept and reduced axes each keep their order, and so do the outputs and each one's terms.
+void arrange_reduce(Graph& graph, Node& node, Reduce reduce) {
+  const Value& input = graph[node.inputs[0]];
+  if (reduce.has_neighbouring_axes() || !is_streamable(input) || !can_move(graph[node.outputs[0]]))
+    return;
+  Ints order(input.shape.rank());
+  std::iota(order.begin(), order.end(), 0);
+  // Kept axes after the last reduced one stay, since vectors run along them.
+  const std::int64_t end = reduce.axes.back() + 1;
+  std::stable_partition(order.begin(), order.begin() + end, [&](std::int64_t axis) {
+    return !std::ranges::binary_search(reduce.axes, axis);
+  });
+  std::iota(reduce.axes.begin(), reduce.axes.end(), end - std::ssize(reduce.axes));
+  const ValueId moved = add_transpose(graph, node, node.inputs[0], order);
+  const Value& output = graph[node.outputs[0]];
+  node.inputs = {graph.add_layer_near(node, reduce, {moved}, output.dtype, output.quant)};
+  infer_shapes(graph, graph.nodes.back());
+  node.layer = Reshape{.dims = output.shape.dims()};
   node.backend = {};
 }
 
@@ -104,6 +128,8 @@ void arrange_axes(Graph& graph) {
       arrange_softmax(graph, node, *softmax);
     } else if (const auto* extreme = node.layer.as<ArgExtreme>()) {
       arrange_arg_extreme(graph, node, *extreme);
+    } else if (const auto* reduce = node.layer.as<Reduce>()) {
+      arrange_reduce(graph, node, *reduce);
     }
   }
   if (graph.values.size() != values) eliminate_dead_code(graph);

@@ -1,5 +1,4 @@
 #include "backends/cpu/kernels/table.h"
-#include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/x86/avx2_checked_gemm.h"
 #include "backends/cpu/x86/avx2_checked_weights.h"
 #include "backends/cpu/x86/avx2_lookup.h"
@@ -14,6 +13,8 @@ namespace {
 // Multiplies pairs of int16, which is exact for any codes.
 struct Avx2 : Avx2Vectors {
   static constexpr DotFormat format{lanes, 2, 2};
+  static constexpr auto interleaved_activation = avx2_activation;
+  static constexpr auto interleaved_exps = avx2_exps;
 
   KVANT_FUNCTOR static I32 dot(I32 sums, I32 activations, I32 weights) {
     return add_pairs(sums, raw(activations), raw(weights));
@@ -79,38 +80,35 @@ struct Avx2Blocks : Avx2Vectors {
   }
 };
 
-void unary_with_activations(UnaryFunction function, const float* input, float* output,
-                            Count count) {
-  const Count done = apply_avx2_activation(function.op, input, output, count);
-  unary_floats<Avx2>(function, input + done, output + done, count - done);
-}
-
 constexpr CheckedKernels checked_kernels = {
     stage<Avx2Pairs>,        row_sums<Avx2Pairs>,         gather_rows<Avx2Pairs>,
     survey<Avx2Pairs>,       check_saturation<Avx2Pairs>, checked_gemm<Avx2Pairs>,
     multiply_row<Avx2Pairs>, pack_panel<Avx2Pairs>,       weigh<Avx2Pairs>,
     widen_panel<Avx2Pairs>};
 
-constexpr IntegerGemmFamily avx2_gemm{gemm_kernels<Avx2>(),
-                                      &checked_kernels,
-                                      {{winograd_input<Avx2, 2>, winograd_output<Avx2, 2>},
-                                       {winograd_input<Avx2, 4>, winograd_output<Avx2, 4>}},
+constexpr WinogradFamily avx2_winograd{gemm_kernels<Avx2>(),
+                                       6,
+                                       stage<Avx2Pairs>,
+                                       winograd_transforms<Avx2, 2>,
+                                       winograd_transforms<Avx2, 4>,
+                                       1,
+                                       0.75F};
+constexpr IntegerGemmFamily avx2_gemm{gemm_kernels<Avx2>(), &checked_kernels, &avx2_winograd,
                                       integer_peak<Avx2Pairs>};
 constexpr MatVecFamily avx2_matvec{matvec<Avx2Bytes>, Avx2Pairs::format};
 constexpr LookupFamily avx2_lookup{lookup_by_shuffles<Avx2>, apply_piecewise_linear<Avx2>};
 
 }  // namespace
 
-constinit const KernelSet avx2_kernels{
-    .integer_gemm = &avx2_gemm,
-    .matvec = &avx2_matvec,
-    .depthwise = &depthwise_family<Avx2>,
-    .float_gemm = &float_gemm_family<Avx2>,
-    .bytes = &byte_family<Avx2>,
-    .lookup = &avx2_lookup,
-    .word_lookup = &word_lookup_family<Avx2>,
-    .elementwise = &elementwise_family<Avx2, unary_with_activations>,
-    .blocks = &block_family<Avx2Blocks>,
-    .half_gemm = &half_gemm_family<Avx2>};
+constinit const KernelSet avx2_kernels{.integer_gemm = &avx2_gemm,
+                                       .matvec = &avx2_matvec,
+                                       .depthwise = &depthwise_family<Avx2>,
+                                       .float_gemm = &float_gemm_family<Avx2>,
+                                       .bytes = &byte_family<Avx2>,
+                                       .lookup = &avx2_lookup,
+                                       .word_lookup = &word_lookup_family<Avx2>,
+                                       .elementwise = &elementwise_family<Avx2>,
+                                       .blocks = &block_family<Avx2Blocks>,
+                                       .half_gemm = &half_gemm_family<Avx2>};
 
 }  // namespace kvant::core::cpu

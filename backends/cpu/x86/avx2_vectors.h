@@ -31,6 +31,9 @@ struct Avx2Vectors {
     return bit_cast<I32>(bit_cast<U32>(sums) + bit_cast<U32>(_mm256_madd_epi16(a, b)));
   }
   KVANT_FUNCTOR static F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
+  KVANT_FUNCTOR static __m256d fma(__m256d a, __m256d b, __m256d c) {
+    return _mm256_fmadd_pd(a, b, c);
+  }
   KVANT_FUNCTOR static I32 widen(const std::uint8_t* bytes) {
     return bit_cast<I32>(
         _mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes))));

@@ -47,6 +47,9 @@ struct Avx512Vectors {
     return bit_cast<I32>(_mm512_add_epi32(raw(sums), _mm512_mullo_epi32(raw(a), raw(b))));
   }
   KVANT_FUNCTOR static F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
+  KVANT_FUNCTOR static __m512d fma(__m512d a, __m512d b, __m512d c) {
+    return _mm512_fmadd_pd(a, b, c);
+  }
   KVANT_FUNCTOR static I32 widen(const std::uint8_t* bytes) {
     return bit_cast<I32>(_mm512_cvtepu8_epi32(load<__m128i>(bytes)));
   }

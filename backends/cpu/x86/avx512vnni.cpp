@@ -55,10 +55,34 @@ struct Avx512Vnni : Avx512Vectors {
   }
 };
 
+// For Winograd tiles.
+struct Avx512VnniWords : Avx512Vectors {
+  using U16 = std::uint16_t __attribute__((vector_size(64)));
+  static constexpr int tile_rows[] = {8, 8, 0, 0};
+  static constexpr DotFormat format{lanes, 2, 2};
+  static constexpr bool gives_only_sums = true;
+
+  KVANT_FUNCTOR static I32 dot(I32 sums, I32 terms, I32 weights) {
+#ifdef __clang__
+    return bit_cast<I32>(_mm512_dpwssd_epi32(raw(sums), raw(terms), raw(weights)));
+#else
+    return __builtin_ia32_vpdpwssd_v16si(sums, terms, weights);
+#endif
+  }
+  KVANT_FUNCTOR static I32 widen_to_pairs(const std::uint8_t* bytes) {
+    return bit_cast<I32>(_mm512_cvtepu8_epi16(load<__m256i>(bytes)));
+  }
+};
+
+constexpr IntegerGemmFamily vnni_gemm{
+    .gemm = gemm_kernels<Avx512Vnni>(),
+    .winograd = &large_winograd_family<Avx512Vnni, Avx512VnniWords>,
+    .integer_peak = integer_peak<Avx512Vnni>};
+
 }  // namespace
 
 // Without VBMI there is no better way to look up bytes than AVX2's shuffles.
-constinit const KernelSet avx512vnni_kernels{.integer_gemm = &integer_gemm_family<Avx512Vnni>,
+constinit const KernelSet avx512vnni_kernels{.integer_gemm = &vnni_gemm,
                                              .matvec = &matvec_family<Avx512Vnni>,
                                              .depthwise = &depthwise_family<Avx512Vnni>,
                                              .float_gemm = &float_gemm_family<Avx512Vnni>,

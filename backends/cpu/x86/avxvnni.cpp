@@ -44,9 +44,30 @@ struct AvxVnni : Avx2Vectors {
   }
 };
 
+// For Winograd tiles.
+struct AvxVnniWords : Avx2Vectors {
+  static constexpr DotFormat format{lanes, 2, 2};
+  static constexpr bool gives_only_sums = true;
+
+  KVANT_FUNCTOR static I32 dot(I32 sums, I32 terms, I32 weights) {
+#ifdef __clang__
+    return bit_cast<I32>(_mm256_dpwssd_avx_epi32(raw(sums), raw(terms), raw(weights)));
+#else
+    return __builtin_ia32_vpdpwssd_v8si(sums, terms, weights);
+#endif
+  }
+  KVANT_FUNCTOR static I32 widen_to_pairs(const std::uint8_t* bytes) {
+    return bit_cast<I32>(_mm256_cvtepu8_epi16(load<__m128i>(bytes)));
+  }
+};
+
+constexpr IntegerGemmFamily vnni_gemm{.gemm = gemm_kernels<AvxVnni>(),
+                                      .winograd = &large_winograd_family<AvxVnni, AvxVnniWords>,
+                                      .integer_peak = integer_peak<AvxVnni>};
+
 }  // namespace
 
-constinit const KernelSet avxvnni_kernels{.integer_gemm = &integer_gemm_family<AvxVnni>,
+constinit const KernelSet avxvnni_kernels{.integer_gemm = &vnni_gemm,
                                           .matvec = &matvec_family<AvxVnni>,
                                           .depthwise = &depthwise_family<AvxVnni>,
                                           .blocks = &block_family<AvxVnni>};

@@ -5,10 +5,12 @@
 namespace kvant::core::cpu {
 
 extern const KernelSet avx2_kernels;
-// Does what it can of `MicroKernels::unary`, and returns how many elements that was.
-Count apply_avx2_activation(UnaryOp op, const float* input, float* output, Count count);
 extern const KernelSet avxvnni_kernels;
 extern const KernelSet avx512vnni_kernels;
 extern const KernelSet avx512vbmi_kernels;
+
+// See kernels/activations.h.
+Count avx2_activation(UnaryOp op, const float* input, float* output, Count count);
+Count avx2_exps(float largest, float beta, const float* input, float* output, Count count);
 
 }  // namespace kvant::core::cpu

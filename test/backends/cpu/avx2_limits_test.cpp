@@ -65,26 +65,10 @@ TEST_F(Avx2Limits, ASingleRowIsExactAtTheEndsOfBothRanges) {
   }
 }
 
-TEST_F(Avx2Limits, TilesShrinkBeforeSumsOverflow) {
-  // 255 * 127 * 9 * 115 is just below 2^25.
-  for (const auto& [channels, kernel] :
-       {std::pair{115, "int8 winograd 4x4 avx2"}, std::pair{116, "int8 winograd 2x2 avx2"}}) {
-    EXPECT_EQ(convolve(bytes({1, 8, 8, channels}, 0, [](std::int64_t) { return 255; }),
-                       bytes({16, 3, 3, channels}, 128, [](std::int64_t) { return 255; })),
-              kernel);
-  }
-}
-
-TEST_F(Avx2Limits, TilesShrinkBeforeWeightsOverflow) {
-  // Stripes of two pixels make the largest transformed terms.
-  const auto stripes = bytes(
-      {1, 8, 8, 32}, 0, [](std::int64_t i) { return (i / 32 / 2 + i / 32 / 8 / 2) % 2 * 255; });
-  for (const auto& [zero_point, kernel] :
-       {std::pair{28, "int8 winograd 4x4 avx2"}, std::pair{27, "int8 winograd 2x2 avx2"}}) {
-    EXPECT_EQ(
-        convolve(stripes, bytes({16, 3, 3, 32}, zero_point, [](std::int64_t) { return 255; })),
-        kernel);
-  }
+TEST_F(Avx2Limits, SmallWinogradTilesTakeWhatLargeOnesCannot) {
+  EXPECT_EQ(convolve(bytes({1, 8, 8, 116}, 0, [](std::int64_t) { return 255; }),
+                     bytes({16, 3, 3, 116}, 128, [](std::int64_t) { return 255; })),
+            "int8 winograd 2x2 avx2");
 }
 
 }  // namespace

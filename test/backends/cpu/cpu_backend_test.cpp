@@ -25,19 +25,9 @@ bool may_leave(const Layer& layer, const Operands& operands) {
   const bool has_wide_codes = bits_of(input.dtype) == 16 || bits_of(output.dtype) == 16;
   const bool has_odd_scale = input.quant.scale() < 1e-9F || output.quant.scale() < 1e-9F;
   const bool has_odd_codes = has_wide_codes || has_odd_scale;
-  if (const auto* extreme = layer.as<ArgExtreme>()) {
-    return !is_8_bit(input.dtype) || has_odd_scale || extreme->last_of_equals ||
-           AxisRows(input.shape, extreme->axis).inner != 1;
-  }
-  if (const auto* reduce = layer.as<Reduce>()) {
-    if (input.dtype == DType::float32 && output.dtype == DType::float32) return false;
-    if (reduce->kind == Reduce::Kind::max && input.is_byte_codes() && input.same_encoding(output))
-      return has_odd_codes;
-    return has_odd_codes ||
-           (reduce->kind != Reduce::Kind::sum && reduce->kind != Reduce::Kind::mean);
-  }
   if (layer.as<Resize>() != nullptr) return has_odd_codes || input.shape == output.shape;
-  return layer.as<Pooling>() != nullptr && has_odd_codes;
+  if (const auto* extreme = layer.as<ArgExtreme>()) return extreme->last_of_equals;
+  return (layer.as<Reduce>() != nullptr || layer.as<Pooling>() != nullptr) && has_odd_scale;
 }
 
 // With three threads, even the smallest layers are shared, and cut up as if caches were tiny.
