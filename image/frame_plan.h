@@ -53,6 +53,33 @@ KVANT_FUNCTOR Neighbours neighbours_of(const Sampling& sampling, int shift, int 
   return {first, highest > lowest ? 1 : 0, static_cast<float>(place - first)};
 }
 
+// What the lower of two rows counts, out of `whole_row_weight`.
+KVANT_FUNCTOR std::uint32_t row_weight(const Neighbours& rows) {
+  return static_cast<std::uint32_t>(round_small(rows.share * whole_row_weight));
+}
+
+// Between two samples that have each been blended downwards with such weights.
+KVANT_FUNCTOR float blend_across(float left, float right, float share) {
+  return interpolate(left, right, share) * (1.0F / whole_row_weight);
+}
+
+// A pixel's components, in the order of `Components`.
+struct Color {
+  float first = 0;
+  float second = 0;
+  float third = 0;
+};
+
+// BT.601's weights, in a form that leaves grey pixels exact.
+KVANT_FUNCTOR float grey_of(const Color& rgb) {
+  return rgb.second + 0.299F * (rgb.first - rgb.second) + 0.114F * (rgb.third - rgb.second);
+}
+
+// To 0 to 255. Finite floats compare with these as their bits do, in half the instructions.
+KVANT_FUNCTOR float in_pixel_range(float value) {
+  return bit_cast<float>(clamped(bit_cast<std::int32_t>(value), 0, bit_cast<std::int32_t>(255.0F)));
+}
+
 // red = y + red_v * v, and so on, where y = (Y - black) * gain, and U and V are less 128.
 struct YuvMatrix {
   float black = 0;
@@ -61,12 +88,23 @@ struct YuvMatrix {
   float green_u = 0;
   float green_v = 0;
   float blue_u = 0;
+
+  KVANT_FUNCTOR float grey(float luma) const { return in_pixel_range((luma - black) * gain); }
+  KVANT_FUNCTOR Color rgb(const Color& yuv) const {
+    const float y = (yuv.first - black) * gain;
+    const float u = yuv.second - 128;
+    const float v = yuv.third - 128;
+    return {in_pixel_range(y + red_v * v), in_pixel_range(y + green_u * u + green_v * v),
+            in_pixel_range(y + blue_u * u)};
+  }
 };
 
 // A pixel value becomes `(pixel - mean) * gain` steps of the output's scale.
 struct ChannelLevels {
   float mean = 0;
   float gain = 1;
+
+  KVANT_FUNCTOR float steps(float pixel) const { return (pixel - mean) * gain; }
 };
 
 struct FramePlan {

@@ -123,7 +123,7 @@ TEST(Frames, MatchFloat64InEveryFormatFitAndLayout) {
   for (int round = 0; round < 300; ++round) {
     const auto format = static_cast<PixelFormat>(round % 10);
     const bool pairs = format == PixelFormat::yuyv || format == PixelFormat::uyvy;
-    const int width = random.pick({1, 2, 3, 17, 40}) * (pairs ? 2 : 1);
+    const int width = random.pick({1, 2, 3, 17, 40, 90, 300}) * (pairs ? 2 : 1);
     const NoiseFrame source(random, format, width, random.pick({1, 2, 9, 30}));
     FrameOptions options{
         .fit = static_cast<Fit>(random.integer(0, 2)),
@@ -138,7 +138,7 @@ TEST(Frames, MatchFloat64InEveryFormatFitAndLayout) {
       options.region = {width / 3, source.frame.height / 2, (width + 1) / 2,
                         (source.frame.height + 2) / 3};
     const Rect& region = options.region;
-    const int columns = random.pick({1, 7, 20, 261});
+    const int columns = random.pick({1, 7, 20, 64, 261, 325});
     const int rows = random.pick({1, 6, 11});
     const bool last = options.layout == PictureLayout::channels_last;
     const Shape shape = last ? Shape{2, rows, columns, 3} : Shape{2, 3, rows, columns};
@@ -159,6 +159,27 @@ TEST(Frames, MatchFloat64InEveryFormatFitAndLayout) {
           expected, format < PixelFormat::yuyv ? 0.51 : 1.65)
           << "round " << round;
       ASSERT_EQ(result.reals[i], 0);
+    }
+  }
+}
+
+TEST(Frames, GiveBytesThatAreTheirFloatsRounded) {
+  Random random(4);
+  for (int round = 0; round < 200; ++round) {
+    const NoiseFrame source(random, static_cast<PixelFormat>(round % 10), random.pick({2, 90, 700}),
+                            5);
+    const std::int64_t columns = random.pick({5, 64, 130, 330});
+    const Shape shape = random.flip() ? Shape{1, 4, columns, 3} : Shape{1, 3, 4, columns};
+    FrameOptions options{
+        .fit = static_cast<Fit>(random.integer(0, 2)), .padding = 114.5F, .bgr = random.flip()};
+    const Ints as_pixels = written(source.frame, options, {DType::int8, shape}).codes;
+    options.deviation = {1, 1, 1};
+    const std::vector<float> pixels = written(source.frame, options, {DType::float32, shape}).reals;
+    options.deviation = {0.5F, 0.5F, 0.5F};
+    const Ints doubled = written(source.frame, options, {DType::uint8, shape}).codes;
+    for (std::size_t i = 0; i < pixels.size(); ++i) {
+      ASSERT_EQ(as_pixels[i], std::lrint(pixels[i]) - 128) << "round " << round;
+      ASSERT_EQ(doubled[i], min(std::lrint(2 * pixels[i]), 255L)) << "round " << round;
     }
   }
 }
