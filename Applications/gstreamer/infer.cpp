@@ -18,6 +18,8 @@ struct Inference {
   std::optional<Recognizer> recognizer;
   std::atomic<bool> is_interrupted = false;
   // These belong to the streaming thread.
+  bool is_raw = false;
+  bool has_boxes = false;
   GstVideoInfo video{};
   guint64 frames = 0;
   guint frames_to_skip = 0;
@@ -47,6 +49,9 @@ gboolean start_inference(GstBaseTransform* element) try {
   Inference& self = inference_of(element);
   const std::lock_guard lock(self.mutex);
   self.recognizer = self.properties.make_recognizer();
+  const std::string decoder = self.recognizer->decoder();
+  self.is_raw = decoder == "raw";
+  self.has_boxes = decoder != "classes";
   self.frames = 0;
   self.is_interrupted = false;
   return TRUE;
@@ -86,7 +91,7 @@ void recognize(GstBaseTransform* element, GstBuffer* buffer, bool wants_tensors)
   GstStructure* message = describe_findings(self.findings);
   gst_structure_set(message, "frame", G_TYPE_UINT64, self.frames, "timestamp", G_TYPE_UINT64,
                     GST_BUFFER_PTS(buffer), nullptr);
-  if (wants_tensors || self.recognizer->decoder() == "raw")
+  if (wants_tensors || self.is_raw)
     add_tensors(message, kvant_recognizer_runner(self.recognizer->get()));
   gst_element_post_message(&element->element,
                            gst_message_new_element(&element->element.object, message));
@@ -105,7 +110,7 @@ GstFlowReturn take_buffer(GstBaseTransform* element, GstBuffer* buffer) try {
     recognize(element, buffer, wants_tensors);
   }
   ++self.frames;
-  attach_findings(buffer, self.findings, self.recognizer->decoder() != "classes");
+  attach_findings(buffer, self.findings, self.has_boxes);
   return GST_FLOW_OK;
 } catch (const std::exception& error) {
   const auto* known = dynamic_cast<const Error*>(&error);

@@ -1,6 +1,8 @@
 // kvantoverlay: draws a buffer's regions of interest, with their names.
 #include <gst/video/gstvideofilter.h>
 
+#include <utility>
+
 #include "../picture/drawing.h"
 #include "elements.h"
 
@@ -30,16 +32,28 @@ void fill_frame(void* pixels, kvant_rect area, const unsigned char* color) {
   }
 }
 
-GstFlowReturn draw_regions(GstVideoFilter* element, GstVideoFrame* mapped) {
-  // Converting one pixel checks that the planes are as large as they claim.
+struct OverlayElement {
+  GstVideoFilter parent;
+  kvant_tensor*
+      pixel;  // converting a frame to it checks that the planes are as large as they claim
+};
+
+kvant_tensor*& pixel_of(void* element) { return static_cast<OverlayElement*>(element)->pixel; }
+
+gboolean start_overlay(GstBaseTransform* element) {
   static constexpr std::int64_t dims[] = {1, 1, 1};
+  return kvant_tensor_create(KVANT_UINT8, {3, dims}, nullptr, 0, nullptr, &pixel_of(element)) ==
+         KVANT_OK;
+}
+
+gboolean stop_overlay(GstBaseTransform* element) {
+  kvant_tensor_free(std::exchange(pixel_of(element), nullptr));
+  return TRUE;
+}
+
+GstFlowReturn draw_regions(GstVideoFilter* element, GstVideoFrame* mapped) {
   const Frame frame = frame_of(*mapped);
-  kvant_tensor* pixel = nullptr;
-  const bool is_whole =
-      kvant_tensor_create(KVANT_UINT8, {3, dims}, nullptr, 0, nullptr, &pixel) == KVANT_OK &&
-      kvant_tensor_write_frame(pixel, &frame, nullptr, nullptr) == KVANT_OK;
-  kvant_tensor_free(pixel);
-  if (!is_whole) {
+  if (kvant_tensor_write_frame(pixel_of(element), &frame, nullptr, nullptr) != KVANT_OK) {
     GST_ELEMENT_ERROR(element, STREAM, FAILED, ("%s", kvant_last_error()), (nullptr));
     return GST_FLOW_ERROR;
   }
@@ -60,6 +74,8 @@ void describe_overlay_class(void* type, void* /*data*/) {
                                         "Draws regions of interest, with their names and scores",
                                         "The Kvant project");
   add_video_pads(element);
+  static_cast<GstBaseTransformClass*>(type)->start = start_overlay;
+  static_cast<GstBaseTransformClass*>(type)->stop = stop_overlay;
   static_cast<GstVideoFilterClass*>(type)->transform_frame_ip = draw_regions;
 }
 
@@ -68,7 +84,7 @@ void describe_overlay_class(void* type, void* /*data*/) {
 GType overlay_type() {
   static const GType type = g_type_register_static_simple(
       GST_TYPE_VIDEO_FILTER, "GstKvantOverlay", sizeof(GstVideoFilterClass), describe_overlay_class,
-      sizeof(GstVideoFilter), nullptr, GTypeFlags{});
+      sizeof(OverlayElement), nullptr, GTypeFlags{});
   return type;
 }
 

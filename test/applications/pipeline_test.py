@@ -201,7 +201,7 @@ class PipelineTest(common.DetectorTest):
                 f"kvantinfer model={CORPUS}/{model} threshold=0.3 ! fakesink"
             )
             boxes = {one.get_string("label"): one for one in reversed(listed(message, "findings"))}
-            # To this SSD the dog is as much a cat, and JPEG decoders tip the balance.
+            # To this SSD the dog is as much a cat, in LiteRT too: noise of one level tips it.
             boxes.setdefault("dog", boxes.get("cat"))
             for name, x, y in (("dog", 220, 400), ("bicycle", 450, 330), ("car", 570, 125)):
                 left, top, width, height = (
