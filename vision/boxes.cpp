@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "tensor/elements.h"
 #include "tensor/math.h"
 
 namespace kvant::core::vision {
@@ -41,6 +40,8 @@ void BoxReader::read_grid(const Output& output, bool channels_last,
   const bool is_lazy = type.is_byte_codes();
   const Dequantize real = is_lazy ? type.dequantizer() : Dequantize{};
   if (!is_lazy) load(output);
+  const auto* bytes = static_cast<const std::uint8_t*>(output.data);
+  const int sign_bit = type.dtype == DType::int8 ? 0x80 : 0;
   const std::int64_t per_cell = std::ssize(anchors) / 2;
   const auto fields = static_cast<std::int64_t>(5 + class_count);
   const std::int64_t cells = type.count() / (per_cell * fields);
@@ -52,16 +53,22 @@ void BoxReader::read_grid(const Output& output, bool channels_last,
     for (std::int64_t anchor = 0; anchor < per_cell; ++anchor) {
       const std::int64_t first =
           channels_last ? (cell * per_cell + anchor) * fields : anchor * fields * cells + cell;
-      const auto field = [&](std::int64_t index) {
+      const auto field = [&](std::int64_t index) __attribute__((always_inline)) {
         const std::int64_t at = first + index * step;
-        return is_lazy ? real(load_integer(type.dtype, output.data, at)) : values[at];
+        return is_lazy ? real((bytes[at] ^ sign_bit) - sign_bit) : values[at];
       };
       if (field(4) < lowest_logit) continue;
       std::int64_t best = 5;
-      for (std::int64_t index = 6; index < fields; ++index)
-        best = field(index) > field(best) ? index : best;
+      float best_logit = field(best);
+      for (std::int64_t index = 6; index < fields; ++index) {
+        const float logit = field(index);
+        if (logit > best_logit) {
+          best = index;
+          best_logit = logit;
+        }
+      }
       const std::int64_t row = cell / columns;
-      add(best - 5, math::sigmoid(field(4)) * math::sigmoid(field(best)),
+      add(best - 5, math::sigmoid(field(4)) * math::sigmoid(best_logit),
           (static_cast<float>(cell % columns) + math::sigmoid(field(0))) * cell_size,
           (static_cast<float>(row) + math::sigmoid(field(1))) * cell_size,
           math::exp(field(2)) * anchors[2 * anchor], math::exp(field(3)) * anchors[2 * anchor + 1]);
