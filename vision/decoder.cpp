@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "serialization/encoding.h"
 #include "serialization/files.h"
 #include "serialization/ini/words.h"
 #include "tensor/math.h"
@@ -16,9 +17,10 @@ namespace {
 constexpr std::size_t most_anchor_bytes = 4096;
 
 // Commas, blanks, brackets or an x lie between the numbers.
-std::vector<float> parse_anchors(std::string_view list) {
-  require(list.size() <= most_anchor_bytes, "there are over ", most_anchor_bytes, " bytes");
-  if (list.starts_with("\xef\xbb\xbf")) list.remove_prefix(3);
+std::vector<float> parse_anchors(std::string_view content) {
+  require(content.size() <= most_anchor_bytes, "there are over ", most_anchor_bytes, " bytes");
+  const std::string utf8 = text_as_utf8(content);
+  std::string_view list = utf8;
   std::vector<float> sizes;
   while (!list.empty()) {
     const std::size_t end = min(list.find_first_of(",xX[] \t\r\n"), list.size());

@@ -130,6 +130,10 @@ TEST(Decoder, GivesTheFirstAnchorsToTheFinestGrid) {
                                        "\xef\xbb\xbf"
                                        "1,1, 6X4,\r\n1,1, 9,9,9,9,9,9\r\n");
   EXPECT_EQ(model.found(), "class 0 100: 42 44 54 52; ");
+  std::string utf16 = "\xff\xfe";
+  for (const char letter : std::string_view("1,1,6,4,1,1,9,9,9,9,9,9")) utf16 += {letter, '\0'};
+  model.options.anchors = folder.write("b", utf16);
+  EXPECT_EQ(model.found(), "class 0 100: 42 44 54 52; ");
   for (const char* bad : {"1,2,3", "1,-2", "absent.txt"}) {
     model.options.anchors = bad;
     EXPECT_TRUE(fails_with([&] { model.decoder(); }, "anchors")) << bad;

@@ -1,6 +1,7 @@
 #include "Applications/command/input/text_samples.h"
 
 #include "generation/tokenizer.h"
+#include "serialization/encoding.h"
 #include "serialization/files.h"
 
 namespace kvant::core::command {
@@ -16,9 +17,8 @@ Samples samples_from_text(const std::string& path, const Graph& graph) {
   const generation::Tokenizer tokenizer(
       generation::Metadata({graph.metadata.begin(), graph.metadata.end()}));
   const Bytes bytes = read_file(path);
-  std::string words(as_text(bytes.span()));
+  std::string words = within([&] { return text_as_utf8(as_text(bytes.span())); }, printable(path));
   within([&] { generation::check_text(words); }, printable(path));
-  if (words.starts_with("\xef\xbb\xbf")) words.erase(0, 3);
   std::erase(words, '\r');
   const generation::Tokens tokens = tokenizer.encode(words, false);
   const std::int64_t total = std::ssize(tokens);
