@@ -50,13 +50,6 @@ py::tuple convert_frame(const std::vector<Plane>& planes, const FrameLayout& lay
                         py::make_tuple(to.scale_x, to.scale_y, to.offset_x, to.offset_y));
 }
 
-struct TakingTurns {
-  explicit TakingTurns(Recognizer made) : recognizer(std::move(made)) {}
-
-  Recognizer recognizer;
-  Turns turns;
-};
-
 py::tuple make_recognizer(
     py::handle capsule,
     const std::tuple<std::string, std::string, std::string, float, float, std::size_t>& given,
@@ -66,21 +59,22 @@ py::tuple make_recognizer(
   std::tie(options.decoder, options.labels, options.anchors, options.threshold, options.overlap,
            options.most) = given;
   auto made = without_gil([&] {
-    return std::make_unique<TakingTurns>(Recognizer(model, options, settings_from(settings)));
+    return std::make_unique<TakingTurns<Recognizer>>(
+        Recognizer(model, options, settings_from(settings)));
   });
-  const Recognizer& recognizer = made->recognizer;
+  const Recognizer& recognizer = made->object;
   return py::make_tuple(to_capsule(std::move(made)), recognizer.decoder(),
                         recognizer.frame_options.fit, recognizer.frame_options.padding);
 }
 
 py::list recognize(py::handle capsule, const std::vector<Plane>& planes, const FrameLayout& layout,
                    const FrameChoices& choices) {
-  auto& shared = from_capsule<TakingTurns>(capsule);
+  auto& shared = from_capsule<TakingTurns<Recognizer>>(capsule);
   const HeldFrame frame(planes, layout);
   const std::lock_guard turn(shared.turns);
-  shared.recognizer.frame_options = frame_options_from(choices);
+  shared.object.frame_options = frame_options_from(choices);
   py::list rows;
-  for (const Finding& one : without_gil([&] { return shared.recognizer(frame); }))
+  for (const Finding& one : without_gil([&] { return shared.object(frame); }))
     rows.append(py::make_tuple(to_str(one.label), one.score,
                                py::make_tuple(one.left, one.top, one.right, one.bottom),
                                one.class_index));

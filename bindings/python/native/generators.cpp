@@ -6,18 +6,11 @@
 namespace kvant::python {
 namespace {
 
-struct SharedGenerator {
-  explicit SharedGenerator(Generator made) : generator(std::move(made)) {}
-
-  Generator generator;
-  Turns turns = {};
-};
-
 template <class Action>
 auto in_turn(py::handle capsule, const Action& action) {
-  auto& shared = from_capsule<SharedGenerator>(capsule);
+  auto& shared = from_capsule<TakingTurns<Generator>>(capsule);
   const std::lock_guard turn(shared.turns);
-  return without_gil([&] { return action(shared.generator); });
+  return without_gil([&] { return action(shared.object); });
 }
 
 // In the order of the struct's fields.
@@ -51,13 +44,13 @@ void start_chat(Generator& generator, const MessagePairs& pairs, const Generatio
 }
 
 std::optional<std::string> next_text(py::handle capsule) {
-  auto& shared = from_capsule<SharedGenerator>(capsule);
+  auto& shared = from_capsule<TakingTurns<Generator>>(capsule);
   for (;;) {
     {
       const std::lock_guard turn(shared.turns);
-      const InterruptWatch watch(kvant_generator_runner(shared.generator.get()));
+      const InterruptWatch watch(kvant_generator_runner(shared.object.get()));
       try {
-        return without_gil([&] { return std::optional<std::string>(shared.generator.next()); });
+        return without_gil([&] { return std::optional<std::string>(shared.object.next()); });
       } catch (const Error& error) {
         if (error.status() != KVANT_ERROR_CANCELLED || !watch.was_interrupted()) throw;
       }
@@ -72,9 +65,9 @@ void add_generator_functions(py::module_& module) {
   module.def("make_generator", [](py::handle capsule, const SettingsTuple& settings) {
     const Model& model = from_capsule<Model>(capsule);
     auto made = without_gil([&] {
-      return std::make_unique<SharedGenerator>(Generator(model, settings_from(settings)));
+      return std::make_unique<TakingTurns<Generator>>(Generator(model, settings_from(settings)));
     });
-    const Generator& generator = made->generator;
+    const Generator& generator = made->object;
     return py::make_tuple(generator.backend(), generator.has_chat_format(),
                           to_capsule(std::move(made)));
   });
@@ -86,8 +79,9 @@ void add_generator_functions(py::module_& module) {
   module.def("start_text", starter<std::string>(&Generator::start_text));
   module.def("start_tokens", starter<std::vector<std::int32_t>>(&Generator::start_tokens));
   module.def("next_text", next_text);
-  module.def("cancel_generation",
-             [](py::handle capsule) { from_capsule<SharedGenerator>(capsule).generator.cancel(); });
+  module.def("cancel_generation", [](py::handle capsule) {
+    from_capsule<TakingTurns<Generator>>(capsule).object.cancel();
+  });
   module.def("generation", [](py::handle capsule) {
     const Generation made =
         in_turn(capsule, [](Generator& generator) { return generator.result(); });

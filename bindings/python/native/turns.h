@@ -35,4 +35,13 @@ class Turns {
   int forks_ = forks_so_far;
 };
 
+// What a capsule holds for an object that belongs to one thread at a time.
+template <class T>
+struct TakingTurns {
+  explicit TakingTurns(T made) : object(std::move(made)) {}
+
+  T object;
+  Turns turns;
+};
+
 }  // namespace kvant::python
