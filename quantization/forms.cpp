@@ -62,9 +62,13 @@ QuantizedForms::QuantizedForms(Graph graph, const QuantizeOptions& options)
     : options_(options),
       graph_(std::move(graph)),
       varies_(find_varying_values(graph_)),
-      eligible_(find_eligible_nodes(graph_, options.keep_float)),
+      eligible_(find_eligible_nodes(graph_, varies_, options.keep_float)),
       weights_(
-          graph_, [&](const Graph& part) { return find_eligible_nodes(part, options.keep_float); },
+          graph_,
+          [&](const Graph& part) {
+            if (&part == &graph_) return eligible_;
+            return find_eligible_nodes(part, find_varying_values(part), options.keep_float);
+          },
           options.scheme == ModelScheme::int4) {}
 
 Precision QuantizedForms::whole(ModelScheme scheme) const {

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "graph/subgraph.h"
-#include "quantization/probe.h"
 #include "serialization/ini/words.h"
 
 namespace kvant::core {
@@ -56,8 +55,8 @@ void check_patterns(const Graph& whole, const Patterns& keep_float) {
   }
 }
 
-std::vector<bool> find_eligible_nodes(const Graph& graph, const Patterns& keep_float) {
-  const std::vector<bool> varies = find_varying_values(graph);
+std::vector<bool> find_eligible_nodes(const Graph& graph, const std::vector<bool>& varies,
+                                      const Patterns& keep_float) {
   std::vector<bool> chosen;
   for (const Node& node : graph.nodes) {
     const auto keeps = [&](const std::string& pattern) { return is_named(graph, node, pattern); };

@@ -11,7 +11,9 @@ using Patterns = std::vector<std::string>;
 const std::string& layer_name(const Graph& graph, const Node& node);
 // Fails for a pattern that names no layer.
 void check_patterns(const Graph& whole, const Patterns& keep_float);
-// By node: whether it works on the inputs' contents, and is not kept.
-std::vector<bool> find_eligible_nodes(const Graph& graph, const Patterns& keep_float);
+// By node: whether it works on the inputs' contents, and is not kept. `varies` is from
+// `find_varying_values`.
+std::vector<bool> find_eligible_nodes(const Graph& graph, const std::vector<bool>& varies,
+                                      const Patterns& keep_float);
 
 }  // namespace kvant::core

@@ -9,6 +9,7 @@
 #include "layers/shape/gather.h"
 #include "quantization/covariance.h"
 #include "quantization/kept_layers.h"
+#include "quantization/probe.h"
 #include "quantization/weight_codes.h"
 #include "tensor/block_arithmetic.h"
 
@@ -38,7 +39,8 @@ WeightsKey key_of(const Value& value) { return value.constant->bytes().address()
 class BlockWeights {
  public:
   BlockWeights(const Graph& graph, ModelScheme scheme, const Patterns& keep_float) {
-    const std::vector<bool> eligible = find_eligible_nodes(graph, keep_float);
+    const std::vector<bool> eligible =
+        find_eligible_nodes(graph, find_varying_values(graph), keep_float);
     std::set<WeightsKey> kept;
     WeightsKey head = nullptr;
     for (std::size_t index = 0; index < eligible.size(); ++index) {
