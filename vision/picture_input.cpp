@@ -13,17 +13,19 @@ Shape picture_shape(const Graph& graph) {
   return dims;
 }
 
+PictureModel describe_picture_model(const Shape& input, PictureLayout layout,
+                                    std::vector<Shape> outputs,
+                                    const std::map<std::string, std::string>& metadata) {
+  const PictureAxes axes = PictureAxes::of(input.dims(), layout);
+  return {std::move(outputs), input[axes.columns], input[axes.rows], axes.channels > axes.rows,
+          &metadata};
+}
+
 PictureModel describe_picture_model(Runner& runner) {
-  const Ints& dims = runner.input_type(0).shape.dims();
-  const PictureAxes axes = PictureAxes::of(dims, PictureLayout::from_shape);
-  PictureModel model{{},
-                     dims[axes.columns],
-                     dims[axes.rows],
-                     axes.channels > axes.rows,
-                     &runner.model().metadata()};
-  for (std::size_t i = 0; i < runner.graph().outputs.size(); ++i)
-    model.outputs.push_back(runner.output_type(i).shape);
-  return model;
+  std::vector<Shape> outputs(runner.graph().outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i] = runner.output_type(i).shape;
+  return describe_picture_model(runner.input_type(0).shape, PictureLayout::from_shape,
+                                std::move(outputs), runner.model().metadata());
 }
 
 }  // namespace kvant::core::vision

@@ -2,6 +2,7 @@
 
 #include "serialization/files.h"
 #include "serialization/ini/words.h"
+#include "vision/picture_input.h"
 
 #ifdef KVANT_WITH_PICTURES
 #include <stb_image_write.h>
@@ -37,26 +38,24 @@ void Findings::check_options(std::size_t inputs) const {
 }
 
 void Findings::add(const std::vector<QuantizedTensor>& results,
-                   const std::optional<PictureArguments::Placement>& placement, const Graph& graph,
+                   const std::optional<Placement>& placement, const Graph& graph,
                    const std::string& labels, std::string_view picture) {
-  if (!placement || graph.inputs.size() != 1) {
+  if (!placement) {
     if (is_asked_for())
       throw UsageError("--decoder, --anchors and --draw are for a model of one picture");
     return;
   }
-  vision::PictureModel model{{},
-                             placement->model_width,
-                             placement->model_height,
-                             placement->channels_last,
-                             &graph.metadata};
+  std::vector<Shape> shapes;
   std::vector<TensorType> types;
   std::vector<vision::Output> outputs;
   types.reserve(results.size());
   for (const QuantizedTensor& result : results) {
-    model.outputs.push_back(result.codes().shape());
+    shapes.push_back(result.codes().shape());
     outputs.push_back({&types.emplace_back(result.type()), result.codes().data()});
   }
-  if (std::exchange(shapes_, model.outputs) != model.outputs) {
+  if (std::exchange(shapes_, shapes) != shapes) {
+    const vision::PictureModel model =
+        vision::describe_picture_model(placement->shape, placement->layout, shapes, graph.metadata);
     decoder_.reset();
     options_.labels = labels;
     try {

@@ -15,9 +15,8 @@ class Findings {
   void check_options(std::size_t inputs) const;
 
   // Does nothing unless the input was a picture and the model is a detector.
-  void add(const std::vector<QuantizedTensor>& results,
-           const std::optional<PictureArguments::Placement>& placement, const Graph& graph,
-           const std::string& labels, std::string_view picture);
+  void add(const std::vector<QuantizedTensor>& results, const std::optional<Placement>& placement,
+           const Graph& graph, const std::string& labels, std::string_view picture);
   bool has_boxes() const { return has_boxes_; }
 
   void print() const;

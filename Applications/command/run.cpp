@@ -49,7 +49,8 @@ class RunCommand final : public Command {
     const std::size_t runs = InputReader::run_count(paths_, graph);
     std::vector<RunOutput> outputs;
     for (std::size_t run = 0; run < runs; ++run) {
-      const InputFrames frames(reader_.read_run(paths_, graph, run), graph);
+      std::optional<Placement> placement;
+      const InputFrames frames(reader_.read_run(paths_, graph, run, &placement), graph);
       if (run == 0) folder.prepare(runner.output_count());
       const std::string_view picture = runs > 1 ? paths_[run] : std::string_view();
       const auto run_frames = [&] {
@@ -58,7 +59,7 @@ class RunCommand final : public Command {
           runner.feed(frames.frame(frame));
           runner.run();
           const Results results = runner.outputs();
-          findings_.add(results, reader_.pictures().take_placement(), graph, labels_path_, picture);
+          findings_.add(results, placement, graph, labels_path_, picture);
           if (outputs.empty()) outputs = outputs_like(results, runner, folder);
           for (std::size_t i = 0; i < outputs.size(); ++i) outputs[i].add(results[i], picture);
         }

@@ -82,11 +82,12 @@ Options InputReader::options() {
 }
 
 Tensor InputReader::parse(const Bytes& file, const std::string& path, const Graph& graph,
-                          std::size_t index) const {
+                          std::size_t index, std::optional<Placement>* placement) const {
   const Port& port = graph.inputs.at(index);
   return within(
       [&] {
-        if (PictureArguments::recognises(file)) return pictures_.tensor_for(file, graph, port);
+        if (PictureArguments::recognises(file))
+          return pictures_.tensor_for(file, graph, port, placement);
         if (looks_like_npy(file)) return array_for(parse_npy(file), graph, port);
         if (looks_like_npz(file)) return array_for(load_npz_input(path, graph, index), graph, port);
         if (SoundArguments::recognises(file)) return sounds_.tensor_for(file, graph, port);
@@ -106,12 +107,16 @@ std::size_t InputReader::run_count(const std::vector<std::string>& paths, const 
 }
 
 std::vector<Tensor> InputReader::read_run(const std::vector<std::string>& paths, const Graph& graph,
-                                          std::size_t run) const {
+                                          std::size_t run,
+                                          std::optional<Placement>* placement) const {
   if (run_count(paths, graph) > 1) {
     const std::string& path = paths.at(run);
     const Bytes file = read_file(path);
-    if (!looks_like_npy(file) && !looks_like_npz(file)) return {parse(file, path, graph, 0)};
+    if (!looks_like_npy(file) && !looks_like_npz(file))
+      return {parse(file, path, graph, 0, placement)};
   }
+  if (paths.size() == 1 && graph.inputs.size() == 1)
+    return {parse(read_file(paths[0]), paths[0], graph, 0, placement)};
   std::vector<Tensor> tensors;
   tensors.reserve(graph.inputs.size());
   if (paths.size() == 1 && graph.inputs.size() > 1) {

@@ -11,20 +11,21 @@ class InputReader {
  public:
   Options options();
   void probe_with(ShapeProbe probe) { pictures_.probe_with(std::move(probe)); }
-  const PictureArguments& pictures() const { return pictures_; }
 
   // The file as input `index` of `graph`, in that input's type. Its first dimension may be a
   // multiple of the model's; any other misfit is an error that names the file.
   Tensor read(const std::string& path, const Graph& graph, std::size_t index) const;
   // `paths` are one file for each input, or one .npz for all, which make one run; or, for a model
-  // with one input, several pictures or sounds, which make a run each.
+  // with one input, several pictures or sounds, which make a run each. `placement` is set
+  // if that one input is a picture.
   static std::size_t run_count(const std::vector<std::string>& paths, const Graph& graph);
   std::vector<Tensor> read_run(const std::vector<std::string>& paths, const Graph& graph,
-                               std::size_t run) const;
+                               std::size_t run,
+                               std::optional<Placement>* placement = nullptr) const;
 
  private:
-  Tensor parse(const Bytes& file, const std::string& path, const Graph& graph,
-               std::size_t index) const;
+  Tensor parse(const Bytes& file, const std::string& path, const Graph& graph, std::size_t index,
+               std::optional<Placement>* placement = nullptr) const;
 
   PictureArguments pictures_;
   SoundArguments sounds_;

@@ -173,7 +173,8 @@ const Ints& PictureArguments::dims_with_channels(const Graph& graph, const Port&
   return dims_[&port];
 }
 
-Tensor PictureArguments::tensor_for(const Bytes& file, const Graph& graph, const Port& port) const {
+Tensor PictureArguments::tensor_for(const Bytes& file, const Graph& graph, const Port& port,
+                                    std::optional<Placement>* placement) const {
   FrameOptions options = frame_options();
   const picture decoded = decoded_picture(file);
   const std::unique_ptr<void, void (*)(void*)> owner(decoded.pixels, std::free);
@@ -192,14 +193,11 @@ Tensor PictureArguments::tensor_for(const Bytes& file, const Graph& graph, const
   const TensorType type{graph[port.value].dtype, dims, graph[port.value].quant};
   type.quant.check(type.dtype, type.shape);
   Tensor tensor(type.dtype, type.shape);
-  for (; options.batch_index < (axes.batch < 0 ? 1 : dims[0]); ++options.batch_index) {
-    placement_ = {file,
-                  {0, 0, frame.width, frame.height},
-                  write_frame(frame, options, type, tensor.data()),
-                  dims[axes.columns],
-                  dims[axes.rows],
-                  axes.channels > axes.rows};
-  }
+  FrameMapping mapping;
+  for (; options.batch_index < (axes.batch < 0 ? 1 : dims[0]); ++options.batch_index)
+    mapping = write_frame(frame, options, type, tensor.data());
+  if (placement != nullptr)
+    *placement = {file, {0, 0, frame.width, frame.height}, mapping, type.shape, options.layout};
   return tensor;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "Applications/command/command.h"
@@ -11,6 +12,15 @@ namespace kvant::core::command {
 // Whether a model takes these sizes for one of its inputs.
 using ShapeProbe = std::function<bool(const Port&, const Ints&)>;
 
+// How a picture has become an input.
+struct Placement {
+  Bytes file;
+  Rect area;
+  FrameMapping mapping;
+  Shape shape;
+  PictureLayout layout = PictureLayout::from_shape;
+};
+
 // How pictures become inputs.
 class PictureArguments {
  public:
@@ -20,18 +30,8 @@ class PictureArguments {
 
   static bool recognises(const Bytes& file);
   // Dynamic sides take the picture's size. Each item of a fixed batch gets the same picture.
-  Tensor tensor_for(const Bytes& file, const Graph& graph, const Port& port) const;
-
-  // Of the last picture that became a tensor.
-  struct Placement {
-    Bytes file;
-    Rect area;
-    FrameMapping mapping;
-    std::int64_t model_width = 0;
-    std::int64_t model_height = 0;
-    bool channels_last = true;
-  };
-  std::optional<Placement> take_placement() const { return std::exchange(placement_, {}); }
+  Tensor tensor_for(const Bytes& file, const Graph& graph, const Port& port,
+                    std::optional<Placement>* placement = nullptr) const;
 
  private:
   FrameOptions frame_options() const;
@@ -48,7 +48,6 @@ class PictureArguments {
   int width_ = 0;
   int height_ = 0;
   ShapeProbe probe_;
-  mutable std::optional<Placement> placement_;
   mutable std::map<const Port*, Ints> dims_;  // what `dims_with_channels` has found
 };
 
