@@ -90,9 +90,16 @@ template <class V, int Height, int Width>
 template <class V, int Width>
 void float_gemm(const FloatGemm& task) {
   constexpr int height = V::tile_rows[Width - 1];
-  const Count rest = task.rows.count % height;
-  const Count whole = task.rows.count - rest;
+  const Count count = task.rows.count;
+  // Two tiles of four rows are quicker than six rows and then two.
+  constexpr bool has_fours = height == 6 && Width * 4 >= 8;
+  const Count fours = !has_fours ? 0 : count % 6 == 4 ? 4 : (count % 6 == 2 && count > 2 ? 8 : 0);
+  const Count rest = (count - fours) % height;
+  const Count whole = count - fours - rest;
   if (whole > 0) float_tiles<V, height, Width>(task, 0, whole);
+  if constexpr (has_fours) {
+    if (fours > 0) float_tiles<V, 4, Width>(task, whole, count);
+  }
   if (rest == 1) float_tiles<V, 1, Width>(task, whole, whole + 1);
   if (rest == 2) float_tiles<V, 2, Width>(task, whole, whole + 2);
   if (rest <= 2) return;

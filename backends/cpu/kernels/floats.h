@@ -162,16 +162,24 @@ template <class V>
 inline constexpr std::size_t vector_function_count =
     requires { V::keeps_small; } ? 15 : sizeof vector_functions;
 
+// Apart, or the compiler would take the last of so many cases for too rare to vectorize.
+template <class V, UnaryOp Op>
+[[gnu::noinline]] void map_function(UnaryFunction function, const float* input, float* output,
+                                    Count count) {
+  map_blocks<V>(
+      output, count,
+      [=](float x)
+          KVANT_INLINE_LAMBDA { return UnaryFunction{Op, function.alpha, function.beta}(x); },
+      input);
+}
+
 template <class V, std::size_t Index = 0>
 KVANT_FUNCTOR void unary_from(UnaryFunction function, const float* input, float* output,
                               Count count) {
   if constexpr (Index == vector_function_count<V>) {
     apply_to_each(function, input, output, count);
   } else if (function.op == vector_functions[Index]) {
-    const auto fixed = [&](float x) KVANT_INLINE_LAMBDA {
-      return UnaryFunction{vector_functions[Index], function.alpha, function.beta}(x);
-    };
-    map_blocks<V>(output, count, fixed, input);
+    map_function<V, vector_functions[Index]>(function, input, output, count);
   } else {
     unary_from<V, Index + 1>(function, input, output, count);
   }
