@@ -8,6 +8,7 @@ are 1, unless a folder `set0` beside the model holds input_0.npy and so on.
 import argparse
 import json
 import multiprocessing
+import os
 import statistics
 import subprocess
 import sys
@@ -42,6 +43,7 @@ def make_input(model: Path, index: int, shape: Sequence[object], dtype: DTypeLik
 def open_peer(model: Path, threads: int) -> tuple[Step, list[Array], float]:
     """Returns a function that runs it, its inputs, and the seconds that opening took."""
     if model.suffix == ".onnx":
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnx
         import onnxruntime
 

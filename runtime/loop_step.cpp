@@ -78,7 +78,7 @@ std::vector<bool> find_nodes_that_run_once(const Graph& body, std::size_t carrie
 }  // namespace
 
 // NOLINTNEXTLINE(misc-no-recursion): the readers bound the nesting of loops.
-LoopStep::LoopStep(const Node& node, BackendList backends)
+KVANT_SETUP LoopStep::LoopStep(const Node& node, BackendList backends)
     : carried_(node.layer.as<Loop>()->carried), source_(node.bodies[0]) {
   bodies_.push_back(std::make_unique<Program>(keeping_invariants(*source_, carried_), backends));
   runs_once_ = find_nodes_that_run_once(body().graph(), carried_);

@@ -75,7 +75,7 @@ endif
 # Sources with flags of their own: [name, file, flags]. Only these may use more than the
 # architecture's baseline, and each is a library of its own, so unity builds never mix them.
 cpu_units = [
-  ['portable', files('portable.cpp'), []],
+  ['portable', files('portable.cpp'), cpp.get_supported_arguments('-fvect-cost-model=dynamic', '-ftree-vectorize')],
   ['blas', files('gemm/blas.cpp'), ['-DKVANT_OPENBLAS="@0@"'.format(openblas_path)]],
 ]
 
@@ -87,13 +87,15 @@ else
   setup_sources += files('other_processor.cpp')
 endif
 
+# Few processors are left with the portable set, so it is kept small.
 foreach unit : cpu_units
+  level = unit[0] == 'portable' ? '2' : '3'
   core_parts += static_library(
     'kvant-cpu-' + unit[0],
     unit[1],
-    cpp_args: unit[2],
+    cpp_args: unit[2] + (cpp.get_id() == 'gcc' ? ['-falign-jumps=1'] : []),
     include_directories: root_include,
     gnu_symbol_visibility: 'inlineshidden',
-    override_options: get_option('optimization') == '0' ? [] : ['optimization=3'],
+    override_options: get_option('optimization') == '0' ? [] : ['optimization=' + level],
   )
 endforeach

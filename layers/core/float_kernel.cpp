@@ -11,7 +11,7 @@ struct StagedOperand {
 
 }  // namespace
 
-Kernel float_kernel(const Operands& operands, Kernel on_floats) {
+KVANT_SETUP Kernel float_kernel(const Operands& operands, Kernel on_floats) {
   Kernel kernel{.scratch_bytes = on_floats.scratch_bytes};
   const auto stage = [&](std::vector<StagedOperand>& list, std::size_t i, const TensorType& type) {
     if (type.dtype != DType::float32)

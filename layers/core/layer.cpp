@@ -49,7 +49,7 @@ KVANT_SETUP Kernel Layer::reference(const Operands& operands) const {
   return wide.run ? std::move(wide) : self_->reference(operands);
 }
 
-Kernel Layer::copying_kernel(Copies copies, const Operands& operands) {
+KVANT_SETUP Kernel Layer::copying_kernel(Copies copies, const Operands& operands) {
   for (Copy& move : copies.list) move.copy = move.copy.simplified();
   const DType dtype = operands.output().dtype;
   return {.run = [copies = std::move(copies), dtype](const Buffers& buffers) {

@@ -9,7 +9,7 @@ namespace kvant::core {
 namespace {
 
 // Plain integers to a real power, in float64 and rounded toward zero.
-Kernel integer_power_kernel(const Operands& operands, const Clamp& clamp) {
+KVANT_SETUP Kernel integer_power_kernel(const Operands& operands, const Clamp& clamp) {
   const Operand& output = operands.output();
   const TensorType& exponent_type = operands.input(1);
   const BroadcastIndex base_index(operands.input(0).shape, output.shape);

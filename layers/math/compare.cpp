@@ -1,5 +1,7 @@
 #include "layers/math/compare.h"
 
+#include <algorithm>
+
 #include "layers/math/binary.h"
 #include "tensor/elements.h"
 
@@ -17,6 +19,14 @@ class BroadcastRows {
     while (axis > 0 && output_[axis - 1] == 1) --axis;
     for (const Ints& strides : strides_) steps_.push_back(axis > 0 ? strides[axis - 1] : 0);
     for (; axis > 0 && continues_row(axis - 1); --axis) width_ *= output_[axis - 1];
+  }
+
+  std::int64_t width() const { return width_; }
+  std::int64_t count() const { return output_.count(); }
+  bool stays_put(std::size_t input) const { return steps_[input] == 0; }
+  // The input's element for this one of the output.
+  std::int64_t source(std::size_t input, std::int64_t element) const {
+    return strided_offset(element, output_, strides_[input]);
   }
 
   // Calls `visit(output element, element of each input)`.
@@ -51,7 +61,7 @@ bool selects_bytes(const Operands& operands) {
 }
 
 template <class Element>
-Kernel select_kernel(const BroadcastRows& rows) {
+KVANT_SETUP Kernel select_kernel(const BroadcastRows& rows) {
   return {.run = [rows](const Buffers& buffers) {
     const auto* condition = buffers.input<std::uint8_t>(0);
     const auto* if_true = buffers.input<Element>(1);
@@ -60,6 +70,29 @@ Kernel select_kernel(const BroadcastRows& rows) {
     rows.for_each<0, 1, 2>([=](std::int64_t i, std::int64_t c, std::int64_t a, std::int64_t b) {
       std::memcpy(output + i, condition[c] != 0 ? if_true + a : if_false + b, sizeof(Element));
     });
+  }};
+}
+
+// The same in vectors, for masks of 32-bit elements. An operand that stays put is repeated first.
+KVANT_SETUP Kernel masking_kernel(const BroadcastRows& rows) {
+  return {.run = [rows](const Buffers& buffers) {
+    constexpr std::int64_t piece = 256;
+    std::uint32_t repeated[2][piece];
+    for (std::int64_t row = 0, count = rows.count(); row < count; row += rows.width()) {
+      const auto* condition = buffers.input<std::uint8_t>(0) + rows.source(0, row);
+      const std::uint32_t* values[2];
+      for (std::size_t i = 0; i < 2; ++i) {
+        values[i] = buffers.input<std::uint32_t>(i + 1) + rows.source(i + 1, row);
+        if (rows.stays_put(i + 1)) std::fill_n(repeated[i], min(piece, rows.width()), *values[i]);
+      }
+      for (std::int64_t at = 0; at < rows.width(); at += piece) {
+        const std::uint32_t* a = rows.stays_put(1) ? repeated[0] : values[0] + at;
+        const std::uint32_t* b = rows.stays_put(2) ? repeated[1] : values[1] + at;
+        std::uint32_t* output = buffers.output<std::uint32_t>() + row + at;
+        for (std::int64_t i = 0, size = min(piece, rows.width() - at); i < size; ++i)
+          output[i] = b[i] ^ ((a[i] ^ b[i]) & (condition[at + i] != 0 ? ~0U : 0U));
+      }
+    }
   }};
 }
 
@@ -123,7 +156,9 @@ KVANT_SETUP Kernel Select::reference(const Operands& operands) const {
   const int bits = selects_bytes(operands) ? bits_of(operands.output().dtype) : 0;
   if (bits == 8) return select_kernel<std::uint8_t>(rows);
   if (bits == 16) return select_kernel<std::uint16_t>(rows);
-  if (bits == 32) return select_kernel<std::uint32_t>(rows);
+  if (bits == 32)
+    return rows.width() >= 16 && !rows.stays_put(0) ? masking_kernel(rows)
+                                                    : select_kernel<std::uint32_t>(rows);
   if (bits == 64) return select_kernel<std::uint64_t>(rows);
   Operands staged = operands;
   staged.inputs[0].reset();  // so that it is read directly

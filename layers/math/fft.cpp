@@ -289,7 +289,7 @@ class RowTransforms {
 
 }  // namespace
 
-Kernel fft_kernel(const FftProblem& problem) {
+KVANT_SETUP Kernel fft_kernel(const FftProblem& problem) {
   const auto transforms = std::make_shared<const RowTransforms>(problem);
   Kernel kernel;
   const auto scratch = kernel.reserve<Points>(2 * transforms->buffer_size());

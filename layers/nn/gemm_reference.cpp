@@ -73,7 +73,7 @@ float quantize_dynamically(const float* floats, std::int64_t count, std::int32_t
   return quantize.scale;
 }
 
-Kernel exact_reference(const GemmSpec& product, GemmIndexing terms) {
+KVANT_SETUP Kernel exact_reference(const GemmSpec& product, GemmIndexing terms) {
   Kernel kernel;
   const bool per_row = product.options().dynamic == GemmOptions::Dynamic::per_row;
   const std::int64_t runs = per_row ? terms.dynamic_rows : 1;
@@ -127,7 +127,7 @@ Kernel exact_reference(const GemmSpec& product, GemmIndexing terms) {
   return kernel;
 }
 
-Kernel float_reference(const GemmSpec& product, GemmIndexing terms) {
+KVANT_SETUP Kernel float_reference(const GemmSpec& product, GemmIndexing terms) {
   Kernel kernel;
   const auto left = kernel.reserve<float>(product.left().count());
   const auto right = kernel.reserve<float>(product.right().count());
@@ -155,7 +155,7 @@ Kernel float_reference(const GemmSpec& product, GemmIndexing terms) {
 
 }  // namespace
 
-Kernel gemm_reference(const GemmSpec& product, GemmIndexing terms) {
+KVANT_SETUP Kernel gemm_reference(const GemmSpec& product, GemmIndexing terms) {
   return product.is_exact() ? exact_reference(product, std::move(terms))
                             : float_reference(product, std::move(terms));
 }

@@ -230,8 +230,8 @@ class RecurrentLoop {
 
 }  // namespace
 
-Kernel Recurrent::kernel(const Operands& operands, const MatMulMaker& make_matmul,
-                         ApplyToEach apply) const {
+KVANT_SETUP Kernel Recurrent::kernel(const Operands& operands, const MatMulMaker& make_matmul,
+                                     ApplyToEach apply) const {
   Kernel made;
   made.run = RecurrentLoop(made, *this, operands, make_matmul, apply);
   return made;

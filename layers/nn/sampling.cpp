@@ -37,7 +37,7 @@ void add_taps(const float* from, const SampleTap* taps, int count, std::int64_t 
   for (; c < channels; ++c) add_tap_block<1>(from + c, taps, count, to + c);
 }
 
-Kernel sampling_kernel(const Operands& operands, const PixelSampler& sampler) {
+KVANT_SETUP Kernel sampling_kernel(const Operands& operands, const PixelSampler& sampler) {
   return float_kernel(operands, {.run = [sampler](const Buffers& buffers) {
                         if (sampler.check) sampler.check(buffers);
                         sampler.run(buffers, 0, sampler.pixels);

@@ -35,8 +35,8 @@ void resolve_parameters(ParameterLayout& layout, Operands& operands, const Opera
 
 // Calls `convert(buffers, element, scale, zero point)` for each element.
 template <class Convert>
-Kernel parameter_kernel(const ParameterLayout& layout, const Operands& operands,
-                        const Convert& convert) {
+KVANT_SETUP Kernel parameter_kernel(const ParameterLayout& layout, const Operands& operands,
+                                    const Convert& convert) {
   const Shape& shape = operands.input(0).shape;
   const ParameterIndex parameter_of(layout.scheme(operands.input(1).shape),
                                     static_cast<int>(layout.axis), layout.block_size, shape);

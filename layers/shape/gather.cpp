@@ -103,7 +103,7 @@ class TableReader {
 };
 
 template <class Element, class Walk>
-Kernel gather_singles(const Walk& walk) {
+KVANT_SETUP Kernel gather_singles(const Walk& walk) {
   return {.run = [walk](const Buffers& buffers) {
     auto* to = buffers.output<std::byte>();
     const auto* from = buffers.input<std::byte>(0);
@@ -117,7 +117,7 @@ Kernel gather_singles(const Walk& walk) {
 // The table is runs of `length` elements. `walk(buffers, take)` calls `take` with the number of
 // each run that the output holds, in order.
 template <class Walk>
-Kernel gather_kernel(const Operands& operands, std::int64_t length, const Walk& walk) {
+KVANT_SETUP Kernel gather_kernel(const Operands& operands, std::int64_t length, const Walk& walk) {
   const TensorType& output = operands.output();
   if (gathers_bytes(operands) && !is_4_bit(output.dtype)) {
     const std::size_t size = bytes_of(output.dtype, length);

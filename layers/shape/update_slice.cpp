@@ -37,8 +37,9 @@ KVANT_SETUP Kernel UpdateSlice::reference(const Operands& operands) const {
   return updating_kernel(operands, 1, part, start_of);
 }
 
-Kernel updating_kernel(const Operands& operands, std::int64_t boxes, const Shape& box,
-                       std::function<std::int64_t(const Buffers&, std::int64_t)> start_of) {
+KVANT_SETUP Kernel
+updating_kernel(const Operands& operands, std::int64_t boxes, const Shape& box,
+                std::function<std::int64_t(const Buffers&, std::int64_t)> start_of) {
   const TensorType& whole = operands.input(0);
   const TensorType& part = operands.input(1);
   Kernel kernel;

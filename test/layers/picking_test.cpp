@@ -111,8 +111,9 @@ TEST(Compare, BroadcastsAndKnowsNan) {
 TEST(Select, BroadcastsAllThreeInputs) {
   Random random(2);
   for (int round = 0; round < 100; ++round) {
+    const int width = random.pick({4, 4, 300});
     const auto shape = [&] {
-      return Shape{random.pick({1, 2}), random.pick({1, 3}), random.pick({1, 4})};
+      return Shape{random.pick({1, 2}), random.pick({1, 3}), random.pick({1, width})};
     };
     const Tensor condition = random.tensor(DType::boolean, shape());
     const auto a = random_reals(random, random.pick({DType::float32, DType::int8}), shape());

@@ -13,6 +13,7 @@ namespace {
 struct Neon : WideningProducts<Arm64Vectors> {
   using WindowLoop = OrderedWindowLoop<WideningDots>;
   static constexpr int tile_rows[] = {8, 4, 3, 3};
+  static constexpr int interleaved_vectors = 4;
 
   static Count interleaved_activation(UnaryOp op, const float* input, float* output, Count count) {
     return interleave_activation<Neon>(op, input, output, count);
@@ -32,13 +33,13 @@ struct WordLoop {
         rows, row, rows.length * 2, panel,
         [&](auto steps, const std::byte* const* lines, Count at, const std::byte* weights)
             KVANT_INLINE_LAMBDA {
+              constexpr int vectors = steps * Width;
               int16x4_t next = load_four<0>(weights);
               int16x8_t terms[Height];
               KVANT_UNROLLED for (int r = 0; r < Height; ++r) terms[r] = load_eight(lines[r], at);
-              for_constants<steps * Width>([&](auto i) KVANT_INLINE_LAMBDA {
+              for_constants<vectors>([&](auto i) KVANT_INLINE_LAMBDA {
                 const int16x4_t columns = next;
-                if constexpr (i + 1 < decltype(steps)::value * Width)
-                  next = load_four<i + 1>(weights);
+                if constexpr (i + 1 < vectors) next = load_four<i + 1>(weights);
                 KVANT_UNROLLED for (int r = 0; r < Height; ++r)
                     multiply<i / Width>(sums[r][i % Width], columns, terms[r]);
               });

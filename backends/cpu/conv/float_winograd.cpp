@@ -47,6 +47,21 @@ class FloatWinograd {
     transformed_ = parallel_.reserve<float>(kernel, across_.points() * shape_.channels * width);
     sums_ = parallel_.reserve<float>(kernel, (6 + 6 * 4) * (block_tiles_ * width + 16));
     places_ = parallel_.reserve<TileEnding::Place>(kernel, 4 * block_tiles_);
+    // A few tiles do not repay transforming the weights in each run. Along one axis they at most
+    // double.
+    if (tiles_ > 12 || points > 6) return;
+    kept_ = context.weights->get(
+        work.filters.source,
+        FloatWeightsKey(FloatWeightsKey::Form::winograd, work, kernels_.float_lanes,
+                        kernels_.float_gemm_vectors),
+        [&] {
+          const Bytes all = Bytes::allocate(total_vectors(panels_) * vector_floats() * points * 4);
+          for (const Panel& panel : panels_) {
+            for (int i = 0; i < down_.points(); ++i)
+              transform_weights(panel, i, place_in(all, panel, i));
+          }
+          return all;
+        });
   }
 
   void operator()(const Buffers& buffers) const {
@@ -156,18 +171,31 @@ class FloatWinograd {
     }
   }
 
+  std::int64_t vector_floats() const { return shape_.channels * kernels_.float_lanes; }
+
+  float* place_in(const Bytes& all, const Panel& panel, int point_down) const {
+    return all.as<float>() +
+           (panel.vectors_before * down_.points() + std::int64_t{point_down} * panel.vectors) *
+               across_.points() * vector_floats();
+  }
+
+  void transform_weights(const Panel& panel, int point_down, float* output) const {
+    kernels_.transform_weights(
+        {weights_->as<float>() + panel.vectors_before * shape_.taps() * vector_floats(),
+         as_count(panel.vectors * vector_floats()), static_cast<int>(down_.size),
+         static_cast<int>(across_.size), point_down, output});
+  }
+
   void multiply(const Buffers& buffers, const Panel& panel, std::int64_t tiles, int thread) const {
     const Count width = Count{panel.vectors} * kernels_.float_lanes;
     const Count plane = as_count(block_tiles_) * width + 16;
     const Count panel_floats = as_count(shape_.channels) * width;
-    float* weights = transformed_.in(buffers, thread);
     float* const row_sums = sums_.in(buffers, thread);  // [point across][tile][width]
     float* const sums = row_sums + 6 * plane;           // [ending][point][tile][width]
     const bool has_both = down_.size > 1 && across_.size > 1;
     for (int i = 0; i < down_.points(); ++i) {
-      kernels_.transform_weights(
-          {weights_->as<float>() + panel.vectors_before * shape_.depth() * kernels_.float_lanes,
-           panel_floats, static_cast<int>(down_.size), static_cast<int>(across_.size), i, weights});
+      float* weights = kept_ ? place_in(*kept_, panel, i) : transformed_.in(buffers, thread);
+      if (!kept_) transform_weights(panel, i, weights);
       FloatTransform sideways{
           .count = as_count(tiles) * width, .output = sums + i * plane, .stride = 6 * plane};
       for (int k = 0; k < across_.points(); ++k) {
@@ -228,6 +256,7 @@ class FloatWinograd {
   std::int64_t tiles_;
   std::vector<Panel> panels_;
   std::shared_ptr<const Bytes> weights_;
+  std::shared_ptr<const Bytes> kept_;  // the transformed weights, or null
   Bytes bias_;
   FloatRange clamp_;
   AfterRegion epilogue_;

@@ -161,9 +161,7 @@ std::vector<Phase> make_phases(const TransposedConvolution& layer, const Operand
       ProblemShape shape{input[0],  ys.axis,      xs.axis,
                          input[-1], layer.groups, columns * ys.count * xs.count};
       shape.reversed = shape.taps() > 1;
-      // Row tiles are rows.
-      if (is_trivial(shape.height) && !shape.is_depthwise())
-        shape.height = std::exchange(shape.width, {});
+      shape.turn_upright();
       const WeightedGemm work{layer.product(own), shape, filters,
                               own.has_input(2) ? own.input(2).constant_data() : nullptr, input[0]};
       const Shape dense{input[0], ys.axis.output, xs.axis.output, layer.groups, ys.count, xs.count,

@@ -27,7 +27,7 @@ struct ColumnsOfBias {
 };
 
 // With `is_raw`, for sums that are left as they are.
-SharedColumns columns_of(Context& context, const WeightedGemm& work, bool is_raw) {
+KVANT_SETUP SharedColumns columns_of(Context& context, const WeightedGemm& work, bool is_raw) {
   const GemmSpec& product = work.product;
   const auto make = [&] {
     const float scale = product.is_dynamic() ? 1 : product.left().quant.scale();
@@ -55,7 +55,7 @@ SharedColumns columns_of(Context& context, const WeightedGemm& work, bool is_raw
 }
 
 // With raw sums as its output, and unsigned codes around zero as its input.
-IntegerProblem bare_problem(const WeightedGemm& work, SharedColumns columns) {
+KVANT_SETUP IntegerProblem bare_problem(const WeightedGemm& work, SharedColumns columns) {
   const TensorType& weights = work.product.right();
   IntegerProblem problem{.shape = work.shape,
                          .filters = work.filters,

@@ -37,6 +37,11 @@ struct ProblemShape {
            height.stride == 1 && height.pad_before == 0 && height.input == height.output;
   }
 
+  // Row tiles are rows, so an image of one row is better seen as one column.
+  void turn_upright() {
+    if (is_trivial(height) && !is_depthwise()) height = std::exchange(width, {});
+  }
+
   // An image of one column, seen as one row.
   ProblemShape along_width() const {
     ProblemShape turned = *this;

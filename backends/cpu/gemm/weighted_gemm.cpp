@@ -61,9 +61,7 @@ ProblemShape convolution_shape(const Convolution& layer, const Operands& operand
   const WindowGeometry geometry = layer.window.geometry(input, operands.output().shape);
   ProblemShape shape{input[0],  geometry.axes[1], geometry.axes[2],
                      input[-1], layer.groups,     operands.output().shape[-1]};
-  // Row tiles are rows, so an image of one row is better seen as one column.
-  if (is_trivial(shape.height) && !shape.is_depthwise())
-    shape.height = std::exchange(shape.width, {});
+  shape.turn_upright();
   const auto is_dense = [](const WindowAxis& axis) {
     return axis.size == 1 && axis.stride == 1 && axis.input == axis.output;
   };

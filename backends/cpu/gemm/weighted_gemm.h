@@ -58,7 +58,7 @@ std::shared_ptr<const Bytes> float_panels(Context& context, const WeightedGemm& 
 Bytes real_biases(const GemmSpec& product, const void* bias);
 // Names a form of the weights for floats in a `WeightCache`.
 struct FloatWeightsKey {
-  enum class Form : std::uint8_t { rows, panels, pixels, depthwise, int4_panels };
+  enum class Form : std::uint8_t { rows, panels, winograd, pixels, depthwise, int4_panels };
 
   Form form;
   FilterView view;

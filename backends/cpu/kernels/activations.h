@@ -11,7 +11,7 @@ template <class V, class Function>
 KVANT_FUNCTOR Count map_interleaved(const float* input, float* output, Count count,
                                     const Function& function) {
   constexpr Count lanes = V::lanes;
-  constexpr Count ways = 4;
+  constexpr Count ways = V::interleaved_vectors;
   Count first = 0;
   for (; first + ways * lanes <= count; first += ways * lanes) {
 #pragma GCC ivdep
@@ -26,9 +26,8 @@ KVANT_FUNCTOR Count map_interleaved(const float* input, float* output, Count cou
   return first;
 }
 
-inline constexpr UnaryOp long_activations[] = {UnaryOp::gelu,    UnaryOp::gelu_tanh, UnaryOp::silu,
-                                               UnaryOp::sigmoid, UnaryOp::tanh,      UnaryOp::erf,
-                                               UnaryOp::exp,     UnaryOp::log};
+inline constexpr UnaryOp long_activations[] = {UnaryOp::gelu, UnaryOp::gelu_tanh, UnaryOp::silu,
+                                               UnaryOp::sigmoid, UnaryOp::tanh};
 
 template <class V, std::size_t Index = 0>
 KVANT_FUNCTOR Count interleave_activation(UnaryOp op, const float* input, float* output,

@@ -53,6 +53,16 @@ void copy_runs(const std::byte* from, Count from_stride, std::byte* to, Count to
                Count bytes, Count runs) {
   using U8 = typename V::U8;
   constexpr Count vector = sizeof(U8);
+  // Short runs are two pieces that may overlap.
+  const auto copy_ends = [&]<Count Size>() KVANT_INLINE_LAMBDA {
+    for (Count run = 0; run < runs; ++run, from += from_stride, to += to_stride) {
+      memcpy(to, from, Size);
+      memcpy(to + bytes - Size, from + bytes - Size, Size);
+    }
+  };
+  if (bytes >= 16 && bytes <= 32) return copy_ends.template operator()<16>();
+  if (bytes >= 8 && bytes < 16) return copy_ends.template operator()<8>();
+  if (bytes >= 4 && bytes < 8) return copy_ends.template operator()<4>();
   for (Count run = 0; run < runs; ++run) {
     const std::byte* source = from + run * from_stride;
     std::byte* target = to + run * to_stride;

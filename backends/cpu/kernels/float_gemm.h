@@ -77,13 +77,21 @@ template <class V, int Height, int Width>
       end_partial_tile<V>(task, row, Height, Width, copy);
       continue;
     }
-    const float* const bias = task.bias;
-    const auto lowest = splat<F32>(task.lowest);
-    const auto highest = splat<F32>(task.highest);
-    KVANT_UNROLLED for (int r = 0; r < Height; ++r, output += stride) {
-      KVANT_UNROLLED for (int v = 0; v < Width; ++v) store(
-          output + v * lanes, clamped(sums[r][v] + load<F32>(bias + v * lanes), lowest, highest));
-    }
+    const auto for_each_sum = [&](const auto& use) KVANT_INLINE_LAMBDA {
+      KVANT_UNROLLED for (int i = 0; i < Height * Width; ++i)
+          use(sums[i / Width][i % Width], i / Width, i % Width * lanes);
+    };
+    for_each_sum([bias = task.bias](F32& sum, int /*r*/, Count at)
+                     KVANT_INLINE_LAMBDA { sum += load<F32>(bias + at); });
+    // On Arm each limit costs two instructions a vector, and most layers have one or none.
+    if (const auto lowest = splat<F32>(task.lowest); task.lowest != -infinity)
+      for_each_sum([=](F32& sum, int /*r*/, Count /*at*/)
+                       KVANT_INLINE_LAMBDA { sum = max(sum, lowest); });
+    if (const auto highest = splat<F32>(task.highest); task.highest != infinity)
+      for_each_sum([=](F32& sum, int /*r*/, Count /*at*/)
+                       KVANT_INLINE_LAMBDA { sum = min(sum, highest); });
+    for_each_sum([=](F32& sum, int r, Count at)
+                     KVANT_INLINE_LAMBDA { store(output + r * stride + at, sum); });
   }
 }
 
@@ -123,11 +131,28 @@ void float_row(const FloatGemm& task) {
   F32 sums[vectors] = {};
   for (Count segment = 0; segment < rows.segments; ++segment) {
     const std::byte* terms = rows.base + rows.offsets[0] + rows.segment_offsets[segment];
-    for (Count i = 0; i < rows.length; ++i, weights += Width * V::lanes) {
-      const auto term = splat<F32>(load<float>(terms + 4 * i));
-      KVANT_UNROLLED for (int v = 0; v < vectors; ++v) sums[v] =
-          V::fma(term, load<F32>(weights + v / Width * panel + v % Width * V::lanes), sums[v]);
-    }
+    // Pointers of their own let Arm load the weights in pairs.
+    const float* panels[vectors / Width];
+    KVANT_UNROLLED for (int p = 0; p < vectors / Width; ++p) panels[p] = weights + p * panel;
+    const auto add_terms = [&]<int Terms>() KVANT_INLINE_LAMBDA {
+      KVANT_UNROLLED for (Count t = 0; t < Terms; ++t) {
+        const auto term = splat<F32>(load<float>(terms + 4 * t));
+        KVANT_UNROLLED for (int v = 0; v < vectors; ++v) sums[v] = V::fma(
+            term, load<F32>(panels[v / Width] + (t * Width + v % Width) * V::lanes), sums[v]);
+      }
+      terms += Count{4} * Terms;
+      KVANT_UNROLLED for (const float*& place : panels) {
+        place += Count{Terms} * Width * V::lanes;
+        asm("" : "+r"(place));
+      }
+    };
+    constexpr int together = requires { V::keeps_small; } ? 1 : 4;
+    Count rest = rows.length;
+    for (; together > 1 && rest >= together; rest -= together)
+      add_terms.template operator()<together>();
+#pragma GCC unroll 1
+    for (; rest > 0; --rest) add_terms.template operator()<1>();
+    weights = panels[0];
   }
   F32 copy[vectors];
   KVANT_UNROLLED for (int v = 0; v < vectors; ++v) copy[v] = sums[v];

@@ -61,13 +61,15 @@ struct IntegerTile {
     if constexpr (Ending != GemmEnding::any && Ending != GemmEnding::sums) {
       store_codes<Ending != GemmEnding::codes, Ending == GemmEnding::corrected_codes>(task, row);
     } else if constexpr (Ending == GemmEnding::sums) {
-      store_sums(task, row);
-    } else if (task.terms.multiplier == nullptr) {
-      store_sums(task, row);
-    } else if (V::format.element_bytes != 1 || task.row_sums == nullptr) {
-      store_codes<true, false>(task, row);
+      store_sums<V::format.element_bytes == 1>(task, row);
     } else {
-      store_codes<true, true>(task, row);
+      IntegerTile tile = *this;
+      if (V::format.element_bytes == 1 && task.row_sums != nullptr) {
+        KVANT_UNROLLED for (int i = 0; i < Height * Width; ++i) tile.sums[i / Width][i % Width] =
+            corrected(task, row, i / Width, i % Width);
+      }
+      task.terms.multiplier == nullptr ? tile.store_sums<false>(task, row)
+                                       : tile.store_codes<true, false>(task, row);
     }
   }
 
@@ -76,15 +78,15 @@ struct IntegerTile {
                           load<I32>(task.row_sum_factors + v * lanes));
   }
 
+  template <bool MayCorrect>
   KVANT_FUNCTOR void store_sums(const IntegerGemm& given, Count row) const {
     const IntegerGemm task = given;
     std::byte* output = task.output + row * task.output_stride;
     KVANT_UNROLLED for (int r = 0; r < Height; ++r) {
       KVANT_UNROLLED for (int v = 0; v < Width; ++v) {
-        const I32 sum =
-            V::format.element_bytes != 1 || __builtin_expect(task.row_sums == nullptr, 1)
-                ? sums[r][v]
-                : corrected(task, row, r, v);
+        const I32 sum = !MayCorrect || __builtin_expect(task.row_sums == nullptr, 1)
+                            ? sums[r][v]
+                            : corrected(task, row, r, v);
         store_up_to<V>(output + v * sizeof(I32), sum,
                        (v < Width - 1 ? lanes : task.columns - v * lanes) * 4);
       }

@@ -17,6 +17,7 @@ struct Avx2Vectors {
   static constexpr int tile_rows[] = {8, 6, 0, 0};
   static constexpr int panel_vectors = 1;
   static constexpr int half_sums = 12;
+  static constexpr int interleaved_vectors = 3;
 
   template <class Vector>
   KVANT_FUNCTOR static __m256i raw(Vector vector) {
