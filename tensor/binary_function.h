@@ -33,11 +33,11 @@ KVANT_FUNCTOR float apply(BinaryOp op, float a, float b) {
     case BinaryOp::divide:
       return a / b;
     case BinaryOp::minimum:
-      return is_nan(b) ? b : min(a, b);
+      return choose(is_nan(b), b, min(a, b));
     case BinaryOp::maximum:
-      return is_nan(b) ? b : max(a, b);
+      return choose(is_nan(b), b, max(a, b));
     case BinaryOp::prelu:
-      return a < 0 ? a * b : a;
+      return choose(a < 0, a * b, a);
     case BinaryOp::squared_difference:
       return (a - b) * (a - b);
     case BinaryOp::power:

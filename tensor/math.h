@@ -63,7 +63,7 @@ KVANT_FUNCTOR float exp(float x) {
 KVANT_FUNCTOR float exp_of_negative(float x) {
   const SplitExp split = split_exp(max(x, -70.0F));
   const float value = split.fraction * power_of_two(split.exponent);
-  return x < -69.0F ? 0.0F : value;
+  return choose(x < -69.0F, 0, value);
 }
 
 KVANT_FUNCTOR float log(float x) {
@@ -84,7 +84,7 @@ KVANT_FUNCTOR float sqrt(float x) { return __builtin_sqrtf(x); }
 
 KVANT_FUNCTOR float sigmoid(float x) {
   const float e = exp_of_negative(-magnitude(x));
-  return (x < 0 ? e : 1.0F) / (1 + e);
+  return choose(x < 0, e, 1) / (1 + e);
 }
 
 KVANT_FUNCTOR float tanh(float x) {
@@ -92,7 +92,7 @@ KVANT_FUNCTOR float tanh(float x) {
   const float e = exp_of_negative(-2 * size);
   const float series =
       size * quick_polynomial(size * size, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F);
-  return with_sign_of(size < 0.25F ? series : (1 - e) / (1 + e), x);
+  return with_sign_of(choose(size < 0.25F, series, (1 - e) / (1 + e)), x);
 }
 
 // 1 - erf(x) for x >= 0, within 2e-7. The polynomial is a minimax fit of -ln(erfc x) / x on [0, 4].
@@ -107,7 +107,7 @@ KVANT_FUNCTOR float erf(float x) {
   const float size = min(magnitude(x), 10.0F);
   const float series = size * polynomial(size * size, 0.00522397763F, -0.0268661706F, 0.112837917F,
                                          -0.376126389F, 1.12837917F);
-  return with_sign_of(size < 0.375F ? series : 1 - erfc_of_positive(size), x);
+  return with_sign_of(choose(size < 0.375F, series, 1 - erfc_of_positive(size)), x);
 }
 
 // The polynomials are minimax fits: of the base-2 logarithm of the normal distribution's tail on

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 // Marks arithmetic that host and device code share. It is always inlined, so that a copy compiled
 // for a wider instruction set is never the one that the linker keeps.
@@ -37,14 +38,28 @@ KVANT_FUNCTOR float fused_multiply_add(float a, float b, float c) {
   return __builtin_fmaf(a, b, c);
 }
 
+// `holds ? a : b`. In a loop, GCC may negate the comparison of such a branch, and NEON then takes
+// five more instructions to allow for NaN. Masks leave it no branch to negate.
+KVANT_FUNCTOR float choose(bool holds, float a, float b) {
+#ifdef KVANT_CHOOSE_BY_MASKS
+  const std::uint32_t mask = 0U - static_cast<std::uint32_t>(holds);
+  return bit_cast<float>((bit_cast<std::uint32_t>(a) & mask) |
+                         (bit_cast<std::uint32_t>(b) & ~mask));
+#else
+  return holds ? a : b;
+#endif
+}
+
 // Processors' own minimum and maximum disagree on NaN and on signed zeros. These keep `x` unless
 // the comparison holds.
 template <class T>
 KVANT_FUNCTOR T max(T x, T bound) {
+  if constexpr (std::is_same_v<T, float>) return choose(x < bound, bound, x);
   return x < bound ? bound : x;
 }
 template <class T>
 KVANT_FUNCTOR T min(T x, T bound) {
+  if constexpr (std::is_same_v<T, float>) return choose(x > bound, bound, x);
   return x > bound ? bound : x;
 }
 template <class T>
@@ -57,12 +72,12 @@ KVANT_FUNCTOR float round_small(float x) { return (x + 0x1.8p23F) - 0x1.8p23F; }
 
 KVANT_FUNCTOR float round_half_even(float x) {
   const float size = magnitude(x);
-  return with_sign_of(size < 0x1p23F ? (size + 0x1p23F) - 0x1p23F : size, x);
+  return with_sign_of(choose(size < 0x1p23F, (size + 0x1p23F) - 0x1p23F, size), x);
 }
 
 KVANT_FUNCTOR float round_down(float x) {
   const float nearest = round_half_even(x);
-  return nearest > x ? nearest - 1 : nearest;
+  return choose(nearest > x, nearest - 1, nearest);
 }
 
 // These four compute every case and then choose, so that loops over them vectorize.

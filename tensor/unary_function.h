@@ -82,7 +82,7 @@ struct UnaryFunction {
       case UnaryOp::hard_swish:
         return x * clamped(x * (1.0F / 6) + 0.5F, 0.0F, 1.0F);
       case UnaryOp::leaky_relu:
-        return x < 0 ? x * alpha : x;
+        return choose(x < 0, x * alpha, x);
       case UnaryOp::log:
         return math::log(x);
       case UnaryOp::mish:

@@ -14,6 +14,8 @@ struct Arm64Vectors : ByteVectors {
   }
   KVANT_FUNCTOR static std::int32_t largest(I32 x) { return vmaxvq_s32(x); }
 
+  // The conversion saturates, and takes NaN to zero.
+  static constexpr bool narrows_any_float = true;
   struct Narrowing : CodePacker {
     KVANT_FUNCTOR explicit Narrowing(ByteCodes codes) : CodePacker(codes) {}
     KVANT_FUNCTOR U8 operator()(F32 a, F32 b, F32 c, F32 d) const {

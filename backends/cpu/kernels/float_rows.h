@@ -26,16 +26,23 @@ void softmax_rows(float beta, const float* input, float* scratch, float* output,
   for (; lines > 0; lines -= together, input += together * length, scratch += together * length,
                     output += together * length) {
     const Count count = min(lines, together);
+    float by_line[together];
     const auto for_each_vector = [&](const float* from, float* to,
                                      const auto& function) KVANT_INLINE_LAMBDA {
       for (Count i = 0; i < count; ++i) {
-        for (Count at = 0; at < length; at += V::lanes) {
-          store_up_to<V>(to + i * length + at, function(load<F32>(from + i * length + at), i),
-                         (length - at) * 4);
+        const float* line = from + i * length;
+        float* target = to + i * length;
+        const float own = by_line[i];
+        Count at = 0;
+        for (; at + 2 * V::lanes <= length; at += 2 * V::lanes) {
+          const F32 both[] = {load<F32>(line + at), load<F32>(line + at + V::lanes)};
+          store(target + at, function(both[0], own));
+          store(target + at + V::lanes, function(both[1], own));
         }
+        for (; at < length; at += V::lanes)
+          store_up_to<V>(target + at, function(load<F32>(line + at), own), (length - at) * 4);
       }
     };
-    float by_line[together];
     for (Count i = 0; i < count; ++i)
       by_line[i] = largest_real<V>(input + i * length, length) + 0.0F;
     if (length >= 256) {
@@ -43,12 +50,12 @@ void softmax_rows(float beta, const float* input, float* scratch, float* output,
         shifted_exps<V>(by_line[i], beta, input + i * length, scratch + i * length, length);
     } else {
       for_each_vector(input, scratch,
-                      [&](F32 x, Count i) KVANT_INLINE_LAMBDA { return x - by_line[i]; });
+                      [](F32 x, float largest) KVANT_INLINE_LAMBDA { return x - largest; });
       shifted_exps<V>(0, beta, scratch, scratch, count * length);
     }
     for (Count i = 0; i < count; ++i) by_line[i] = 1 / sum_floats<V>(scratch + i * length, length);
     for_each_vector(scratch, output,
-                    [&](F32 e, Count i) KVANT_INLINE_LAMBDA { return e * by_line[i]; });
+                    [](F32 e, float factor) KVANT_INLINE_LAMBDA { return e * factor; });
   }
 }
 

@@ -80,6 +80,7 @@ void quantize_floats(DType dtype, const Quantize& given, const float* floats, vo
   write_codes<V>(narrow, static_cast<std::uint8_t*>(codes), count,
                  [&](Count at) KVANT_INLINE_LAMBDA {
                    const F32 steps = load<F32>(floats + at) / function.scale;
+                   if constexpr (requires { V::narrows_any_float; }) return steps;
                    // Only NaN fails the comparison.
                    return clamp_floats<V>(steps <= infinity ? steps : F32{}, -512, 512);
                  });

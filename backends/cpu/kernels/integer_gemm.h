@@ -291,13 +291,23 @@ void scale_sums(const SumScaling& given, void* sums, Count count) {
   using F32 = typename V::F32;
   const SumScaling task = given;
   const auto factor = splat<I32>(-task.zero_point);
-  for (Count at = 0; at < count; at += V::lanes) {
-    auto* place = static_cast<std::int32_t*>(sums) + at;
-    const I32 sum = V::add_product(load<I32>(place), factor, load<I32>(task.column_sums + at));
-    const F32 scaled = to_floats<V>(sum) * (task.scale * load<F32>(task.multiplier + at)) +
-                       load<F32>(task.bias + at);
-    store_up_to<V>(place, clamp_floats<V>(scaled, task.lowest, task.highest), (count - at) * 4);
+  auto* places = static_cast<std::int32_t*>(sums);
+  const auto scaled = [&](Count at) KVANT_INLINE_LAMBDA {
+    const I32 sum =
+        V::add_product(load<I32>(places + at), factor, load<I32>(task.column_sums + at));
+    return to_floats<V>(sum) * (task.scale * load<F32>(task.multiplier + at)) +
+           load<F32>(task.bias + at);
+  };
+  const bool is_open = task.lowest == -infinity && task.highest == infinity;
+  Count at = 0;
+  for (; is_open && at + 2 * V::lanes <= count; at += 2 * V::lanes) {
+    const F32 both[] = {scaled(at), scaled(at + V::lanes)};
+    store(places + at, both[0]);
+    store(places + at + V::lanes, both[1]);
   }
+  for (; at < count; at += V::lanes)
+    store_up_to<V>(places + at, clamp_floats<V>(scaled(at), task.lowest, task.highest),
+                   (count - at) * 4);
 }
 
 // Makes the compiler take a vector as changed, at no cost where it can stay in its register.
