@@ -92,6 +92,7 @@ struct FloatGemm {
   float highest = 0;
   float* output = nullptr;
   Count output_stride = 0;  // floats
+  bool prefetches = false;  // the panel that follows `weights`
 };
 
 // One panel of 4-bit weights. Byte i of a term holds columns i and i + 32 as unsigned nibbles.

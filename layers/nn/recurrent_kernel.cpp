@@ -30,13 +30,32 @@ struct InnerMatMul {
   Kernel kernel;
   std::size_t weights = 0;
   std::optional<std::size_t> bias;
+  // Where the rows that it uses start.
+  std::size_t weights_offset = 0;
+  std::size_t bias_offset = 0;
 
   void run(const Buffers& buffers, const void* left, float* result, std::byte* scratch) const {
-    const void* inputs[] = {left, buffers.input(weights), bias ? buffers.input(*bias) : nullptr};
+    const void* inputs[] = {left, buffers.input<std::byte>(weights) + weights_offset,
+                            bias ? buffers.input<std::byte>(*bias) + bias_offset : nullptr};
     void* output = result;
     if (kernel.run) kernel.run({inputs, &output, scratch});
   }
 };
+
+bool can_take_rows(const TensorType& type) {
+  return type.quant.has_one_scale() && !is_4_bit(type.dtype) && !is_block(type.dtype);
+}
+
+// Narrows it to some of its rows, and returns the byte at which they start.
+std::size_t take_rows(Operand& operand, std::int64_t first, std::int64_t count) {
+  if (count == operand.shape[0]) return 0;
+  const std::size_t offset = operand.bytes() / operand.shape[0] * first;
+  operand.shape = operand.shape.with(0, count);
+  if (operand.constant)
+    operand.constant = Tensor(operand.dtype, operand.shape,
+                              operand.constant->bytes().slice(offset, operand.bytes()));
+  return offset;
+}
 
 class RecurrentLoop {
  public:
@@ -53,28 +72,42 @@ class RecurrentLoop {
     if (has_memory()) memory_type_ = operands.output(2);
     std::int64_t inner_scratch = 0;
     const auto matmul = [&](const TensorType& left, std::size_t weights, std::size_t bias,
-                            float limit = infinity) {
+                            std::int64_t first_row, std::int64_t rows, float limit = infinity) {
       MatMul inner{.transpose_right = true, .options = {.clamp = {-limit, limit}}};
       if (left.dtype == DType::float32 && operands.input(weights).quant)
         inner.options.dynamic = layer.dynamic;
       Operands own{{Operand{left}, operands.input(weights)}, {{}}};
       if (operands.has_input(bias)) own.inputs.emplace_back(operands.input(bias));
+      InnerMatMul made{.weights = weights,
+                       .weights_offset = take_rows(*own.inputs[1], first_row, rows)};
+      if (operands.has_input(bias)) {
+        made.bias = bias;
+        made.bias_offset = take_rows(*own.inputs[2], first_row, rows);
+      }
       const Layer resolved = Layer(inner).resolve(own);
-      InnerMatMul made{own.output().count() > 0 ? make_matmul(resolved, own) : Kernel{}, weights};
-      if (operands.has_input(bias)) made.bias = bias;
+      if (own.output().count() > 0) made.kernel = make_matmul(resolved, own);
       inner_scratch = std::max(inner_scratch, made.kernel.scratch_bytes);
       return made;
     };
     TensorType chunk = operands.input(Recurrent::sequence);
     chunk.shape = chunk.shape.with(layer.batch_first ? 1 : 0, chunk_steps_);
-    of_inputs_ = matmul(chunk, Recurrent::weights, Recurrent::bias);
-    of_state_ = matmul(state_type_, Recurrent::recurrent_weights, Recurrent::recurrent_bias);
+    of_inputs_ = matmul(chunk, Recurrent::weights, Recurrent::bias, 0, gate_rows_);
+    // The reset state meets only the last gate's rows, and the plain state only the others.
+    const auto& recurrent_bias = inputs_[Recurrent::recurrent_bias];
+    const bool splits = resets_first() && can_take_rows(*inputs_[Recurrent::recurrent_weights]) &&
+                        (!recurrent_bias || can_take_rows(*recurrent_bias));
+    state_rows_ = splits ? 2 * sizes_.units : gate_rows_;
+    reset_rows_ = splits ? sizes_.units : gate_rows_;
+    of_state_ = matmul(state_type_, Recurrent::recurrent_weights, Recurrent::recurrent_bias, 0,
+                       state_rows_);
     const TensorType hidden{DType::float32, {sizes_.batch, sizes_.units}};
-    if (resets_first())
-      of_reset_state_ = matmul(hidden, Recurrent::recurrent_weights, Recurrent::recurrent_bias);
-    if (inputs_[Recurrent::projection]) {
-      of_hidden_ =
-          matmul(hidden, Recurrent::projection, Recurrent::projection_bias, layer.projection_limit);
+    if (resets_first()) {
+      of_reset_state_ = matmul(hidden, Recurrent::recurrent_weights, Recurrent::recurrent_bias,
+                               gate_rows_ - reset_rows_, reset_rows_);
+    }
+    if (const auto& projection = inputs_[Recurrent::projection]) {
+      of_hidden_ = matmul(hidden, Recurrent::projection, Recurrent::projection_bias, 0,
+                          projection->shape[0], layer.projection_limit);
     }
     kernel.name = of_state_.kernel.name;
     reserve(kernel, inner_scratch);
@@ -161,7 +194,7 @@ class RecurrentLoop {
       layer_.cell.step(
           {sizes_.units,
            projected_.in(buffers) + row_of(step_in_chunk, item, chunk_steps_) * gate_rows_,
-           recurrent_.in(buffers) + item * gate_rows_, previous + first,
+           recurrent_.in(buffers) + item * state_rows_, previous + first,
            extra != nullptr ? extra + item * extra_stride : nullptr, gates_.in(buffers),
            hidden_.in(buffers) + first, new_memory_.in(buffers) + first, apply_});
     }
@@ -176,8 +209,9 @@ class RecurrentLoop {
     run_cell(buffers, step_in_chunk, previous,
              inputs_[Recurrent::peepholes] ? extra_.in(buffers) : nullptr, 0);
     if (resets_first()) {
-      of_reset_state_.run(buffers, hidden_.in(buffers), extra_.in(buffers), inner_.in(buffers));
-      run_cell(buffers, step_in_chunk, previous, extra_.in(buffers), gate_rows_);
+      of_reset_state_.run(buffers, hidden_.in(buffers),
+                          extra_.in(buffers) + (gate_rows_ - reset_rows_), inner_.in(buffers));
+      run_cell(buffers, step_in_chunk, previous, extra_.in(buffers), reset_rows_);
     }
     of_hidden_.run(buffers, hidden_.in(buffers), narrowed_.in(buffers), inner_.in(buffers));
     const float* state = (inputs_[Recurrent::projection] ? narrowed_ : hidden_).in(buffers);
@@ -207,6 +241,8 @@ class RecurrentLoop {
   ApplyToEach apply_;
   RecurrentSizes sizes_;
   std::int64_t gate_rows_;
+  std::int64_t state_rows_ = 0;  // of `of_state_`
+  std::int64_t reset_rows_ = 0;  // of `of_reset_state_`
   TensorType state_type_;
   TensorType memory_type_;
   std::int64_t chunk_steps_;

@@ -92,6 +92,7 @@ KVANT_SETUP Kernel by_panels(Context& context, const WeightedGemm& work) {
   Kernel kernel{.name = "float gemm"};
   const FloatRowTiles plan(context, kernel, work, panels.size(), context.caches);
   const std::size_t row_panels = FloatGemmFamily::row_vectors / kernels.float_gemm_vectors;
+  const bool are_far = packed && std::ssize(packed->span()) > context.caches.level2 / 2;
   kernel.run = [=, &kernels, columns = shape.columns](const Buffers& buffers) {
     const float* weights = packed ? packed->as<float>() : buffers.input<float>(1);
     plan.run(buffers, [&](const RowTiles::Task& task, const Rows& rows, int /*thread*/) {
@@ -108,8 +109,8 @@ KVANT_SETUP Kernel by_panels(Context& context, const WeightedGemm& work) {
              weights + panel.vectors_before * vector_size,
              as_count(is_row ? last.first + last.columns - panel.first : panel.columns),
              plan.bias_in(buffers) + panel.first, plan.clamp.lowest, plan.clamp.highest,
-             buffers.output<float>() + task.first_pixel * columns + panel.first,
-             as_count(columns)});
+             buffers.output<float>() + task.first_pixel * columns + panel.first, as_count(columns),
+             are_far && index + 1 < task.end_panel});
         index += is_row ? row_panels : 1;
       }
       return region_of(task, rows, panels);

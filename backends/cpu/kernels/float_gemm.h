@@ -6,9 +6,13 @@
 // outputs, never along a sum.
 namespace kvant::core::cpu {
 
-template <class V, int Height, int Width>
+template <class V>
+inline constexpr int float_panel_vectors = V::tile_rows[3] > 0 ? 4 : 2;
+
+// `prefetch` is called for each term, or for every second one if they are taken in fours.
+template <class V, int Height, int Width, class Prefetch>
 KVANT_FUNCTOR void add_float_terms(typename V::F32 (&sums)[Height][Width], const Rows& rows,
-                                   Count row, const float* weights) {
+                                   Count row, const float* weights, const Prefetch& prefetch) {
   using F32 = typename V::F32;
   constexpr Count lanes = V::lanes;
   // With few sums, the loop's own instructions would be a sixth of all.
@@ -34,10 +38,15 @@ KVANT_FUNCTOR void add_float_terms(typename V::F32 (&sums)[Height][Width], const
     const Count end = at + bytes;
     for (const Count whole = end - (together - 1) * 4; together > 1 && at < whole;
          at += together * 4) {
+      prefetch();
+      prefetch();
       KVANT_UNROLLED for (Count i = 0; i < together; ++i) add_term(at + 4 * i);
     }
 #pragma GCC unroll 1
-    for (; at < end; at += 4) add_term(at);
+    for (; at < end; at += 4) {
+      if (together == 1) prefetch();
+      add_term(at);
+    }
   } while (++segment != last);
 }
 
@@ -60,6 +69,17 @@ template <class V, int Height, int Width>
 [[gnu::noinline]] void float_tiles(const FloatGemm& task, Count row, Count end) {
   using F32 = typename V::F32;
   constexpr Count lanes = V::lanes;
+  // The next panel comes into L2 evenly over this one's tiles.
+  constexpr bool may_prefetch =
+      Height > 2 && Width == float_panel_vectors<V> && !requires { V::keeps_small; };
+  constexpr Count panel_line = Width * lanes * 4;
+  const char* upcoming = reinterpret_cast<const char*>(task.weights) +
+                         task.rows.segments * task.rows.length * panel_line;
+  const Count step =
+      may_prefetch && task.prefetches
+          ? min<Count>((Height * Width <= 16 ? 2 : 1) * panel_line * Height / task.rows.count + 1,
+                       64)
+          : 0;
   for (; row < end; row += Height) {
     const Count stride = task.output_stride;
     float* output = task.output + row * stride;
@@ -68,8 +88,13 @@ template <class V, int Height, int Width>
     KVANT_UNROLLED for (int r = 0; r < Height; ++r) __builtin_prefetch(output + r * stride, 1);
     if constexpr (requires { typename V::FloatLoop; }) {
       V::FloatLoop::add(sums, task.rows, row, task.weights);
+    } else if (may_prefetch && step > 0) {
+      add_float_terms<V>(sums, task.rows, row, task.weights, [&]() KVANT_INLINE_LAMBDA {
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += step;
+      });
     } else {
-      add_float_terms<V>(sums, task.rows, row, task.weights);
+      add_float_terms<V>(sums, task.rows, row, task.weights, [] {});
     }
     if (Height <= 2 || task.columns < Width * lanes || row + Height > task.rows.count) {
       F32 copy[Height * Width];

@@ -87,7 +87,7 @@ inline constexpr DepthwiseFamily depthwise_family = [] {
 
 template <class V>
 inline constexpr FloatGemmFamily float_gemm_family = [] {
-  constexpr int vectors = V::tile_rows[3] > 0 ? 4 : 2;
+  constexpr int vectors = float_panel_vectors<V>;
   FloatGemmFamily family{.float_lanes = V::lanes,
                          .float_gemm_vectors = vectors,
                          .float_gemm = {float_gemm<V, 1>, float_gemm<V, 2>},
