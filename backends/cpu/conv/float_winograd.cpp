@@ -47,21 +47,21 @@ class FloatWinograd {
     transformed_ = parallel_.reserve<float>(kernel, across_.points() * shape_.channels * width);
     sums_ = parallel_.reserve<float>(kernel, (6 + 6 * 4) * (block_tiles_ * width + 16));
     places_ = parallel_.reserve<TileEnding::Place>(kernel, 4 * block_tiles_);
-    // A few tiles do not repay transforming the weights in each run. Along one axis they at most
-    // double.
-    if (tiles_ > 12 || points > 6) return;
-    kept_ = context.weights->get(
-        work.filters.source,
-        FloatWeightsKey(FloatWeightsKey::Form::winograd, work, kernels_.float_lanes,
-                        kernels_.float_gemm_vectors),
-        [&] {
-          const Bytes all = Bytes::allocate(total_vectors(panels_) * vector_floats() * points * 4);
-          for (const Panel& panel : panels_) {
-            for (int i = 0; i < down_.points(); ++i)
-              transform_weights(panel, i, place_in(all, panel, i));
-          }
-          return all;
-        });
+    // Transformed weights are kept if they are small; or if a few tiles would not repay making them
+    // in each run, and they at most double.
+    const std::int64_t kept_bytes = total_vectors(panels_) * vector_floats() * points * 4;
+    if (kept_bytes > context.caches.level2 / 3 && (tiles_ > 12 || points > 6)) return;
+    kept_ = context.weights->get(work.filters.source,
+                                 FloatWeightsKey(FloatWeightsKey::Form::winograd, work,
+                                                 kernels_.float_lanes, kernels_.float_gemm_vectors),
+                                 [&] {
+                                   const Bytes all = Bytes::allocate(kept_bytes);
+                                   for (const Panel& panel : panels_) {
+                                     for (int i = 0; i < down_.points(); ++i)
+                                       transform_weights(panel, i, place_in(all, panel, i));
+                                   }
+                                   return all;
+                                 });
   }
 
   void operator()(const Buffers& buffers) const {

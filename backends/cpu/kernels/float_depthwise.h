@@ -18,28 +18,35 @@ void sliding_floats(const SlidingFloats& given) {
     const unsigned inside = below(task.width - first) & ~below(-first);
     for (Count channel = 0; channel < channels; channel += V::lanes) {
       F32 sums[together] = {};
-      const float* weight = task.weights + channel;
-      for (Count y = 0; y < task.rows; ++y) {
-        F32 weights[Size];
-        KVANT_UNROLLED for (int k = 0; k < Size; ++k, weight += channels) weights[k] =
-            load<F32>(weight);
-        Count at = y * task.row_stride + first * channels + channel;
-        KVANT_UNROLLED for (int i = 0; i < reach; ++i, at += channels) {
-          if (__builtin_expect((inside >> i & 1) == 0, 0)) continue;
-          const auto input = load<F32>(task.input + at);
-          KVANT_UNROLLED for (int p = 0; p < together; ++p) {
-            const int tap = i - p * Stride;
-            if (tap >= 0 && tap < Size) sums[p] = V::fma(input, weights[tap], sums[p]);
+      const auto add_rows = [&](unsigned present) KVANT_INLINE_LAMBDA {
+        const float* weight = task.weights + channel;
+        for (Count y = 0; y < task.rows; ++y) {
+          F32 weights[Size];
+          KVANT_UNROLLED for (int k = 0; k < Size; ++k, weight += channels) weights[k] =
+              load<F32>(weight);
+          Count at = y * task.row_stride + first * channels + channel;
+          KVANT_UNROLLED for (int i = 0; i < reach; ++i, at += channels) {
+            // Or the compiler keeps an address for each column, and runs out of registers.
+            asm("" : "+r"(at));
+            if (__builtin_expect((present >> i & 1) == 0, 0)) continue;
+            const auto input = load<F32>(task.input + at);
+            KVANT_UNROLLED for (int p = 0; p < together; ++p) {
+              const int tap = i - p * Stride;
+              if (tap >= 0 && tap < Size) sums[p] = V::fma(input, weights[tap], sums[p]);
+            }
           }
         }
-      }
+      };
+      // Wider windows have enough work to hide the tests behind.
+      Size == 3 && inside == below(reach) ? add_rows(~0U) : add_rows(inside);
       const auto bias = load<F32>(task.bias + channel);
       float* output = task.output + x * channels + channel;
       if (channels - channel >= V::lanes) {
-        KVANT_UNROLLED for (int p = 0; p < together; ++p) {
-          if (x + p < task.pixels)
-            store(output + p * channels,
-                  clamp_floats<V>(sums[p] + bias, task.clamp.lowest, task.clamp.highest));
+        const Count pixels = task.pixels - x;
+        KVANT_UNROLLED for (int p = 0; p < together; ++p, output += channels) {
+          if (p >= pixels) break;
+          store(output, clamp_floats<V>(sums[p] + bias, task.clamp.lowest, task.clamp.highest));
+          asm("" : "+r"(output));
         }
         continue;
       }
