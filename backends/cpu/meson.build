@@ -87,13 +87,15 @@ else
   setup_sources += files('other_processor.cpp')
 endif
 
+# Without the second, GCC works pointers out anew after each short loop, at a greater cost.
+kernel_flags = cpp.get_id() == 'gcc' ? ['-falign-jumps=1', '-fno-tree-scev-cprop'] : []
 # Few processors are left with the portable set, so it is kept small.
 foreach unit : cpu_units
   level = unit[0] == 'portable' ? '2' : '3'
   core_parts += static_library(
     'kvant-cpu-' + unit[0],
     unit[1],
-    cpp_args: unit[2] + (cpp.get_id() == 'gcc' ? ['-falign-jumps=1'] : []),
+    cpp_args: unit[2] + kernel_flags,
     include_directories: root_include,
     gnu_symbol_visibility: 'inlineshidden',
     override_options: get_option('optimization') == '0' ? [] : ['optimization=' + level],
