@@ -49,7 +49,10 @@ void CpuBackend::optimize(Graph& graph) const {
   compose_tables(graph, [](const Node& node) { return cpu::is_on_host(node); });
   cpu::fuse_attention(graph, context_.caches);
   // Only kernels that keep packed weights take an epilogue.
-  if (context_.packing != Packing::sparing) cpu::fuse_epilogues(graph);
+  if (context_.packing != Packing::sparing) {
+    cpu::fuse_epilogues(graph);
+    cpu::share_dynamic_codes(graph);
+  }
   if (context_.packing == Packing::fastest && context_.weights->size() == 0)
     context_.weights->expect(cpu::packed_weight_bytes(graph, context_.kernels));
   cpu::chain_row_tiles(graph, context_.caches, !context_.use_blas);

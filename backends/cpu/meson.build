@@ -14,6 +14,7 @@ setup_sources += files(
   'passes/fuse_attention.cpp',
   'passes/fuse_epilogues.cpp',
   'passes/packed_weight_bytes.cpp',
+  'passes/share_dynamic_codes.cpp',
   'passes/unify_signs.cpp',
   'peak.cpp',
   'threading/cpu_quota.cpp',

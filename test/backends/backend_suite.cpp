@@ -81,6 +81,7 @@ TEST_P(BackendSuite, Power) { compare(power_case); }
 TEST_P(BackendSuite, DepthwiseConvolution) { compare(depthwise_case); }
 TEST_P(BackendSuite, TransposedConvolution) { compare(transposed_convolution_case); }
 TEST_P(BackendSuite, FullyConnected) { compare(fully_connected_case); }
+TEST_P(BackendSuite, DynamicProductsOfOneInput) { compare(projections_case); }
 TEST_P(BackendSuite, Int4MatMul) { compare(int4_matmul_case); }
 TEST_P(BackendSuite, MatMulOfTwoComputedTensors) { compare(computed_matmul_case); }
 TEST_P(BackendSuite, SpelledOutAttention) { compare(spelled_out_attention_case); }

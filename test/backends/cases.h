@@ -46,6 +46,7 @@ void power_case(Case& c);
 void depthwise_case(Case& c);
 void transposed_convolution_case(Case& c);
 void fully_connected_case(Case& c);
+void projections_case(Case& c);
 void int4_matmul_case(Case& c);
 void computed_matmul_case(Case& c);
 void spelled_out_attention_case(Case& c);

@@ -317,6 +317,19 @@ void fully_connected_case(Case& c) {
   c.finish(c.add(MatMul{false, transposed, product.options}, product.operands, product.output));
 }
 
+void projections_case(Case& c) {
+  using Dynamic = GemmOptions::Dynamic;
+  const Shape shape{c.random.pick({1, 2}), c.size(26), c.size(100)};
+  const ValueId x = c.input({}, shape);
+  for (std::int64_t i = c.random.integer(2, 4); i > 0; --i) {
+    const MatMul layer{
+        .options = {.dynamic = c.random.pick({Dynamic::per_row, Dynamic::per_tensor})}};
+    const ValueId weights = c.constant(c.encoding(DType::int8), {shape[2], c.size(70)});
+    const ValueId y = c.add(layer, {x, weights}, {});
+    c.graph.add_output(text("y", i), c.random.flip() ? y : c.add(Unary{{UnaryOp::gelu}}, {y}, {}));
+  }
+}
+
 void int4_matmul_case(Case& c) {
   const std::int64_t depth = c.size(140);
   const std::int64_t columns = c.size(140);

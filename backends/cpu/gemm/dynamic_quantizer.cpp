@@ -5,14 +5,15 @@
 
 namespace kvant::core::cpu {
 
-void DynamicQuantizer::run(const Buffers& buffers, const float* floats) const {
+void DynamicQuantizer::run(const Buffers& buffers, std::uint8_t* target) const {
+  const auto* floats = buffers.input<float>(0);
   const auto choose = [&](std::int64_t run, FloatRange range) {
     const Quantize function = dynamic_quantizer(range.lowest, range.highest);
-    parameters_.in(buffers)[run] = {function.scale, function.rounding.zero_point};
+    reinterpret_cast<Dequantize*>(target)[run] = {function.scale, function.rounding.zero_point};
     return function;
   };
   const auto quantize = [&](const Quantize& function, std::int64_t first, std::int64_t count) {
-    kernels_.quantize(DType::uint8, function, floats + first, codes_.in(buffers) + first,
+    kernels_.quantize(DType::uint8, function, floats + first, target + codes_offset_ + first,
                       as_count(count));
   };
   if (runs_ > 1 || parallel_.size() == 1) {
@@ -44,6 +45,15 @@ void DynamicQuantizer::run(const Buffers& buffers, const float* floats) const {
 }
 
 KVANT_SETUP KernelFactory dynamic_quantize_operator(const Layer& layer, const Operands& operands) {
+  if (const auto* form = layer.as<DynamicCodes>()) {
+    return [form](Context& context) {
+      Kernel kernel{.name = "dynamic quantize"};
+      kernel.run = [quantizer = DynamicQuantizer(context, kernel, *form)](const Buffers& buffers) {
+        quantizer.run(buffers, buffers.output<std::uint8_t>());
+      };
+      return kernel;
+    };
+  }
   if (layer.as<DynamicQuantize>() == nullptr || operands.input(0).count() == 0) return {};
   return [count = as_count(operands.input(0).count())](Context& context) {
     return Kernel{"dynamic quantize", [count, &kernels = context.kernels](const Buffers& buffers) {

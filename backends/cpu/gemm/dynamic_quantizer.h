@@ -4,29 +4,48 @@
 
 namespace kvant::core::cpu {
 
-// Quantizes floats to uint8 in scratch memory, each of `runs` equal runs by its own range.
+// Floats as uint8, each of `runs` equal runs by its own range: their parameters, and then the
+// codes. As a layer it makes them once for several products. Only this backend makes one, after
+// shape inference.
+struct DynamicCodes {
+  static constexpr std::string_view name = "dynamic_codes";
+  static constexpr Role role = Role::opaque;
+
+  std::int64_t count = 0;
+  std::int64_t runs = 1;
+
+  std::int64_t codes_offset() const {
+    return round_up(runs * std::int64_t{sizeof(Dequantize)}, byte_alignment);
+  }
+  std::int64_t bytes() const { return codes_offset() + count; }
+
+  void fields(Fields& /*fields*/) {}
+  void infer(Operands& operands) const { operands.outputs[0].shape = {bytes()}; }
+  Kernel reference(const Operands& /*operands*/) const {
+    fail(Fault::unsupported, "only the cpu backend runs it");
+  }
+  bool operator==(const DynamicCodes&) const = default;
+};
+
 class DynamicQuantizer {
  public:
-  DynamicQuantizer(Context& context, Kernel& kernel, std::int64_t count, std::int64_t runs)
+  DynamicQuantizer(Context& context, Kernel& kernel, const DynamicCodes& form)
       : kernels_(context.kernels),
-        parallel_(context, static_cast<double>(count) / 2),
-        runs_(runs),
-        length_(count / runs),
-        codes_(kernel.reserve<std::uint8_t>(count)),
-        parameters_(kernel.reserve<Dequantize>(runs)),
+        parallel_(context, static_cast<double>(form.count) / 2),
+        runs_(form.runs),
+        length_(form.count / form.runs),
+        codes_offset_(form.codes_offset()),
         ranges_(parallel_.reserve<FloatRange>(kernel, 1)) {}
 
-  const std::uint8_t* codes(const Buffers& buffers) const { return codes_.in(buffers); }
-  const Dequantize* parameters(const Buffers& buffers) const { return parameters_.in(buffers); }
-  void run(const Buffers& buffers, const float* floats) const;
+  // From input 0.
+  void run(const Buffers& buffers, std::uint8_t* target) const;
 
  private:
   const MicroKernels& kernels_;
   ParallelFor parallel_;
   std::int64_t runs_;
   std::int64_t length_;
-  Scratch<std::uint8_t> codes_;
-  Scratch<Dequantize> parameters_;
+  std::int64_t codes_offset_;
   ThreadScratch<FloatRange> ranges_;
 };
 

@@ -46,6 +46,7 @@ struct Fused {
   Layer product;
   Operands gemm_operands;
   std::vector<EpilogueStep> epilogue;
+  bool takes_codes = false;  // input 0 is the `DynamicCodes` of the left operand
 
   void fields(Fields& /*fields*/) {}
   void infer(Operands& operands) const { operands.outputs[0].shape = gemm_operands.output().shape; }

@@ -106,9 +106,17 @@ KVANT_SETUP Kernel from_bytes(Context& context, const WeightedGemm& work) {
 KVANT_SETUP Kernel from_floats(Context& context, const WeightedGemm& work) {
   const GemmSpec& product = work.product;
   Kernel kernel;
-  const std::int64_t runs =
-      product.options().dynamic == GemmOptions::Dynamic::per_row ? work.dynamic_rows : 1;
-  const DynamicQuantizer quantizer(context, kernel, product.left().count(), runs);
+  const DynamicCodes form = work.dynamic_codes();
+  const std::int64_t runs = form.runs;
+  std::optional<DynamicQuantizer> quantizer;
+  if (!work.takes_codes) quantizer.emplace(context, kernel, form);
+  const auto own_codes = kernel.reserve<std::uint8_t>(quantizer ? form.bytes() : 0);
+  const auto quantized = [own_codes, is_given = work.takes_codes](const Buffers& buffers) {
+    return is_given ? buffers.input<std::uint8_t>(0) : own_codes.in(buffers);
+  };
+  const auto parameters = [quantized](const Buffers& buffers) {
+    return reinterpret_cast<const Dequantize*>(quantized(buffers));
+  };
   const auto padding = kernel.reserve<std::uint8_t>(work.shape.batch);
   PreparedGemm sums =
       prepare_algorithm(context, kernel, bare_problem(work, columns_of(context, work, true)));
@@ -117,25 +125,26 @@ KVANT_SETUP Kernel from_floats(Context& context, const WeightedGemm& work) {
                            Requantizer(context.kernels, product, *columns_of(context, work, false),
                                        sums.column_sums),
                        epilogue = run_epilogue(context.kernels, work.epilogue, work.shape.columns),
-                       quantizer, run_pixels](const Buffers& buffers, const Region& region) {
+                       parameters, run_pixels](const Buffers& buffers, const Region& region) {
     const std::int64_t end = region.first_pixel + region.pixels;
     for (Region part = region; part.first_pixel < end; part.first_pixel += part.pixels) {
       const std::int64_t run = part.first_pixel / run_pixels;
       part.pixels = min((run + 1) * run_pixels, end) - part.first_pixel;
       requantizer.run(buffers.output<std::int32_t>(), buffers.output(), part,
-                      quantizer.parameters(buffers)[run]);
+                      parameters(buffers)[run]);
     }
     if (epilogue) epilogue(buffers, region);
   };
   kernel.name = "dynamic int8 " + sums.kind;
   kernel.run = [=, run = std::move(sums.run), after = std::move(after),
                 batch = work.shape.batch](const Buffers& buffers) {
-    quantizer.run(buffers, buffers.input<float>(0));
+    if (quantizer) quantizer->run(buffers, own_codes.in(buffers));
     for (std::int64_t item = 0; item < batch; ++item) {
       padding.in(buffers)[item] =
-          static_cast<std::uint8_t>(quantizer.parameters(buffers)[item * runs / batch].zero_point);
+          static_cast<std::uint8_t>(parameters(buffers)[item * runs / batch].zero_point);
     }
-    run(buffers, {quantizer.codes(buffers), buffers.output(), padding.in(buffers), &after});
+    run(buffers,
+        {quantized(buffers) + form.codes_offset(), buffers.output(), padding.in(buffers), &after});
   };
   return kernel;
 }

@@ -117,6 +117,7 @@ std::optional<WeightedGemm> weighted_gemm(const Layer& layer, const Operands& op
   if (const auto* fused = layer.as<Fused>()) {
     work = weighted_gemm(fused->product, fused->gemm_operands);
     if (work) work->epilogue = fused->epilogue;
+    if (work) work->takes_codes = fused->takes_codes;
   } else if (const auto* convolution = layer.as<Convolution>();
              convolution != nullptr && has_constant_weights(operands)) {
     work = from_convolution(*convolution, operands);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/gemm/dynamic_quantizer.h"
 #include "backends/cpu/gemm/epilogue.h"
 #include "backends/cpu/gemm/problem.h"
 #include "layers/nn/convolution.h"
@@ -18,10 +19,15 @@ struct WeightedGemm {
   bool is_winograd = false;
   // For floats: there are no `filters`. Inputs 1 and 2 are the packed weights and the padded bias.
   bool is_computed = false;
+  bool takes_codes = false;  // input 0 is `dynamic_codes`
 
   // Whether the kernels below can compute it.
   bool is_supported() const;
   bool takes_epilogue() const;
+  DynamicCodes dynamic_codes() const {
+    return {product.left().count(),
+            product.options().dynamic == GemmOptions::Dynamic::per_row ? dynamic_rows : 1};
+  }
 };
 
 // Whether inputs 1 and 2 are constant, and there is something to compute.

@@ -21,6 +21,9 @@ void unify_signs(Graph& graph, DType preferred);
 // Moves tables, float functions and residual arithmetic into the convolution or matmul before them.
 void fuse_epilogues(Graph& graph);
 
+// Quantizes once what several dynamic products read, as those for queries, keys and values do.
+void share_dynamic_codes(Graph& graph);
+
 // Joins two matmuls and the softmax between them, if their scores would not fit in L2.
 void fuse_attention(Graph& graph, const Caches& caches);
 

@@ -179,6 +179,19 @@ TEST(CpuPasses, FuseFunctionsAndResidualsOnFloats) {
             Names{"float gemm+function+arithmetic"});
 }
 
+TEST(CpuPasses, QuantizeOnceForQueriesKeysAndValues) {
+  Case c(1);
+  const ValueId x = c.input({}, {20, 16});
+  for (const char* name : {"q", "k", "v"}) {
+    const ValueId weights = c.constant({DType::int8, QuantParams::per_tensor(0.01F)}, {16, 16});
+    c.graph.add_output(name, c.add(MatMul{.options = {.dynamic = GemmOptions::Dynamic::per_row}},
+                                   {x, weights}, {}));
+  }
+  EXPECT_EQ(
+      kernels_of(portable_runner(std::make_shared<const Model>(c.graph))),
+      (Names{"dynamic quantize", "dynamic int8 gemm", "dynamic int8 gemm", "dynamic int8 gemm"}));
+}
+
 std::shared_ptr<const Model> attention_over(std::int64_t tokens) {
   Network net({1, 4, tokens, 8});
   const ValueId scores = net.add(MatMul{false, true}, {net.x, net.x}, net.codes());
