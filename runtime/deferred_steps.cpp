@@ -78,6 +78,12 @@ void DeferredSteps::assign_slots() {
   }
 }
 
+void DeferredSteps::inherit_memory(DeferredSteps& earlier) noexcept {
+  for (std::size_t i = 0; i < std::min(slots_.size(), earlier.slots_.size()); ++i)
+    slots_[i].inherit(earlier.slots_[i]);
+  scratch_.inherit(earlier.scratch_);
+}
+
 LiveValue DeferredSteps::value(ValueId id) const {
   const Place& place = places_[id];
   return {place.is_present ? &place.type : nullptr,

@@ -33,6 +33,8 @@ class DeferredSteps {
   void lend_to(ValueId id, const LiveValue& source);
 
   void run(std::size_t node);
+  // Takes over the slots of steps that will not run again, since fresh pages are slow to get.
+  void inherit_memory(DeferredSteps& earlier) noexcept;
 
   // What a node last ran on, and with which kernel. Nothing and "" until it has run.
   const std::optional<Operands>& last_operands(std::size_t node) const {

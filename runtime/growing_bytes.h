@@ -23,6 +23,11 @@ class GrowingBytes {
     return data();
   }
 
+  // Takes the other's memory, unless it has some already.
+  void inherit(GrowingBytes& other) noexcept {
+    if (bytes_.size() == 0) std::swap(bytes_, other.bytes_);
+  }
+
  private:
   Bytes bytes_ = Bytes::allocate(0);
 };

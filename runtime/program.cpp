@@ -113,6 +113,10 @@ void Program::detach() noexcept {
   }
 }
 
+void Program::inherit_memory(Program& earlier) noexcept {
+  if (deferred_ && earlier.deferred_) deferred_->inherit_memory(*earlier.deferred_);
+}
+
 void Program::zero_ports() const noexcept {
   for (const auto* ports : {&graph_.inputs, &graph_.outputs}) {
     for (const Port& port : *ports) {

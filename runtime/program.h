@@ -25,6 +25,8 @@ class Program {
   void attach(const Bytes& arena);
   // Lets go of all memory for values, until it is attached again.
   void detach() noexcept;
+  // For its deferred values, from a program that is about to be detached.
+  void inherit_memory(Program& earlier) noexcept;
   void zero_ports() const noexcept;
 
   // Empty for a node that has nothing to do.

@@ -94,6 +94,7 @@ void RecentPrograms::switch_to(Program& program) noexcept {
   const std::size_t count = entries_.size();
   entries_.remove_if([&](Entry& entry) {
     if (is_it(entry)) return false;
+    if (keeps_earlier_) program.inherit_memory(*entry.program);
     if (!keeps_earlier_ || entry.bytes > room || places-- <= 0) return true;
     room -= entry.bytes;
     entry.program->detach();

@@ -52,7 +52,7 @@ inline std::size_t bytes_of(DType dtype, std::int64_t count = 1) {
 std::int64_t lowest_code(DType dtype);
 std::int64_t highest_code(DType dtype);
 
-constexpr bool is_float(DType dtype) {
+[[gnu::always_inline]] constexpr bool is_float(DType dtype) {
   return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::float64 ||
          dtype == DType::bfloat16;
 }
