@@ -21,7 +21,16 @@ Shape empty_shape(Ints dims) {
 // Processors give NaNs different signs and payloads.
 void make_nans_canonical(float* values, std::int64_t count) {
   int found = 0;
-  for (std::int64_t i = 0; i < count; ++i) found |= is_nan(values[i]) ? -1 : 0;
+  // A sum is NaN if a term is, so one comparison serves for eight values. Infinities of both signs
+  // only cost the second pass.
+  const std::int64_t part = count / 8;
+  for (std::int64_t i = 0; i < part; ++i) {
+    const auto pair = [&](int first) {
+      return values[first * part + i] + values[(first + 1) * part + i];
+    };
+    found |= is_nan((pair(0) + pair(2)) + (pair(4) + pair(6))) ? -1 : 0;
+  }
+  for (std::int64_t i = 8 * part; i < count; ++i) found |= is_nan(values[i]) ? -1 : 0;
   if (found == 0) return;
   for (std::int64_t i = 0; i < count; ++i)
     values[i] = is_nan(values[i]) ? not_a_number() : values[i];

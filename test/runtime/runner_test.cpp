@@ -242,6 +242,24 @@ TEST(Runner, IgnoresTheHostsRoundingAndGivesOneNan) {
   EXPECT_TRUE(identical(y[0], floats({2}, {10, not_a_number()})));
 }
 
+TEST(Runner, GivesOneNanWhereverItLiesAndKeepsInfinities) {
+  constexpr std::int64_t count = 83;
+  Graph graph;
+  const ValueId x = graph.add_input("x", DType::float32, {count});
+  graph.add_output("y", graph.add_layer(Unary{{UnaryOp::negate}}, {x}, DType::float32));
+  Runner runner(model_of(graph));
+  for (std::int64_t place = 0; place < count; ++place) {
+    std::vector<float> values(count, 1);
+    std::vector<float> expected(count, -1);
+    values[place] = bit_cast<float>(0x7fc00123U);
+    expected[place] = not_a_number();
+    values[(place + 1) % count] = infinity;
+    expected[(place + 1) % count] = -infinity;
+    EXPECT_TRUE(identical(runner.run_on({floats({count}, values)})[0], floats({count}, expected)))
+        << place;
+  }
+}
+
 class UnaryOnlyBackend final : public Backend {
  public:
   std::string_view name() const override { return "unary only"; }
