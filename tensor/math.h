@@ -4,29 +4,13 @@
 
 // Our own elementary functions, since the C library's differ between machines. They use only
 // correctly rounded operations, and those on floats have no branches, so that loops vectorize.
+// Saved models keep their results, so not a last bit of these may change.
 namespace kvant::core::math {
 
 // Highest power first.
 template <class Real, class... Rest>
 KVANT_FUNCTOR Real polynomial(Real x, Real sum, Rest... rest) {
   ((sum = sum * x + rest), ...);
-  return sum;
-}
-
-// A fused multiply-add, or without that instruction one in doubles, which rounds twice. It is only
-// for functions of one float that give the same either way for every float; a test tries them all.
-KVANT_FUNCTOR float quick_fma(float a, float b, float c) {
-#if defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA) || \
-    defined(__CUDA_ARCH__)
-  return fused_multiply_add(a, b, c);
-#else
-  return static_cast<float>(double{a} * b + c);
-#endif
-}
-
-template <class... Rest>
-KVANT_FUNCTOR float quick_polynomial(float x, float sum, Rest... rest) {
-  ((sum = quick_fma(sum, x, rest)), ...);
   return sum;
 }
 
@@ -45,11 +29,10 @@ struct SplitExp {
 };
 
 KVANT_FUNCTOR SplitExp split_exp(float x) {
-  const float shifted = quick_fma(x, 1.44269504F, 0x1.8p23F);
+  const float shifted = x * 1.44269504F + 0x1.8p23F;
   const float whole = shifted - 0x1.8p23F;
-  const float r = quick_fma(whole, -ln2_tail, quick_fma(whole, -ln2_head, x));
-  return {quick_polynomial(r, 0.00139426654F, 0.0083664302F, 0.0416663183F, 0.1666654F, 0.5F, 1.0F,
-                           1.0F),
+  const float r = (x - whole * ln2_head) - whole * ln2_tail;
+  return {polynomial(r, 0.00139426654F, 0.0083664302F, 0.0416663183F, 0.1666654F, 0.5F, 1.0F, 1.0F),
           static_cast<std::int32_t>(bit_cast<std::uint32_t>(shifted) - 0x4b400000U)};
 }
 
@@ -91,15 +74,15 @@ KVANT_FUNCTOR float tanh(float x) {
   const float size = magnitude(x);
   const float e = exp_of_negative(-2 * size);
   const float series =
-      size * quick_polynomial(size * size, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F);
+      size * polynomial(size * size, 62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F);
   return with_sign_of(choose(size < 0.25F, series, (1 - e) / (1 + e)), x);
 }
 
 // 1 - erf(x) for x >= 0, within 2e-7. The polynomial is a minimax fit of -ln(erfc x) / x on [0, 4].
 KVANT_FUNCTOR float erfc_of_positive(float x) {
   const float rate =
-      quick_polynomial(x, 1.33637678e-05F, -0.00015994195F, 0.000559072327F, 0.00128067011F,
-                       -0.0201958764F, 0.103175763F, 0.636549483F, 1.12838316F);
+      polynomial(x, 1.33637678e-05F, -0.00015994195F, 0.000559072327F, 0.00128067011F,
+                 -0.0201958764F, 0.103175763F, 0.636549483F, 1.12838316F);
   return exp_of_negative(-x * rate);
 }
 
@@ -110,20 +93,9 @@ KVANT_FUNCTOR float erf(float x) {
   return with_sign_of(choose(size < 0.375F, series, 1 - erfc_of_positive(size)), x);
 }
 
-// The polynomials are minimax fits: of the base-2 logarithm of the normal distribution's tail on
-// [0, 6], and of 2^r on [-1/2, 1/2].
 KVANT_FUNCTOR float gelu(float x) {
-  const float size = min(magnitude(x), 9.0F);
-  const float exponent =
-      quick_polynomial(size, 5.92541664e-06F, -3.06879811e-05F, -0.000500560214F, 0.00751585513F,
-                       -0.0527863652F, -0.45912379F, -1.15111303F, -1.0F);
-  const float shifted = exponent + 0x1.8p23F;
-  const float fraction =
-      quick_polynomial(exponent - (shifted - 0x1.8p23F), 0.00132647273F, 0.00967151299F,
-                       0.0555073358F, 0.240222424F, 0.693147004F, 1.0F);
-  const auto tail =
-      bit_cast<float>(bit_cast<std::uint32_t>(fraction) + (bit_cast<std::uint32_t>(shifted) << 23));
-  return max(x, 0.0F) - size * tail;
+  const float tail = 0.5F * erfc_of_positive(min(magnitude(x) * 0.707106781F, 10.0F));
+  return x * choose(x < 0, tail, 1 - tail);
 }
 
 // ln(1 + e^x)

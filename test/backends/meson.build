@@ -16,5 +16,4 @@ suites += {'cpu': backend_suite_sources + files(
   'cpu/thread_pool_test.cpp',
   'cpu/winograd_test.cpp',
   'cpu/processors_test.cpp',
-  'cpu/quick_fma_test.cpp',
 )}

@@ -99,13 +99,13 @@ void arrange_reduce(Graph& graph, Node& node, Reduce reduce) {
   const Value& input = graph[node.inputs[0]];
   if (reduce.has_neighbouring_axes() || !is_streamable(input) || !can_move(graph[node.outputs[0]]))
     return;
-  Ints order(input.shape.rank());
-  std::iota(order.begin(), order.end(), 0);
   // Kept axes after the last reduced one stay, since vectors run along them.
   const std::int64_t end = reduce.axes.back() + 1;
-  std::stable_partition(order.begin(), order.begin() + end, [&](std::int64_t axis) {
-    return !std::ranges::binary_search(reduce.axes, axis);
-  });
+  Ints order;
+  for (std::int64_t axis = 0; axis < input.shape.rank(); ++axis) {
+    if (axis + 1 == end) order.insert(order.end(), reduce.axes.begin(), reduce.axes.end());
+    if (!std::ranges::binary_search(reduce.axes, axis)) order.push_back(axis);
+  }
   std::iota(reduce.axes.begin(), reduce.axes.end(), end - std::ssize(reduce.axes));
   const ValueId moved = add_transpose(graph, node, node.inputs[0], order);
   const Value& output = graph[node.outputs[0]];
